@@ -1,0 +1,1 @@
+"""The gateway: it routes calls to healthy instances of the right version."""

@@ -1,0 +1,1 @@
+"""The protocols that callers speak. They translate, and nothing more."""

@@ -1,0 +1,1 @@
+"""Changes of route, by an operator or on evidence."""

@@ -1,0 +1,1 @@
+"""The SQL store: sessions, approvals, idempotency records and the audit log."""

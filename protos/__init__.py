@@ -1,0 +1,1 @@
+"""The gRPC interfaces and their generated stubs."""

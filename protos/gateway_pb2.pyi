@@ -1,0 +1,217 @@
+from skillway.protos import skill_pb2 as _skill_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class ListSkillsRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ListSkillsResponse(_message.Message):
+    __slots__ = ("skills",)
+    SKILLS_FIELD_NUMBER: _ClassVar[int]
+    skills: _containers.RepeatedCompositeFieldContainer[SkillListing]
+    def __init__(self, skills: _Optional[_Iterable[_Union[SkillListing, _Mapping]]] = ...) -> None: ...
+
+class SkillListing(_message.Message):
+    __slots__ = ("name", "versions", "description")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    VERSIONS_FIELD_NUMBER: _ClassVar[int]
+    DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    versions: _containers.RepeatedCompositeFieldContainer[VersionListing]
+    description: str
+    def __init__(self, name: _Optional[str] = ..., versions: _Optional[_Iterable[_Union[VersionListing, _Mapping]]] = ..., description: _Optional[str] = ...) -> None: ...
+
+class VersionListing(_message.Message):
+    __slots__ = ("version", "weight", "instances", "disabled")
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    INSTANCES_FIELD_NUMBER: _ClassVar[int]
+    DISABLED_FIELD_NUMBER: _ClassVar[int]
+    version: str
+    weight: float
+    instances: _containers.RepeatedCompositeFieldContainer[InstanceListing]
+    disabled: bool
+    def __init__(self, version: _Optional[str] = ..., weight: _Optional[float] = ..., instances: _Optional[_Iterable[_Union[InstanceListing, _Mapping]]] = ..., disabled: bool = ...) -> None: ...
+
+class InstanceListing(_message.Message):
+    __slots__ = ("id", "address", "healthy")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    HEALTHY_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    address: str
+    healthy: bool
+    def __init__(self, id: _Optional[str] = ..., address: _Optional[str] = ..., healthy: bool = ...) -> None: ...
+
+class GetContractRequest(_message.Message):
+    __slots__ = ("skill", "version")
+    SKILL_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    skill: str
+    version: str
+    def __init__(self, skill: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
+
+class GetContractResponse(_message.Message):
+    __slots__ = ("contract",)
+    CONTRACT_FIELD_NUMBER: _ClassVar[int]
+    contract: _skill_pb2.Contract
+    def __init__(self, contract: _Optional[_Union[_skill_pb2.Contract, _Mapping]] = ...) -> None: ...
+
+class ListToolsRequest(_message.Message):
+    __slots__ = ("session", "query", "limit")
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    QUERY_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    session: str
+    query: str
+    limit: int
+    def __init__(self, session: _Optional[str] = ..., query: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
+
+class ListToolsResponse(_message.Message):
+    __slots__ = ("tools",)
+    TOOLS_FIELD_NUMBER: _ClassVar[int]
+    tools: _containers.RepeatedCompositeFieldContainer[Tool]
+    def __init__(self, tools: _Optional[_Iterable[_Union[Tool, _Mapping]]] = ...) -> None: ...
+
+class Tool(_message.Message):
+    __slots__ = ("name", "description", "parameters_json", "version")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    PARAMETERS_JSON_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    description: str
+    parameters_json: str
+    version: str
+    def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., parameters_json: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
+
+class InvokeRequest(_message.Message):
+    __slots__ = ("skill", "arguments_json", "session", "version", "idempotency_key")
+    SKILL_FIELD_NUMBER: _ClassVar[int]
+    ARGUMENTS_JSON_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
+    skill: str
+    arguments_json: str
+    session: str
+    version: str
+    idempotency_key: str
+    def __init__(self, skill: _Optional[str] = ..., arguments_json: _Optional[str] = ..., session: _Optional[str] = ..., version: _Optional[str] = ..., idempotency_key: _Optional[str] = ...) -> None: ...
+
+class InvokeResponse(_message.Message):
+    __slots__ = ("status", "data_json", "error", "skill", "version", "instance", "trace_id")
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    DATA_JSON_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    SKILL_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    INSTANCE_FIELD_NUMBER: _ClassVar[int]
+    TRACE_ID_FIELD_NUMBER: _ClassVar[int]
+    status: str
+    data_json: str
+    error: _skill_pb2.Error
+    skill: str
+    version: str
+    instance: str
+    trace_id: str
+    def __init__(self, status: _Optional[str] = ..., data_json: _Optional[str] = ..., error: _Optional[_Union[_skill_pb2.Error, _Mapping]] = ..., skill: _Optional[str] = ..., version: _Optional[str] = ..., instance: _Optional[str] = ..., trace_id: _Optional[str] = ...) -> None: ...
+
+class ToolCall(_message.Message):
+    __slots__ = ("id", "name", "arguments_json")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ARGUMENTS_JSON_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    name: str
+    arguments_json: str
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., arguments_json: _Optional[str] = ...) -> None: ...
+
+class RunToolCallsRequest(_message.Message):
+    __slots__ = ("tool_calls", "session", "idempotency_key")
+    TOOL_CALLS_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
+    tool_calls: _containers.RepeatedCompositeFieldContainer[ToolCall]
+    session: str
+    idempotency_key: str
+    def __init__(self, tool_calls: _Optional[_Iterable[_Union[ToolCall, _Mapping]]] = ..., session: _Optional[str] = ..., idempotency_key: _Optional[str] = ...) -> None: ...
+
+class ToolMessage(_message.Message):
+    __slots__ = ("tool_call_id", "content")
+    TOOL_CALL_ID_FIELD_NUMBER: _ClassVar[int]
+    CONTENT_FIELD_NUMBER: _ClassVar[int]
+    tool_call_id: str
+    content: str
+    def __init__(self, tool_call_id: _Optional[str] = ..., content: _Optional[str] = ...) -> None: ...
+
+class RunToolCallsResponse(_message.Message):
+    __slots__ = ("messages", "results")
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    messages: _containers.RepeatedCompositeFieldContainer[ToolMessage]
+    results: _containers.RepeatedCompositeFieldContainer[InvokeResponse]
+    def __init__(self, messages: _Optional[_Iterable[_Union[ToolMessage, _Mapping]]] = ..., results: _Optional[_Iterable[_Union[InvokeResponse, _Mapping]]] = ...) -> None: ...
+
+class ApproveRequest(_message.Message):
+    __slots__ = ("approval_id", "approve")
+    APPROVAL_ID_FIELD_NUMBER: _ClassVar[int]
+    APPROVE_FIELD_NUMBER: _ClassVar[int]
+    approval_id: str
+    approve: bool
+    def __init__(self, approval_id: _Optional[str] = ..., approve: bool = ...) -> None: ...
+
+class ApproveResponse(_message.Message):
+    __slots__ = ("result",)
+    RESULT_FIELD_NUMBER: _ClassVar[int]
+    result: InvokeResponse
+    def __init__(self, result: _Optional[_Union[InvokeResponse, _Mapping]] = ...) -> None: ...
+
+class ChatMessage(_message.Message):
+    __slots__ = ("role", "content")
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    CONTENT_FIELD_NUMBER: _ClassVar[int]
+    role: str
+    content: str
+    def __init__(self, role: _Optional[str] = ..., content: _Optional[str] = ...) -> None: ...
+
+class ChatRequest(_message.Message):
+    __slots__ = ("messages", "model", "session", "idempotency_key", "parameters_json")
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
+    PARAMETERS_JSON_FIELD_NUMBER: _ClassVar[int]
+    messages: _containers.RepeatedCompositeFieldContainer[ChatMessage]
+    model: str
+    session: str
+    idempotency_key: str
+    parameters_json: str
+    def __init__(self, messages: _Optional[_Iterable[_Union[ChatMessage, _Mapping]]] = ..., model: _Optional[str] = ..., session: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., parameters_json: _Optional[str] = ...) -> None: ...
+
+class ChatEnd(_message.Message):
+    __slots__ = ("finish_reason", "prompt_tokens", "completion_tokens", "trace_id")
+    FINISH_REASON_FIELD_NUMBER: _ClassVar[int]
+    PROMPT_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    COMPLETION_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    TRACE_ID_FIELD_NUMBER: _ClassVar[int]
+    finish_reason: str
+    prompt_tokens: int
+    completion_tokens: int
+    trace_id: str
+    def __init__(self, finish_reason: _Optional[str] = ..., prompt_tokens: _Optional[int] = ..., completion_tokens: _Optional[int] = ..., trace_id: _Optional[str] = ...) -> None: ...
+
+class ChatResponse(_message.Message):
+    __slots__ = ("text", "progress", "end")
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    progress: str
+    end: ChatEnd
+    def __init__(self, text: _Optional[str] = ..., progress: _Optional[str] = ..., end: _Optional[_Union[ChatEnd, _Mapping]] = ...) -> None: ...

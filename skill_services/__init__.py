@@ -1,0 +1,1 @@
+"""The runtime that serves skills, its adapters and the examples."""

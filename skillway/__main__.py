@@ -1,0 +1,3 @@
+from skillway.cli.main import main
+
+main()

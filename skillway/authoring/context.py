@@ -1,0 +1,33 @@
+"""What a skill knows about the call that it is serving."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from skillway.authoring.workflow import Workflow
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    caller: str = ""
+    user: str | None = None
+    session: str | None = None
+    trace_id: str = ""
+    idempotency_key: str | None = None
+    # Unix time at which the caller stops waiting.
+    deadline: float = field(default_factory=lambda: time.time() + 30)
+    # What the module's `lifespan` yielded.
+    state: Any = None
+    workflow: Workflow = field(default_factory=Workflow, repr=False)
+
+    def invoke(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        """Call a skill named in `depends_on` and return its data, or raise `CallError`.
+
+        Await it in an `async def` skill. In a plain `def` skill it blocks.
+        """
+        return self.workflow.invoke(name, arguments)
+
+    def compensate(self, name: str, arguments: Mapping[str, Any]) -> None:
+        """Have this call made if the skill later fails or times out. The latest runs first."""
+        self.workflow.compensate(name, arguments)

@@ -1,0 +1,43 @@
+"""A skill in its explicit form: a contract and the handler that fulfils it."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from pydantic_core import to_json
+
+from skillway.authoring.context import Context
+from skillway.contracts import json_text
+from skillway.contracts.contract import Contract
+
+Handler = Callable[[dict[str, Any], Context], Any]
+
+
+class Skill:
+    """`handler(arguments, context)` may be `async def`, or plain `def` to run in a thread.
+
+    `ready`, if given, says whether this one skill can serve now; it may be async.
+    """
+
+    def __init__(
+        self, contract: Contract, handler: Handler, *, ready: Callable[[], Any] | None = None
+    ) -> None:
+        self.contract = contract
+        self.handler = handler
+        self.ready = ready
+        self.is_async = is_async(handler)
+
+    def __repr__(self) -> str:
+        return f"<Skill {self.contract}>"
+
+    def bind(self, arguments_json: str, context: Context) -> Callable[[], Any]:
+        """The work of one call, not yet started."""
+        return partial(self.handler, json_text.loads(arguments_json), context)
+
+    def render(self, value: Any) -> str:
+        return to_json(value).decode()
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))

@@ -1,0 +1,72 @@
+"""One run of a skill's handler, the same in a served process and in its author's tests."""
+
+import asyncio
+import contextvars
+import inspect
+import logging
+import traceback
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from skillway.authoring.context import Context
+from skillway.authoring.definition import Skill
+from skillway.contracts import json_text
+from skillway.contracts.contract import Contract
+from skillway.contracts.errors import Code, Failure, Refusal, SkillError, Stage
+from skillway.contracts.secrets import scrubbed
+
+log = logging.getLogger(__name__)
+
+RunInThread = Callable[[Callable[[], Any]], Awaitable[Any]]
+
+
+async def run_skill(
+    skill: Skill,
+    arguments_json: str,
+    context: Context,
+    timeout: float,
+    in_thread: RunInThread = asyncio.to_thread,
+) -> str | Failure:
+    """The skill's data as JSON, or how it failed, once its finished steps were undone."""
+    limit = asyncio.timeout(timeout)
+    try:
+        async with limit:
+            work = skill.bind(arguments_json, context)
+            if skill.is_async:
+                value = work()
+            else:
+                variables = contextvars.copy_context()
+                value = await in_thread(lambda: variables.run(work))
+            return skill.render(await value if inspect.isawaitable(value) else value)
+    except (Exception, SystemExit, asyncio.CancelledError) as error:
+        task = asyncio.current_task()
+        if task and task.cancelling():
+            raise
+        failure = _failure(error, skill.contract, arguments_json, context, limit.expired())
+    if report := await context.workflow.undo():
+        failure = replace(failure, details={**(failure.details or {}), **report})
+    return failure
+
+
+def _failure(
+    error: BaseException, contract: Contract, arguments_json: str, context: Context, late: bool
+) -> Failure:
+    if late:
+        return Failure(Code.TIMEOUT, Stage.EXECUTE, f"{contract.name} ran out of time.")
+    if isinstance(error, Refusal):
+        return error.failure
+    # An ExceptionGroup is what a TaskGroup makes of its steps' errors.
+    if isinstance(error, ExceptionGroup) and error.split(SkillError)[1] is None:
+        return _failure(error.exceptions[0], contract, arguments_json, context, late)
+    if isinstance(error, SkillError):
+        details = to_jsonable_python(dict(error.details or {}), fallback=str)
+        return Failure(Code.SKILL_ERROR, Stage.EXECUTE, str(error), details=details or None)
+    text = "".join(traceback.format_exception(error))
+    if contract.has_secrets:
+        arguments = json_text.loads(arguments_json)
+        text = scrubbed(text, arguments, contract.input_schema)
+    log.error("%s crashed\n%s", contract, text, extra={"trace_id": context.trace_id})
+    return Failure(Code.SKILL_CRASHED, Stage.EXECUTE, f"{contract.name} crashed.")

@@ -1,0 +1,84 @@
+"""Reads a function's parameters, return type and docstring as a contract's parts."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, get_args, get_type_hints
+
+import docstring_parser
+from pydantic import (
+    ConfigDict,
+    Field,
+    PydanticUserError,
+    TypeAdapter,
+    ValidationError,
+    create_model,
+)
+from pydantic.json_schema import GenerateJsonSchema
+
+from skillway.authoring.context import Context
+from skillway.contracts.errors import Code, ContractError, Refusal, Stage
+
+
+class _WithoutTitles(GenerateJsonSchema):
+    """Titles repeat the field names, and a model pays for every token."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+class Signature:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        try:
+            self._read(function, get_type_hints(function, include_extras=True))
+        except (NameError, PydanticUserError) as error:
+            raise ContractError(
+                f"{function.__name__}: a type hint cannot become JSON Schema. Use plain types, "
+                f"dataclasses or pydantic models. ({str(error).splitlines()[0]})"
+            ) from None
+
+    def keywords(self, arguments_json: str, context: Context) -> dict[str, Any]:
+        try:
+            parsed = self._arguments.model_validate_json(arguments_json)
+        except ValidationError as error:
+            problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
+            message = f"Wrong arguments: {'; '.join(problems)}."
+            raise Refusal(Code.INVALID_ARGUMENTS, Stage.VALIDATE, message) from None
+        keywords = {name: getattr(parsed, slot) for slot, name in self._parameter_of.items()}
+        return keywords | dict.fromkeys(self._context_parameters, context)
+
+    def render(self, value: Any) -> str:
+        # A value of the wrong type is written as it is: checking the output then names the field.
+        return self._returned.dump_json(value, by_alias=True, warnings=False).decode()
+
+    def _read(self, function: Callable[..., Any], hints: dict[str, Any]) -> None:
+        text = inspect.getdoc(function) or ""
+        docstring = docstring_parser.parse(text)
+        notes = {parameter.arg_name: parameter.description for parameter in docstring.params}
+        self.description = (docstring.description or "").strip() if notes else text
+        self._context_parameters: list[str] = []
+        # Fields get neutral names, so that a parameter may be called `json`, `copy` or `schema`.
+        self._parameter_of: dict[str, str] = {}
+        fields: dict[str, Any] = {}
+        for name, parameter in inspect.signature(function).parameters.items():
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise ContractError(
+                    f"{function.__name__}: '{parameter}' must be a named parameter."
+                )
+            hint = hints.get(name, Context if name == "context" else Any)
+            if hint is Context or Context in get_args(hint):
+                self._context_parameters.append(name)
+                continue
+            slot = f"field_{len(fields)}"
+            self._parameter_of[slot] = name
+            if notes.get(name):
+                hint = Annotated[hint, Field(description=notes[name])]
+            fields[slot] = hint, ... if parameter.default is parameter.empty else parameter.default
+        config = ConfigDict(extra="forbid", alias_generator=self._parameter_of.__getitem__)
+        self._arguments = create_model("Arguments", __config__=config, **fields)
+        self.input_schema = self._arguments.model_json_schema(schema_generator=_WithoutTitles)
+        del self.input_schema["title"]
+        self._returned: TypeAdapter[Any] = TypeAdapter(hints.get("return", Any))
+        self.output_schema = (
+            self._returned.json_schema(mode="serialization", schema_generator=_WithoutTitles)
+            or None
+        )

@@ -1,0 +1,76 @@
+"""The calls that one run of a skill makes to others, and how they are undone."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from pydantic_core import to_json
+
+from skillway.contracts.errors import Code, Failure, Stage
+from skillway.contracts.limits import COMPENSATION_SECONDS
+from skillway.contracts.result import CallError, Result
+
+# Takes a skill's name, its arguments as JSON, and Unix time at which to give up.
+Send = Callable[[str, str, float], Awaitable[Result]]
+
+
+class Workflow:
+    def __init__(self, send: Send | None = None, deadline: float = 0) -> None:
+        self._send = send
+        self._deadline = deadline
+        self._loop = asyncio.get_running_loop() if send else None
+        self._steps: list[tuple[str, asyncio.Task[Result]]] = []
+        self._compensations: list[tuple[str, str]] = []
+        self._ended = False
+
+    def invoke(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        if self._loop is None:
+            reason = "this skill's depends_on does not name it. Add it there, in a new version."
+            raise CallError(name, Failure(Code.FORBIDDEN, Stage.AUTHORIZE, reason))
+        step = self._step(name, to_json(arguments).decode())
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            return asyncio.run_coroutine_threadsafe(step, self._loop).result()
+        return step
+
+    def compensate(self, name: str, arguments: Mapping[str, Any]) -> None:
+        self._compensations.append((name, to_json(arguments).decode()))
+
+    async def undo(self) -> dict[str, Any]:
+        """End a failed run, and say what ran, what was undone and what could not be."""
+        self._ended = True
+        if self._send is None or not (self._steps or self._compensations):
+            return {}
+        deadline = time.time() + COMPENSATION_SECONDS
+        if running := [task for _, task in self._steps if not task.done()]:
+            await asyncio.wait(running, timeout=COMPENSATION_SECONDS / 2)
+            # Their branches of the skill still have to wake up and ask for compensation.
+            await asyncio.sleep(0.05)
+        undone, not_undone = [], []
+        while self._compensations:
+            name, arguments_json = self._compensations.pop()
+            result = await self._send(name, arguments_json, deadline)
+            if result.error:
+                not_undone.append({"skill": name, "error": result.error.to_dict()})
+            else:
+                undone.append({"skill": name})
+        steps = [{"skill": name, "outcome": _outcome(task)} for name, task in self._steps]
+        return {"steps": steps, "undone": undone, "not_undone": not_undone}
+
+    async def _step(self, name: str, arguments_json: str) -> Any:
+        if self._ended or self._send is None:
+            reason = "the skill that asked for it has already failed, so it was not run."
+            raise CallError(name, Failure(Code.TIMEOUT, Stage.EXECUTE, reason))
+        task = asyncio.ensure_future(self._send(name, arguments_json, self._deadline))
+        self._steps.append((name, task))
+        # Shielded, so that a step cut short by a timeout still has its outcome reported.
+        return (await asyncio.shield(task)).unwrap()
+
+
+def _outcome(task: asyncio.Task[Result]) -> str:
+    if not task.done() or task.cancelled() or task.exception():
+        return Code.OUTCOME_UNKNOWN
+    error = task.result().error
+    return error.code if error else "success"

@@ -1,0 +1,1 @@
+"""Contracts, routes, results and errors: plain values, no I/O."""

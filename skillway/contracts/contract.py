@@ -1,0 +1,206 @@
+"""What one version of a skill does."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import MISSING, dataclass, field, fields
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import msgspec
+from jsonschema_rs import ValidationError
+
+from skillway.contracts import json_text
+from skillway.contracts.errors import Code, ContractError, Refusal, Stage
+from skillway.contracts.limits import CONTRACT_BYTES
+from skillway.contracts.schemas import Problem, Validator, closed
+from skillway.contracts.secrets import has_secrets
+from skillway.contracts.versions import is_major, is_version
+
+NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_LONGEST_TIMEOUT = 24 * 3600
+
+
+class Effect(StrEnum):
+    """What running a call twice would do, from harmless to harmful."""
+
+    READ = "read"
+    IDEMPOTENT = "idempotent"
+    WRITE = "write"
+
+
+EffectName = Effect | Literal["read", "idempotent", "write"]
+_RISK: dict[str, int] = {effect: rank for rank, effect in enumerate(Effect)}
+
+
+def riskier(effect: str, than: str) -> bool:
+    return _RISK[effect] > _RISK[than]
+
+
+@dataclass(frozen=True, eq=False)
+class Contract:
+    """A name and version, and all that a caller may rely on. Equal contracts share a digest."""
+
+    name: str
+    version: str
+    description: str
+    input_schema: Mapping[str, Any]
+    output_schema: Mapping[str, Any] | None = None
+    effect: EffectName = Effect.WRITE
+    confirm: bool | None = None
+    timeout: float = 30.0
+    tags: Sequence[str] = ()
+    keywords: Sequence[str] = ()
+    examples: Sequence[Any] = ()
+    requires: Sequence[str] = ()
+    provides: Sequence[str] = ()
+    depends_on: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, kind in _FIELD_TYPES.items():
+            # The trip through JSON checks the type, and leaves the author no way to change it.
+            try:
+                value = msgspec.json.decode(json_text.dumps(getattr(self, name)), type=kind)
+            except (msgspec.DecodeError, TypeError, RecursionError) as error:
+                hint = " Use read, idempotent or write." if name == "effect" else ""
+                raise ContractError(f"{self.name}: {name} is wrong: {error}.{hint}") from None
+            object.__setattr__(self, name, value)
+        if problem := self._field_problem() or self._schema_problem():
+            raise ContractError(f"{self.name}: {problem}")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Contract) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+    @classmethod
+    def from_dict(cls, document: Any) -> Self:
+        if not isinstance(document, Mapping):
+            raise ContractError("A contract must be a JSON object.")
+        if unknown := sorted(set(document) - set(_FIELD_TYPES)):
+            raise ContractError(f"A contract has no field {unknown[0]!r}.")
+        for name in ("name", "version", "description", "input_schema"):
+            if name not in document:
+                raise ContractError(f"A contract needs the field {name!r}.")
+        return cls(**document)
+
+    def to_dict(self, *, defaults: bool = False) -> dict[str, Any]:
+        """Unset fields are left out, so that a field added later changes no digest."""
+        return {
+            spec.name: getattr(self, spec.name)
+            for spec in fields(self)
+            if defaults or getattr(self, spec.name) != _unset(spec.default)
+            or spec.name == "input_schema"
+        }  # fmt: skip
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(json_text.canonical(self.to_dict())).hexdigest()[:32]
+
+    @cached_property
+    def has_secrets(self) -> bool:
+        return has_secrets(self.input_schema)
+
+    @property
+    def internal(self) -> bool:
+        """Whether the skill is for programs and other skills only, never for a model."""
+        return "internal" in self.tags
+
+    def needs_confirmation(self, *, in_chat: bool) -> bool:
+        if self.confirm is None:
+            return in_chat and self.effect != Effect.READ
+        return self.confirm
+
+    def input_problems(self, arguments: Any) -> list[Problem]:
+        return self._input_validator.problems(arguments)
+
+    def check_input(self, arguments: Any) -> None:
+        if problems := self.input_problems(arguments):
+            message = f"Wrong arguments for {self.name}: {'; '.join(map(str, problems))}."
+            raise Refusal(Code.INVALID_ARGUMENTS, Stage.VALIDATE, message, details=_list(problems))
+
+    def check_output(self, data_json: str) -> Any:
+        """The data that the text holds, if it is what this contract promises."""
+        try:
+            data = json_text.loads(data_json)
+            problems = self._output_validator.problems(data) if self._output_validator else []
+        except (ValueError, RecursionError):
+            problems = [Problem("", "it is not valid JSON")]
+        if problems:
+            message = f"{self} ran, but its result breaks its contract: "
+            message += f"{'; '.join(map(str, problems))}. Tell the skill's owners."
+            raise Refusal(Code.INVALID_OUTPUT, Stage.OUTPUT, message, details=_list(problems))
+        return data
+
+    @cached_property
+    def _input_validator(self) -> Validator:
+        return Validator(closed(self.input_schema), check_formats=True)
+
+    @cached_property
+    def _output_validator(self) -> Validator | None:
+        # Formats are not enforced on results: pydantic calls a time without a zone a date-time.
+        if self.output_schema is None:
+            return None
+        return Validator(self.output_schema, check_formats=False)
+
+    def _field_problem(self) -> str | None:
+        if not NAME.fullmatch(self.name):
+            return "a name has at most 64 letters, digits, _ and -, and starts with a letter or _."
+        if not is_version(self.version) or len(self.version) > 64:
+            return f"the version {self.version!r} is not a semantic version such as 1.0.0."
+        if not self.description.strip():
+            return "it needs a description (a function's docstring): models choose skills by it."
+        if not 0 < self.timeout <= _LONGEST_TIMEOUT:
+            return f"timeout must be above 0 and at most {_LONGEST_TIMEOUT} seconds."
+        for name, major in self.depends_on.items():
+            if not NAME.fullmatch(name) or not is_major(major):
+                return 'depends_on gives each skill a major version, as in {"flight_search": "1"}.'
+        if self.name in self.depends_on:
+            return "a skill cannot depend on itself. Remove it from depends_on."
+        if len(json_text.canonical(self.to_dict())) > CONTRACT_BYTES:
+            return f"the contract is over the limit of {CONTRACT_BYTES:,} bytes. Shorten it."
+        return None
+
+    def _schema_problem(self) -> str | None:
+        if self.input_schema.get("type", "object") != "object":
+            return 'input_schema must have "type": "object", since arguments are named.'
+        for name in ("input_schema", "output_schema"):
+            try:
+                Validator(getattr(self, name) or {}, check_formats=False)
+            except ValidationError as error:
+                place = "/".join(map(str, error.instance_path)) or "its top level"
+                return f"{name} is not a valid, self-contained schema at {place}: {error.message}"
+            except ValueError as error:
+                return f"{name} is not a valid schema: {error}"
+        return None
+
+
+_FIELD_TYPES: dict[str, Any] = {
+    "name": str,
+    "version": str,
+    "description": str,
+    "input_schema": dict[str, Any],
+    "output_schema": dict[str, Any] | None,
+    "effect": Effect,
+    "confirm": bool | None,
+    "timeout": float,
+    "tags": tuple[str, ...],
+    "keywords": tuple[str, ...],
+    "examples": tuple[Any, ...],
+    "requires": tuple[str, ...],
+    "provides": tuple[str, ...],
+    "depends_on": dict[str, str],
+}
+
+
+def _unset(default: Any) -> Any:
+    return {} if default is MISSING else default
+
+
+def _list(problems: list[Problem]) -> dict[str, Any]:
+    return {"problems": [{"path": found.path, "reason": found.reason} for found in problems]}

@@ -1,0 +1,109 @@
+"""What can go wrong, as callers, authors and operators see it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Self
+
+
+class Stage(StrEnum):
+    AUTHORIZE = "authorize"
+    ROUTE = "route"
+    PARSE = "parse"
+    VALIDATE = "validate"
+    CONFIRM = "confirm"
+    EXECUTE = "execute"
+    OUTPUT = "output"
+
+
+class Code(StrEnum):
+    """An error's code, with the status that it has on each front."""
+
+    http_status: int
+    grpc_status: str
+
+    def __new__(cls, value: str, http_status: int = 0, grpc_status: str = "") -> Self:
+        code = str.__new__(cls, value)
+        code._value_ = value
+        code.http_status = http_status
+        code.grpc_status = grpc_status
+        return code
+
+    INVALID_ARGUMENTS = "invalid_arguments", 400, "INVALID_ARGUMENT"
+    UNAUTHENTICATED = "unauthenticated", 401, "UNAUTHENTICATED"
+    FORBIDDEN = "forbidden", 403, "PERMISSION_DENIED"
+    UNKNOWN_SKILL = "unknown_skill", 404, "NOT_FOUND"
+    MISSING_CONTEXT = "missing_context", 409, "FAILED_PRECONDITION"
+    IDEMPOTENCY_CONFLICT = "idempotency_conflict", 409, "ABORTED"
+    TOO_LARGE = "too_large", 413, "RESOURCE_EXHAUSTED"
+    SKILL_ERROR = "skill_error", 422, "FAILED_PRECONDITION"
+    APPROVAL_REQUIRED = "approval_required", 428, "FAILED_PRECONDITION"
+    RATE_LIMITED = "rate_limited", 429, "RESOURCE_EXHAUSTED"
+    OVERLOADED = "overloaded", 429, "RESOURCE_EXHAUSTED"
+    SKILL_CRASHED = "skill_crashed", 502, "INTERNAL"
+    INVALID_OUTPUT = "invalid_output", 502, "INTERNAL"
+    OUTCOME_UNKNOWN = "outcome_unknown", 502, "UNKNOWN"
+    UNAVAILABLE = "unavailable", 503, "UNAVAILABLE"
+    TIMEOUT = "timeout", 504, "DEADLINE_EXCEEDED"
+    # These two answer requests about approvals, routes and rollouts, never a call.
+    NOT_FOUND = "not_found", 404, "NOT_FOUND"
+    CONFLICT = "conflict", 409, "FAILED_PRECONDITION"
+
+    @property
+    def blocks(self) -> bool:
+        """Whether a rule stopped the call, rather than something going wrong."""
+        return self in (Code.FORBIDDEN, Code.MISSING_CONTEXT, Code.APPROVAL_REQUIRED)
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """The `error` of a result. `retryable` says that sending the same call again is safe."""
+
+    code: Code
+    stage: Stage
+    message: str
+    retryable: bool = False
+    details: Mapping[str, Any] | None = None
+    approval_id: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        optional = {"details": self.details, "approval_id": self.approval_id}
+        return {
+            "code": self.code.value,
+            "stage": self.stage.value,
+            "message": self.message,
+            "retryable": self.retryable,
+        } | {name: value for name, value in optional.items() if value}
+
+
+class Refusal(Exception):
+    """Ends a request early. The call path turns it into a result, a front into a reply."""
+
+    def __init__(
+        self,
+        code: Code,
+        stage: Stage,
+        message: str,
+        *,
+        retryable: bool = False,
+        details: Mapping[str, Any] | None = None,
+        approval_id: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.failure = Failure(code, stage, message, retryable, details, approval_id)
+
+
+class SkillError(Exception):
+    """A skill's answer that it cannot do what was asked. The caller sees the message."""
+
+    def __init__(self, message: str, details: Mapping[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.details = details
+
+
+class SkillwayError(Exception):
+    """A problem that the person at the terminal can fix. Commands print it without a traceback."""
+
+
+class ContractError(SkillwayError, ValueError):
+    """A contract that is malformed, or that clashes with a registered one."""

@@ -1,0 +1,82 @@
+"""JSON as text. msgspec keeps every digit of an integer, which protobuf's Struct would not."""
+
+from typing import Any
+
+import msgspec
+
+from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.limits import Limits
+
+_encoder = msgspec.json.Encoder(decimal_format="number")
+_canonical_encoder = msgspec.json.Encoder(decimal_format="number", order="sorted")
+loads = msgspec.json.Decoder().decode
+
+
+def dumps(value: Any) -> str:
+    return _encoder.encode(value).decode()
+
+
+def canonical(value: Any) -> bytes:
+    """The same bytes for equal values, whatever the order of their keys."""
+    return _canonical_encoder.encode(value)
+
+
+def longer_than(text: str, limit_bytes: int) -> bool:
+    # A character takes at most four bytes, so most texts need not be encoded to be measured.
+    return len(text) * 4 > limit_bytes and len(text.encode()) > limit_bytes
+
+
+def check_size(arguments_json: str, limits: Limits) -> None:
+    if longer_than(arguments_json, limits.arguments_bytes):
+        raise Refusal(
+            Code.TOO_LARGE,
+            Stage.PARSE,
+            f"The arguments are larger than the limit of {limits.arguments_bytes:,} bytes "
+            "(limits.arguments_bytes). Send less, or a reference to the data.",
+        )
+
+
+def parse_arguments(text: str, limits: Limits) -> dict[str, Any]:
+    """Read arguments strictly: one JSON object, within the limits."""
+    check_size(text, limits)
+    try:
+        value = loads(text)
+    except RecursionError:
+        raise _too_deep(limits) from None
+    except msgspec.DecodeError as error:
+        raise Refusal(
+            Code.INVALID_ARGUMENTS,
+            Stage.PARSE,
+            f"The arguments are not valid JSON ({error}). Send one complete JSON object.",
+        ) from None
+    if not isinstance(value, dict):
+        raise Refusal(
+            Code.INVALID_ARGUMENTS,
+            Stage.PARSE,
+            'The arguments must be a JSON object, such as {"name": "value"}.',
+        )
+    most = limits.arguments_depth
+    if text.count("{") + text.count("[") > most and _deeper_than(value, most):
+        raise _too_deep(limits)
+    return value
+
+
+def _deeper_than(value: dict[str, Any], most: int) -> bool:
+    level: list[Any] = [value]
+    for _ in range(most):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+    return bool(level)
+
+
+def _too_deep(limits: Limits) -> Refusal:
+    return Refusal(
+        Code.TOO_LARGE,
+        Stage.PARSE,
+        f"The arguments nest deeper than the limit of {limits.arguments_depth} levels "
+        "(limits.arguments_depth). Send a flatter object.",
+    )

@@ -1,0 +1,25 @@
+"""How much a gateway accepts. The `limits` section of its config file changes these."""
+
+from dataclasses import dataclass
+
+KIB = 1024
+MIB = 1024 * KIB
+
+# The ceiling of any gRPC message between gateway and skill, and so of the settings below.
+MESSAGE_BYTES = 64 * MIB
+CONTRACT_BYTES = 256 * KIB
+# Of a session, user or idempotency key.
+LABEL_CHARACTERS = 256
+# How long after its deadline a workflow may go on undoing its steps.
+COMPENSATION_SECONDS = 30
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    arguments_bytes: int = MIB
+    arguments_depth: int = 64
+    result_bytes: int = 4 * MIB
+    contract_bytes: int = CONTRACT_BYTES
+    request_bytes: int = 16 * MIB
+    tool_calls: int = 128
+    calls_in_flight: int = 1024

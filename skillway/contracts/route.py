@@ -1,0 +1,103 @@
+"""Which versions of a skill get calls. Every change makes a new route with a higher revision."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any, Self
+
+from skillway.contracts.rollout import Rollout
+from skillway.contracts.versions import oldest_first
+
+Weights = Mapping[str, float]
+
+EVERY_VERSION = "*"
+_UNDO_DEPTH = 10
+
+
+class Action(StrEnum):
+    CREATE = "create"
+    SPLIT = "split"
+    UNDO = "undo"
+    DISABLE = "disable"
+    ENABLE = "enable"
+    RETIRE = "retire"
+    DEPLOY = "deploy"
+    ROLLOUT = "rollout"
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """Who made a revision, and why. `at` is Unix time."""
+
+    action: Action
+    by: str
+    reason: str
+    at: float
+    figures: Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class UndoPoint:
+    weights: Weights
+    stable: str
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    skill: str
+    revision: int
+    change: Change
+    # Per cent of calls, adding up to 100. A version at weight 0 is left out.
+    weights: Weights
+    # The weighted version that callers are taken to know, unless they were shown another.
+    stable: str
+    # Versions that were stable before, the latest last.
+    former: tuple[str, ...] = ()
+    # Rolled back or set to 0 by hand: these never stand in after a plain deploy.
+    withdrawn: frozenset[str] = field(default_factory=frozenset)
+    disabled: frozenset[str] = field(default_factory=frozenset)
+    retired: frozenset[str] = field(default_factory=frozenset)
+    undo_points: tuple[UndoPoint, ...] = ()
+    rollout: Rollout | None = None
+
+    @classmethod
+    def first(cls, skill: str, weights: Weights, change: Change) -> Self:
+        kept = _positive(weights)
+        return cls(skill, 1, change, kept, _heaviest(kept))
+
+    def revised(self, change: Change, **fields: Any) -> Self:
+        return replace(self, revision=self.revision + 1, change=change, **fields)
+
+    def with_weights(self, weights: Weights, stable: str | None = None) -> Self:
+        """The stable version stays so while it has any weight; then the heaviest takes over."""
+        kept = _positive(weights)
+        stable = stable or (self.stable if self.stable in kept else _heaviest(kept))
+        former = [version for version in self.former if version not in (stable, self.stable)]
+        if stable != self.stable:
+            former.append(self.stable)
+        return replace(self, weights=kept, stable=stable, former=tuple(former))
+
+    def with_undo_point(self) -> Self:
+        points = (*self.undo_points, UndoPoint(self.weights, self.stable))
+        return replace(self, undo_points=points[-_UNDO_DEPTH:])
+
+    def is_disabled(self, version: str) -> bool:
+        return EVERY_VERSION in self.disabled or version in self.disabled
+
+    def outranks(self, other: "Route") -> bool:
+        """Whether this route should replace the other, where two copies disagree."""
+        if self.revision != other.revision:
+            return self.revision > other.revision
+        # Equal revisions arise only when Consul lost its data. A first route is then a guess by a
+        # gateway that never saw the real one; of later ones, the newer decision stands.
+        if self.revision == 1:
+            return self.change.at < other.change.at
+        return self.change.at > other.change.at
+
+
+def _positive(weights: Weights) -> dict[str, float]:
+    return {version: weights[version] for version in oldest_first(weights) if weights[version] > 0}
+
+
+def _heaviest(weights: Weights) -> str:
+    return max(weights, key=weights.__getitem__)

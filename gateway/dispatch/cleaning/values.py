@@ -2,7 +2,7 @@
 the schema accepts is never looked at."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
@@ -24,6 +24,9 @@ Path = tuple[str | int, ...]
 
 # A fix can uncover another: an array sent as text may hold a number sent as text.
 _ROUNDS = 3
+# Cleaning runs on the event loop. Past these bounds, arguments are only validated.
+_MOST_VALUES = 1_000
+_MOST_ERRORS = 256
 _LONGEST_NESTED_TEXT = 4096
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 # Fractions stay as they were spelled, so that writing the arguments again loses no digit.
@@ -43,16 +46,40 @@ class _Doubt:
     cause: UnclearDate
 
 
+class _TooMuchWrong(Exception):
+    pass
+
+
 # None stands for an error that cleaning cannot help.
 _Finding = _Fix | _Doubt | None
+
+
+def too_many_values(arguments: dict[str, Any]) -> bool:
+    count = 0
+    waiting: list[Any] = [arguments]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, dict | list):
+            count += len(node)
+            if count > _MOST_VALUES:
+                return True
+            waiting.extend(node.values() if isinstance(node, dict) else node)
+    return False
 
 
 def with_clean_values(text: str, contract: Contract, limits: Limits, now: datetime) -> str:
     validator = jsonschema_rs.validator_for(
         dict(closed(contract.input_schema)), offline=True, mask="", validate_formats=True
     )
+    budget = iter(range(_MOST_ERRORS))
     for _ in range(_ROUNDS):
-        findings = _examine(validator.iter_errors(json_text.parse_arguments(text, limits)), now)
+        arguments = json_text.parse_arguments(text, limits)
+        if too_many_values(arguments):
+            break
+        try:
+            findings = _examine(validator.iter_errors(arguments), now, budget)
+        except _TooMuchWrong:
+            break
         if doubts := [found for found in findings if isinstance(found, _Doubt)]:
             raise _refusal(doubts[0], contract, now)
         fixes = {found.path: found.json for found in findings if isinstance(found, _Fix)}
@@ -62,14 +89,18 @@ def with_clean_values(text: str, contract: Contract, limits: Limits, now: dateti
     return text
 
 
-def _examine(errors: Iterable[ValidationError], now: datetime) -> list[_Finding]:
+def _examine(
+    errors: Iterable[ValidationError], now: datetime, budget: Iterator[int]
+) -> list[_Finding]:
     findings: list[_Finding] = []
     for error in errors:
+        if next(budget, None) is None:
+            raise _TooMuchWrong
         path, value, kind = tuple(error.instance_path), error.instance, error.kind
         if value is None and path and ("properties", path[-1]) in pairwise(error.evaluation_path):
             findings.append(_Fix(path, None))
         elif isinstance(kind, Kind.AnyOf | Kind.OneOfNotValid):
-            findings += _only_reading([_examine(branch, now) for branch in kind.context])
+            findings += _only_reading([_examine(branch, now, budget) for branch in kind.context])
         elif isinstance(value, str):
             try:
                 respelled = _respelled(value, kind, now)
@@ -124,8 +155,7 @@ def _as_option(text: str, options: Sequence[Any]) -> str | None:
     matches = {
         json_text.dumps(option)
         for option in options
-        if option is not None
-        and wanted == (option if isinstance(option, str) else json_text.dumps(option)).casefold()
+        if isinstance(option, str | int | float) and wanted == str(option).casefold()
     }
     return matches.pop() if len(matches) == 1 else None
 

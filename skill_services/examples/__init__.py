@@ -1,0 +1,1 @@
+"""Small skills that really work. Each module is one service."""

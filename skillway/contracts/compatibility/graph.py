@@ -8,13 +8,13 @@ from typing import Any
 from skillway.contracts.json_text import canonical
 from skillway.contracts.schemas import Schema, Validator, objects_in, resolve
 
-SCALAR_RULES = frozenset({
-    "type", "enum", "const", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum",
+_SCALAR_RULES = frozenset({
+    "type", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum",
     "multipleOf", "minLength", "maxLength", "pattern", "format",
 })  # fmt: skip
-_RULES = SCALAR_RULES | {
+_RULES = _SCALAR_RULES | {
     "required", "dependentRequired", "minProperties", "maxProperties", "minItems", "maxItems",
-    "uniqueItems",
+    "uniqueItems", "enum", "const",
 }  # fmt: skip
 _PARTS = (
     "properties", "patternProperties", "additionalProperties", "propertyNames", "prefixItems",
@@ -60,7 +60,9 @@ class Node:
 
     def admits(self, scalar: Any) -> bool:
         """Whether this node's own rules, without its parts, let the value through."""
-        return not self.rules or not self._validator.problems(scalar)
+        if "enum" in self.rules and (isinstance(scalar, bool), scalar) not in self._scalars:
+            return False
+        return self._validator is None or not self._validator.problems(scalar)
 
     def matcher(self, pattern: str) -> "Node":
         if pattern not in self._matchers:
@@ -76,9 +78,14 @@ class Node:
         return canonical([self.rules, {key: sorted(part) for key, part in self.parts.items()}])
 
     @cached_property
-    def _validator(self) -> Validator:
-        rules = {name: rule for name, rule in self.rules.items() if name in SCALAR_RULES}
-        return Validator(rules, check_formats=True)
+    def _scalars(self) -> set[tuple[bool, Any]]:
+        scalars = (value for value in self.rules["enum"] if not isinstance(value, dict | list))
+        return {(isinstance(value, bool), value) for value in scalars}
+
+    @cached_property
+    def _validator(self) -> Validator | None:
+        rules = {name: rule for name, rule in self.rules.items() if name in _SCALAR_RULES}
+        return Validator(rules, check_formats=True) if rules else None
 
 
 def exactly(value: Any) -> Node:
@@ -163,8 +170,8 @@ def _rules(schema: Schema) -> dict[str, Any]:
         rules["type"] = [rules["type"]] if isinstance(rules["type"], str) else sorted(rules["type"])
     if "const" in rules:
         only = rules.pop("const")
-        allowed = "enum" not in rules or Node({"enum": rules["enum"]}).admits(only)
-        rules["enum"] = [only] if allowed else []
+        listed = Validator({"enum": rules.get("enum", [only])}, check_formats=False)
+        rules["enum"] = [] if listed.problems(only) else [only]
     if rules.get("format") == "password":
         del rules["format"]
     required = set(rules.pop("required", ()))

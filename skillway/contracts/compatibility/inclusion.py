@@ -31,6 +31,7 @@ class Inclusion:
         self._assumed: set[tuple[Nodes, Node]] = set()
 
     def gaps(self, narrow: Nodes, wide: Node) -> list[Gap]:
+        narrow, wide = tuple(map(_referent, narrow)), _referent(wide)
         key = (narrow, wide)
         self._budget.spend()
         if key in self._known:
@@ -136,6 +137,12 @@ class Inclusion:
         if any(self._shape_gaps(shape, part) for part in applying):
             return [undecided("if", "a conditional rule changed")]
         return []
+
+
+def _referent(node: Node) -> Node:
+    """What a bare `$ref` points at, so that all references to one definition share its result."""
+    bare = not node.rules and len(node.parts) == 1 and len(node.named("allOf")) == 1
+    return node.each("allOf")[0] if bare else node
 
 
 def _first(gaps: Iterable[Gap]) -> list[Gap]:

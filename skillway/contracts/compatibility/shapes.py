@@ -25,6 +25,7 @@ class Shape:
 
     kind: str
     nodes: Nodes
+    budget: Budget
     value: Any = _ANY
 
     @property
@@ -32,6 +33,7 @@ class Shape:
         return self.value is not _ANY
 
     def rules(self, keyword: str) -> list[Any]:
+        self.budget.spend(len(self.nodes) // 8)
         return [node.rules[keyword] for node in self.nodes if keyword in node.rules]
 
     def parts(self, keyword: str) -> Nodes:
@@ -58,6 +60,7 @@ class Shape:
             fresh = {part: None for key in keywords for part in node.each(key) if part not in seen}
             seen.update(fresh)
             waiting += fresh
+            self.budget.spend(1 + len(fresh))
         return names
 
     @cached_property
@@ -71,6 +74,7 @@ class Shape:
         return not any(node.named("properties") for node in self.nodes)
 
     def field(self, name: str) -> Nodes:
+        self.budget.spend(len(self.nodes) // 4)
         return tuple(part for node in self.nodes for part in field_of(node, name))
 
     def may_have(self, name: str) -> bool:
@@ -137,15 +141,15 @@ def _by_kind(nodes: Nodes, budget: Budget) -> Iterator[Shape]:
         values = [True, False, None]
         for kind in kinds:
             if kind not in ("boolean", "null") and not (kind == "integer" and "number" in kinds):
-                yield Shape(kind, nodes)
+                yield Shape(kind, nodes, budget)
     for value in values:
         budget.spend(len(nodes))
         if isinstance(value, dict | list):
             kind = "object" if isinstance(value, dict) else "array"
             if kind in kinds:
-                yield Shape(kind, (*nodes, exactly(value)))
+                yield Shape(kind, (*nodes, exactly(value)), budget)
         elif enums:
             if all(node.admits(value) for node in nodes):
-                yield Shape(_KIND_OF[type(value)], nodes, value)
+                yield Shape(_KIND_OF[type(value)], nodes, budget, value)
         elif _KIND_OF[type(value)] in kinds:
-            yield Shape(_KIND_OF[type(value)], nodes, value)
+            yield Shape(_KIND_OF[type(value)], nodes, budget, value)

@@ -1,0 +1,1 @@
+"""Serve what already exists, MCP servers and REST APIs, as skills."""

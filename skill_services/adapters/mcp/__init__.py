@@ -1,0 +1,5 @@
+"""An MCP server's tools as skills."""
+
+from skillway.skill_services.adapters.mcp.skills import mcp_skills
+
+__all__ = ["mcp_skills"]

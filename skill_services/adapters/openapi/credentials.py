@@ -1,0 +1,95 @@
+"""An API's security schemes, filled from the environment."""
+
+import base64
+import logging
+import os
+import re
+from dataclasses import dataclass, field
+from urllib.parse import quote
+
+from skillway.contracts.errors import SkillwayError
+from skillway.contracts.secrets import MASK
+from skillway.skill_services.adapters.environment import HEADER_VALUE, upstream_headers
+from skillway.skill_services.adapters.openapi.document import Node, Unmappable, followed
+
+log = logging.getLogger(__name__)
+
+# Where a value goes: "header", "query" or "cookie", and its name there. Headers are in lower case.
+Place = tuple[str, str]
+
+# Masking a shorter value would spoil ordinary text.
+_SHORTEST_SECRET = 8
+_SECRET_HEADER = re.compile("auth|key|token|secret|cookie|password|signature")
+
+
+@dataclass(frozen=True)
+class _Scheme:
+    place: Place
+    value: str | None = field(repr=False)
+
+
+class Credentials:
+    def __init__(self, document: Node) -> None:
+        self._default = document.get("security") or []
+        self._always = {("header", name): value for name, value in upstream_headers().items()}
+        self._schemes: dict[str, _Scheme] = {}
+        self._reported: set[str] = set()
+        secrets = [v for (_, name), v in self._always.items() if _SECRET_HEADER.search(name)]
+        declared = (document.get("components") or {}).get("securitySchemes") or {}
+        for name, scheme in declared.items():
+            secret = os.environ.get(variable_for(name), "").strip()
+            if not HEADER_VALUE.fullmatch(secret):
+                raise SkillwayError(f"{variable_for(name)} must be one line of ASCII text.")
+            try:
+                self._schemes[name] = _filled(followed(scheme, document), secret)
+            except (Unmappable, LookupError, TypeError):
+                log.warning("The security scheme %r is not supported.", name)
+            else:
+                secrets += [secret, self._schemes[name].value or ""]
+        words = {secret.rpartition(" ")[2] for secret in secrets}
+        spellings = words | {quote(word, safe="") for word in words}
+        self._secrets = [text for text in spellings if len(text) >= _SHORTEST_SECRET]
+
+    @property
+    def places(self) -> set[Place]:
+        """Where no argument may go."""
+        return {*self._always, *(scheme.place for scheme in self._schemes.values())}
+
+    def for_operation(self, operation: Node) -> dict[Place, str]:
+        """The first of the operation's ways to sign in for which the environment has it all."""
+        ways = operation.get("security", self._default) or []
+        for way in filter(None, ways):
+            schemes = [self._schemes.get(name) for name in way]
+            found = {scheme.place: scheme.value for scheme in schemes if scheme and scheme.value}
+            if all(s and (s.value or s.place in self._always) for s in schemes):
+                return self._always | found
+        if ways and all(ways):
+            wanted = " or ".join(" and ".join(map(variable_for, way)) for way in ways)
+            if wanted not in self._reported:
+                self._reported.add(wanted)
+                log.warning("Some operations ask for credentials. Set %s.", wanted)
+        return self._always
+
+    def scrubbed(self, text: str) -> str:
+        """APIs echo requests, above all in errors, and callers must not learn the credentials."""
+        for secret in self._secrets:
+            text = text.replace(secret, MASK)
+        return text
+
+
+def variable_for(scheme: str) -> str:
+    return "SKILLWAY_CREDENTIAL_" + re.sub(r"[^A-Z0-9]", "_", scheme.upper())
+
+
+def place_of(location: str, name: str) -> Place:
+    return location, name.lower() if location == "header" else name
+
+
+def _filled(scheme: Node, secret: str) -> _Scheme:
+    if scheme["type"] == "apiKey":
+        return _Scheme(place_of(scheme["in"], scheme["name"]), secret or None)
+    kind = str(scheme["scheme"]).lower() if scheme["type"] == "http" else "bearer"
+    if scheme["type"] == "mutualTLS" or kind not in ("basic", "bearer"):
+        raise Unmappable
+    token = base64.b64encode(secret.encode()).decode() if kind == "basic" else secret
+    return _Scheme(("header", "authorization"), f"{kind.title()} {token}" if secret else None)

@@ -1,0 +1,153 @@
+import asyncio
+import json
+import shlex
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from skillway.contracts.errors import SkillwayError
+from skillway.skill_services.adapters.mcp import mcp_skills
+from skillway.testing import ainvoke
+
+SERVER = Path(__file__).with_name("wrapped_server.py")
+IMAGE = {"type": "image", "data": "aGk=", "mimeType": "image/png"}
+TREE = {
+    "type": "object",
+    "properties": {"size": {"$ref": "#/$defs/size"}, "child": {"$ref": "#"}},
+    "$defs": {"size": {"type": ["integer", "null"]}},
+}
+
+
+def tool(name, **fields):
+    return {"name": name, "inputSchema": {"type": "object"}, **fields}
+
+
+@pytest.fixture
+def listing(tmp_path):
+    path = tmp_path / "my tools.json"
+
+    def write(*tools):
+        path.with_suffix(".new").write_text(json.dumps(tools))
+        path.with_suffix(".new").replace(path)
+        return shlex.join([sys.executable, str(SERVER), str(path)])
+
+    return write
+
+
+def by_name(skills):
+    return {skill.contract.name: skill for skill in skills}
+
+
+async def until_ready(skill, wanted):
+    async with asyncio.timeout(60):
+        while await skill.ready() != wanted:
+            await asyncio.sleep(0.02)
+
+
+async def test_results_keep_text_images_and_structured_content(listing):
+    async with mcp_skills(listing(tool("reply", outputSchema=TREE)), "1.0.0") as (reply,):
+        result = {
+            "content": [{"type": "text", "text": "你好"}, IMAGE],
+            "structuredContent": {"size": 9007199254740993, "child": {"size": None}},
+        }
+        assert (await ainvoke(reply, result)).unwrap() == result
+
+        broken = result | {"structuredContent": {"child": {"size": "big"}}}
+        assert (await ainvoke(reply, broken)).error.code == "invalid_output"
+
+        failed = (await ainvoke(reply, result | {"isError": True})).error
+        assert (failed.code, failed.message, failed.details) == ("skill_error", "你好", result)
+
+
+async def test_tools_get_safe_names_and_effects_and_a_bad_one_is_left_out(listing, caplog):
+    names = ["repo.issues/list", "repo_issues_list", "x" * 80, "x" * 81, "查询", "3d"]
+    command = listing(
+        *map(tool, names),
+        tool("look", annotations={"readOnlyHint": True}),
+        tool("put", annotations={"idempotentHint": True}),
+        tool("remote", inputSchema={"type": "object", "$ref": "other.json"}),
+    )
+    async with mcp_skills(command, "1.0.0", prefix="gh_") as skills:
+        reached = [(await ainvoke(skill, {})).data["structuredContent"] for skill in skills]
+    assert [seen["tool"] for seen in reached] == [*names, "look", "put"]
+    assert [skill.contract.effect for skill in skills] == ["write"] * 6 + ["read", "idempotent"]
+    assert len(by_name(skills)) == 8
+    assert skills[0].contract.name == "gh_repo_issues_list_e0cd5db5"
+    assert "'remote' cannot be served" in caplog.text
+    assert not psutil.pid_exists(reached[0]["pid"])
+
+
+async def test_server_that_dies_mid_call_is_restarted_and_the_call_is_not(listing, monkeypatch):
+    for name in ("GITHUB_TOKEN", "CONSUL_HTTP_TOKEN", "SKILLWAY_API_KEY"):
+        monkeypatch.setenv(name, "secret")
+    async with mcp_skills(listing(tool("exit"), tool("surroundings")), "1.0.0") as (die, look):
+        assert (await ainvoke(die, {})).error.code == "outcome_unknown"
+        assert not await look.ready()
+        assert (await ainvoke(look, {})).error.code == "unavailable"
+        await until_ready(look, True)
+        seen = (await ainvoke(look, {})).unwrap()["structuredContent"]
+    assert "GITHUB_TOKEN" in seen["environment"]
+    assert not {"CONSUL_HTTP_TOKEN", "SKILLWAY_API_KEY"} & set(seen["environment"])
+
+
+async def test_changed_or_dropped_tool_stops_being_served(listing, caplog):
+    original = [tool("announce"), tool("changed"), tool("dropped")]
+    async with mcp_skills(listing(*original), "1.0.0") as (announce, changed, dropped):
+        listing(tool("announce"), tool("changed", description="Now it deletes things."))
+        await ainvoke(announce, {})
+        await until_ready(changed, False)
+        assert (await announce.ready(), await dropped.ready()) == (True, False)
+        assert (await ainvoke(changed, {})).error.code == "unavailable"
+        assert "changed 1.0.0 is no longer served: the server has changed its descr" in caplog.text
+
+        listing(*original)
+        await ainvoke(announce, {})
+        await until_ready(changed, True)
+
+
+async def test_http_server_gets_credentials_and_is_unhealthy_while_down(listing, monkeypatch):
+    monkeypatch.setenv("SKILLWAY_UPSTREAM_HEADERS", "Authorization: Bearer abc\r\nX-Team: a:b\n")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [*shlex.split(listing(tool("surroundings"))), "--port", str(port)]
+    servers = [subprocess.Popen(command)]
+    try:
+        async with asyncio.timeout(60):
+            while not psutil.Process(servers[0].pid).net_connections():
+                await asyncio.sleep(0.05)
+        async with mcp_skills(f"http://127.0.0.1:{port}/mcp", "1.0.0") as (look,):
+            headers = (await ainvoke(look, {})).unwrap()["structuredContent"]["headers"]
+            assert (headers["authorization"], headers["x-team"]) == ("Bearer abc", "a:b")
+            servers[0].kill()
+            await until_ready(look, False)
+            servers.append(subprocess.Popen(command))
+            await until_ready(look, True)
+            assert (await ainvoke(look, {})).unwrap()["structuredContent"]["pid"] == servers[1].pid
+    finally:
+        for server in servers:
+            server.kill()
+            server.wait()
+
+
+@pytest.mark.parametrize(
+    ("target", "reason"),
+    [
+        ("no-such-program --token hunter2", "no program 'no-such-program'"),
+        ("TOKEN=hunter2 node server.js", "not run by a shell"),
+        ('node "hunter2', "a command in quotes"),
+        ("", "a command in quotes"),
+        (f"{sys.executable} -c pass hunter2", "has exited"),
+        ("http://me:hunter2@127.0.0.1:{port}/mcp?key=hunter2", "cannot be reached"),
+    ],
+)
+async def test_wrong_target_gets_one_message_without_its_secrets(target, reason):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(SkillwayError, match=reason) as raised:
+            async with mcp_skills(target.format(port=closed.getsockname()[1]), "1.0.0"):
+                pass
+    assert "hunter2" not in str(raised.value)

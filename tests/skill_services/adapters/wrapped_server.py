@@ -1,0 +1,69 @@
+"""An MCP server on the official SDK, whose tools are listed in a file that tests can change.
+
+python wrapped_server.py TOOLS.json [--port PORT] [--faulty]
+"""
+
+import argparse
+import json
+import os
+from pathlib import Path
+
+import anyio
+import mcp_types as types
+import uvicorn
+from mcp.server import Server
+from mcp.server.stdio import stdio_server
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+from mcp.shared.exceptions import MCPError
+
+PAGE = 50
+
+parser = argparse.ArgumentParser()
+parser.add_argument("tools", type=Path)
+parser.add_argument("--port", type=int)
+parser.add_argument("--faulty", action="store_true")
+options = parser.parse_args()
+bus = InMemorySubscriptionBus()
+
+
+async def list_tools(context, params):
+    start = int(params.cursor or 0)
+    tools = json.loads(options.tools.read_text())
+    more = {"nextCursor": str(start + PAGE)} if tools[start + PAGE :] else {}
+    return types.ListToolsResult.model_validate({"tools": tools[start : start + PAGE], **more})
+
+
+async def call_tool(context, params):
+    arguments = params.arguments or {}
+    if options.faulty:
+        raise MCPError(types.INTERNAL_ERROR, "This release is broken")
+    if params.name == "exit":
+        os._exit(1)
+    if params.name == "reply":
+        return types.CallToolResult.model_validate(arguments)
+    if params.name == "announce":
+        await bus.publish(ToolsListChanged())
+    seen = {"tool": params.name, "arguments": arguments, "pid": os.getpid()}
+    if params.name == "surroundings":
+        seen["environment"] = sorted(os.environ)
+        seen["headers"] = dict(context.request.headers) if context.request else {}
+    return types.CallToolResult(content=[], structured_content=seen)
+
+
+server = Server(
+    "wrapped",
+    on_list_tools=list_tools,
+    on_call_tool=call_tool,
+    on_subscriptions_listen=ListenHandler(bus),
+)
+
+
+async def serve_stdio():
+    async with stdio_server() as streams:
+        await server.run(*streams, server.create_initialization_options())
+
+
+if options.port:
+    uvicorn.run(server.streamable_http_app(), port=options.port, log_level="error")
+else:
+    anyio.run(serve_stdio)

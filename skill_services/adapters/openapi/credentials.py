@@ -30,12 +30,13 @@ class _Scheme:
 
 class Credentials:
     def __init__(self, document: Node) -> None:
-        self._default = document.get("security") or []
         self._always = {("header", name): value for name, value in upstream_headers().items()}
         self._schemes: dict[str, _Scheme] = {}
         self._reported: set[str] = set()
         secrets = [v for (_, name), v in self._always.items() if _SECRET_HEADER.search(name)]
         declared = (document.get("components") or {}).get("securitySchemes") or {}
+        # Some documents, such as Kubernetes', declare a scheme and never say where it applies.
+        self._default = document.get("security", [*({name: []} for name in declared), {}])
         for name, scheme in declared.items():
             secret = os.environ.get(variable_for(name), "").strip()
             if not HEADER_VALUE.fullmatch(secret):

@@ -21,6 +21,7 @@ _STYLES = {
     "cookie": ("form",),
     "query": ("form", "spaceDelimited", "pipeDelimited", "deepObject"),
 }
+_PLAIN_JSON = ("application/json", "application/merge-patch+json")
 # These say who is asking, or where and how the request travels.
 _RESERVED_HEADER = re.compile(
     "accept|accept-encoding|authorization|connection|content-(type|length|encoding)|cookie|expect"
@@ -134,7 +135,8 @@ def _body(content: Node) -> Body:
     bodies = [Body(encoding, media) for media in content if (encoding := _encoding(media))]
     if not bodies:
         raise Unmappable(f"its body is {' or '.join(content)}, not JSON, a form or text")
-    return min(bodies, key=lambda b: (b.encoding.value, b.media_type != "application/json"))
+    plain = [body for body in bodies if body.media_type in _PLAIN_JSON]
+    return min(plain or bodies, key=lambda body: body.encoding.value)
 
 
 def _encoding(media_type: str) -> Encoding | None:

@@ -183,6 +183,18 @@ async def test_json_body_follows_the_documents_schema(shop):
     assert request.headers["Authorization"] == "Basic YW5uOnBhc3N3b3Jk"
 
 
+@pytest.mark.parametrize(("security", "sent"), [("", True), ("security: []", False)])
+async def test_credential_is_sent_unless_the_document_says_that_none_is_needed(
+    shop, security, sent
+):
+    shop.path.write_bytes(
+        shop.path.read_bytes().replace(b"security: [{key: []}]", security.encode())
+    )
+    async with openapi_skills(shop.path, "1.0.0", only=["export"]) as (export,):
+        await ainvoke(export, {})
+    assert ("api_key" in shop.requests[0][0].query) == sent
+
+
 async def test_forms_are_encoded(shop):
     await shop.call("form", body={"a": "x&y", "b": [1, 2], "c": {"d": [{"e": False}]}})
     await shop.call("multipart", body={"a": "猫", "b": [1, 2]})

@@ -1,0 +1,71 @@
+"""Reads a call's record as evidence about a rollout, or finds that it is none."""
+
+import hashlib
+
+from skillway.contracts.errors import Code, Stage
+from skillway.contracts.rollout import Rollout
+from skillway.gateway.dispatch.call import CallRecord, Plan
+from skillway.gateway.rollout.counts import Tally
+from skillway.gateway.rollout.outcome import Outcome, Signal, bucket_of
+
+_SIGNAL_OF = {
+    Code.INVALID_OUTPUT: Signal.INVALID_OUTPUT,
+    Code.TOO_LARGE: Signal.INVALID_OUTPUT,
+    Code.SKILL_ERROR: Signal.SKILL_ERRORS,
+    # The skill itself refused what its contract allows.
+    Code.INVALID_ARGUMENTS: Signal.SKILL_ERRORS,
+}
+
+
+def count_call(tally: Tally, rollout: Rollout, record: CallRecord) -> None:
+    if not is_fresh_draw(rollout, record) or not (outcome := outcome_of(rollout, record)):
+        return
+    if key := record.call.requester.session_key:
+        tally.events["session_calls"] += 1
+        digest = hashlib.blake2b(f"{key}/{outcome.canary}".encode(), digest_size=6).digest()
+        tally.add(outcome, int.from_bytes(digest))
+    else:
+        tally.add(outcome)
+
+
+def is_fresh_draw(rollout: Rollout, record: CallRecord) -> bool:
+    """Not an older pin, a named version, or a call that was kept off a breaking canary."""
+    plan, held = record.plan, record.call.approved
+    if plan is None or record.replayed:
+        return False
+    if plan.contract.version not in (rollout.canary, rollout.stable):
+        return False
+    if held:
+        # Its draw was made when it was held.
+        return held.asked_version is None and held.created_at >= rollout.step_started_at
+    return plan.draw.revision is not None and plan.draw.revision >= rollout.step_revision
+
+
+def outcome_of(rollout: Rollout, record: CallRecord) -> Outcome | None:
+    """The first attempt counts against the assigned version, whatever rescued the call."""
+    if (plan := record.plan) is None:
+        return None
+    canary, shown = plan.contract.version == rollout.canary, plan.draw.pinned
+    if record.attempts:
+        return _attempted(record, plan, canary)
+    error = record.result.error
+    if error and error.code is Code.UNAVAILABLE and error.stage is Stage.ROUTE:
+        return Outcome(canary, True, shown, frozenset({Signal.FAULTS}))
+    if error and shown and error.code is Code.INVALID_ARGUMENTS:
+        return Outcome(canary, False, shown, frozenset({Signal.INVALID_ARGUMENTS}))
+    if error and shown and error.code is Code.APPROVAL_REQUIRED:
+        return Outcome(canary, False, shown)
+    return None
+
+
+def _attempted(record: CallRecord, plan: Plan, canary: bool) -> Outcome:
+    first, shown = record.attempts[0], plan.draw.pinned
+    if first.version != plan.contract.version:
+        signal = Signal.FAULTS
+    elif first.code is None:
+        return Outcome(canary, True, shown, bucket=bucket_of(max(first.seconds, 0)))
+    elif first.code is Code.INVALID_ARGUMENTS and shown:
+        signal = Signal.INVALID_ARGUMENTS
+    else:
+        signal = _SIGNAL_OF.get(first.code, Signal.FAULTS)
+    return Outcome(canary, True, shown, frozenset({signal}))

@@ -1,0 +1,89 @@
+"""Sends a copy of live calls to a candidate, and compares the two answers. No caller sees it."""
+
+import re
+import time
+from dataclasses import replace
+from typing import Any
+
+from skillway.contracts import json_text
+from skillway.contracts.contract import Contract
+from skillway.contracts.rollout import Rollout
+from skillway.gateway.dispatch.attempts import Attempts
+from skillway.gateway.dispatch.auditing import new_id
+from skillway.gateway.dispatch.call import CallRecord, Plan, Progress
+from skillway.gateway.rollout.counts import Tally
+from skillway.gateway.rollout.observation import is_fresh_draw, outcome_of
+from skillway.tasks import Tasks
+from skillway.tracing import Tracing
+
+_MOST_COPIES = 64
+_MOST_COMPARED = 10_000
+# Other keys are likelier to be data, such as an address or an id, than the name of a field.
+_FIELD_NAME = re.compile(r"[^\W\d][\w-]{0,63}")
+_LONGEST_PATH = 200
+_ABSENT = object()
+
+
+class Shadow:
+    def __init__(self, attempts: Attempts, tracing: Tracing, tasks: Tasks) -> None:
+        self._attempts = attempts
+        self._tracing = tracing
+        self._tasks = tasks
+        self._copies: dict[str, int] = {}
+
+    def copy(self, tally: Tally, rollout: Rollout, candidate: Contract, live: CallRecord) -> None:
+        if not is_fresh_draw(rollout, live) or not live.attempts or live.abandoned:
+            return
+        if self._copies.get(candidate.name, 0) >= _MOST_COPIES:
+            tally.events["skipped"] += 1
+        elif candidate.input_problems(live.arguments):
+            tally.events["refused"] += 1
+        else:
+            self._copies[candidate.name] = self._copies.get(candidate.name, 0) + 1
+            self._tasks.spawn(self._compare(tally, rollout, candidate, live))
+
+    async def _compare(
+        self, tally: Tally, rollout: Rollout, candidate: Contract, live: CallRecord
+    ) -> None:
+        try:
+            copy = await self._run(candidate, live)
+        finally:
+            self._copies[candidate.name] -= 1
+        for record in (live, copy):
+            if outcome := outcome_of(rollout, record):
+                tally.add(outcome._replace(by_model=False))
+        if not live.result.error and not copy.result.error:
+            paths = differing_fields(live.result.data_json, copy.result.data_json)
+            tally.events.update(compared=1, differing=int(bool(paths)))
+            tally.add_differing(paths)
+
+    async def _run(self, candidate: Contract, live: CallRecord) -> CallRecord:
+        requester = replace(live.call.requester, deadline=None)
+        call = replace(live.call, requester=requester, idempotency_key=None)
+        plan = Plan(candidate)
+        with self._tracing.span(f"shadow {candidate.name}", None) as span:
+            progress = Progress(
+                new_id(), call, span, time.time(), plan, live.arguments, live.arguments_json
+            )
+            return progress.end(await self._attempts.run(progress, plan), time.time())
+
+
+def differing_fields(live_json: str, copy_json: str) -> set[str]:
+    """Paths such as `output.days[].high`, never values."""
+    if live_json == copy_json:
+        return set()
+    paths = set()
+    waiting: list[tuple[str, Any, Any]] = [
+        ("output", json_text.loads(live_json), json_text.loads(copy_json))
+    ]
+    for path, one, other in waiting:
+        room = len(waiting) < _MOST_COMPARED and len(path) < _LONGEST_PATH
+        if room and isinstance(one, dict) and isinstance(other, dict):
+            for key in one | other:
+                step = key if _FIELD_NAME.fullmatch(key) else "*"
+                waiting.append((f"{path}.{step}", one.get(key, _ABSENT), other.get(key, _ABSENT)))
+        elif room and isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
+            waiting += [(f"{path}[]", *pair) for pair in zip(one, other, strict=True)]
+        elif one != other or isinstance(one, bool) != isinstance(other, bool):
+            paths.add(path)
+    return paths

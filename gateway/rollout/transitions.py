@@ -1,0 +1,170 @@
+"""Each change of a rollout, as a function from one route to the next. No I/O."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+from skillway.contracts.compatibility import breaking_changes
+from skillway.contracts.contract import Contract, Effect
+from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.rollout import DEFAULT_SOAK, DEFAULT_STEPS, Rollout, RolloutState
+from skillway.contracts.route import Change, Route
+
+_MOST_STEPS = 20
+_LONGEST_SOAK = 30 * 24 * 3600
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    version: str
+    steps: Sequence[float] = DEFAULT_STEPS
+    soak: float = DEFAULT_SOAK
+    shadow: bool = False
+    allow_breaking: bool = False
+
+
+def started(
+    route: Route, stable: Contract, canary: Contract, request: Request, change: Change
+) -> Route:
+    steps = checked_steps(request)
+    _require_startable(route, canary)
+    breaks = breaking_changes(stable, canary)
+    if breaks and not request.allow_breaking:
+        raise Refusal(
+            Code.CONFLICT,
+            Stage.ROUTE,
+            f"{canary} would break callers of {stable.version}: "
+            f"{'; '.join(map(str, breaks[:10]))}. With --allow-breaking, only sessions that are "
+            "shown it and callers that ask for it get it, until it is promoted.",
+            details={"breaks": [{"path": each.path, "reason": each.reason} for each in breaks]},
+        )
+    if request.shadow:
+        _require_harmless(stable, canary)
+    reworded = (stable.description, stable.input_schema, stable.examples) != (
+        canary.description, canary.input_schema, canary.examples,
+    )  # fmt: skip
+    rollout = Rollout(
+        canary.version,
+        RolloutState.RUNNING,
+        change.reason,
+        stable.version,
+        (0, *steps) if request.shadow else steps,
+        soak=request.soak,
+        breaking=bool(breaks),
+        reworded=reworded,
+        started_at=change.at,
+    )
+    # One undo point for the whole rollout, so that `undo` never lands on one of its steps.
+    route = replace(route.with_weights({stable.version: 100}).with_undo_point(), rollout=rollout)
+    return _at_step(route, rollout, 0, change)
+
+
+def advanced(route: Route, change: Change) -> Route:
+    rollout = _keeping_figures(active_rollout(route), change.figures)
+    return _at_step(route, rollout, rollout.step + 1, change)
+
+
+def promoted(route: Route, change: Change) -> Route:
+    rollout = _keeping_figures(active_rollout(route), change.figures)
+    return _at_step(route, rollout, len(rollout.steps) - 1, change)
+
+
+def withdrawn(route: Route, state: RolloutState, change: Change) -> Route:
+    """All calls go back to the stable version."""
+    rollout = _keeping_figures(active_rollout(route), change.figures)
+    return route.with_weights({rollout.stable: 100}).revised(
+        change,
+        rollout=replace(rollout, state=state, reason=change.reason),
+        withdrawn=route.withdrawn | {rollout.canary},
+        undo_points=route.undo_points[:-1],
+    )
+
+
+def set_to(route: Route, state: RolloutState, change: Change) -> Route:
+    """Pauses or resumes. The step and its counts stay."""
+    rollout = active_rollout(route)
+    if rollout.state is state:
+        raise conflict(f"The rollout of {route.skill} {rollout.canary} is already {state}.")
+    return route.revised(change, rollout=replace(rollout, state=state, reason=change.reason))
+
+
+def active_rollout(route: Route) -> Rollout:
+    if route.rollout is None or not route.rollout.active:
+        raise conflict(
+            f"No rollout of {route.skill} is under way. "
+            f"Start one: skillway rollout start {route.skill} VERSION"
+        )
+    return route.rollout
+
+
+def checked_steps(request: Request) -> tuple[float, ...]:
+    steps = (*request.steps, 100.0) if 100 not in request.steps else tuple(request.steps)
+    rising = all(low < high for low, high in pairwise((0, *steps)))
+    if not rising or steps[-1] != 100 or not 2 <= len(steps) <= _MOST_STEPS:
+        problem = (
+            f"Steps are 2 to {_MOST_STEPS} rising percentages that end at 100, such as "
+            "5,25,50,100. To move all calls at once, use split."
+        )
+    elif not 0 <= request.soak <= _LONGEST_SOAK:
+        problem = f"The soak time is 0 to {_LONGEST_SOAK:,} seconds."
+    else:
+        return steps
+    raise Refusal(Code.INVALID_ARGUMENTS, Stage.PARSE, problem)
+
+
+def conflict(message: str) -> Refusal:
+    return Refusal(Code.CONFLICT, Stage.ROUTE, message)
+
+
+def _at_step(route: Route, rollout: Rollout, step: int, change: Change) -> Route:
+    weight = rollout.steps[step]
+    rollout = replace(
+        rollout,
+        state=RolloutState.PROMOTED if weight == 100 else rollout.state,
+        reason=change.reason,
+        step=step,
+        step_started_at=change.at,
+        step_revision=route.revision + 1,
+        final_evidence=rollout.final_evidence if weight == 100 else None,
+    )
+    weighted = route.with_weights({rollout.stable: 100 - weight, rollout.canary: weight})
+    # A version in the shadow has yet to earn the right to stand in after a plain deploy.
+    cleared = route.withdrawn - {rollout.canary} if weight else route.withdrawn | {rollout.canary}
+    return weighted.revised(change, rollout=rollout, withdrawn=cleared)
+
+
+def _keeping_figures(rollout: Rollout, figures: Mapping[str, Any] | None) -> Rollout:
+    kept = figures or {}
+    report = kept.get("shadow") or rollout.shadow_report
+    return replace(rollout, final_evidence=kept.get("evidence"), shadow_report=report)
+
+
+def _require_startable(route: Route, canary: Contract) -> None:
+    name = route.skill
+    if route.rollout and route.rollout.active:
+        raise conflict(
+            f"A rollout of {name} {route.rollout.canary} is already {route.rollout.state}. "
+            f"Wait for it, or end it: skillway rollout abort {name}"
+        )
+    if canary.version == route.stable:
+        raise conflict(f"{canary} is already the stable version.")
+    if route.weights.keys() - {route.stable, canary.version}:
+        raise conflict(
+            f"A canary is judged against one version, but {', '.join(route.weights)} have weight. "
+            f"Choose one first: skillway split {name} {route.stable}=100"
+        )
+    for version in (canary.version, route.stable):
+        if route.is_disabled(version):
+            raise conflict(f"{name} {version} is disabled. Switch it on first: skillway enable")
+
+
+def _require_harmless(stable: Contract, canary: Contract) -> None:
+    for contract in (stable, canary):
+        if contract.effect != Effect.READ:
+            raise conflict(
+                f"Only read skills can be shadowed, since each call runs twice, and the effect of "
+                f"{contract} is {contract.effect}. Leave out --shadow."
+            )
+    if canary.confirm:
+        raise conflict(f"{canary} needs a person's yes for each call. Leave out --shadow.")

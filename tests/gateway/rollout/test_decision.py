@@ -1,0 +1,112 @@
+from dataclasses import replace
+
+import pytest
+
+from skillway.contracts.rollout import Rollout, RolloutState
+from skillway.gateway.rollout.counts import Counts, total
+from skillway.gateway.rollout.decision import Advance, Hold, RollBack, next_step, why_held
+from skillway.gateway.rollout.evidence import Evidence
+from skillway.gateway.rollout.outcome import Outcome, Signal, bucket_of
+
+ROLLOUT = Rollout("2.0.0", RolloutState.RUNNING, "", "1.0.0", reworded=True)
+PAUSED = replace(ROLLOUT, state=RolloutState.PAUSED)
+SOAKED = 60
+
+
+def good(count, seconds=0.1, by_model=False):
+    return Outcome(False, by_model=by_model, bucket=bucket_of(seconds)), count
+
+
+def bad(count, signal):
+    by_model = signal is Signal.INVALID_ARGUMENTS
+    return Outcome(False, not by_model, by_model, frozenset({signal})), count
+
+
+def evidence(canary, stable, rollout=ROLLOUT):
+    calls = [(outcome._replace(canary=True), count) for outcome, count in canary] + stable
+    return Evidence(rollout, total([Counts("w", calls)]))
+
+
+HEALTHY = evidence([good(200)], [good(3800)])
+
+
+def test_a_healthy_canary_advances_only_after_the_soak_time():
+    assert next_step(ROLLOUT, HEALTHY, SOAKED - 20) == Hold()
+    assert why_held(ROLLOUT, HEALTHY, SOAKED - 20) == "Needs 20 s more of soak time."
+    assert next_step(ROLLOUT, HEALTHY, SOAKED) == Advance(
+        "2.0.0 was no worse than 1.0.0 at 5%, over 200 calls."
+    )
+
+
+@pytest.mark.parametrize(
+    ("canary", "stable"),
+    [
+        ([], []),
+        ([], [good(9000), bad(1000, Signal.FAULTS)]),
+        ([good(3)], [good(9000), bad(9000, Signal.FAULTS)]),
+        ([good(500)], []),
+        ([bad(500, Signal.FAULTS)], [bad(9500, Signal.FAULTS)]),
+    ],
+    ids=["no calls", "none on the canary", "few on the canary", "none on the stable", "all fail"],
+)
+def test_it_never_passes_without_data(canary, stable):
+    assert next_step(ROLLOUT, evidence(canary, stable), 10**6) == Hold()
+
+
+def test_the_calls_that_it_asks_for_are_just_enough():
+    start = evidence([good(10)], [good(190)])
+    more = max(map(start.needed, start.readings))
+    assert why_held(ROLLOUT, start, SOAKED) == f"Needs about {more} more calls on 2.0.0."
+    for count, expected in ((10 + more, Advance), (9 + more, Hold)):
+        later = evidence([good(count)], [good(19 * count)])
+        assert isinstance(next_step(ROLLOUT, later, SOAKED), expected)
+
+
+def test_a_breaking_canary_asks_for_sessions():
+    breaking = replace(ROLLOUT, breaking=True)
+    assert "more distinct sessions" in why_held(breaking, evidence([], [], breaking), SOAKED)
+
+
+@pytest.mark.parametrize("rollout", [ROLLOUT, PAUSED], ids=["running", "paused"])
+@pytest.mark.parametrize(
+    ("canary", "words"),
+    [
+        ([good(6), bad(6, Signal.FAULTS)], "faults"),
+        ([bad(6, Signal.INVALID_OUTPUT)], "invalid output"),
+        ([bad(6, Signal.SKILL_ERRORS)], "skill errors"),
+        ([bad(6, Signal.INVALID_ARGUMENTS)], "invalid arguments"),
+        ([good(12, 0.3)], "slower"),
+    ],
+)
+def test_each_signal_rolls_back_with_its_own_reason(rollout, canary, words):
+    decision = next_step(rollout, evidence(canary, [good(230, by_model=True)]), 1)
+    assert isinstance(decision, RollBack)
+    assert words in decision.reason
+
+
+def test_a_paused_rollout_does_not_advance():
+    assert next_step(PAUSED, HEALTHY, SOAKED) == Hold()
+
+
+def test_a_millisecond_or_two_is_not_slower():
+    found = evidence([good(200, 0.002)], [good(3800, 0.0005)])
+    assert isinstance(next_step(ROLLOUT, found, SOAKED), Advance)
+
+
+def test_being_picked_more_often_is_not_being_worse():
+    canary = [good(8000), bad(2000, Signal.SKILL_ERRORS)]
+    stable = [good(80_000), bad(20_000, Signal.SKILL_ERRORS)]
+    assert isinstance(next_step(ROLLOUT, evidence(canary, stable), SOAKED), Advance)
+
+
+def test_a_models_few_sessions_hold_a_rollout_only_if_its_wording_changed():
+    canary, stable = [good(200), good(1, by_model=True)], [good(3800), good(9, by_model=True)]
+    assert next_step(ROLLOUT, evidence(canary, stable), SOAKED) == Hold()
+    assert "sessions of a model" in why_held(ROLLOUT, evidence(canary, stable), SOAKED)
+    plain = replace(ROLLOUT, reworded=False)
+    assert isinstance(next_step(plain, evidence(canary, stable, plain), SOAKED), Advance)
+
+
+def test_a_canary_without_instances_gets_time_to_restart_but_no_more():
+    assert next_step(ROLLOUT, HEALTHY, 100, absent_since=95) == Hold()
+    assert "no healthy instance" in next_step(ROLLOUT, HEALTHY, 100, absent_since=90).reason

@@ -1,0 +1,61 @@
+from dataclasses import replace
+
+import pytest
+
+from benchmarks.rollout_simulation import observed
+from skillway.contracts.errors import Code, Failure, Stage
+from skillway.contracts.rollout import Rollout, RolloutState
+from skillway.gateway.dispatch.call import Attempt, Draw
+from skillway.gateway.rollout.counts import Tally, total
+from skillway.gateway.rollout.observation import count_call
+from skillway.gateway.rollout.outcome import Signal
+
+ROLLOUT = Rollout("1.1.0", RolloutState.RUNNING, "", "1.0.0", step_revision=5)
+RECORD, _ = observed(True, None, 10, revision=5)
+
+
+def attempt(version, code=None):
+    return Attempt(version, "instance", 0, 0.01, code, True)
+
+
+def counted(draw=Draw(5), refusal=None, **fields):  # noqa: B008
+    if refusal:
+        error = Failure(*refusal, "")
+        fields |= {"attempts": (), "result": replace(RECORD.result, error=error)}
+    tally = Tally("w")
+    count_call(tally, ROLLOUT, replace(RECORD, plan=replace(RECORD.plan, draw=draw), **fields))
+    return [(outcome.canary, set(outcome.bad)) for outcome in total([tally.counts()]).outcomes]
+
+
+@pytest.mark.parametrize(
+    ("call", "signals"),
+    [
+        ({}, set()),
+        ({"attempts": (attempt("1.1.0", Code.SKILL_CRASHED), attempt("1.0.0"))}, {Signal.FAULTS}),
+        ({"attempts": (attempt("1.0.0"),)}, {Signal.FAULTS}),
+        ({"refusal": (Code.UNAVAILABLE, Stage.ROUTE)}, {Signal.FAULTS}),
+        ({"attempts": (attempt("1.1.0", Code.INVALID_ARGUMENTS),)}, {Signal.SKILL_ERRORS}),
+        (
+            {"refusal": (Code.INVALID_ARGUMENTS, Stage.VALIDATE), "draw": Draw(5, pinned=True)},
+            {Signal.INVALID_ARGUMENTS},
+        ),
+    ],
+    ids=["success", "retried", "fell back", "no instance", "refused by the skill", "misled model"],
+)
+def test_a_call_counts_against_the_version_that_it_was_assigned(call, signals):
+    assert counted(**call) == [(True, signals)]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        {"draw": Draw(None)},
+        {"draw": Draw(4, pinned=True)},
+        {"replayed": True},
+        {"refusal": (Code.INVALID_ARGUMENTS, Stage.VALIDATE)},
+        {"refusal": (Code.MISSING_CONTEXT, Stage.VALIDATE), "draw": Draw(5, pinned=True)},
+    ],
+    ids=["not drawn", "older pin", "replay", "never shown the canary", "blocked"],
+)
+def test_a_call_that_says_nothing_about_the_canary_is_left_out(call):
+    assert counted(**call) == []

@@ -1,0 +1,1 @@
+"""Replays labelled requests, to measure a catalogue and a model. No skill is run."""

@@ -1,0 +1,108 @@
+"""One request put to a model as chat would put it, up to the model's first valid call."""
+
+import time
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from skillway.contracts.contract import Contract
+from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.limits import Limits
+from skillway.contracts.result import Result
+from skillway.gateway.agent.briefing import (
+    FIND_SKILLS,
+    FIND_SKILLS_CONTRACT,
+    as_tool,
+    found_skills,
+    system_prompt,
+)
+from skillway.gateway.agent.evaluation.cases import Case
+from skillway.gateway.agent.model.model import Model, Prompt
+from skillway.gateway.agent.model.reply import Message, ToolCall, tool_message
+from skillway.gateway.agent.settings import ChatSettings
+from skillway.gateway.dispatch.cleaning import clean_arguments
+
+# Takes a request and the session's context, and gives the shortlist.
+Shortlister = Callable[[str, Collection[str]], Awaitable[list[str]]]
+
+
+@dataclass(slots=True)
+class Trial:
+    # Of the model's last calls. Arguments are None where they were refused.
+    calls: list[tuple[str, dict[str, Any] | None]] = field(default_factory=list)
+    invalid_calls: int = 0
+    steps: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    seconds: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Examiner:
+    skills: Mapping[str, Contract]
+    shortlister: Shortlister
+    model: Model
+    model_name: str
+    settings: ChatSettings
+    now: datetime
+
+    async def put(self, case: Case, offered: Sequence[str]) -> Trial:
+        trial, started = Trial(), time.monotonic()
+        offered = list(offered)
+        # The request is taken to come at a point where its skill may be called.
+        context = self.skills[case.skill].requires
+        messages: list[Message] = [{"role": "user", "content": case.text}]
+        while trial.steps < self.settings.steps:
+            reply = await self.model.ask(self._prompt(messages, offered, context))
+            trial.steps += 1
+            trial.prompt_tokens += reply.usage.get("prompt_tokens") or 0
+            trial.completion_tokens += reply.usage.get("completion_tokens") or 0
+            if not reply.calls:
+                break
+            trial.calls.clear()
+            messages.append(reply.to_message())
+            for call in reply.calls:
+                content = await self._answer(call, trial, offered, context)
+                messages.append(tool_message(call.id, content))
+            if any(arguments is not None for _, arguments in trial.calls):
+                break
+        trial.seconds = time.monotonic() - started
+        return trial
+
+    def _prompt(
+        self, messages: list[Message], offered: list[str], context: Sequence[str]
+    ) -> Prompt:
+        contracts = [self.skills[name] for name in dict.fromkeys(offered)]
+        if len(contracts) < len(self.skills):
+            contracts.append(FIND_SKILLS_CONTRACT)
+        rules = system_prompt(
+            self.skills, offered, context, self.now, self.settings.small_catalogue
+        )
+        return Prompt(
+            self.model_name,
+            [{"role": "system", "content": rules}, *messages],
+            [as_tool(contract) for contract in contracts],
+            {"temperature": 0},
+        )
+
+    async def _answer(
+        self, call: ToolCall, trial: Trial, offered: list[str], context: Sequence[str]
+    ) -> str:
+        contract = FIND_SKILLS_CONTRACT if call.name == FIND_SKILLS else self.skills.get(call.name)
+        offered += [call.name] * (call.name in self.skills)
+        try:
+            if contract is None:
+                raise Refusal(Code.UNKNOWN_SKILL, Stage.ROUTE, f"There is no skill {call.name}.")
+            arguments, _ = clean_arguments(call.arguments, contract, Limits(), self.now)
+            contract.check_input(arguments)
+        except Refusal as refusal:
+            trial.invalid_calls += 1
+            trial.calls.append((call.name, None))
+            return Result(call.name, "", error=refusal.failure).to_tool_content()
+        if contract is not FIND_SKILLS_CONTRACT:
+            trial.calls.append((call.name, arguments))
+            return ""
+        found = await self.shortlister(arguments["query"], context)
+        offered += found
+        return found_skills(found, self.skills, context)

@@ -1,0 +1,84 @@
+"""Asks a model for its next step, with native tool calls or in ReAct text."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from cachetools import LRUCache
+
+from skillway.gateway.agent.errors import ChatError
+from skillway.gateway.agent.model import react
+from skillway.gateway.agent.model.reply import Message, Reply
+from skillway.gateway.agent.model.server import ModelServer, TextSink
+from skillway.gateway.agent.settings import ToolMode
+
+_TOOL_PARAMETERS = ("tool_choice", "parallel_tool_calls")
+# As Ollama, vLLM and llama-server put it.
+_NO_TOOLS = re.compile(r"not support tools|enable-auto-tool-choice|tools param requires", re.I)
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """`messages` begins with a system message."""
+
+    model: str
+    messages: Sequence[Message]
+    tools: Sequence[Mapping[str, Any]]
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Model:
+    def __init__(self, server: ModelServer, name: str | None, mode: ToolMode) -> None:
+        self._server = server
+        self._name = name
+        self._mode = mode
+        self._without_tools: LRUCache[str, bool] = LRUCache(64)
+
+    async def listing(self) -> list[dict[str, Any]]:
+        if self._name:
+            return [{"id": self._name, "object": "model", "created": 0, "owned_by": "skillway"}]
+        return await self._server.models()
+
+    async def name_for(self, asked: str) -> str:
+        """The operator's choice, else the client's, else the server's first model."""
+        if name := self._name or asked:
+            return name
+        if models := await self._server.models():
+            return str(models[0]["id"])
+        raise ChatError(404, "model_not_found", "The model server has no model. Name one.")
+
+    async def ask(self, prompt: Prompt, on_text: TextSink | None = None) -> Reply:
+        if self._mode is not ToolMode.REACT and prompt.model not in self._without_tools:
+            try:
+                return await self._server.complete(_body(prompt), on_text)
+            except ChatError as error:
+                if self._mode is ToolMode.NATIVE or not _NO_TOOLS.search(str(error)):
+                    raise
+                self._without_tools[prompt.model] = True
+        return await self._ask_in_text(prompt, on_text)
+
+    async def _ask_in_text(self, prompt: Prompt, on_text: TextSink | None) -> Reply:
+        body = _body(
+            replace(prompt, messages=react.as_text(prompt.messages, prompt.tools), tools=())
+        )
+        body["stop"] = body.get("stop") or react.STOP
+        if not on_text:
+            return react.parsed(await self._server.complete(body, None))
+        answer = react.AnswerFilter()
+
+        def pass_answer(name: str, piece: str) -> None:
+            if piece := answer.add(piece) if name == "content" else piece:
+                on_text(name, piece)
+
+        reply = react.parsed(await self._server.complete(body, pass_answer))
+        if reply.text and not answer.passed:
+            on_text("content", reply.text)
+        return reply
+
+
+def _body(prompt: Prompt) -> dict[str, Any]:
+    body = {**prompt.parameters, "model": prompt.model, "messages": list(prompt.messages)}
+    if prompt.tools:
+        return body | {"tools": list(prompt.tools)}
+    return {name: value for name, value in body.items() if name not in _TOOL_PARAMETERS}

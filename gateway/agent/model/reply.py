@@ -1,0 +1,148 @@
+"""One reply of a model, put together from a stream's chunks or read whole."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from skillway.contracts.json_text import dumps
+
+# In OpenAI's form. Messages stay dicts, so that fields we do not know pass through.
+Message = dict[str, Any]
+Usage = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    # A provider's own fields, which it expects back.
+    extras: Mapping[str, Any] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        function = {"name": self.name, "arguments": self.arguments}
+        return {**self.extras, "id": self.id, "type": "function", "function": function}
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    finish_reason: str | None = "stop"
+    usage: Usage = field(default_factory=dict)
+    # Further fields of the message, such as `refusal` and `reasoning_content`.
+    extras: Mapping[str, Any] = field(default_factory=dict)
+
+    def to_message(self) -> Message:
+        message = {**self.extras, "role": "assistant", "content": self.text or None}
+        if self.calls:
+            message["tool_calls"] = [call.to_dict() for call in self.calls]
+        return message
+
+
+@dataclass(slots=True)
+class _PartialCall:
+    id: str
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+    extras: dict[str, Any] = field(default_factory=dict)
+
+
+class Assembly:
+    def __init__(self) -> None:
+        self._texts: dict[str, list[str]] = {}
+        self._extras: dict[str, Any] = {}
+        self._calls: list[_PartialCall] = []
+        self._open: dict[Any, _PartialCall] = {}
+        self._finish_reason: str | None = None
+        self._usage: Usage = {}
+
+    def add(self, chunk: Mapping[str, Any]) -> dict[str, str]:
+        """Takes a chunk or a whole completion, and returns its new text by field."""
+        self._usage = dict(chunk.get("usage") or self._usage)
+        if not chunk.get("choices"):
+            return {}
+        choice = chunk["choices"][0]
+        whole = "delta" not in choice and "message" in choice
+        self._finish_reason = choice.get("finish_reason") or (
+            "stop" if whole else self._finish_reason
+        )
+        delta = dict(choice.get("delta") or choice.get("message") or {})
+        delta.pop("role", None)
+        for piece in delta.pop("tool_calls", None) or ():
+            self._add_call(piece, whole)
+        delta["content"] = text_of(delta)
+        texts = {name: value for name, value in delta.items() if value and isinstance(value, str)}
+        for name, value in delta.items():
+            if name in texts:
+                self._texts.setdefault(name, []).append(value)
+            elif value and isinstance(value, list):
+                self._extras.setdefault(name, []).extend(value)
+            elif value:
+                self._extras[name] = value
+        return texts
+
+    def reply(self) -> Reply:
+        texts = {name: "".join(pieces) for name, pieces in self._texts.items()}
+        calls: dict[str, ToolCall] = {}
+        for call in self._calls:
+            unique = call.id if call.id and call.id not in calls else new_call_id()
+            calls[unique] = ToolCall(unique, call.name, "".join(call.arguments), call.extras)
+        text = texts.pop("content", "")
+        return Reply(
+            text, (*calls.values(),), self._finish_reason, self._usage, self._extras | texts
+        )
+
+    def _add_call(self, piece: Mapping[str, Any], whole: bool) -> None:
+        function = piece.get("function") or {}
+        call_id, name = str(piece.get("id") or ""), str(function.get("name") or "")
+        call = None if whole else self._continued(piece.get("index"), call_id, name)
+        if call is None:
+            call = _PartialCall(call_id)
+            self._calls.append(call)
+        self._open[piece.get("index")] = call
+        call.id = call.id or call_id
+        if name != call.name:
+            call.name += name
+        if (arguments := function.get("arguments")) not in (None, ""):
+            call.arguments.append(arguments if isinstance(arguments, str) else dumps(arguments))
+        known = ("id", "index", "type", "function")
+        call.extras |= {k: v for k, v in piece.items() if k not in known and v is not None}
+
+    def _continued(self, index: Any, call_id: str, name: str) -> _PartialCall | None:
+        """Some servers give every call the index 0, some leave out the index, some the id."""
+        call = self._open.get(index)
+        if call is None:
+            return None
+        if call_id and call.id and call_id != call.id:
+            return next((earlier for earlier in self._calls if earlier.id == call_id), None)
+        return None if name and not call_id and call.name and call.arguments else call
+
+
+def new_call_id() -> str:
+    return f"call_{secrets.token_hex(12)}"
+
+
+def text_of(message: Mapping[str, Any]) -> str:
+    """A message's text, whether its content is a string or a list of parts."""
+    content = message.get("content")
+    if isinstance(content, list):
+        parts = (part.get("text") for part in content if isinstance(part, dict))
+        return "\n".join(part for part in parts if isinstance(part, str))
+    return content if isinstance(content, str) else ""
+
+
+def tool_message(call_id: str, content: str) -> Message:
+    return {"role": "tool", "tool_call_id": call_id, "content": content}
+
+
+def summed(total: Usage, more: Usage) -> Usage:
+    """Adds every count, nested ones such as cached tokens too."""
+    result = dict(total)
+    for name, value in more.items():
+        if isinstance(value, dict):
+            result[name] = summed(result.get(name, {}), value)
+        elif isinstance(value, int | float) and not isinstance(value, bool):
+            result[name] = result.get(name, 0) + value
+    return result

@@ -1,0 +1,123 @@
+"""Requests to the model server, through the `openai` library, which is slow to import."""
+
+import asyncio
+import importlib
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from skillway.gateway.agent.errors import ChatError
+from skillway.gateway.agent.model.reply import Assembly, Reply
+from skillway.gateway.agent.settings import ChatSettings
+
+if TYPE_CHECKING:
+    from openai import APIStatusError, AsyncOpenAI
+
+# Takes the name of a message's field, usually "content", and the next piece of its text.
+TextSink = Callable[[str, str], None]
+
+logger = logging.getLogger(__name__)
+
+
+class ModelServer:
+    def __init__(self, url: str, api_key: str | None, settings: ChatSettings) -> None:
+        self._url = url
+        self._api_key = api_key
+        self._settings = settings
+        self._client: AsyncOpenAI | None = None
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.close()
+
+    async def models(self) -> list[dict[str, Any]]:
+        client = await self._connected()
+        with _translated(self._settings):
+            listing: Any = await client.get("/models", cast_to=object)
+            return [dict(model, id=model["id"]) for model in listing["data"] or ()]
+
+    async def complete(self, body: Mapping[str, Any], on_text: TextSink | None) -> Reply:
+        """With `on_text`, the reply is streamed."""
+        client = await self._connected()
+        assembly = Assembly()
+        with _translated(self._settings):
+            if on_text:
+                await _stream(client, body, assembly, on_text)
+            else:
+                whole: Any = await client.post("/chat/completions", body=body, cast_to=object)
+                assembly.add(whole)
+            reply = assembly.reply()
+        if reply.finish_reason is None:
+            message = "The model server's reply ended early. Try again."
+            raise ChatError(502, "model_unavailable", message, retryable=True)
+        return reply
+
+    async def _connected(self) -> "AsyncOpenAI":
+        if self._client is None:
+            client = await asyncio.to_thread(self._new_client)
+            self._client = self._client or client
+        return self._client
+
+    def _new_client(self) -> "AsyncOpenAI":
+        openai = importlib.import_module("openai")
+        timeout = self._settings.model_timeout
+        client: AsyncOpenAI = openai.AsyncOpenAI(
+            base_url=self._url,
+            # Without a key, the library would send OPENAI_API_KEY to whichever server this is.
+            api_key=self._api_key or "none",
+            timeout=openai.Timeout(timeout, connect=min(timeout, 5)),
+            max_retries=self._settings.model_retries,
+        )
+        return client
+
+
+async def _stream(
+    client: "AsyncOpenAI", body: Mapping[str, Any], assembly: Assembly, on_text: TextSink
+) -> None:
+    from openai import AsyncStream
+
+    body = {**body, "stream": True, "stream_options": {"include_usage": True}}
+    chunks: AsyncStream[Any] = await client.post(
+        "/chat/completions", body=body, cast_to=object, stream=True, stream_cls=AsyncStream[object]
+    )
+    async with chunks:
+        async for chunk in chunks:
+            for field, text in assembly.add(chunk).items():
+                on_text(field, text)
+
+
+@contextmanager
+def _translated(settings: ChatSettings) -> Iterator[None]:
+    import openai
+
+    try:
+        yield
+    except openai.APIStatusError as error:
+        raise _from_status(error) from None
+    except Exception as error:
+        logger.warning("The model server failed: %r", error.__cause__ or error)
+        # In mid-stream, the library lets its transport's own errors through.
+        if "Timeout" in type(error).__name__:
+            message = f"The model server was silent for {settings.model_timeout:g} s "
+            raise ChatError(504, "model_timeout", message + "(chat.model_timeout).") from None
+        if isinstance(error, ValueError | TypeError | AttributeError | LookupError):
+            message = "The model server's reply is not in OpenAI's form. Check --model-url."
+            raise ChatError(502, "model_unavailable", message) from None
+        message = "The model server cannot be reached, or broke off. The gateway's log has more."
+        raise ChatError(502, "model_unavailable", message, retryable=True) from None
+
+
+def _from_status(error: "APIStatusError") -> ChatError:
+    status = error.status_code
+    if status in (401, 403):
+        # The key is the gateway's, not the caller's, and the server's message may quote it.
+        message = "The model server refused the gateway's key. Check SKILLWAY_MODEL_API_KEY."
+        return ChatError(502, "model_unavailable", message)
+    said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
+    message = f"The model server answered {status}: {str(said)[:1000]}"
+    if status == 429:
+        return ChatError(429, "rate_limited", message, retryable=True)
+    if status in (400, 404, 413, 422):
+        return ChatError(status, str(error.code or "model_refused"), message)
+    return ChatError(502, "model_unavailable", message, retryable=True)

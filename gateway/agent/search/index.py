@@ -1,0 +1,87 @@
+"""An immutable index over a set of contracts."""
+
+import re
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from sys import intern
+
+import bm25s
+import numpy as np
+
+from skillway.contracts.contract import Contract
+from skillway.gateway.agent.search.embeddings import Embedder, Vector
+from skillway.gateway.agent.search.terms import headline, terms, whole_text
+
+_LONGEST_QUERY = 2000
+# Beside an embedding's score. A few rare words in common give BM25 the longer tail.
+_WORDS_WEIGHT = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    terms: list[str]
+    keywords: list[re.Pattern[str]]
+    vector: Vector | None
+
+
+class Index:
+    def __init__(
+        self,
+        contracts: Sequence[Contract],
+        embedder: Embedder | None = None,
+        previous: "Index | None" = None,
+        abandoned: Callable[[], bool] = lambda: False,
+    ) -> None:
+        """Only contracts that `previous` lacks are read and embedded."""
+        self._embedder = embedder
+        self._names = [contract.name for contract in contracts]
+        known = previous._entries if previous and previous._embedder is embedder else {}
+        self._entries: dict[str, _Entry] = {}
+        for contract in contracts:
+            if abandoned():
+                raise InterruptedError
+            self._entries[contract.digest] = known.get(contract.digest) or self._entry(contract)
+        entries = list(self._entries.values())
+        self._keywords = [(at, e.keywords) for at, e in enumerate(entries) if e.keywords]
+        self._vectors = np.array([entry.vector for entry in entries if entry.vector is not None])
+        self._words = bm25s.BM25()
+        if entries:
+            self._words.index([entry.terms for entry in entries], show_progress=False)
+
+    def search(self, query: str, among: Container[str]) -> list[str]:
+        """Names that fit at all, the best first. A skill whose keyword occurs leads."""
+        if len(query) > _LONGEST_QUERY:
+            # After a pasted text, the request stands at one end or the other.
+            query = f"{query[: _LONGEST_QUERY // 2]} {query[-_LONGEST_QUERY // 2 :]}"
+        if not self._names or not query.strip():
+            return []
+        scores = self._words.get_scores(terms(query) or ["?"])
+        fits = scores > 0
+        if self._embedder:
+            meaning = self._vectors @ self._embedder.query(query)
+            scores = _standardised(meaning) + _WORDS_WEIGHT * _standardised(scores)
+            fits[:] = True
+        named = np.zeros_like(fits)
+        for at, keywords in self._keywords:
+            named[at] = any(keyword.search(query) for keyword in keywords)
+        order = np.lexsort((-scores, ~named))
+        names = (self._names[at] for at in order[(fits | named)[order]].tolist())
+        return [name for name in names if name in among]
+
+    def _entry(self, contract: Contract) -> _Entry:
+        text = whole_text(contract)
+        # The headline counts twice. bm25s cannot index a text without terms.
+        words = [intern(term) for term in terms(f"{headline(contract)} {text}")] or ["-"]
+        keywords = [_whole_word(word.strip()) for word in contract.keywords if word.strip()]
+        return _Entry(words, keywords, self._embedder.skill(text) if self._embedder else None)
+
+
+def _whole_word(keyword: str) -> re.Pattern[str]:
+    # Only Latin letters make a boundary: in Chinese, a keyword has other characters beside it.
+    start = "(?<![a-z0-9])" if keyword[0].isascii() else ""
+    end = "s?(?![a-z0-9])" if keyword[-1].isascii() else ""
+    return re.compile(start + re.escape(keyword) + end, re.IGNORECASE)
+
+
+def _standardised(scores: Vector) -> Vector:
+    return np.asarray((scores - scores.mean()) / (scores.std() or 1), dtype=np.float32)

@@ -1,0 +1,132 @@
+"""Fits a conversation into the model's context. A tool call and its result stay or go together."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from skillway.contracts.json_text import dumps
+from skillway.gateway.agent.model.reply import Message, text_of
+from skillway.gateway.agent.settings import ChatSettings
+
+# Fewer than English takes, about right for JSON and Chinese. Each model counts in its own way.
+_BYTES_PER_TOKEN = 3
+_TOKENS_PER_ATTACHMENT = 1000
+_SUMMARY_SHARE = 0.1
+_SUMMARY_LINE_BYTES = 200
+_SMALLEST_RESULT = 100
+_loads_exactly = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
+
+
+def tokens(value: Any) -> int:
+    return len(msgspec.json.encode(value)) // _BYTES_PER_TOKEN + 1
+
+
+def message_tokens(messages: Sequence[Message]) -> int:
+    total = 0
+    for message in messages:
+        total += tokens(text_of(message)) + tokens(message.get("tool_calls")) + 2
+        if isinstance(parts := message.get("content"), list):
+            total += _TOKENS_PER_ATTACHMENT * sum("text" not in part for part in parts)
+    return total
+
+
+def windowed(messages: Sequence[Message], settings: ChatSettings) -> list[Message]:
+    """The latest turns that fit, after a summary of the others. The last turn is always kept."""
+    *earlier, last = _turns(messages)
+    room = int(settings.context_tokens * (1 - _SUMMARY_SHARE))
+    results = sum(message["role"] == "tool" for message in last)
+    spare = room - message_tokens([message for message in last if message["role"] != "tool"])
+    each = max(min(settings.result_tokens, spare // max(results, 1)), _SMALLEST_RESULT)
+    kept = [_with_short_results(last, each)]
+    room -= message_tokens(kept[0])
+    while earlier:
+        turn = _with_short_results(earlier[-1], settings.result_tokens)
+        room -= message_tokens(turn)
+        if room < 0:
+            break
+        kept.append(turn)
+        earlier.pop()
+    summary = _summary(earlier, int(settings.context_tokens * _SUMMARY_SHARE)) if earlier else []
+    return summary + [message for turn in reversed(kept) for message in turn]
+
+
+def shortened(result: str, most_tokens: int) -> str:
+    """A result within its budget. JSON keeps its shape and says what was left out."""
+    most_bytes = most_tokens * _BYTES_PER_TOKEN
+    if len(result.encode()) <= most_bytes:
+        return result
+    try:
+        data = _loads_exactly(result)
+        width = most_bytes
+        while width := width * 2 // 3:
+            try:
+                text = dumps(_narrowed(data, width, [most_bytes]))
+            except OverflowError:
+                continue
+            if len(text.encode()) <= most_bytes:
+                return text
+    except (ValueError, RecursionError):
+        pass
+    return _clipped(result, most_bytes - 40)
+
+
+def _narrowed(value: Any, width: int, room: list[int]) -> Any:
+    # Each value takes a byte or more, so an attempt that cannot fit ends early.
+    room[0] -= 2
+    if room[0] < 0:
+        raise OverflowError
+    if isinstance(value, str):
+        return _clipped(value, max(8 * width, _SUMMARY_LINE_BYTES))
+    if isinstance(value, list):
+        items = [_narrowed(item, width, room) for item in value[:width]]
+        return items + [f"[{len(value) - width} more items left out]"] * (len(value) > width)
+    if isinstance(value, dict):
+        # A record keeps its fields; only a large map is cut.
+        most = max(width, 32)
+        fields = {
+            k: _narrowed(value[k], width, room) for k, _ in zip(value, range(most), strict=False)
+        }
+        return fields | (
+            {"...": f"[{len(value) - most} more left out]"} if len(value) > most else {}
+        )
+    return value
+
+
+def _clipped(text: str, most_bytes: int) -> str:
+    start = text[:most_bytes].encode()[:most_bytes].decode(errors="ignore")
+    return text if start == text else f"{start}[{len(text) - len(start)} more characters left out]"
+
+
+def _turns(messages: Sequence[Message]) -> list[list[Message]]:
+    turns: list[list[Message]] = [[]]
+    for message in messages:
+        if message["role"] == "user" and turns[-1]:
+            turns.append([])
+        turns[-1].append(message)
+    return turns
+
+
+def _with_short_results(turn: list[Message], most_tokens: int) -> list[Message]:
+    return [
+        message | {"content": shortened(text_of(message), most_tokens)}
+        if message["role"] == "tool"
+        else message
+        for message in turn
+    ]
+
+
+def _summary(turns: list[list[Message]], most_tokens: int) -> list[Message]:
+    """The start of each message. It is a user's message, so that no quoted text gains authority."""
+    lines: list[str] = []
+    room = most_tokens - 40
+    for message in (message for turn in reversed(turns) for message in reversed(turn)):
+        calls = [call.get("function") for call in message.get("tool_calls") or ()]
+        text = f"called {dumps(calls)}" if calls else text_of(message)
+        line = f"{message['role']}: {' '.join(_clipped(text, _SUMMARY_LINE_BYTES).split())}"
+        room -= tokens(line)
+        if room < 0:
+            break
+        lines.append(line)
+    text = "\n".join(["Earlier in this conversation, shortened:", *reversed(lines)])
+    return [{"role": "user", "content": text}, {"role": "assistant", "content": "Noted."}]

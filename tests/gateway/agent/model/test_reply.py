@@ -1,0 +1,49 @@
+import pytest
+
+from skillway.gateway.agent.model.reply import Assembly, summed
+
+
+def piece(index=None, call_id=None, name=None, arguments=None):
+    return {"index": index, "id": call_id, "function": {"name": name, "arguments": arguments}}
+
+
+def assembled(pieces):
+    assembly = Assembly()
+    for part in pieces:
+        assembly.add({"choices": [{"delta": {"tool_calls": [part]}}]})
+    return assembly.reply().calls
+
+
+STREAMS = {
+    "interleaved": [piece(0, "a", "f", '{"x"'), piece(1, "b", "g", "{"), piece(0, arguments=":1}"),
+                    piece(1, arguments="}")],
+    "one index": [piece(0, "a", "f", '{"x"'), piece(0, arguments=":1}"), piece(0, "b", "g", "{}")],
+    "no index": [piece(None, "a", "f", '{"x":1}'), piece(None, "b", "g", "{}")],
+    "no ids": [piece(0, None, "f", '{"x":1}'), piece(0, None, "g", "{}")],
+    "one id": [piece(0, "a", "f", '{"x":1}'), piece(1, "a", "g", "{}")],
+    "repeated id and name": [piece(0, "a", "f", '{"x"'), piece(0, "b", "g", "{}"),
+                             piece(0, "a", "f", ":1}")],
+    "arguments as objects": [piece(0, "a", "f", {"x": 1}), piece(1, "b", "g", {})],
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("kind", STREAMS)
+def test_parallel_calls_stay_apart_however_they_are_streamed(kind):
+    made = assembled(STREAMS[kind])
+    assert [(call.name, call.arguments) for call in made] == [("f", '{"x":1}'), ("g", "{}")]
+    assert len({call.id for call in made} - {""}) == 2
+
+
+def test_a_providers_own_fields_are_kept():
+    assembly = Assembly()
+    signed = piece(0, "a", "f", "{}") | {"extra_content": {"google": {"signature": "s"}}}
+    for delta in ({"reasoning_content": "Hm"}, {"reasoning_content": "m", "tool_calls": [signed]}):
+        assembly.add({"choices": [{"delta": delta}]})
+    message = assembly.reply().to_message()
+    assert message["reasoning_content"] == "Hmm"
+    assert message["tool_calls"][0]["extra_content"] == signed["extra_content"]
+
+
+def test_usage_is_summed_at_every_level():
+    step = {"total_tokens": 3, "details": {"cached": 1, "audio": None}, "other": None}
+    assert summed(summed({}, step), step) == {"total_tokens": 6, "details": {"cached": 2}}

@@ -50,7 +50,11 @@ async def _call(
         except Refusal as refusal:
             return Result(name, _TRACE_ID, error=refusal.failure)
 
-    defaults = {"caller": "test", "trace_id": _TRACE_ID, "deadline": time.time() + contract.timeout}
+    defaults: dict[str, Any] = {
+        "caller": "test",
+        "trace_id": _TRACE_ID,
+        "deadline": time.time() + contract.timeout,
+    }
     context = Context(**(defaults | fields), workflow=Workflow(send))
     try:
         contract.check_input(json_text.parse_arguments(arguments_json, Limits()))

@@ -1,5 +1,6 @@
 """JSON as text. msgspec keeps every digit of an integer, which protobuf's Struct would not."""
 
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -9,7 +10,12 @@ from skillway.contracts.limits import Limits
 
 _encoder = msgspec.json.Encoder(decimal_format="number")
 _canonical_encoder = msgspec.json.Encoder(decimal_format="number", order="sorted")
+encode = _encoder.encode
 loads = msgspec.json.Decoder().decode
+# Keeps the digits of fractions too, for values that will be written again.
+loads_exactly = msgspec.json.Decoder(float_hook=Decimal).decode
+# JSON text that `dumps` writes as it is.
+Raw = msgspec.Raw
 
 
 def dumps(value: Any) -> str:
@@ -23,7 +29,17 @@ def canonical(value: Any) -> bytes:
 
 def longer_than(text: str, limit_bytes: int) -> bool:
     # A character takes at most four bytes, so most texts need not be encoded to be measured.
-    return len(text) * 4 > limit_bytes and len(text.encode()) > limit_bytes
+    return len(text) * 4 > limit_bytes and len(text.encode(errors="replace")) > limit_bytes
+
+
+def has_more_values(value: Any, most: int) -> bool:
+    waiting = [value]
+    while waiting and most >= 0:
+        parent = waiting.pop()
+        if isinstance(parent, dict | list):
+            most -= len(parent)
+            waiting.extend(parent.values() if isinstance(parent, dict) else parent)
+    return most < 0
 
 
 def check_size(arguments_json: str, limits: Limits) -> None:
@@ -43,7 +59,7 @@ def parse_arguments(text: str, limits: Limits) -> dict[str, Any]:
         value = loads(text)
     except RecursionError:
         raise _too_deep(limits) from None
-    except msgspec.DecodeError as error:
+    except ValueError as error:
         raise Refusal(
             Code.INVALID_ARGUMENTS,
             Stage.PARSE,

@@ -19,7 +19,6 @@ class Limits:
     arguments_bytes: int = MIB
     arguments_depth: int = 64
     result_bytes: int = 4 * MIB
-    contract_bytes: int = CONTRACT_BYTES
     request_bytes: int = 16 * MIB
     tool_calls: int = 128
     calls_in_flight: int = 1024

@@ -34,6 +34,7 @@ class Change:
     reason: str
     at: float
     figures: Mapping[str, Any] | None = None
+    user: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,8 @@ class Route:
     weights: Weights
     # The weighted version that callers are taken to know, unless they were shown another.
     stable: str
+    # The revision since which each has had weight without a break. An older pin is void.
+    weighted_since: Mapping[str, int]
     # Versions that were stable before, the latest last.
     former: tuple[str, ...] = ()
     # Rolled back or set to 0 by hand: these never stand in after a plain deploy.
@@ -63,10 +66,13 @@ class Route:
     @classmethod
     def first(cls, skill: str, weights: Weights, change: Change) -> Self:
         kept = _positive(weights)
-        return cls(skill, 1, change, kept, _heaviest(kept))
+        return cls(skill, 1, change, kept, _heaviest(kept), dict.fromkeys(kept, 1))
 
     def revised(self, change: Change, **fields: Any) -> Self:
-        return replace(self, revision=self.revision + 1, change=change, **fields)
+        """The next revision. Call it last, after `with_weights`."""
+        revision = self.revision + 1
+        since = {version: self.weighted_since.get(version, revision) for version in self.weights}
+        return replace(self, revision=revision, change=change, weighted_since=since, **fields)
 
     def with_weights(self, weights: Weights, stable: str | None = None) -> Self:
         """The stable version stays so while it has any weight; then the heaviest takes over."""

@@ -9,11 +9,12 @@ from urllib.parse import unquote
 import jsonschema_rs
 from jsonschema_rs import ValidationError, ValidationErrorKind
 
-from skillway.contracts.json_text import dumps
+from skillway.contracts.json_text import dumps, has_more_values
 
 Schema = Mapping[str, Any]
 
 _MOST_PROBLEMS = 10
+_MOST_VALUES_EXPLAINED = 200
 _MOST_CHARACTERS = 600
 _COMPOSING = ("$ref", "allOf", "anyOf", "oneOf", "if", "dependentSchemas")
 _FORMAT_EXAMPLES = {"date": "2026-01-05", "date-time": "2026-01-05T15:00:00+08:00"}
@@ -39,9 +40,18 @@ class Validator:
     def problems(self, value: Any) -> list[Problem]:
         if self._compiled.is_valid(value):
             return []
-        errors = islice(self._compiled.iter_errors(value), _MOST_PROBLEMS)
-        found = (problem for error in errors for problem in _explain(error))
+        found = (problem for error in self._errors(value) for problem in _explain(error))
         return list(islice(found, _MOST_PROBLEMS))
+
+    def _errors(self, value: Any) -> Iterator[ValidationError]:
+        # All errors are built before the first is returned, which takes seconds for a large value.
+        if not has_more_values(value, _MOST_VALUES_EXPLAINED):
+            yield from self._compiled.iter_errors(value)
+            return
+        try:
+            self._compiled.validate(value)
+        except ValidationError as first:
+            yield first
 
 
 def closed(schema: Schema) -> Schema:

@@ -1,6 +1,5 @@
 """Keeps the fields that a schema marks `writeOnly` or `format: password` out of sight."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,8 +18,8 @@ def masked(value: Any, schema: Schema) -> Any:
     return _mask(value, [schema], schema, [])
 
 
-def scrubbed(text: str, value: Any, schema: Schema) -> str:
-    """The text without the secrets that the value holds, as they are or quoted."""
+def scrubbed(text: Any, value: Any, schema: Schema) -> Any:
+    """A text, or a document of texts, without the value's secrets, as they are or quoted."""
     secrets: list[Any] = []
     _mask(value, [schema], schema, secrets)
     spellings = {
@@ -31,7 +30,19 @@ def scrubbed(text: str, value: Any, schema: Schema) -> str:
     }
     if not spellings:
         return text
-    return re.sub("|".join(map(re.escape, sorted(spellings, key=len, reverse=True))), MASK, text)
+    return _replaced(text, sorted(spellings, key=len, reverse=True))
+
+
+def _replaced(part: Any, spellings: list[str]) -> Any:
+    if isinstance(part, dict):
+        return {name: _replaced(child, spellings) for name, child in part.items()}
+    if isinstance(part, list):
+        return [_replaced(child, spellings) for child in part]
+    if not isinstance(part, str):
+        return MASK if str(part) in spellings else part
+    for spelling in spellings:
+        part = part.replace(spelling, MASK)
+    return part
 
 
 def _is_secret(schema: Schema) -> bool:

@@ -1,0 +1,126 @@
+"""What a gateway knows of the mesh, and the snapshots that it publishes. No I/O."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+
+from skillway.contracts.contract import Contract
+from skillway.contracts.route import Route
+from skillway.contracts.versions import oldest_first
+from skillway.discovery.instances import Instance, Standing
+from skillway.discovery.snapshot import SkillView, Snapshot
+
+log = logging.getLogger(__name__)
+
+Listener = Callable[[set[str]], None]
+
+
+class Catalogue:
+    def __init__(self) -> None:
+        self.snapshot: Snapshot = {}
+        # The highest revision seen of each, which Consul may have lost.
+        self.routes: dict[str, Route] = {}
+        # For each skill, the versions whose contract is still to be fetched.
+        self.wanted: dict[str, set[str]] = {}
+        self._listed: Mapping[str, Instance] = {}
+        self._instances: defaultdict[str, dict[str, Instance]] = defaultdict(dict)
+        self._contracts: defaultdict[str, dict[str, Contract]] = defaultdict(dict)
+        self._listeners: list[Listener] = []
+
+    @property
+    def lists_any(self) -> bool:
+        return bool(self._listed)
+
+    def subscribe(self, listener: Listener) -> None:
+        """After each new snapshot, the listener gets the names of the skills that changed."""
+        self._listeners.append(listener)
+
+    def contract(self, skill: str, version: str) -> Contract | None:
+        return self._contracts.get(skill, {}).get(version)
+
+    def registered_versions(self, skill: str) -> set[str]:
+        return {instance.version for instance in self._instances.get(skill, {}).values()}
+
+    def set_listed(self, listed: Mapping[str, Instance]) -> None:
+        """Take Consul's whole list. An instance that left it stays until `forget` is called."""
+        before, self._listed = self._listed, listed
+        changed = [found for key, found in listed.items() if before.get(key) is not found]
+        for instance in changed:
+            self._instances[instance.skill][instance.id] = instance
+        for key in before.keys() - listed.keys():
+            instance = before[key]
+            changed.append(instance)
+            if instance.standing is Standing.NOT_READY:
+                self._instances[instance.skill].pop(key, None)
+            else:
+                self._instances[instance.skill][key] = replace(instance, standing=Standing.UNLISTED)
+        self._publish({instance.skill for instance in changed})
+
+    def forget(self, instances: Iterable[Instance]) -> None:
+        gone = [instance for instance in instances if instance.id not in self._listed]
+        for instance in gone:
+            self._instances[instance.skill].pop(instance.id, None)
+        self._publish({instance.skill for instance in gone})
+
+    def add(
+        self,
+        routes: Iterable[Route] = (),
+        contracts: Iterable[Contract] = (),
+        unlisted: Iterable[Instance] = (),
+    ) -> None:
+        """A route is taken only if it outranks the one held."""
+        changed = set()
+        for route in routes:
+            held = self.routes.get(route.skill)
+            if held is None or route.outranks(held):
+                self.routes[route.skill] = route
+                changed.add(route.skill)
+        for contract in contracts:
+            if self.contract(contract.name, contract.version) != contract:
+                self._contracts[contract.name][contract.version] = contract
+                changed.add(contract.name)
+        for instance in unlisted:
+            remembered = replace(instance, standing=Standing.UNLISTED)
+            self._instances[instance.skill].setdefault(instance.id, remembered)
+            changed.add(instance.skill)
+        self._publish(changed)
+
+    def _publish(self, changed: set[str]) -> None:
+        if not changed:
+            return
+        snapshot = dict(self.snapshot)
+        for skill in changed:
+            if view := self._view(skill):
+                snapshot[skill] = view
+            else:
+                snapshot.pop(skill, None)
+        self.snapshot = snapshot
+        for listener in self._listeners:
+            try:
+                listener(changed)
+            except Exception:
+                log.exception("A listener to the catalogue failed")
+
+    def _view(self, skill: str) -> SkillView | None:
+        route, known = self.routes.get(skill), self._contracts.get(skill, {})
+        retired = route.retired if route else frozenset()
+        versions = {*route.weights, *route.former} - retired if route else set()
+        wanted = versions - known.keys()
+        instances = defaultdict(list)
+        for instance in self._instances.get(skill, {}).values():
+            contract = known.get(instance.version)
+            if instance.version in retired:
+                continue
+            if contract and contract.digest == instance.digest:
+                instances[instance.version].append(instance)
+            elif instance.standing is not Standing.UNLISTED:
+                wanted.add(instance.version)
+        self.wanted.pop(skill, None)
+        if wanted:
+            self.wanted[skill] = wanted
+        shown = oldest_first((versions | instances.keys()) & known.keys())
+        if not shown:
+            return None
+        contracts = {version: known[version] for version in shown}
+        return SkillView(skill, route, contracts, {v: tuple(instances[v]) for v in shown})

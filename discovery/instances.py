@@ -1,0 +1,105 @@
+"""Instances, and how they are written in Consul's services and health checks."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from skillway.contracts.contract import NAME, Contract
+from skillway.contracts.errors import SkillwayError
+from skillway.contracts.versions import is_version
+from skillway.discovery.mesh import Mesh
+from skillway.network import Address
+
+NOT_READY_NOTE = "The skill says that it is not ready."
+
+
+class Standing(StrEnum):
+    """What Consul says of an instance.
+
+    A missed heartbeat is not among these. It may be Consul's fault, and a gateway watches each
+    process itself.
+    """
+
+    LISTED = "listed"
+    # By its own word, or because an operator put it or its node in maintenance.
+    NOT_READY = "not_ready"
+    # Consul no longer has it, which proves nothing after Consul lost its data.
+    UNLISTED = "unlisted"
+
+
+@dataclass(frozen=True, slots=True)
+class Instance:
+    id: str
+    skill: str
+    version: str
+    digest: str
+    address: str
+    # Drawn at random when the process starts. Its health is served under this name.
+    process: str
+    standing: Standing = Standing.LISTED
+
+    @classmethod
+    def of(cls, mesh: Mesh, contract: Contract, address: Address, process: str) -> "Instance":
+        name, version = contract.name, contract.version
+        identifier = f"{mesh.service(name)}-{version.replace('+', '_')}-{process}"
+        return cls(identifier, name, version, contract.digest, str(address), process)
+
+    def labels(self, mesh: Mesh) -> dict[str, str]:
+        """Registered as tags too: a health check shows those, so one watch tells all."""
+        return {
+            "format": "1",
+            "mesh": mesh.name,
+            "version": self.version,
+            "digest": self.digest,
+            "address": self.address,
+            "process": self.process,
+        }
+
+
+class CheckReader:
+    """Turns the whole list of health checks into instances, parsing only those that changed."""
+
+    def __init__(self, mesh: Mesh) -> None:
+        self._mesh = mesh
+        self._prefix = mesh.service("")
+        self._parsed: dict[tuple[Any, ...], Instance | None] = {}
+
+    def read(self, checks: Iterable[Mapping[str, Any]]) -> dict[str, Instance]:
+        own, stopped = [], set()
+        for check in checks:
+            if check["ServiceName"].startswith(self._prefix):
+                own.append(check)
+            if check["Status"] == "critical" and _is_deliberate(check):
+                stopped.add((check["Node"], check["ServiceID"]))
+        parsed = {}
+        for check in own:
+            node, identifier = check["Node"], check["ServiceID"]
+            ready = (node, identifier) not in stopped and (node, "") not in stopped
+            facts = (identifier, check["ServiceName"], ready, tuple(check["ServiceTags"] or ()))
+            parsed[facts] = self._parsed[facts] if facts in self._parsed else self._parse(*facts)
+        self._parsed = parsed
+        return {instance.id: instance for instance in parsed.values() if instance}
+
+    def _parse(
+        self, identifier: str, service: str, ready: bool, tags: Iterable[str]
+    ) -> Instance | None:
+        labels = dict(tag.partition("=")[::2] for tag in tags)
+        # The name comes from the service, which ACLs guard, and never from a tag.
+        skill = service.removeprefix(self._prefix)
+        try:
+            version, address = labels["version"], str(Address.parse(labels["address"]))
+            standing = Standing.LISTED if ready else Standing.NOT_READY
+            instance = Instance(
+                identifier, skill, version, labels["digest"], address, labels["process"], standing
+            )
+        except (KeyError, SkillwayError):
+            return None
+        # Mesh `a` with skill `b-c` and mesh `a-b` with skill `c` share a service name.
+        ours = labels.get("mesh") == self._mesh.name and identifier.startswith(service + "-")
+        return instance if ours and NAME.fullmatch(skill) and is_version(version) else None
+
+
+def _is_deliberate(check: Mapping[str, Any]) -> bool:
+    maintenance = check["CheckID"].startswith(("_service_maintenance", "_node_maintenance"))
+    return bool(maintenance or check["Output"] == NOT_READY_NOTE)

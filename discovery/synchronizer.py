@@ -1,0 +1,168 @@
+"""Keeps a gateway's catalogue and Consul in step, in both directions."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from cachetools import TTLCache
+
+from skillway.contracts.contract import Contract
+from skillway.contracts.route import Action, Change, Route
+from skillway.discovery.catalogue import Catalogue
+from skillway.discovery.connection import Connection, ConsulDenied, ConsulError, Entry
+from skillway.discovery.contract_book import ContractBook
+from skillway.discovery.documents import Unreadable
+from skillway.discovery.gateway_keys import publish_key
+from skillway.discovery.instances import CheckReader
+from skillway.discovery.route_book import ROUTES_PER_WRITE, RouteBook, StoredRoute
+from skillway.discovery.watch import Watch
+from skillway.tasks import Outage, Tasks, each
+
+log = logging.getLogger(__name__)
+
+_REPAIR_SECONDS = 2
+
+
+class Synchronizer:
+    def __init__(
+        self,
+        connection: Connection,
+        catalogue: Catalogue,
+        public_key: bytes,
+        on_created: Callable[[Route], None],
+    ) -> None:
+        self._connection = connection
+        self._catalogue = catalogue
+        self._public_key = public_key
+        self._on_created = on_created
+        self._contracts = ContractBook(connection)
+        self._routes = RouteBook(connection)
+        self._checks = CheckReader(connection.mesh)
+        self._stored: dict[str, StoredRoute] = {}
+        self._parsed: dict[Entry, StoredRoute] = {}
+        self._unusable: TTLCache[tuple[str, str], bool] = TTLCache(10_000, 60)
+        self._changed = asyncio.Event()
+        self.outage = Outage(
+            "Serving from the last snapshot, if there is one, and trying again.",
+            "Consul works again.",
+        )
+        # Set once Consul has been read in full, or has failed to answer.
+        self.tried = asyncio.Event()
+        self.has_read = False
+        health = partial(connection.api.health.state, "any")
+        routes = partial(connection.api.kv.get, self._routes.prefix, recurse=True)
+        self._watches = (
+            Watch(connection, "list health checks", health, self._take_checks, self.outage),
+            Watch(connection, "list routes", routes, self._take_routes, self.outage),
+        )
+
+    @property
+    def answered_at(self) -> float:
+        return min(watch.answered_at for watch in self._watches)
+
+    def start(self, tasks: Tasks) -> None:
+        for watch in self._watches:
+            tasks.spawn(watch.run())
+        tasks.spawn(self._repair_for_ever())
+
+    def _take_checks(self, checks: Sequence[Mapping[str, Any]] | None) -> None:
+        # Every node has a check of its own, so an empty list means that it was filtered.
+        if not checks:
+            raise ConsulDenied("Consul lists no node. The token needs node:read and service:read.")
+        self._catalogue.set_listed(self._checks.read(checks))
+        self._changed.set()
+
+    def _take_routes(self, items: Sequence[Mapping[str, Any]] | None) -> None:
+        parsed, stored, fresh = {}, {}, []
+        for entry in map(Entry.of, items or ()):
+            if skill := self._routes.skill_of(entry):
+                found = self._parsed.get(entry)
+                if found is None:
+                    found = self._routes.parse(skill, entry)
+                    if found.route:
+                        fresh.append(found.route)
+                    else:
+                        log.error("Cannot read the route of %s: %s.", skill, found.problem)
+                stored[skill] = parsed[entry] = found
+        self._parsed, self._stored = parsed, stored
+        self._catalogue.add(routes=fresh)
+        self._changed.set()
+
+    async def _repair_for_ever(self) -> None:
+        for watch in self._watches:
+            await watch.tried.wait()
+        while True:
+            self._changed.clear()
+            try:
+                if self.answered_at:
+                    await self._repair()
+                    self.outage.clear("repair")
+            except ConsulError as error:
+                self.outage.report(error, "repair")
+            except Exception:
+                log.exception("Could not bring Consul and the catalogue in step")
+            self.tried.set()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._changed.wait(), _REPAIR_SECONDS)
+
+    async def _repair(self) -> None:
+        await self._fetch_contracts()
+        await publish_key(self._connection, self._public_key)
+        await self._restore_routes()
+        await self._create_routes()
+        self.has_read = True
+
+    async def _fetch_contracts(self) -> None:
+        async def fetch(name: tuple[str, str]) -> Contract | None:
+            try:
+                return await self._contracts.fetch(*name)
+            except Unreadable as problem:
+                if not self._unusable.get(name):
+                    self._unusable[name] = True
+                    log.error("Cannot read the contract of %s %s: %s.", *name, problem)
+                return None
+
+        wanted = self._catalogue.wanted
+        names = [(skill, version) for skill in wanted for version in wanted[skill]]
+        self._catalogue.add(contracts=filter(None, await each(names, fetch)))
+
+    async def _restore_routes(self) -> None:
+        behind = []
+        for skill, route in self._catalogue.routes.items():
+            stored = self._stored.get(skill, _ABSENT)
+            if stored.route is route or not stored.writable:
+                continue
+            if stored.route is None or route.outranks(stored.route):
+                behind.append((route, stored.index))
+        if restored := await self._write(behind):
+            log.warning("Consul had lost or set back %d routes; restored them.", len(restored))
+            views = filter(None, (self._catalogue.snapshot.get(r.skill) for r in restored))
+            await each((c for v in views for c in v.contracts.values()), self._contracts.restore)
+
+    async def _create_routes(self) -> None:
+        catalogue, first = self._catalogue, []
+        for skill in catalogue.snapshot.keys() - catalogue.routes.keys() - self._stored.keys():
+            versions = catalogue.registered_versions(skill)
+            if len(versions) == 1:
+                change = Change(Action.CREATE, "gateway", "The only version.", time.time())
+                first.append((Route.first(skill, {versions.pop(): 100}, change), 0))
+        created = await self._write(first)
+        catalogue.add(routes=created)
+        for route in created:
+            self._on_created(route)
+
+    async def _write(self, routes: list[tuple[Route, int]]) -> list[Route]:
+        """Those that were written. The watch brings whatever beat the others to it."""
+        written: list[Route] = []
+        for start in range(0, len(routes), ROUTES_PER_WRITE):
+            batch = routes[start : start + ROUTES_PER_WRITE]
+            if await self._routes.write(batch):
+                written += (route for route, _ in batch)
+        return written
+
+
+_ABSENT = StoredRoute()

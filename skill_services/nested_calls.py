@@ -1,0 +1,52 @@
+"""Carries a skill's `context.invoke` back to the gateway that called it."""
+
+import time
+
+import grpc
+
+from skillway import network, wire
+from skillway.contracts.errors import Code, Failure, Stage
+from skillway.contracts.result import Result
+from skillway.protos.gateway_pb2 import InvokeRequest
+from skillway.protos.gateway_pb2_grpc import GatewayServiceStub
+from skillway.protos.skill_pb2 import CallContext
+
+_MOST_IDLE_CHANNELS = 32
+
+
+class NestedCalls:
+    def __init__(self, tls: network.Tls | None) -> None:
+        self._tls = tls or network.Tls()
+        self._channels: dict[str, grpc.aio.Channel] = {}
+        self._in_flight = 0
+
+    async def send(
+        self, parent: CallContext, traceparent: str, name: str, arguments_json: str, deadline: float
+    ) -> Result:
+        timeout = deadline - time.time()
+        if timeout <= 0:
+            late = Failure(Code.TIMEOUT, Stage.EXECUTE, "No time was left, so it was not run.")
+            return Result(name, parent.trace_id, error=late)
+        if not self._in_flight and len(self._channels) > _MOST_IDLE_CHANNELS:
+            await self.close()
+        request = InvokeRequest(skill=name, arguments_json=arguments_json)
+        metadata = ("authorization", f"Bearer {parent.gateway_token}"), ("traceparent", traceparent)
+        self._in_flight += 1
+        try:
+            invoke = GatewayServiceStub(self._channel(parent.gateway_address)).Invoke
+            return wire.result_from_proto(await invoke(request, timeout=timeout, metadata=metadata))
+        except grpc.aio.AioRpcError as error:
+            return wire.result_from_error(error, name)
+        finally:
+            self._in_flight -= 1
+
+    async def close(self) -> None:
+        channels, self._channels = self._channels, {}
+        for channel in channels.values():
+            await channel.close()
+
+    def _channel(self, address: str) -> grpc.aio.Channel:
+        if address not in self._channels:
+            tls = self._tls if address.startswith(network.TLS_SCHEME) else None
+            self._channels[address] = network.channel(address.removeprefix(network.TLS_SCHEME), tls)
+        return self._channels[address]

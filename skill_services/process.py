@@ -1,0 +1,85 @@
+"""The life of a skill process: listen, register, serve, drain."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from skillway import network
+from skillway.discovery.connection import Connection
+from skillway.discovery.instances import Instance
+from skillway.discovery.registration import BEAT_SECONDS, Registration
+from skillway.protos import skill_pb2_grpc
+from skillway.skill_services.guard import REFRESH_SECONDS, Guard
+from skillway.skill_services.readiness import Readiness
+from skillway.skill_services.runner import Runner
+from skillway.skill_services.servicer import SkillServicer
+from skillway.tasks import Tasks
+from skillway.tracing import Tracing
+
+log = logging.getLogger(__name__)
+
+_SERVICE = "skillway.v1.SkillService"
+_LAST_REPLY_SECONDS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Listening:
+    address: network.Address
+    advertise: str | None = None
+    tls: network.Tls | None = None
+    # The name in a gateway's client certificate, checked when `tls` has an authority.
+    gateway_name: str = "skillway-gateway"
+    # How long calls are still taken after gateways were told of the drain.
+    notice_seconds: float = 1
+
+
+async def serve(
+    runners: Sequence[Runner], connection: Connection, listening: Listening, stop: asyncio.Event
+) -> None:
+    """Serve until `stop` is set, then finish the calls in flight."""
+    server, bound = network.grpc_server(listening.address, listening.tls)
+    address, process = bound.advertised(listening.advertise), secrets.token_hex(6)
+    served = {Instance.of(connection.mesh, r.contract, address, process): r for r in runners}
+    registration = Registration(connection, {i: runner.contract for i, runner in served.items()})
+    async with Tasks() as tasks:
+        guard, readiness = Guard(connection), Readiness(served, tasks)
+        tracing = Tracing.from_environment(runners[0].contract.name)
+        gateway_name = listening.gateway_name if listening.tls and listening.tls.ca else None
+        servicer = SkillServicer(served, guard, readiness, tracing, gateway_name)
+        status = health.aio.HealthServicer()
+        for name in (_SERVICE, process):
+            await status.set(name, health_pb2.HealthCheckResponse.SERVING)
+        skill_pb2_grpc.add_SkillServiceServicer_to_server(servicer, server)
+        health_pb2_grpc.add_HealthServicer_to_server(status, server)
+        reflection.enable_server_reflection(
+            (_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME), server
+        )
+        await server.start()
+        try:
+            await readiness.update()
+            await guard.refresh()
+            tasks.every(REFRESH_SECONDS, guard.refresh)
+            tasks.every(BEAT_SECONDS, readiness.update)
+            await registration.start(readiness.ready)
+            log.info("Serving %s on %s", _summary(runners), address)
+            async with Tasks() as heart:
+                heart.every(BEAT_SECONDS, lambda: registration.beat(dict(readiness.ready)))
+                await stop.wait()
+            log.info("Draining")
+        finally:
+            # Gateways watch this, and hear of it sooner than through Consul.
+            await status.enter_graceful_shutdown()
+            await asyncio.gather(registration.stop(), asyncio.sleep(listening.notice_seconds))
+            await servicer.drain()
+            await server.stop(_LAST_REPLY_SECONDS)
+
+
+def _summary(runners: Sequence[Runner]) -> str:
+    if len(runners) > 8:
+        return f"{len(runners)} skills"
+    return ", ".join(str(runner.contract) for runner in runners)

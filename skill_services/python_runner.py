@@ -1,0 +1,97 @@
+"""Runs skills that are written in Python, inside this process."""
+
+import asyncio
+import inspect
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from typing import Any
+
+from skillway.authoring.context import Context
+from skillway.authoring.definition import Skill, is_async
+from skillway.authoring.running import run_skill
+from skillway.authoring.workflow import Workflow
+from skillway.contracts.errors import Failure, SkillwayError
+from skillway.network import Tls
+from skillway.protos.skill_pb2 import SkillServiceInvokeRequest
+from skillway.skill_services.loading import Service, authors_traceback
+from skillway.skill_services.nested_calls import NestedCalls
+from skillway.skill_services.runner import ReadyCheck, Runner
+from skillway.skill_services.threads import SkillThreads
+from skillway.tracing import Span
+
+
+class PythonRunner:
+    def __init__(
+        self, skill: Skill, state: Any, ready_checks: Sequence[ReadyCheck], nested: NestedCalls
+    ) -> None:
+        self.contract = skill.contract
+        self.ready_checks = ready_checks
+        self.threads = SkillThreads(skill.contract.name)
+        self._skill = skill
+        self._state = state
+        self._nested = nested
+
+    async def run(
+        self, request: SkillServiceInvokeRequest, timeout: float, span: Span
+    ) -> str | Failure:
+        call = request.context
+        deadline = time.time() + call.timeout
+        send = partial(self._nested.send, call, span.traceparent) if call.gateway_token else None
+        context = Context(
+            call.caller,
+            call.user or None,
+            call.session or None,
+            span.trace_id,
+            call.idempotency_key or None,
+            deadline,
+            self._state,
+            Workflow(send, deadline),
+        )
+        in_thread = partial(self.threads.run, patience=call.timeout / 2)
+        return await run_skill(self._skill, request.arguments_json, context, timeout, in_thread)
+
+
+@asynccontextmanager
+async def python_runners(
+    services: Sequence[Service], tls: Tls | None
+) -> AsyncIterator[list[Runner]]:
+    """Opens each module's lifespan, and closes it once its threads have finished."""
+    async with AsyncExitStack() as stack:
+        nested = NestedCalls(tls)
+        stack.push_async_callback(nested.close)
+        runners: list[Runner] = []
+        for service in services:
+            state = await _open(service, stack)
+            shared = [_ready_check(service.ready, state)] if service.ready else []
+            for skill in service.skills:
+                own = [_ready_check(skill.ready, state)] if skill.ready else []
+                runner = PythonRunner(skill, state, shared + own, nested)
+                if not skill.is_async:
+                    stack.push_async_callback(runner.threads.close)
+                runners.append(runner)
+        yield runners
+
+
+async def _open(service: Service, stack: AsyncExitStack) -> Any:
+    if service.lifespan is None:
+        return None
+    lifespan: Any = service.lifespan
+    if inspect.isasyncgenfunction(lifespan):
+        lifespan = asynccontextmanager(lifespan)
+    try:
+        return await stack.enter_async_context(lifespan())
+    except Exception as error:
+        message = f"The lifespan of {service.source} failed:\n{authors_traceback(error)}"
+        raise SkillwayError(message) from None
+
+
+def _ready_check(ready: Callable[..., Any], state: Any) -> ReadyCheck:
+    ask = partial(ready, state) if inspect.signature(ready).parameters else ready
+
+    async def check() -> bool:
+        answer = ask() if is_async(ready) else await asyncio.to_thread(ask)
+        return bool(await answer if inspect.isawaitable(answer) else answer)
+
+    return check

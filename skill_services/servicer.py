@@ -1,0 +1,117 @@
+"""The gRPC service of a skill process: it guards, checks and bounds each call, then runs it."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import grpc
+from opentelemetry.trace import SpanKind
+
+from skillway import wire
+from skillway.contracts.contract import Effect
+from skillway.contracts.errors import Code, Failure, Stage
+from skillway.discovery.instances import Instance
+from skillway.protos import skill_pb2, skill_pb2_grpc
+from skillway.skill_services.guard import Guard
+from skillway.skill_services.readiness import Readiness
+from skillway.skill_services.runner import Runner
+from skillway.tasks import Tasks
+from skillway.tracing import Tracing
+
+RpcContext = grpc.aio.ServicerContext[Any, Any]
+
+CALLS_IN_FLIGHT = 1024
+
+
+class SkillServicer(skill_pb2_grpc.SkillServiceServicer):
+    """With `gateway_name`, a client's TLS certificate must carry that name as well."""
+
+    def __init__(
+        self,
+        runners: Mapping[Instance, Runner],
+        guard: Guard,
+        readiness: Readiness,
+        tracing: Tracing,
+        gateway_name: str | None,
+    ) -> None:
+        self._served = {instance.id: (instance, runner) for instance, runner in runners.items()}
+        self._guard = guard
+        self._readiness = readiness
+        self._tracing = tracing
+        self._gateway_name = gateway_name
+        self._in_flight: Counter[str] = Counter()
+        self._writes = Tasks()
+        self._draining = False
+
+    async def drain(self) -> None:
+        self._draining = True
+        while self._in_flight.total():  # noqa: ASYNC110 (an event would cost every call)
+            await asyncio.sleep(0.02)
+
+    async def Describe(
+        self, request: skill_pb2.SkillServiceDescribeRequest, context: RpcContext
+    ) -> skill_pb2.SkillServiceDescribeResponse:
+        if not context.peer().startswith(("ipv4:127.", "ipv6:%5B::1%5D", "ipv6:[::1]")):
+            await context.abort(grpc.StatusCode.PERMISSION_DENIED, "Ask a gateway's GetContract.")
+        contracts = (wire.contract_to_proto(runner.contract) for _, runner in self._served.values())
+        return skill_pb2.SkillServiceDescribeResponse(contracts=contracts)
+
+    async def Invoke(
+        self, request: skill_pb2.SkillServiceInvokeRequest, context: RpcContext
+    ) -> skill_pb2.SkillServiceInvokeResponse:
+        metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
+        token = metadata.get("authorization", "").removeprefix("Bearer ")
+        if not self._is_gateway(context) or not await self._guard.admits(token, request.skill):
+            message = "This skill runs calls from gateways only. Call it through one."
+            await context.abort(grpc.StatusCode.UNAUTHENTICATED, message)
+        instance, runner = self._served.get(request.instance, (None, None))
+        meant = request.skill, request.version, request.digest
+        if not (
+            instance and runner and meant == (instance.skill, instance.version, instance.digest)
+        ):
+            await context.abort(grpc.StatusCode.NOT_FOUND, "That instance is not at this address.")
+        outcome: str | Failure | None = self._refusal(instance)
+        if outcome is None:
+            self._in_flight[instance.id] += 1
+            work = self._run(instance, runner, request, metadata.get("traceparent"))
+            if runner.contract.effect == Effect.READ:
+                outcome = await work
+            else:
+                outcome = await asyncio.shield(self._writes.spawn(work))
+        if isinstance(outcome, Failure):
+            return skill_pb2.SkillServiceInvokeResponse(error=wire.failure_to_proto(outcome))
+        return skill_pb2.SkillServiceInvokeResponse(data_json=outcome)
+
+    async def _run(
+        self,
+        instance: Instance,
+        runner: Runner,
+        request: skill_pb2.SkillServiceInvokeRequest,
+        traceparent: str | None,
+    ) -> str | Failure:
+        contract = runner.contract
+        # A write that has begun gets its contract's time, however soon its caller gives up.
+        timeout = request.context.timeout if contract.effect == Effect.READ else contract.timeout
+        try:
+            with self._tracing.span(f"skill {contract.name}", traceparent, SpanKind.SERVER) as span:
+                span.set({"gen_ai.tool.name": contract.name, "skillway.version": contract.version})
+                outcome = await runner.run(request, timeout, span)
+                if isinstance(outcome, Failure):
+                    span.fail(outcome.code)
+                return outcome
+        finally:
+            self._in_flight[instance.id] -= 1
+
+    def _is_gateway(self, context: RpcContext) -> bool:
+        if self._gateway_name is None:
+            return True
+        return self._gateway_name.encode() in (context.peer_identities() or ())
+
+    def _refusal(self, instance: Instance) -> Failure | None:
+        if self._draining or not self._readiness.ready[instance]:
+            return Failure(Code.UNAVAILABLE, Stage.EXECUTE, "The instance is not ready.", True)
+        if self._in_flight[instance.id] >= CALLS_IN_FLIGHT:
+            message = f"{instance.skill} has {CALLS_IN_FLIGHT} calls in flight. Try again shortly."
+            return Failure(Code.OVERLOADED, Stage.EXECUTE, message, True)
+        return None

@@ -1,0 +1,128 @@
+"""Reads the config file. Whatever is wrong in it is refused, with its line."""
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from skillway.contracts.errors import SkillwayError
+from skillway.gateway.access.config import CallerConfig, Config, OidcConfig, RoleConfig
+
+_SECTIONS: dict[str, type[BaseModel]] = {
+    "callers": CallerConfig,
+    "roles": RoleConfig,
+    "oidc": OidcConfig,
+}
+
+Place = Sequence[str | int]
+
+
+@dataclass(frozen=True, slots=True)
+class LoadedConfig:
+    config: Config
+    # Each caller's name, by the digest of its key.
+    callers: Mapping[bytes, str]
+
+
+class _Mistake(Exception):
+    def __init__(self, place: Place, reason: str) -> None:
+        self.place = place
+        self.reason = reason
+
+
+class _NoRepeats(yaml.SafeLoader):
+    def compose_mapping_node(self, anchor: str | None) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                problem = f"{key.value!r} is given twice; keep one"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return node
+
+
+def key_digest(key: str) -> bytes:
+    return hashlib.sha256(key.encode(errors="replace")).digest()
+
+
+def read_config(path: Path, environment: Mapping[str, str] = os.environ) -> LoadedConfig:
+    try:
+        # Given bytes, the YAML reader deals with byte-order marks and line ends itself.
+        content = path.read_bytes()
+        document = yaml.load(content, _NoRepeats)
+    except OSError as error:
+        raise SkillwayError(f"Cannot read {path}: {error.strerror}.") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise SkillwayError(f"{path}, line {line}: {error.problem}.") from None
+    except (yaml.YAMLError, RecursionError):
+        raise SkillwayError(f"{path} is not YAML text. Save it as UTF-8.") from None
+    try:
+        config = _validated(document)
+        return LoadedConfig(config, _callers(config, path.parent, environment))
+    except _Mistake as mistake:
+        line = _line(yaml.compose(content, yaml.SafeLoader), mistake.place)
+        where = ".".join(str(step) for step in mistake.place if step != "[key]")
+        said = f"{where}: {mistake.reason}" if where else mistake.reason
+        raise SkillwayError(f"{path}, line {line}: {said}.") from None
+
+
+def _validated(document: object) -> Config:
+    if not isinstance(document, dict):
+        raise _Mistake((), "expected sections such as `callers:` and `roles:`")
+    try:
+        config = Config.model_validate(document)
+    except ValidationError as invalid:
+        # A misspelt key is also a missing one, and the misspelling is the cause.
+        error = min(invalid.errors(), key=lambda found: found["type"] != "extra_forbidden")
+        place = error["loc"]
+        if error["type"] != "extra_forbidden":
+            raise _Mistake(place, error["msg"].removeprefix("Value error, ")) from None
+        known = list((_SECTIONS[str(place[0])] if len(place) > 1 else Config).model_fields)
+        near = get_close_matches(str(place[-1]).lower(), known, 1) or known
+        raise _Mistake(place, f"no such key; use {' or '.join(near)}") from None
+    if config.roles and not config.authenticates:
+        raise _Mistake(("roles",), "roles protect nothing without `callers` or `oidc`; add one")
+    return config
+
+
+def _callers(config: Config, folder: Path, environment: Mapping[str, str]) -> dict[bytes, str]:
+    callers: dict[bytes, str] = {}
+    for name, caller in config.callers.items():
+        for index, role in enumerate(caller.roles):
+            if role not in config.roles:
+                raise _Mistake(("callers", name, "roles", index), f"`roles` has no {role!r}")
+        place = ("callers", name, "key_env" if caller.key_env else "key_file")
+        try:
+            if caller.key_env:
+                key = environment.get(caller.key_env, "").strip()
+            else:
+                key = (folder / str(caller.key_file)).read_text(encoding="utf-8-sig").strip()
+        except (OSError, UnicodeError) as error:
+            raise _Mistake(place, f"cannot read it ({error})") from None
+        if not key:
+            raise _Mistake(place, f"{caller.key_env or caller.key_file} holds no key; set it")
+        if (other := callers.setdefault(key_digest(key), name)) != name:
+            raise _Mistake(place, f"{other} has the same key; give each caller its own")
+    return callers
+
+
+def _line(node: yaml.Node | None, place: Place) -> int:
+    line = 0
+    for step in place:
+        if isinstance(node, yaml.MappingNode):
+            found = next((pair for pair in node.value if pair[0].value == str(step)), None)
+        elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
+            found = node.value[step], node.value[step]
+        else:
+            found = None
+        if found is None:
+            break
+        line, node = found[0].start_mark.line, found[1]
+    return line + 1

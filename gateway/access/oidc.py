@@ -1,0 +1,122 @@
+"""Checks OIDC bearer tokens against their issuer's published keys."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+import jwt
+from cachetools import TLRUCache
+
+from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.gateway.access.config import OidcConfig, secure_url
+from skillway.tasks import Outage
+
+_ALGORITHMS = (
+    *(f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)),
+    "EdDSA",
+)
+_KEYS_FRESH_SECONDS = 300
+_LEAST_SECONDS_BETWEEN_FETCHES = 5
+_CLOCK_SKEW_SECONDS = 30
+
+
+@dataclass(frozen=True, slots=True)
+class Claims:
+    caller: str
+    user: str
+    roles: tuple[str, ...]
+    trusted_until: float
+
+
+class Oidc:
+    def __init__(self, config: OidcConfig) -> None:
+        self.config = config
+        self._keys: dict[str | None, jwt.PyJWK] = {}
+        self._fetched_at = float("-inf")
+        self._fetching = asyncio.Lock()
+        self._outage = Outage("Using the keys already known.", "The issuer answers again.")
+        self._checked: TLRUCache[str, Claims] = TLRUCache(
+            10_000, lambda _, claims, __: claims.trusted_until, time.time
+        )
+
+    async def claims(self, token: str) -> Claims:
+        if known := self._checked.get(token):
+            return known
+        try:
+            key = await self._key(jwt.get_unverified_header(token).get("kid"))
+            payload = jwt.decode(
+                token,
+                key.key,
+                _ALGORITHMS,
+                {"require": ["exp"]},
+                audience=self.config.audience,
+                issuer=self.config.issuer,
+                leeway=_CLOCK_SKEW_SECONDS,
+            )
+            # The leeway is for a token that seems to come from the future, never for an old one.
+            if float(payload["exp"]) <= time.time():
+                raise jwt.ExpiredSignatureError("Signature has expired")
+        except (jwt.PyJWTError, TypeError, ValueError) as error:
+            raise _refused(str(error)) from None
+        self._checked[token] = claims = self._read(payload)
+        return claims
+
+    def _read(self, payload: Mapping[str, Any]) -> Claims:
+        user = _claim(payload, self.config.user_claim)
+        caller = _claim(payload, self.config.caller_claim) or self.config.audience
+        if not (user and all(isinstance(v, str) and v.isprintable() for v in (user, caller))):
+            raise _refused(f"it names no user in the claim {self.config.user_claim!r}")
+        roles = _claim(payload, self.config.roles_claim)
+        listed = roles.split() if isinstance(roles, str) else roles
+        names = tuple(r for r in listed if isinstance(r, str)) if isinstance(listed, list) else ()
+        until = min(float(payload["exp"]), time.time() + _KEYS_FRESH_SECONDS)
+        return Claims(f"oidc:{caller}", user, names, until)
+
+    async def _key(self, key_id: str | None) -> jwt.PyJWK:
+        if key_id not in self._keys or not self._fetching.locked():
+            async with self._fetching:
+                known = key_id in self._keys
+                fresh_for = _KEYS_FRESH_SECONDS if known else _LEAST_SECONDS_BETWEEN_FETCHES
+                if time.monotonic() - self._fetched_at > fresh_for:
+                    await self._fetch()
+        if key_id not in self._keys:
+            raise _refused("its issuer's keys do not include the one that signed it")
+        return self._keys[key_id]
+
+    async def _fetch(self) -> None:
+        timeout = aiohttp.ClientTimeout(total=5)
+        try:
+            async with aiohttp.ClientSession(timeout=timeout, raise_for_status=True) as session:
+
+                async def get(url: str) -> Any:
+                    async with session.get(secure_url(url)) as reply:
+                        return await reply.json(content_type=None)
+
+                discovery = f"{self.config.issuer.rstrip('/')}/.well-known/openid-configuration"
+                url = self.config.jwks_url or (await get(discovery))["jwks_uri"]
+                keys = jwt.PyJWKSet.from_dict(await get(url)).keys
+        except (aiohttp.ClientError, OSError, ValueError, KeyError, jwt.PyJWTError) as error:
+            self._outage.report(f"Cannot fetch the keys of {self.config.issuer} ({error!r}).")
+        else:
+            self._keys = {key.key_id: key for key in keys}
+            if len(keys) == 1:
+                self._keys[None] = keys[0]
+            self._outage.clear()
+        self._fetched_at = time.monotonic()
+
+
+def _claim(payload: Mapping[str, Any], name: str) -> Any:
+    """A claim by its whole name, or by a path such as `realm_access.roles`."""
+    if name in payload:
+        return payload[name]
+    first, _, rest = name.partition(".")
+    inner = payload.get(first)
+    return _claim(inner, rest) if rest and isinstance(inner, dict) else None
+
+
+def _refused(reason: str) -> Refusal:
+    message = f"The token is not accepted: {reason}. Get a new one."
+    return Refusal(Code.UNAUTHENTICATED, Stage.AUTHORIZE, message)

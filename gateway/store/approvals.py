@@ -1,0 +1,88 @@
+"""Calls that wait for a person's yes."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, select
+
+from skillway.discovery import documents
+from skillway.gateway.store.database import Database
+from skillway.gateway.store.tables import approvals
+
+_MOST_LISTED = 500
+
+
+@dataclass(frozen=True, slots=True)
+class HeldCall:
+    id: str
+    created_at: float
+    expires_at: float
+    caller: str
+    user: str | None
+    roles: tuple[str, ...]
+    session: str | None
+    origin: str
+    skill: str
+    version: str
+    digest: str
+    # What the caller gave as `version`, which decides whether this one is still open to it.
+    asked_version: str | None
+    # Exactly what will be sent.
+    arguments_json: str
+    # The same with secrets masked, for the person who is asked.
+    shown_json: str
+    idempotency_key: str | None
+    fingerprint: str | None
+    traceparent: str
+
+
+class HeldCalls:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def add(self, held: HeldCall) -> None:
+        insert = approvals.insert().values(
+            id=held.id,
+            expires_at=held.expires_at,
+            caller=held.caller,
+            skill=held.skill,
+            document=documents.encode("held_call", held),
+        )
+        await self._database.write(lambda sql: sql.execute(insert).close())
+
+    async def get(self, approval_id: str) -> HeldCall | None:
+        query = select(approvals.c.document).where(
+            approvals.c.id == approval_id, approvals.c.expires_at > time.time()
+        )
+        document = await self._database.read(lambda sql: sql.scalar(query))
+        return _decode(document) if document else None
+
+    async def take(self, approval_id: str) -> bool:
+        """True for exactly one of those who try."""
+        delete = approvals.delete().where(approvals.c.id == approval_id)
+        return await self._database.write(lambda sql: sql.execute(delete).rowcount == 1)
+
+    async def pending(self, visible: Callable[[HeldCall], bool]) -> list[HeldCall]:
+        """The newest first."""
+        expiry = approvals.c.expires_at
+        query = select(approvals.c.document).where(expiry > time.time()).order_by(expiry.desc())
+
+        def find(sql: Connection) -> list[HeldCall]:
+            found = []
+            with sql.scalars(query, execution_options={"yield_per": 50}) as rows:
+                for held in filter(visible, map(_decode, rows)):
+                    found.append(held)
+                    if len(found) == _MOST_LISTED:
+                        break
+            return found
+
+        return await self._database.read(find)
+
+    async def prune(self) -> None:
+        await self._database.prune(approvals, approvals.c.expires_at <= time.time())
+
+
+def _decode(document: bytes) -> HeldCall:
+    held: HeldCall = documents.decode("held_call", document, HeldCall)
+    return held

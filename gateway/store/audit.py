@@ -1,0 +1,147 @@
+"""The audit log: written at once before a write is sent, and otherwise in batches."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, false, or_, select, tuple_
+
+from skillway.gateway.store.database import Database, StoreDown
+from skillway.gateway.store.tables import audit
+
+log = logging.getLogger(__name__)
+
+FLUSH_SECONDS = 0.25
+_MOST_WAITING_BYTES = 32 * 1024 * 1024
+_ROW_BYTES = 400
+_ROWS_PER_WRITE = 2000
+
+
+class Kind(StrEnum):
+    CALL = "call"
+    APPROVAL = "approval"
+    ROUTE = "route"
+    # A request other than a call that was turned away.
+    REFUSAL = "refusal"
+
+
+class AuditRow(NamedTuple):
+    """In the order of the table's columns. `details` is a JSON object with all the rest."""
+
+    id: str
+    at: float
+    kind: str
+    caller: str
+    skill: str
+    outcome: str
+    trace_id: str
+    user: str | None
+    version: str | None
+    details: str
+
+
+@dataclass(frozen=True, slots=True)
+class AuditQuery:
+    # Name patterns, with `*` for any text.
+    skills: Sequence[str]
+    # Columns that must have these values.
+    equal: Sequence[tuple[str, str]] = ()
+    since: float | None = None
+    until: float | None = None
+    # The time and id of the last row of the page before.
+    before: tuple[float, str] | None = None
+    limit: int = 100
+
+
+class AuditLog:
+    def __init__(self, database: Database, kept_days: float) -> None:
+        self._database = database
+        self._kept_seconds = kept_days * 24 * 3600
+        self._waiting: list[AuditRow] = []
+        self._waiting_bytes = 0
+        self._flushing = asyncio.Lock()
+        self.dropped = 0
+
+    async def write_now(self, row: AuditRow) -> None:
+        # If this is committed late, it must not replace the outcome that has followed it.
+        await self._database.write(lambda sql: _insert(sql, [row], "NOTHING"))
+
+    def write_soon(self, row: AuditRow) -> None:
+        """Replaces a row with the same id."""
+        size = len(row.details) + _ROW_BYTES
+        if self._waiting_bytes + size > _MOST_WAITING_BYTES:
+            if self.dropped % 10_000 == 0:
+                log.error("The store is not taking audit rows fast enough; some are dropped.")
+            self.dropped += 1
+            return
+        self._waiting.append(row)
+        self._waiting_bytes += size
+
+    async def flush(self) -> None:
+        async with self._flushing:
+            left = len(self._waiting)
+            while left:
+                batch = self._waiting[: min(left, _ROWS_PER_WRITE)]
+                try:
+                    await self._write_over(batch)
+                except StoreDown:
+                    return
+                del self._waiting[: len(batch)]
+                self._waiting_bytes -= sum(len(row.details) + _ROW_BYTES for row in batch)
+                left -= len(batch)
+
+    async def find(self, query: AuditQuery) -> list[AuditRow]:
+        """The newest first."""
+        await self.flush()
+        statement = select(audit).where(*_conditions(query))
+        statement = statement.order_by(audit.c.at.desc(), audit.c.id.desc()).limit(query.limit)
+        return await self._database.read(
+            lambda sql: [AuditRow(*row) for row in sql.execute(statement)], timeout=30
+        )
+
+    async def callers_of(self, skill: str, version: str | None, since: float) -> list[str]:
+        await self.flush()
+        statement = select(audit.c.caller).distinct().order_by(audit.c.caller)
+        statement = statement.where(
+            audit.c.at >= since,
+            audit.c.kind == Kind.CALL,
+            audit.c.skill == skill,
+            audit.c.version == version if version else audit.c.version.is_not(None),
+        )
+        return await self._database.read(lambda sql: list(sql.scalars(statement)), timeout=30)
+
+    async def prune(self) -> None:
+        await self._database.prune(audit, audit.c.at < time.time() - self._kept_seconds)
+
+    async def _write_over(self, rows: list[AuditRow]) -> None:
+        update = ", ".join(
+            f"{name} = excluded.{name}" for name in ("outcome", "version", "details")
+        )
+        await self._database.write(lambda sql: _insert(sql, rows, f"UPDATE SET {update}"))
+
+
+def _insert(sql: Connection, rows: list[Any], on_conflict: str) -> None:
+    # Straight to the driver: building a statement's parameters costs more than storing the row.
+    marks = ", ".join(["?" if sql.dialect.name == "sqlite" else "%s"] * len(AuditRow._fields))
+    names = ", ".join(f'"{name}"' for name in AuditRow._fields)
+    statement = f"INSERT INTO audit ({names}) VALUES ({marks}) ON CONFLICT (id) DO {on_conflict}"
+    sql.exec_driver_sql(statement, rows)
+
+
+def _conditions(query: AuditQuery) -> list[ColumnElement[bool]]:
+    conditions = [audit.c[name] == value for name, value in query.equal]
+    if "*" not in query.skills:
+        # LIKE ignores letter case in SQLite, which would show one team another's rows.
+        patterns = (f"^{pattern.replace('*', '.*')}$" for pattern in query.skills)
+        conditions.append(or_(false(), *map(audit.c.skill.regexp_match, patterns)))
+    if query.since is not None:
+        conditions.append(audit.c.at >= query.since)
+    if query.until is not None:
+        conditions.append(audit.c.at < query.until)
+    if query.before:
+        conditions.append(tuple_(audit.c.at, audit.c.id) < query.before)
+    return conditions

@@ -1,0 +1,100 @@
+"""Runs SQL off the event loop, within a time limit, and knows when the store is down."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from sqlalchemy import ColumnElement, Connection, Engine, Table, literal, select, tuple_
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import SQLAlchemyError
+
+from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.gateway.store.engine import CONNECTIONS
+from skillway.tasks import Outage
+
+T = TypeVar("T")
+
+PROBE_SECONDS = 0.5
+_PATIENCE_SECONDS = 5
+_ROWS_PER_DELETE = 5000
+
+
+class StoreDown(Refusal):
+    def __init__(self) -> None:
+        message = "The gateway cannot reach its store, so nothing was done. Try again shortly."
+        super().__init__(Code.UNAVAILABLE, Stage.EXECUTE, message, retryable=True)
+
+
+class Database:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._sqlite = engine.dialect.name == "sqlite"
+        self._readers = ThreadPoolExecutor(2 if self._sqlite else CONNECTIONS, "store-read")
+        # SQLite has one writer at a time, and those that wait for it sleep too long.
+        self._writers = ThreadPoolExecutor(1 if self._sqlite else CONNECTIONS, "store-write")
+        self._down = False
+        self.outage = Outage(
+            "Reads are still served; calls that need the store are refused.",
+            "The store works again.",
+        )
+
+    def insert(self, table: Table) -> Any:
+        """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+        return (sqlite if self._sqlite else postgresql).insert(table)
+
+    async def read(self, work: Callable[[Connection], T], timeout: float = _PATIENCE_SECONDS) -> T:
+        if self._down:
+            raise StoreDown
+        return await self._run(self._readers, work, timeout, "read")
+
+    async def write(self, work: Callable[[Connection], T]) -> T:
+        """One transaction. After `StoreDown` it may still have been committed."""
+        if self._down:
+            raise StoreDown
+        return await self._run(self._writers, work, _PATIENCE_SECONDS, "write")
+
+    async def prune(self, table: Table, old: ColumnElement[bool]) -> None:
+        """Delete in small transactions, so that calls are not kept waiting."""
+        key = table.primary_key.columns
+        some = select(*key).where(old).limit(_ROWS_PER_DELETE)
+        delete = table.delete().where(tuple_(*key).in_(some), old)
+        while await self.write(lambda sql: sql.execute(delete).rowcount) == _ROWS_PER_DELETE:
+            pass
+
+    async def probe(self) -> None:
+        """Call every `PROBE_SECONDS`. While it fails, all else is refused without waiting."""
+        try:
+            await self._run(self._readers, lambda sql: sql.scalar(select(literal(1))), 3, "read")
+        except StoreDown:
+            self._down = True
+        else:
+            if self._down:
+                self.outage.clear("write")
+            self._down = False
+
+    def close(self) -> None:
+        for threads in (self._readers, self._writers):
+            threads.shutdown(wait=False, cancel_futures=True)
+        self._engine.dispose()
+
+    async def _run(
+        self,
+        threads: ThreadPoolExecutor,
+        work: Callable[[Connection], T],
+        timeout: float,
+        part: str,
+    ) -> T:
+        def transaction() -> T:
+            with self._engine.begin() as connection:
+                return work(connection)
+
+        try:
+            async with asyncio.timeout(timeout):
+                value = await asyncio.get_running_loop().run_in_executor(threads, transaction)
+        except (SQLAlchemyError, TimeoutError) as error:
+            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0] or "no answer"
+            self.outage.report(f"The store failed ({cause}).", part)
+            raise StoreDown from None
+        self.outage.clear(part)
+        return value

@@ -1,0 +1,77 @@
+"""Opens SQLite or PostgreSQL, and brings its tables up to date."""
+
+from pathlib import Path
+from typing import Any
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from skillway.contracts.errors import SkillwayError
+
+CONNECTIONS = 8
+_MIGRATION_LOCK = 0x736B696C
+_EXAMPLES = "Use sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE."
+
+
+def open_engine(location: str) -> Engine:
+    try:
+        url = make_url(location) if "://" in location else URL.create("sqlite", database=location)
+    except (ArgumentError, ValueError):
+        raise SkillwayError(f"The store's URL cannot be read. {_EXAMPLES}") from None
+    try:
+        if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+            engine = _sqlite(Path(str(url.database)).expanduser())
+        elif url.get_backend_name() in ("postgres", "postgresql"):
+            engine = _postgresql(url)
+        else:
+            raise SkillwayError(f"{url} cannot be a store. {_EXAMPLES}")
+        _migrate(engine)
+    except (DBAPIError, OSError) as error:
+        cause = str(getattr(error, "orig", error)).strip().splitlines()[0]
+        raise SkillwayError(f"Cannot open the store {url}: {cause}. Check --store.") from None
+    except CommandError as error:
+        message = f"A later release of skillway wrote the store {url} ({error}). Upgrade."
+        raise SkillwayError(message) from None
+    return engine
+
+
+def _sqlite(path: Path) -> Engine:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # It holds the signing key.
+    path.touch(mode=0o600)
+    url = URL.create("sqlite", database=str(path))
+    engine = create_engine(url, connect_args={"timeout": 5}, hide_parameters=True)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: Any) -> None:
+        connection.execute("PRAGMA journal_mode=WAL")
+        connection.execute("PRAGMA synchronous=FULL")
+
+    return engine
+
+
+def _postgresql(url: URL) -> Engine:
+    patience = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "5"}
+    return create_engine(
+        url.set(drivername="postgresql+psycopg", query=patience | dict(url.query)),
+        pool_size=2 * CONNECTIONS,
+        pool_pre_ping=True,
+        hide_parameters=True,
+    )
+
+
+def _migrate(engine: Engine) -> None:
+    config = Config()
+    folder = Path(__file__).with_name("migrations")
+    config.set_main_option("script_location", str(folder).replace("%", "%%"))
+    with engine.begin() as connection:
+        # Replicas may start at the same moment.
+        if engine.dialect.name == "sqlite":
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        else:
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+        config.attributes["connection"] = connection
+        command.upgrade(config, "head")

@@ -1,0 +1,104 @@
+"""What a session was shown, and what its calls have provided."""
+
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, bindparam, select
+
+from skillway.gateway.store.database import Database
+from skillway.gateway.store.tables import pins, session_context
+
+IDLE_SECONDS = 30 * 60
+TOUCH_SECONDS = 5
+_MOST_TOUCHED = 100_000
+_SESSIONS_PER_UPDATE = 500
+# A call waits no longer than this for its pin; then the hash decides.
+_PIN_PATIENCE_SECONDS = 2
+
+_ONE_PIN = select(pins.c.version, pins.c.revision).where(
+    pins.c.session == bindparam("session"),
+    pins.c.skill == bindparam("skill"),
+    pins.c.seen_at > bindparam("since"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Pin:
+    version: str
+    # Of the route under which the session was first shown this version.
+    revision: int
+
+
+class Sessions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._touched: set[str] = set()
+
+    async def pin(self, session: str, skill: str) -> Pin | None:
+        values = {"session": session, "skill": skill, "since": _idle_before()}
+        row = await self._database.read(
+            lambda sql: sql.execute(_ONE_PIN, values).first(), _PIN_PATIENCE_SECONDS
+        )
+        return Pin(*row) if row else None
+
+    async def pins(self, session: str) -> dict[str, Pin]:
+        query = select(pins).where(pins.c.session == session, pins.c.seen_at > _idle_before())
+        rows = await self._database.read(
+            lambda sql: sql.execute(query).all(), _PIN_PATIENCE_SECONDS
+        )
+        return {row.skill: Pin(row.version, row.revision) for row in rows}
+
+    async def set_pins(self, session: str, chosen: Mapping[str, Pin]) -> None:
+        insert, now = self._database.insert(pins), time.time()
+        upsert = insert.on_conflict_do_update(
+            index_elements=["session", "skill"], set_=dict(insert.excluded)
+        )
+        row = {"session": session, "seen_at": now}
+        rows = [
+            {**row, "skill": skill, "version": pin.version, "revision": pin.revision}
+            for skill, pin in sorted(chosen.items())
+        ]
+        await self._database.write(lambda sql: sql.execute(upsert, rows).close())
+
+    async def context(self, session: str) -> set[str]:
+        """The names that calls of this session have provided."""
+        columns = session_context.c
+        query = select(columns.name).where(
+            columns.session == session, columns.seen_at > _idle_before()
+        )
+        return await self._database.read(lambda sql: set(sql.scalars(query)))
+
+    async def provide(self, session: str, names: Collection[str]) -> None:
+        insert = self._database.insert(session_context)
+        upsert = insert.on_conflict_do_update(
+            index_elements=["session", "name"], set_={"seen_at": insert.excluded.seen_at}
+        )
+        rows = [{"session": session, "name": n, "seen_at": time.time()} for n in sorted(names)]
+        await self._database.write(lambda sql: sql.execute(upsert, rows).close())
+
+    def touch(self, session: str) -> None:
+        """Note that the session is not idle. `save_touches` stores that, in bulk."""
+        if len(self._touched) < _MOST_TOUCHED:
+            self._touched.add(session)
+
+    async def save_touches(self) -> None:
+        touched, self._touched = sorted(self._touched), set()
+
+        def update(sql: Connection) -> None:
+            for start in range(0, len(touched), _SESSIONS_PER_UPDATE):
+                some = touched[start : start + _SESSIONS_PER_UPDATE]
+                for table in (pins, session_context):
+                    alive = table.c.session.in_(some), table.c.seen_at > _idle_before()
+                    sql.execute(table.update().where(*alive).values(seen_at=time.time()))
+
+        if touched:
+            await self._database.write(update)
+
+    async def prune(self) -> None:
+        for table in (pins, session_context):
+            await self._database.prune(table, table.c.seen_at <= _idle_before())
+
+
+def _idle_before() -> float:
+    return time.time() - IDLE_SECONDS

@@ -1,0 +1,64 @@
+"""The store's parts, opened together and kept tidy."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+
+from skillway.gateway.store.approvals import HeldCalls
+from skillway.gateway.store.audit import FLUSH_SECONDS, AuditLog
+from skillway.gateway.store.database import PROBE_SECONDS, Database, StoreDown
+from skillway.gateway.store.engine import open_engine
+from skillway.gateway.store.idempotency import IdempotencyRecords
+from skillway.gateway.store.saved_snapshot import SavedSnapshot
+from skillway.gateway.store.sessions import TOUCH_SECONDS, Sessions
+from skillway.tasks import Tasks
+
+PRUNE_SECONDS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Store:
+    database: Database
+    snapshot: SavedSnapshot
+    sessions: Sessions
+    idempotency: IdempotencyRecords
+    held_calls: HeldCalls
+    audit: AuditLog
+
+    async def prune(self) -> None:
+        for part in (self.sessions, self.idempotency, self.held_calls, self.audit):
+            await part.prune()
+
+
+def when_possible(work: Callable[[], Awaitable[object]]) -> Callable[[], Awaitable[None]]:
+    """For upkeep that can wait until the store is back."""
+
+    async def attempt() -> None:
+        with contextlib.suppress(StoreDown):
+            await work()
+
+    return attempt
+
+
+@contextlib.asynccontextmanager
+async def open_store(location: str, audit_days: float) -> AsyncIterator[Store]:
+    database = Database(await asyncio.to_thread(open_engine, location))
+    store = Store(
+        database,
+        SavedSnapshot(database),
+        Sessions(database),
+        IdempotencyRecords(database),
+        HeldCalls(database),
+        AuditLog(database, audit_days),
+    )
+    try:
+        async with Tasks() as tasks:
+            tasks.every(PROBE_SECONDS, database.probe)
+            tasks.every(FLUSH_SECONDS, store.audit.flush)
+            tasks.every(TOUCH_SECONDS, when_possible(store.sessions.save_touches))
+            tasks.every(PRUNE_SECONDS, when_possible(store.prune))
+            yield store
+    finally:
+        await store.audit.flush()
+        database.close()

@@ -1,0 +1,75 @@
+"""The tables as they are today. Times are Unix times."""
+
+from sqlalchemy import Column, Double, Integer, LargeBinary, MetaData, Table, Text
+
+metadata = MetaData()
+
+identity = Table(
+    "identity",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("mesh", Text, nullable=False),
+    Column("signing_key", LargeBinary, nullable=False),
+)
+saved_routes = Table(
+    "saved_routes",
+    metadata,
+    Column("skill", Text, primary_key=True),
+    Column("revision", Integer, nullable=False),
+    Column("document", LargeBinary, nullable=False),
+)
+saved_skills = Table(
+    "saved_skills",
+    metadata,
+    Column("skill", Text, primary_key=True),
+    Column("document", LargeBinary, nullable=False),
+)
+pins = Table(
+    "pins",
+    metadata,
+    Column("session", Text, primary_key=True),
+    Column("skill", Text, primary_key=True),
+    Column("version", Text, nullable=False),
+    Column("revision", Integer, nullable=False),
+    Column("seen_at", Double, nullable=False, index=True),
+)
+session_context = Table(
+    "session_context",
+    metadata,
+    Column("session", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("seen_at", Double, nullable=False, index=True),
+)
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    Column("scope", Text, primary_key=True),
+    Column("fingerprint", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("created_at", Double, nullable=False, index=True),
+    Column("alive_until", Double, nullable=False),
+    Column("result", LargeBinary),
+)
+approvals = Table(
+    "approvals",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("expires_at", Double, nullable=False, index=True),
+    Column("caller", Text, nullable=False),
+    Column("skill", Text, nullable=False),
+    Column("document", LargeBinary, nullable=False),
+)
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("at", Double, nullable=False, index=True),
+    Column("kind", Text, nullable=False),
+    Column("caller", Text, nullable=False),
+    Column("skill", Text, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("trace_id", Text, nullable=False, index=True),
+    Column("user", Text),
+    Column("version", Text),
+    Column("details", Text, nullable=False),
+)

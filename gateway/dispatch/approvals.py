@@ -1,0 +1,80 @@
+"""A person's answer to a held call."""
+
+import contextlib
+import re
+from dataclasses import replace
+
+from skillway.contracts.errors import Code, Failure, Refusal, Stage
+from skillway.contracts.result import Result
+from skillway.gateway.access.access import Access
+from skillway.gateway.access.identity import Identity
+from skillway.gateway.dispatch.auditing import Auditor
+from skillway.gateway.dispatch.call import Call, Origin, Requester
+from skillway.gateway.dispatch.dispatcher import Dispatcher
+from skillway.gateway.store.approvals import HeldCall, HeldCalls
+from skillway.gateway.store.database import StoreDown
+
+_ID = re.compile(r"[0-9a-f]{24}")
+# A call that ends so never ran, and the reason passes: the approval stays open.
+_PASSING = (Code.UNAVAILABLE, Code.OVERLOADED, Code.RATE_LIMITED)
+
+
+class Approvals:
+    def __init__(
+        self, held_calls: HeldCalls, dispatcher: Dispatcher, access: Access, auditor: Auditor
+    ) -> None:
+        self._held_calls = held_calls
+        self._dispatcher = dispatcher
+        self._access = access
+        self._auditor = auditor
+
+    async def pending(self, identity: Identity) -> list[HeldCall]:
+        return await self._held_calls.pending(lambda held: _may_answer(identity, held))
+
+    async def find(self, identity: Identity, approval_id: str) -> HeldCall:
+        held = await self._held_calls.get(approval_id) if _ID.fullmatch(approval_id) else None
+        if held is None or not _may_answer(identity, held):
+            raise _not_waiting()
+        return held
+
+    async def answer(self, requester: Requester, approval_id: str, approve: bool) -> Result:
+        """The held call's result. Of two answers, on any gateways, only one is taken."""
+        held = await self.find(requester.identity, approval_id)
+        if not await self._held_calls.take(held.id):
+            raise _not_waiting()
+        trace_id = held.traceparent.split("-")[1]
+        self._auditor.answer(requester.identity, held, approve, trace_id)
+        if not approve:
+            declined = Failure(
+                Code.FORBIDDEN, Stage.CONFIRM, f"{held.skill} was declined, and not run."
+            )
+            return Result(held.skill, trace_id, error=declined, version=held.version)
+        # It runs with the rights of whoever asked, never those of the admin who approved.
+        asker = self._access.recall(held.caller, held.user, held.roles)
+        call = Call(
+            replace(requester, identity=asker, session=held.session, traceparent=held.traceparent),
+            held.skill,
+            held.arguments_json,
+            Origin(held.origin),
+            held.asked_version,
+            held.idempotency_key,
+            approved=held,
+        )
+        record = await self._dispatcher.record_of(call)
+        error = record.result.error
+        if error and error.code in _PASSING and error.retryable and not record.ran:
+            with contextlib.suppress(StoreDown):
+                await self._held_calls.add(held)
+        return record.result
+
+
+def _may_answer(identity: Identity, held: HeldCall) -> bool:
+    if identity.parent:
+        return False
+    own = (identity.caller, identity.user) == (held.caller, held.user)
+    return (own and held.skill in identity.grants.skills) or held.skill in identity.grants.admin
+
+
+def _not_waiting() -> Refusal:
+    message = "No call of yours waits under this id. It has been answered, or has expired."
+    return Refusal(Code.NOT_FOUND, Stage.CONFIRM, message)

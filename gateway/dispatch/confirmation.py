@@ -1,0 +1,57 @@
+"""Holds a call that needs a person's yes."""
+
+import secrets
+import time
+
+from skillway.contracts import json_text
+from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.discovery.catalogue import Catalogue
+from skillway.gateway.dispatch.auditing import shown_arguments
+from skillway.gateway.dispatch.call import Plan, Progress
+from skillway.gateway.dispatch.fleet import Fleet
+from skillway.gateway.dispatch.idempotency import fingerprint
+from skillway.gateway.store.approvals import HeldCall, HeldCalls
+
+HOLD_SECONDS = 15 * 60
+
+
+class Confirmation:
+    def __init__(self, held_calls: HeldCalls, catalogue: Catalogue, fleet: Fleet) -> None:
+        self._held_calls = held_calls
+        self._catalogue = catalogue
+        self._fleet = fleet
+
+    async def hold(self, progress: Progress, plan: Plan) -> Refusal:
+        call, now = progress.call, time.time()
+        identity = call.requester.identity
+        fitting = (c for c in plan.fallbacks if not c.input_problems(progress.arguments))
+        contract = next(filter(self._fleet.healthy, (plan.contract, *fitting)), plan.contract)
+        held = HeldCall(
+            id=secrets.token_hex(12),
+            created_at=now,
+            expires_at=now + HOLD_SECONDS,
+            caller=identity.caller,
+            user=identity.user,
+            roles=identity.grants.roles,
+            session=call.requester.session,
+            origin=call.origin,
+            skill=contract.name,
+            version=contract.version,
+            digest=contract.digest,
+            asked_version=identity.parent.depends_on[call.skill]
+            if identity.parent
+            else call.version,
+            arguments_json=progress.arguments_json or "{}",
+            shown_json=shown_arguments(self._catalogue, progress, valid=True),
+            idempotency_key=call.idempotency_key,
+            fingerprint=fingerprint(call) if call.idempotency_key else None,
+            traceparent=progress.span.traceparent,
+        )
+        await self._held_calls.add(held)
+        return Refusal(
+            Code.APPROVAL_REQUIRED,
+            Stage.CONFIRM,
+            f"{contract.name} has not run: it waits for a person's yes. Do not call it again.",
+            details={"arguments": json_text.loads(held.shown_json), "expires_at": held.expires_at},
+            approval_id=held.id,
+        )

@@ -1,0 +1,132 @@
+"""Takes a call along the call path, and sees that it ends in exactly one record."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Sequence
+
+from opentelemetry.trace import SpanKind
+
+from skillway.contracts.contract import Effect
+from skillway.contracts.errors import Code, Failure, Refusal, Stage
+from skillway.contracts.result import Result
+from skillway.gateway.dispatch import failures
+from skillway.gateway.dispatch.auditing import new_id
+from skillway.gateway.dispatch.call import Call, CallRecord, Progress
+from skillway.gateway.dispatch.call_path import CallPath
+from skillway.tasks import Tasks
+from skillway.tracing import Tracing
+
+log = logging.getLogger(__name__)
+
+Observer = Callable[[CallRecord], None]
+
+
+class Dispatcher:
+    def __init__(self, path: CallPath, tracing: Tracing) -> None:
+        self._path = path
+        self._tracing = tracing
+        self._observers: list[Observer] = []
+        self._outliving = Tasks()
+
+    def observe(self, observer: Observer) -> None:
+        """The observer gets every record. It runs on the call's time, so it must not block."""
+        self._observers.append(observer)
+
+    async def dispatch(self, call: Call) -> Result:
+        """Never raises: a refusal is a result too."""
+        return (await self.record_of(call)).result
+
+    def check_count(self, tool_calls: int) -> None:
+        most = self._path.access.limits.tool_calls
+        if tool_calls > most:
+            message = f"A request may hold {most} tool calls (limits.tool_calls). Send fewer."
+            raise Refusal(Code.TOO_LARGE, Stage.PARSE, message)
+
+    async def dispatch_all(self, calls: Sequence[Call]) -> list[Result]:
+        """Side by side. One that fails does not stop the others."""
+        if len(calls) == 1:
+            return [await self.dispatch(calls[0])]
+        return await asyncio.gather(*map(self.dispatch, calls))
+
+    async def record_of(self, call: Call) -> CallRecord:
+        known = call.skill in self._path.catalogue.snapshot
+        name = f"execute_tool {call.skill}" if known else "execute_tool"
+        span = self._tracing.span(name, call.requester.traceparent, SpanKind.INTERNAL)
+        progress = Progress(new_id(), call, span, time.time())
+        if call.idempotency_key is None and self._path.only_reads(call):
+            return await self._run(progress)
+        return await self._run_apart(progress)
+
+    async def drain(self) -> None:
+        await self._outliving.wait()
+        while self._path.admission.in_flight:  # noqa: ASYNC110 (an event would cost every call)
+            await asyncio.sleep(0.02)
+
+    async def _run_apart(self, progress: Progress) -> CallRecord:
+        """In a task of its own, so that a write that has begun outlives its caller."""
+        call, task = progress.call, self._outliving.spawn(self._run(progress))
+        deadline = call.requester.deadline
+        try:
+            await asyncio.wait([task], timeout=deadline and deadline - time.time())
+        finally:
+            if not task.done():
+                progress.abandoned = True
+                reading = progress.running and progress.running.effect == Effect.READ
+                if reading and call.idempotency_key is None:
+                    task.cancel()
+        if task.done():
+            return task.result()
+        return progress.end(_cut_short(progress), time.time())
+
+    async def _run(self, progress: Progress) -> CallRecord:
+        call, span = progress.call, progress.span
+        with span:
+            try:
+                result = await self._path.follow(progress)
+            except Refusal as refusal:
+                result = _failed(progress, refusal.failure)
+            except asyncio.CancelledError:
+                progress.abandoned = True
+                self._end(progress, _cut_short(progress))
+                raise
+            except Exception:
+                log.exception("A call of %r failed", call.skill, extra={"trace_id": span.trace_id})
+                tell = failures.outcome_unknown if progress.ran else failures.unavailable
+                result = _failed(progress, tell(call.skill))
+            return self._end(progress, result)
+
+    def _end(self, progress: Progress, result: Result) -> CallRecord:
+        record, call = progress.end(result, time.time()), progress.call
+        progress.span.set(
+            {
+                "gen_ai.operation.name": "execute_tool",
+                "gen_ai.tool.name": result.skill,
+                "gen_ai.tool.call.id": call.tool_call_id,
+                "gen_ai.conversation.id": call.requester.session,
+                "skillway.caller": call.requester.identity.caller,
+                "skillway.version": result.version,
+            }
+        )
+        if result.error:
+            progress.span.fail(result.error.code)
+        for observer in self._observers:
+            try:
+                observer(record)
+            except Exception:
+                log.exception("An observer of calls failed", extra={"trace_id": record.trace_id})
+        return record
+
+
+def _failed(progress: Progress, failure: Failure) -> Result:
+    version = progress.plan.contract.version if progress.plan else None
+    return Result(progress.call.skill[:80], progress.span.trace_id, error=failure, version=version)
+
+
+def _cut_short(progress: Progress) -> Result:
+    """What can be said when the caller stops waiting."""
+    plan, skill = progress.plan, progress.call.skill
+    versions = (plan.contract, *plan.fallbacks) if plan else ()
+    if progress.ran and not all(map(failures.repeatable, versions)):
+        return _failed(progress, failures.outcome_unknown(skill))
+    return _failed(progress, failures.timed_out(skill))

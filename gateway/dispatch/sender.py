@@ -1,0 +1,138 @@
+"""Sends one attempt to one instance, and says what is known of how it ended."""
+
+import time
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+
+import grpc
+from cachetools import TTLCache
+
+from skillway import tokens, wire
+from skillway.contracts.contract import Contract, Effect
+from skillway.contracts.errors import Code, Failure, Refusal, Stage
+from skillway.contracts.json_text import longer_than
+from skillway.contracts.limits import COMPENSATION_SECONDS
+from skillway.gateway.access.access import Access
+from skillway.gateway.access.identity import Parent
+from skillway.gateway.dispatch.call import Progress
+from skillway.gateway.dispatch.fleet import Member
+from skillway.protos.skill_pb2 import CallContext, Error, SkillServiceInvokeRequest
+
+# A skill's runtime answers with these, and only before the handler starts.
+_REFUSED_STATUSES = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.NOT_FOUND)
+_REFUSED_CODES = (Code.UNAVAILABLE, Code.OVERLOADED)
+_ANSWERS = (Code.SKILL_ERROR, Code.INVALID_ARGUMENTS, Code.TIMEOUT, Code.OUTCOME_UNKNOWN)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    data_json: str = "null"
+    failure: Failure | None = None
+    # False only if the handler provably never started.
+    ran: bool = True
+
+
+class Sender:
+    def __init__(self, signer: tokens.Signer, access: Access, gateway_address: str) -> None:
+        self._signer = signer
+        self._access = access
+        self._gateway_address = gateway_address
+        self._authorizations: TTLCache[str, str] = TTLCache(100_000, tokens.LIFETIME_SECONDS / 2)
+
+    async def send(
+        self, progress: Progress, contract: Contract, member: Member, seconds: float, trace: str
+    ) -> Reply:
+        """`seconds` is how long the caller will wait, and `trace` the attempt's traceparent."""
+        call, requester = progress.call, progress.call.requester
+        # A write that has begun runs to its end, and its result is kept for a repeat of its key.
+        patience = seconds if contract.effect == Effect.READ else contract.timeout
+        if contract.depends_on:
+            patience += COMPENSATION_SECONDS
+        metadata = ("authorization", self._authorization(contract.name)), ("traceparent", trace)
+        with self._nested_token(progress, contract, patience) as token:
+            request = SkillServiceInvokeRequest(
+                skill=contract.name,
+                version=contract.version,
+                digest=contract.digest,
+                instance=member.instance.id,
+                arguments_json=progress.arguments_json,
+                context=CallContext(
+                    caller=requester.identity.caller,
+                    user=requester.identity.user,
+                    session=requester.session,
+                    trace_id=progress.span.trace_id,
+                    idempotency_key=call.idempotency_key,
+                    timeout=seconds,
+                    gateway_address=token and self._gateway_address,
+                    gateway_token=token,
+                ),
+            )
+            try:
+                response = await member.link.invoke(request, timeout=patience, metadata=metadata)
+            except grpc.aio.AioRpcError as error:
+                return self._from_status(error, contract)
+        if response.HasField("error"):
+            return self._from_error(response.error, contract)
+        return self._from_data(response.data_json, contract)
+
+    def _authorization(self, skill: str) -> str:
+        try:
+            return self._authorizations[skill]
+        except KeyError:
+            value = self._authorizations[skill] = f"Bearer {self._signer.sign(skill)}"
+            return value
+
+    def _nested_token(
+        self, progress: Progress, contract: Contract, seconds: float
+    ) -> AbstractContextManager[str | None]:
+        if not contract.depends_on:
+            return nullcontext()
+        call, identity = progress.call, progress.call.requester.identity
+        chain = (*(identity.parent.chain if identity.parent else ()), contract)
+        deadline = time.time() + seconds
+        parent = Parent(progress.id, chain, call.requester.session, deadline, call.unconfirmed_chat)
+        return self._access.nested_token(replace(identity, parent=parent))
+
+    def _from_data(self, data_json: str, contract: Contract) -> Reply:
+        if longer_than(data_json, self._access.limits.result_bytes):
+            return self._too_large(contract)
+        try:
+            contract.check_output(data_json)
+        except Refusal as refusal:
+            return Reply(failure=refusal.failure)
+        return Reply(data_json)
+
+    def _from_error(self, error: Error, contract: Contract) -> Reply:
+        if error.ByteSize() > self._access.limits.result_bytes:
+            return self._too_large(contract)
+        try:
+            failure = wire.failure_from_proto(error)
+        except ValueError:
+            return _failed(Code.SKILL_CRASHED)
+        if failure.code in _REFUSED_CODES:
+            return Reply(failure=failure, ran=False)
+        if failure.code not in _ANSWERS:
+            failure = Failure(Code.SKILL_CRASHED, Stage.EXECUTE, "", details=failure.details)
+        return Reply(failure=failure, ran=failure.stage is not Stage.VALIDATE)
+
+    def _from_status(self, error: grpc.aio.AioRpcError, contract: Contract) -> Reply:
+        status = error.code()
+        if status in _REFUSED_STATUSES:
+            refused = Failure(Code.UNAVAILABLE, Stage.EXECUTE, "", details={"refused": status.name})
+            return Reply(failure=refused, ran=False)
+        if status is grpc.StatusCode.DEADLINE_EXCEEDED:
+            return _failed(Code.TIMEOUT)
+        if status is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than" in str(error.details()):
+            return self._too_large(contract)
+        return _failed(Code.OUTCOME_UNKNOWN)
+
+    def _too_large(self, contract: Contract) -> Reply:
+        message = (
+            f"{contract.name} ran, but its result is over the limit of "
+            f"{self._access.limits.result_bytes:,} bytes (limits.result_bytes). Ask it for less."
+        )
+        return Reply(failure=Failure(Code.TOO_LARGE, Stage.OUTPUT, message))
+
+
+def _failed(code: Code) -> Reply:
+    return Reply(failure=Failure(code, Stage.EXECUTE, ""))

@@ -1,0 +1,67 @@
+"""`requires` and `provides`: a model may call a skill only after those that it builds on."""
+
+import contextlib
+from collections.abc import Collection
+
+from skillway.contracts.contract import Contract, Effect
+from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.result import Result
+from skillway.contracts.schemas import objects_in
+from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.dispatch.directory import Directory
+from skillway.gateway.store.database import StoreDown
+from skillway.gateway.store.sessions import Sessions
+
+
+class SessionContext:
+    def __init__(self, sessions: Sessions, directory: Directory) -> None:
+        self._sessions = sessions
+        self._directory = directory
+
+    async def held(self, requester: Requester) -> set[str]:
+        """The names that the session holds. Raises `StoreDown`."""
+        key = requester.session_key
+        return await self._sessions.context(key) if key else set()
+
+    async def require(self, requester: Requester, contract: Contract) -> None:
+        try:
+            missing = set(contract.requires) - await self.held(requester)
+        except StoreDown:
+            # This guards against a model's guesses, not against access, so a read may go on.
+            if contract.effect == Effect.READ:
+                return
+            raise
+        if missing:
+            raise self._missing(requester, contract, missing)
+
+    async def provide(self, requester: Requester, contract: Contract, result: Result) -> None:
+        if (key := requester.session_key) and (names := provided_by(contract, result)):
+            with contextlib.suppress(StoreDown):
+                await self._sessions.provide(key, names)
+
+    def _missing(self, requester: Requester, contract: Contract, names: Collection[str]) -> Refusal:
+        providers = [
+            view.name
+            for view in self._directory.offered(requester.identity)
+            if set(view.stable.provides) & set(names) and view.name != contract.name
+        ]
+        message = f"{contract.name} needs {', '.join(sorted(names))} in this session."
+        if providers:
+            message += f" Call {' or '.join(providers)} first."
+        if requester.session is None:
+            message += " Both calls must name the same `session`."
+        details = {"missing": sorted(names), "provided_by": providers}
+        return Refusal(Code.MISSING_CONTEXT, Stage.VALIDATE, message, details=details)
+
+
+def provided_by(contract: Contract, result: Result) -> set[str]:
+    """A search that found nothing provides nothing: a name that is a field of the output schema
+    counts only if the result holds a value for it."""
+    declared = {
+        name
+        for schema in objects_in(contract.output_schema)
+        if isinstance(schema.get("properties"), dict)
+        for name in schema["properties"]
+    }
+    present = {n for part in objects_in(result.data) for n in part if part[n] not in (None, "", [])}
+    return {name for name in contract.provides if name in present or name not in declared}

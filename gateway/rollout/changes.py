@@ -1,0 +1,73 @@
+"""What each of an operator's commands does to a route. No I/O."""
+
+import math
+from collections.abc import Collection
+
+from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.route import EVERY_VERSION, Change, Route, Weights
+
+
+def check_weights(weights: Weights) -> None:
+    if not all(0 <= weight <= 100 for weight in weights.values()):
+        raise Refusal(Code.INVALID_ARGUMENTS, Stage.ROUTE, "A weight is from 0 to 100 per cent.")
+    if not math.isclose(total := sum(weights.values()), 100):
+        message = f"The weights add up to {total:g}. Name every version, so that they make 100."
+        raise Refusal(Code.INVALID_ARGUMENTS, Stage.ROUTE, message)
+
+
+def split(route: Route, weights: Weights, change: Change) -> Route:
+    moved = route.with_undo_point().with_weights(weights)
+    zeroed = (route.weights.keys() | weights.keys()) - moved.weights.keys()
+    return _by_hand(moved, change, withdrawn=route.withdrawn | zeroed)
+
+
+def undo(route: Route, change: Change) -> Route:
+    if not route.undo_points:
+        raise conflict(f"{route.skill} has had no split or rollout to undo.")
+    *earlier, point = route.undo_points
+    return _by_hand(
+        route.with_weights(point.weights, point.stable),
+        change,
+        withdrawn=route.withdrawn | (route.weights.keys() - point.weights.keys()),
+        retired=route.retired - point.weights.keys(),
+        undo_points=tuple(earlier),
+    )
+
+
+def disable(route: Route, version: str | None, change: Change) -> Route:
+    return route.revised(change, disabled=route.disabled | {version or EVERY_VERSION})
+
+
+def enable(route: Route, version: str | None, change: Change) -> Route:
+    """Takes back a retirement too."""
+    if version is None:
+        retired = route.retired - route.weights.keys()
+        return route.revised(change, disabled=frozenset(), retired=retired)
+    if EVERY_VERSION in route.disabled:
+        raise conflict(f"All of {route.skill} is disabled. Enable it without naming a version.")
+    only = {version}
+    return route.revised(change, disabled=route.disabled - only, retired=route.retired - only)
+
+
+def retire(route: Route, versions: Collection[str], change: Change) -> Route:
+    retired = route.retired | set(versions)
+    if not retired.isdisjoint(route.weights):
+        return _by_hand(route, change, retired=retired)
+    return route.revised(change, retired=retired)
+
+
+def deploy(route: Route, version: str, change: Change) -> Route:
+    # The earlier routes name versions that have been shut down.
+    return _by_hand(route.with_weights({version: 100}), change, undo_points=())
+
+
+def conflict(message: str) -> Refusal:
+    return Refusal(Code.CONFLICT, Stage.ROUTE, message)
+
+
+def _by_hand(route: Route, change: Change, **fields: object) -> Route:
+    """An operator's word wins over a rollout."""
+    rollout = route.rollout
+    if rollout and rollout.active:
+        rollout = rollout.aborted(f"Ended by a {change.action} from {change.by}.")
+    return route.revised(change, rollout=rollout, **fields)

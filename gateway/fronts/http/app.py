@@ -1,0 +1,122 @@
+"""Builds the HTTP application, in which every request passes its endpoint's rule first."""
+
+import contextlib
+import socket
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable
+from functools import partial
+from ssl import SSLContext
+
+from aiohttp import web
+from yarl import URL
+
+from skillway.contracts.errors import Code, Failure, Refusal, Stage
+from skillway.contracts.limits import MESSAGE_BYTES
+from skillway.contracts.result import Result
+from skillway.gateway.access import rules
+from skillway.gateway.access.identity import NOBODY
+from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.fronts import requests
+from skillway.gateway.fronts.core import Core
+from skillway.gateway.fronts.http.endpoint import Endpoint, Rule, bad_request, result_reply
+from skillway.network import is_loopback
+
+_ANYONE = Requester(NOBODY)
+_LONGEST_TIMEOUT_SECONDS = 24 * 3600
+
+
+@contextlib.asynccontextmanager
+async def serve_http(
+    core: Core,
+    endpoints: Iterable[Endpoint],
+    listener: socket.socket,
+    tls: SSLContext | None,
+    grace_seconds: float,
+) -> AsyncIterator[None]:
+    """On leaving, requests in flight get `grace_seconds` to finish."""
+    app = web.Application(client_max_size=MESSAGE_BYTES)
+    by_path = defaultdict(list)
+    for endpoint in endpoints:
+        by_path[endpoint.path].append(endpoint)
+    for path, found in by_path.items():
+        resource = app.router.add_resource(path)
+        for endpoint in found:
+            resource.add_route(endpoint.method, partial(_handle, core, endpoint))
+        if "*" not in (methods := [endpoint.method for endpoint in found]):
+            resource.add_route("*", partial(_wrong_method, methods))
+    app.router.add_route("*", "/{path:(?s:.*)}", _not_found)
+    runner = web.AppRunner(
+        app, access_log=None, handler_cancellation=True, shutdown_timeout=grace_seconds
+    )
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listener, ssl_context=tls, backlog=2048).start()
+        yield
+    finally:
+        await runner.cleanup()
+
+
+async def _handle(core: Core, endpoint: Endpoint, request: web.Request) -> web.StreamResponse:
+    header, skill, identity = request.headers.get, request.match_info.get("name", ""), None
+    try:
+        if core.access.open:
+            _require_local(request)
+        if endpoint.rule is Rule.PUBLIC:
+            return await endpoint.handler(request, _ANYONE)
+        identity = await requests.authenticate(core, header)
+        if identity.parent:
+            raise rules.forbidden("A skill's token is good for the gRPC method Invoke alone.")
+        if endpoint.rule is Rule.ADMIN:
+            rules.require_admin(identity, skill)
+        elif endpoint.rule is Rule.SKILL and skill not in identity.grants.skills:
+            raise rules.not_allowed(identity, skill, "")
+        if endpoint.needs_snapshot:
+            core.lifecycle.require_snapshot()
+        requester = requests.requester_of(identity, header, _timeout(header("x-timeout")))
+        return await endpoint.handler(request, requester)
+    except Refusal as refusal:
+        what = f"{request.method} {endpoint.path}"
+        return result_reply(
+            requests.turned_away(core, identity, header, what, skill, refusal.failure)
+        )
+
+
+def _require_local(request: web.Request) -> None:
+    """Without keys, a web page open in the user's browser must not be able to call skills."""
+    origin = request.headers.get("origin")
+    try:
+        host = URL(f"//{request.host}")
+        page = URL(origin) if origin else None
+        local = is_loopback(host.host or "") and (
+            page is None
+            or (is_loopback(page.host or "") and page.explicit_port == host.explicit_port)
+        )
+    except ValueError:
+        local = False
+    if not local:
+        raise rules.forbidden(
+            "This gateway has no callers configured, so it refuses a foreign Host or Origin. "
+            "Use localhost, or give it --config with callers."
+        )
+
+
+def _timeout(text: str | None) -> float | None:
+    if not text:
+        return None
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) <= _LONGEST_TIMEOUT_SECONDS:
+            return float(text)
+    raise bad_request("X-Timeout must be a number of seconds above 0, and at most a day.")
+
+
+async def _not_found(request: web.Request) -> web.Response:
+    failure = Failure(Code.NOT_FOUND, Stage.ROUTE, "No such path. /openapi.json lists them.")
+    return result_reply(Result("", "", error=failure))
+
+
+async def _wrong_method(methods: list[str], request: web.Request) -> web.Response:
+    failure = Failure(Code.NOT_FOUND, Stage.ROUTE, f"This path takes {' or '.join(methods)}.")
+    reply = result_reply(Result("", "", error=failure))
+    reply.set_status(405)
+    reply.headers["Allow"] = ", ".join(methods)
+    return reply

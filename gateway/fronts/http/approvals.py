@@ -1,0 +1,53 @@
+"""Listing and answering held calls."""
+
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from skillway.contracts import json_text
+from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.fronts.core import Core
+from skillway.gateway.fronts.http.endpoint import (
+    Endpoint,
+    Rule,
+    json_reply,
+    read_json,
+    result_reply,
+)
+from skillway.gateway.fronts.times import iso_time
+from skillway.gateway.store.approvals import HeldCall
+
+
+class _Answer(msgspec.Struct, forbid_unknown_fields=True):
+    approve: bool
+
+
+def approval_endpoints(core: Core) -> list[Endpoint]:
+    async def pending(request: web.Request, requester: Requester) -> web.Response:
+        held_calls = await core.approvals.pending(requester.identity)
+        return json_reply({"approvals": [_document(held) for held in held_calls]})
+
+    async def answer(request: web.Request, requester: Requester) -> web.Response:
+        approve = (await read_json(request, _Answer)).approve
+        return result_reply(
+            await core.approvals.answer(requester, request.match_info["id"], approve)
+        )
+
+    return [
+        Endpoint("GET", "/v1/approvals", Rule.CALLER, pending),
+        Endpoint("POST", "/v1/approvals/{id}", Rule.CALLER, answer),
+    ]
+
+
+def _document(held: HeldCall) -> dict[str, Any]:
+    return {
+        "id": held.id,
+        "skill": held.skill,
+        "version": held.version,
+        "arguments": json_text.Raw(held.shown_json),
+        "caller": held.caller,
+        "user": held.user,
+        "created_at": iso_time(held.created_at),
+        "expires_at": iso_time(held.expires_at),
+    }

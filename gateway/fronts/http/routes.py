@@ -1,0 +1,95 @@
+"""An operator's view of routes, and changes to them."""
+
+from typing import Annotated, Any
+
+import msgspec
+from aiohttp import web
+
+from skillway.contracts.route import Route
+from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.fronts.core import Core
+from skillway.gateway.fronts.http.endpoint import Endpoint, Rule, json_reply, read_json, read_query
+from skillway.gateway.fronts.listing import plain_number
+from skillway.gateway.fronts.times import iso_time
+
+
+class _Split(msgspec.Struct, forbid_unknown_fields=True):
+    weights: dict[str, float]
+    allow_breaking: bool = False
+    reason: Annotated[str, msgspec.Meta(max_length=500)] = ""
+
+
+class _Version(msgspec.Struct, forbid_unknown_fields=True):
+    version: Annotated[str, msgspec.Meta(min_length=1)] | None = None
+
+
+class _Force(msgspec.Struct):
+    force: bool = False
+
+
+def route_endpoints(core: Core) -> list[Endpoint]:
+    operations = core.operations
+
+    async def route(request: web.Request, requester: Requester) -> web.Response:
+        return _reply(operations.route(request.match_info["name"]))
+
+    async def history(request: web.Request, requester: Requester) -> web.Response:
+        routes = await core.editor.history(operations.route(request.match_info["name"]).skill)
+        return json_reply({"history": [route_document(route) for route in routes]})
+
+    async def split(request: web.Request, requester: Requester) -> web.Response:
+        body, name = await read_json(request, _Split), request.match_info["name"]
+        by = requester.identity
+        return _reply(
+            await operations.split(by, name, body.weights, body.allow_breaking, body.reason)
+        )
+
+    async def undo(request: web.Request, requester: Requester) -> web.Response:
+        return _reply(await operations.undo(requester.identity, request.match_info["name"]))
+
+    async def disable(request: web.Request, requester: Requester) -> web.Response:
+        body, name = await read_json(request, _Version), request.match_info["name"]
+        return _reply(await operations.disable(requester.identity, name, body.version))
+
+    async def enable(request: web.Request, requester: Requester) -> web.Response:
+        body, name = await read_json(request, _Version), request.match_info["name"]
+        return _reply(await operations.enable(requester.identity, name, body.version))
+
+    async def retire(request: web.Request, requester: Requester) -> web.Response:
+        name, version = request.match_info["name"], request.match_info.get("version")
+        force = read_query(request, _Force).force
+        return _reply(await operations.retire(requester.identity, name, version, force))
+
+    return [
+        Endpoint("GET", "/v1/skills/{name}/route", Rule.ADMIN, route),
+        Endpoint("PUT", "/v1/skills/{name}/route", Rule.ADMIN, split),
+        Endpoint("GET", "/v1/skills/{name}/history", Rule.ADMIN, history),
+        Endpoint("POST", "/v1/skills/{name}/undo", Rule.ADMIN, undo),
+        Endpoint("POST", "/v1/skills/{name}/disable", Rule.ADMIN, disable),
+        Endpoint("POST", "/v1/skills/{name}/enable", Rule.ADMIN, enable),
+        Endpoint("DELETE", "/v1/skills/{name}", Rule.ADMIN, retire),
+        Endpoint("DELETE", "/v1/skills/{name}/versions/{version}", Rule.ADMIN, retire),
+    ]
+
+
+def route_document(route: Route) -> dict[str, Any]:
+    change = route.change
+    return {
+        "skill": route.skill,
+        "revision": route.revision,
+        "weights": {version: plain_number(weight) for version, weight in route.weights.items()},
+        "stable": route.stable,
+        "withdrawn": sorted(route.withdrawn),
+        "disabled": sorted(route.disabled),
+        "retired": sorted(route.retired),
+        "action": change.action,
+        "by": change.by,
+        "user": change.user,
+        "reason": change.reason,
+        "at": iso_time(change.at),
+        "figures": change.figures,
+    }
+
+
+def _reply(route: Route) -> web.Response:
+    return json_reply(route_document(route))

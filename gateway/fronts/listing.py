@@ -1,0 +1,68 @@
+"""A skill's versions, weights and instances, as the fronts list them."""
+
+from dataclasses import dataclass
+
+from skillway.contracts.contract import Contract
+from skillway.discovery.snapshot import SkillView, compatible
+from skillway.gateway.dispatch.fleet import Fleet
+
+
+@dataclass(frozen=True, slots=True)
+class InstanceListing:
+    id: str
+    address: str
+    healthy: bool
+    # Its breaker is open: it gets only a probe, or calls that no other instance can take.
+    ejected: bool
+
+
+@dataclass(frozen=True, slots=True)
+class VersionListing:
+    version: str
+    weight: float
+    effect: str
+    stable: bool
+    disabled: bool
+    # It would break callers of the stable version.
+    breaking: bool
+    # It takes the calls of the weighted versions, whose instances have all drained.
+    standing_in: bool
+    instances: list[InstanceListing]
+
+
+@dataclass(frozen=True, slots=True)
+class SkillListing:
+    name: str
+    description: str
+    # The state of its latest rollout, if it has had one.
+    rollout: str | None
+    versions: list[VersionListing]
+
+
+def listing_of(view: SkillView, fleet: Fleet) -> SkillListing:
+    route, standing_in = view.route, fleet.stand_in(view)
+
+    def version_of(contract: Contract) -> VersionListing:
+        version = contract.version
+        return VersionListing(
+            version,
+            weight=plain_number(route.weights.get(version, 0)) if route else 0,
+            effect=contract.effect,
+            stable=bool(route and route.stable == version),
+            disabled=bool(route and route.is_disabled(version)),
+            breaking=bool(route) and not compatible(view.stable, contract),
+            standing_in=version == standing_in,
+            instances=[
+                InstanceListing(m.instance.id, m.instance.address, m.healthy, not m.breaker.closed)
+                for m in fleet.members(contract)
+            ],
+        )
+
+    rollout = route.rollout.state if route and route.rollout else None
+    versions = [version_of(contract) for contract in view.contracts.values()]
+    return SkillListing(view.name, view.stable.description, rollout, versions)
+
+
+def plain_number(weight: float) -> float:
+    """95, not 95.0."""
+    return int(weight) if weight == int(weight) else weight

@@ -1,0 +1,104 @@
+"""The commands' way to a gateway's HTTP API."""
+
+import http.client
+import os
+import ssl
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote, urlencode, urlsplit
+
+from skillway.contracts import json_text
+from skillway.contracts.errors import SkillwayError
+
+_CONNECT_SECONDS = 10
+
+
+class ApiError(SkillwayError):
+    """The gateway refused. `result` is its whole answer."""
+
+    def __init__(self, result: Mapping[str, Any]) -> None:
+        hint = " (Set SKILLWAY_API_KEY.)" if result["error"]["code"] == "unauthenticated" else ""
+        super().__init__(result["error"]["message"] + hint)
+        self.result = result
+
+
+def skill_path(name: str, *rest: str) -> str:
+    return "/".join(("/v1/skills", *(quote(part, safe="") for part in (name, *rest))))
+
+
+class Api:
+    def __init__(self, url: str, user: str | None = None) -> None:
+        self._url = url if "://" in url else f"http://{url}"
+        key = os.getenv("SKILLWAY_API_KEY", "").strip()
+        self._headers = {"Authorization": key and f"Bearer {key}", "X-User-Id": user}
+
+    def get(self, path: str, **query: object) -> Any:
+        return self.request("GET", path, query=query)
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        query: Mapping[str, object] | None = None,
+        headers: Mapping[str, str | None] | None = None,
+    ) -> Any:
+        """The reply's JSON. Numbers with a fraction come as `Decimal`, with every digit."""
+        if given := {name: value for name, value in (query or {}).items() if value is not None}:
+            path += "?" + urlencode(given)
+        status, text = self._exchange(method, path, body, {**self._headers, **(headers or {})})
+        try:
+            document = json_text.loads_exactly(text)
+            if status >= 400:
+                raise ApiError(document)
+        except (ValueError, KeyError, TypeError):
+            raise SkillwayError(
+                f"{self._url} answered {status}, and not as a gateway does."
+            ) from None
+        return document
+
+    def result(self, path: str, body: object, headers: Mapping[str, str | None]) -> Any:
+        """The result of a call, whether or not it succeeded."""
+        try:
+            return self.request("POST", path, body, headers=headers)
+        except ApiError as refusal:
+            return refusal.result
+
+    def _exchange(
+        self, method: str, path: str, body: object, headers: Mapping[str, str | None]
+    ) -> tuple[int, bytes]:
+        try:
+            url = urlsplit(self._url)
+            connection = self._connect(url.scheme, url.netloc)
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            raise SkillwayError(
+                f"Cannot reach a gateway at {self._url} ({error}). Start one with `skillway dev`, "
+                "or give its HTTP address as --url or SKILLWAY_URL."
+            ) from None
+        sent = {name: value.encode() for name, value in headers.items() if value}
+        try:
+            content = None if body is None else json_text.encode(body)
+            sent["Content-Type"] = b"application/json"
+            connection.request(method, url.path.rstrip("/") + path, content, sent)
+            reply = connection.getresponse()
+            return reply.status, reply.read()
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            raise SkillwayError(
+                f"{self._url} gave no answer ({type(error).__name__}). Is it a gateway's HTTP "
+                "address? If so, the request may or may not have taken effect."
+            ) from None
+        finally:
+            connection.close()
+
+    def _connect(self, scheme: str, place: str) -> http.client.HTTPConnection:
+        connection = http.client.HTTPConnection(place, timeout=_CONNECT_SECONDS)
+        if scheme == "https":
+            context = ssl.create_default_context()
+            connection = http.client.HTTPSConnection(
+                place, timeout=_CONNECT_SECONDS, context=context
+            )
+        connection.connect()
+        # The gateway bounds each call by its contract's timeout.
+        connection.sock.settimeout(None)
+        return connection

@@ -1,0 +1,101 @@
+"""`skillway audit`."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from itertools import islice
+from typing import Annotated, Any
+
+from skillway.cli import options
+from skillway.cli.options import option
+
+_PAGE = 1000
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+_COLUMNS = (
+    *("at", "kind", "caller", "user", "skill", "version", "outcome", "stage", "message"),
+    *("arguments", "seconds", "trace_id", "id", "parent"),
+)
+
+
+def audit(
+    skill: Annotated[str | None, option("skill", "Only this skill.", "NAME")] = None,
+    caller: Annotated[str | None, option("caller", "Only this caller.", "NAME")] = None,
+    user: Annotated[str | None, option("user", "Only this end user.", "ID")] = None,
+    kind: Annotated[str | None, option("kind", "call, refusal, approval or route.", "KIND")] = None,
+    outcome: Annotated[
+        str | None, option("outcome", "success, or an error's code.", "CODE")
+    ] = None,
+    since: Annotated[str | None, option("since", "Such as 2h, 7d or 2026-01-05.", "TIME")] = None,
+    until: Annotated[str | None, option("until", "Likewise.", "TIME")] = None,
+    limit: Annotated[int, option("limit", "The newest so many; 0 is all.", "N", min=0)] = 50,
+    as_csv: Annotated[bool, option("csv", "Print CSV.")] = False,
+    url: options.Url = options.DEFAULT_URL,
+    as_json: options.AsJson = False,
+) -> None:
+    """Show or export the audit log, newest first."""
+    from skillway.cli import output
+
+    filters = {"skill": skill, "caller": caller, "user": user, "kind": kind, "outcome": outcome}
+    filters |= {"since": _moment(since), "until": _moment(until)}
+    found = islice(records(url, filters, min(limit or _PAGE, _PAGE)), limit or None)
+    if as_csv:
+        _print_csv(found)
+    elif as_json:
+        output.print_json({"records": list(found)})
+    else:
+        rows = (
+            (
+                output.local_time(record["at"]),
+                record["kind"],
+                output.who(record["caller"], record["user"]),
+                f"{record['skill']} {record['version'] or ''}",
+                record["outcome"],
+                record["trace_id"],
+            )
+            for record in found
+        )
+        output.print_table(("When", "Kind", "Who", "Skill", "Outcome", "Trace"), rows)
+
+
+def records(url: str, filters: dict[str, Any], page: int = _PAGE) -> Iterator[dict[str, Any]]:
+    from skillway.cli.api import Api
+
+    cursor = None
+    while True:
+        reply = Api(url).get("/v1/audit", **filters, limit=page, cursor=cursor)
+        yield from reply["records"]
+        if not (cursor := reply["cursor"]):
+            return
+
+
+def _moment(text: str | None) -> str | None:
+    from skillway.contracts.errors import SkillwayError
+
+    if text is None:
+        return None
+    try:
+        if ago := re.fullmatch(r"([0-9]+) ?([smhd])", text.lower()):
+            moment = datetime.now() - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+        else:
+            moment = datetime.fromisoformat(text)
+        return moment.astimezone().isoformat()
+    except (ValueError, OverflowError):
+        raise SkillwayError(f"{text!r} is not a time. Write 2h, 7d or 2026-01-05T15:00.") from None
+
+
+def _print_csv(found: Iterable[dict[str, Any]]) -> None:
+    import csv
+
+    from skillway.cli.output import printable
+    from skillway.contracts import json_text
+
+    writer = csv.writer(sys.stdout)
+    writer.writerow(_COLUMNS)
+    for record in found:
+        values = (record.get(column) for column in _COLUMNS)
+        cells = (
+            "" if v is None else v if isinstance(v, str) else json_text.dumps(v) for v in values
+        )
+        # A spreadsheet would run a cell that starts like a formula.
+        writer.writerow(re.sub(r"^(?=\s*[=+\-@])", "'", printable(cell)) for cell in cells)

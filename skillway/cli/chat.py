@@ -1,0 +1,5 @@
+"""`skillway chat`."""
+
+
+def chat() -> None:
+    raise NotImplementedError

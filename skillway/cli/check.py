@@ -1,0 +1,5 @@
+"""`skillway check`."""
+
+
+def check() -> None:
+    raise NotImplementedError

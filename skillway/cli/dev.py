@@ -1,0 +1,57 @@
+"""`skillway dev`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from skillway.cli import options
+from skillway.cli.options import option
+
+
+def dev(
+    targets: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE|DIR]...", help="Without any, the examples."),
+    ] = None,
+    http: options.Http = options.DEFAULT_HTTP,
+    grpc: options.Grpc = options.DEFAULT_GRPC,
+    data: Annotated[Path, option("data", "Where to keep its data.", "DIR")] = Path(".skillway"),
+    model_url: options.ModelUrl = None,
+    model: options.Model = None,
+    embeddings: options.Embeddings = None,
+) -> None:
+    """Run Consul, a gateway and skills; reload on save."""
+    from skillway.cli.extras import require_extra
+
+    require_extra("gateway", "skillway dev")
+
+    from skillway.cli.running import run_until_stopped
+    from skillway.cli.wiring import development
+    from skillway.cli.wiring.settings import Settings
+    from skillway.discovery.connection import ConsulSettings
+    from skillway.discovery.mesh import Mesh
+    from skillway.network import Address, listening_socket
+
+    sources, addresses = (
+        development.sources(targets or ()),
+        (Address.parse(http), Address.parse(grpc)),
+    )
+    data = data.resolve()
+    # Before Consul is started, or even installed.
+    for address in addresses:
+        listening_socket(address).close()
+    with development.own_consul(data) as consul:
+        settings = Settings(
+            *addresses,
+            ConsulSettings(consul),
+            Mesh(),
+            str(data / "store.db"),
+            model_url=model_url,
+            model=model,
+            embeddings=embeddings,
+            drain_notice=0,
+        )
+        run_until_stopped(
+            lambda stop: development.run(settings, sources, data, stop), options.LogFormat.TEXT
+        )

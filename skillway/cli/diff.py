@@ -1,0 +1,5 @@
+"""`skillway diff`."""
+
+
+def diff() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`skillway eval`."""
+
+
+def evaluate() -> None:
+    raise NotImplementedError

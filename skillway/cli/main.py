@@ -1,0 +1,72 @@
+"""The `skillway` command. A command's module imports what it needs only when it runs."""
+
+import sys
+
+import typer
+
+from skillway.cli import (
+    approvals,
+    audit,
+    call,
+    chat,
+    check,
+    dev,
+    diff,
+    eval,  # noqa: A004
+    gateway,
+    history,
+    new,
+    register,
+    rollout,
+    serve,
+    skills,
+    split,
+    switches,
+    trace,
+    undo,
+)
+
+app = typer.Typer(
+    help="A service mesh for LLM skills. Start with `skillway dev`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+for command in (
+    dev.dev,
+    new.new,
+    serve.serve,
+    register.register,
+    gateway.gateway,
+    skills.skills,
+    call.call,
+    chat.chat,
+    approvals.approvals,
+    check.check,
+    diff.diff,
+    split.split,
+    undo.undo,
+    history.history,
+    switches.disable,
+    switches.enable,
+    switches.retire,
+    audit.audit,
+    trace.trace,
+):
+    app.command()(command)
+app.command("eval")(eval.evaluate)
+app.add_typer(rollout.app, name="rollout")
+
+
+def main() -> None:
+    try:
+        app(prog_name="skillway")
+    except Exception as error:
+        from skillway.cli.output import printable
+        from skillway.contracts.errors import Refusal, SkillwayError
+
+        if not isinstance(error, SkillwayError | Refusal):
+            raise
+        sys.exit(printable(str(error)))

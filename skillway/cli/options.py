@@ -1,0 +1,48 @@
+"""Options that several commands share. Each option can also be set as SKILLWAY_<OPTION>."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+DEFAULT_HTTP = "127.0.0.1:8080"
+DEFAULT_GRPC = "127.0.0.1:50051"
+DEFAULT_URL = f"http://{DEFAULT_HTTP}"
+DEFAULT_MESH = "skillway"
+
+
+def option(name: str, meaning: str, metavar: str | None = None, **more: Any) -> Any:
+    variable = "SKILLWAY_" + name.upper().replace("-", "_")
+    return typer.Option(
+        f"--{name}", help=meaning, metavar=metavar, envvar=variable, show_envvar=False, **more
+    )
+
+
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The skill's name.")]
+AsJson = Annotated[bool, option("json", "Print JSON.")]
+Url = Annotated[
+    str, option("url", "The gateway's HTTP address; its key is SKILLWAY_API_KEY.", "URL")
+]
+User = Annotated[str | None, option("user", "The end user to act for.", "ID")]
+AllowBreaking = Annotated[bool, option("allow-breaking", "Give weight to a breaking version.")]
+MeshName = Annotated[str, option("mesh", "Keeps meshes on one Consul apart.", "NAME")]
+Logs = Annotated[LogFormat, option("log-format", "How to write the log.")]
+Http = Annotated[str, option("http", "Where to serve HTTP.", "HOST:PORT")]
+Grpc = Annotated[str, option("grpc", "Where to serve gRPC.", "HOST:PORT")]
+Listen = Annotated[str, option("listen", "Where to listen; port 0 is any free one.", "HOST:PORT")]
+Advertise = Annotated[str | None, option("advertise", "The host at which others reach it.", "HOST")]
+TlsCert = Annotated[Path | None, option("tls-cert", "Serve TLS with this certificate.", "FILE")]
+TlsKey = Annotated[Path | None, option("tls-key", "That certificate's key.", "FILE")]
+TlsCa = Annotated[Path | None, option("tls-ca", "Require a gateway's certificate from it.", "FILE")]
+GatewayName = Annotated[str, option("gateway-name", "The name in that certificate.", "NAME")]
+ModelUrl = Annotated[
+    str | None, option("model-url", "An OpenAI-compatible server, for chat.", "URL")
+]
+Model = Annotated[str | None, option("model", "The model that chat uses.", "NAME")]
+Embeddings = Annotated[str | None, option("embeddings", "Search by meaning too.", "MODEL")]

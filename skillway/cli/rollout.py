@@ -1,0 +1,5 @@
+"""`skillway rollout`."""
+
+import typer
+
+app = typer.Typer()

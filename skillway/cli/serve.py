@@ -1,0 +1,51 @@
+"""`skillway serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from skillway.cli import options
+from skillway.cli.options import option
+
+
+def serve(
+    targets: Annotated[list[str] | None, typer.Argument(metavar="FILE|DIR|MODULE")] = None,
+    listen: options.Listen = "127.0.0.1:0",
+    advertise: options.Advertise = None,
+    only: Annotated[
+        list[str] | None, option("only", "Serve only NAME or NAME@VERSION; * is any text.", "NAME")
+    ] = None,
+    mcp: Annotated[str | None, option("mcp", "Serve an MCP server's tools.", "URL|COMMAND")] = None,
+    openapi: Annotated[Path | None, option("openapi", "Serve a REST API.", "FILE")] = None,
+    version: Annotated[str | None, option("version", "The version of those skills.", "V")] = None,
+    prefix: Annotated[str, option("prefix", "Put before their names.", "TEXT")] = "",
+    base_url: Annotated[str | None, option("base-url", "Where that API is.", "URL")] = None,
+    timeout: Annotated[float, option("timeout", "Their timeout.", "SECONDS")] = 30,
+    mesh: options.MeshName = options.DEFAULT_MESH,
+    tls_cert: options.TlsCert = None,
+    tls_key: options.TlsKey = None,
+    tls_ca: options.TlsCa = None,
+    gateway_name: options.GatewayName = "skillway-gateway",
+    log_format: options.Logs = options.LogFormat.TEXT,
+) -> None:
+    """Serve skills, and register them in Consul."""
+    from skillway.cli.running import run_until_stopped
+    from skillway.cli.wiring import skill_process
+    from skillway.contracts.errors import SkillwayError
+    from skillway.skill_services.loading import load_services
+    from skillway.skill_services.python_runner import python_runners
+
+    if sum(map(bool, (targets, mcp, openapi))) != 1:
+        raise SkillwayError("Say what to serve: files, folders or modules; --mcp; or --openapi.")
+    listening = skill_process.listening(listen, advertise, tls_cert, tls_key, tls_ca, gateway_name)
+    if targets:
+        runners = python_runners(load_services(targets, only or ()), listening.tls)
+    elif version is None:
+        raise SkillwayError("--mcp and --openapi need --version, such as --version 1.0.0.")
+    else:
+        adapter = skill_process.Adapter(
+            mcp, openapi, version, prefix, base_url, only or (), timeout
+        )
+        runners = skill_process.adapted_runners(adapter)
+    run_until_stopped(lambda stop: skill_process.run(runners, mesh, listening, stop), log_format)

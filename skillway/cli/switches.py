@@ -1,0 +1,55 @@
+"""`skillway disable`, `enable` and `retire`."""
+
+from typing import Annotated
+
+import typer
+
+from skillway.cli import options
+from skillway.cli.options import option
+
+Version = Annotated[
+    str | None, typer.Argument(metavar="[VERSION]", help="Without it, the whole skill.")
+]
+
+
+def disable(
+    name: options.Name,
+    version: Version = None,
+    url: options.Url = options.DEFAULT_URL,
+    as_json: options.AsJson = False,
+) -> None:
+    """Stop all calls, even those that name the version."""
+    _switch("disable", name, version, url, as_json)
+
+
+def enable(
+    name: options.Name,
+    version: Version = None,
+    url: options.Url = options.DEFAULT_URL,
+    as_json: options.AsJson = False,
+) -> None:
+    """Take back a disable or a retire."""
+    _switch("enable", name, version, url, as_json)
+
+
+def retire(
+    name: options.Name,
+    version: Version = None,
+    force: Annotated[bool, option("force", "Even if it has dependants or callers.")] = False,
+    url: options.Url = options.DEFAULT_URL,
+    as_json: options.AsJson = False,
+) -> None:
+    """Take a version that nobody needs out of the mesh."""
+    from skillway.cli import output
+    from skillway.cli.api import Api, skill_path
+
+    path = skill_path(name) if version is None else skill_path(name, "versions", version)
+    output.print_route(Api(url).request("DELETE", path, query={"force": int(force)}), as_json)
+
+
+def _switch(action: str, name: str, version: str | None, url: str, as_json: bool) -> None:
+    from skillway.cli import output
+    from skillway.cli.api import Api, skill_path
+
+    route = Api(url).request("POST", skill_path(name, action), {"version": version})
+    output.print_route(route, as_json)

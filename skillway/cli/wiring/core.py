@@ -1,0 +1,112 @@
+"""Builds the call path and what it stands on."""
+
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+from skillway.cli.wiring.settings import Settings
+from skillway.discovery.catalogue import Catalogue
+from skillway.discovery.connection import Connection
+from skillway.discovery.contract_book import ContractBook
+from skillway.discovery.route_book import RouteBook
+from skillway.discovery.synchronizer import Synchronizer
+from skillway.gateway.access.access import RELOAD_SECONDS, Access
+from skillway.gateway.access.rate_limits import RateLimiter
+from skillway.gateway.dispatch.admission import Admission
+from skillway.gateway.dispatch.approvals import Approvals
+from skillway.gateway.dispatch.attempts import Attempts
+from skillway.gateway.dispatch.auditing import Auditor
+from skillway.gateway.dispatch.call_path import CallPath
+from skillway.gateway.dispatch.confirmation import Confirmation
+from skillway.gateway.dispatch.directory import Directory
+from skillway.gateway.dispatch.dispatcher import Dispatcher
+from skillway.gateway.dispatch.fleet import SWEEP_SECONDS, Fleet
+from skillway.gateway.dispatch.idempotency import UPKEEP_SECONDS, Idempotency
+from skillway.gateway.dispatch.lifecycle import Lifecycle
+from skillway.gateway.dispatch.sender import Sender
+from skillway.gateway.dispatch.session_context import SessionContext
+from skillway.gateway.dispatch.snapshot_keeper import SAVE_SECONDS, SnapshotKeeper
+from skillway.gateway.fronts.core import Core
+from skillway.gateway.fronts.metrics import Metrics
+from skillway.gateway.rollout.deploys import CHECK_SECONDS, Deploys
+from skillway.gateway.rollout.editing import RouteEditor
+from skillway.gateway.rollout.operations import Operations
+from skillway.gateway.store.signing_key import load_signer
+from skillway.gateway.store.store import open_store
+from skillway.tasks import Tasks
+from skillway.tracing import Tracing
+
+
+@dataclass(frozen=True, slots=True)
+class Assembly:
+    """What each feature of the gateway is built from."""
+
+    settings: Settings
+    core: Core
+    consul: Connection
+    synchronizer: Synchronizer
+    sender: Sender
+    metrics: Metrics
+    # Both end after the gateway has drained.
+    tasks: Tasks
+    stack: AsyncExitStack
+
+
+async def assemble(
+    settings: Settings, access: Access, own_address: str, stack: AsyncExitStack
+) -> Assembly:
+    """`own_address` is where skills send their nested calls."""
+    store = await stack.enter_async_context(open_store(settings.store, settings.audit_days))
+    signer = await load_signer(store.database, settings.mesh.name)
+    consul = await stack.enter_async_context(Connection(settings.consul, settings.mesh))
+    tasks = await stack.enter_async_context(Tasks())
+    tracing = Tracing.from_environment("skillway-gateway")
+
+    catalogue = Catalogue()
+    fleet = Fleet(catalogue, tasks, settings.skill_tls)
+    keeper = SnapshotKeeper(catalogue, fleet, store.snapshot)
+    await keeper.restore()
+    stack.push_async_callback(keeper.save)
+    auditor = Auditor(store.audit, catalogue)
+    synchronizer = Synchronizer(consul, catalogue, signer.public_key, auditor.route)
+
+    directory = Directory(catalogue, fleet, store.sessions)
+    sender = Sender(signer, access, own_address)
+    path = CallPath(
+        access,
+        catalogue,
+        directory,
+        RateLimiter(),
+        Admission(),
+        Idempotency(store.idempotency),
+        SessionContext(store.sessions, directory),
+        Confirmation(store.held_calls, catalogue, fleet),
+        auditor,
+        Attempts(fleet, sender, tracing),
+    )
+    dispatcher = Dispatcher(path, tracing)
+    dispatcher.observe(auditor.call)
+    editor = RouteEditor(RouteBook(consul), catalogue, keeper, auditor)
+    core = Core(
+        access,
+        catalogue,
+        fleet,
+        directory,
+        dispatcher,
+        Approvals(store.held_calls, dispatcher, access, auditor),
+        path.context,
+        editor,
+        Operations(editor, catalogue, fleet, ContractBook(consul), store.audit),
+        auditor,
+        store,
+        tracing,
+        Lifecycle(),
+    )
+
+    synchronizer.start(tasks)
+    tasks.every(RELOAD_SECONDS, access.reload)
+    tasks.every(SWEEP_SECONDS, fleet.sweep)
+    tasks.every(SAVE_SECONDS, keeper.save)
+    tasks.every(UPKEEP_SECONDS, path.idempotency.upkeep)
+    tasks.every(CHECK_SECONDS, Deploys(editor, catalogue, fleet, settings.stand_in_seconds).check)
+    metrics = Metrics(core, synchronizer, path.admission)
+    return Assembly(settings, core, consul, synchronizer, sender, metrics, tasks, stack)

@@ -1,0 +1,242 @@
+"""The gateway's gRPC clients for Python."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, Self, TypedDict, Unpack
+
+import grpc
+from pydantic_core import to_json
+
+from skillway import network, wire
+from skillway.contracts import json_text
+from skillway.contracts.contract import Contract
+from skillway.contracts.errors import SkillwayError
+from skillway.contracts.openai_forms import openai_tool, tool_message
+from skillway.contracts.result import CallError, Result
+from skillway.protos import gateway_pb2 as pb
+from skillway.protos.gateway_pb2_grpc import GatewayServiceStub
+from skillway.tracing import current_traceparent
+
+DEFAULT_ADDRESS = "127.0.0.1:50051"
+
+
+class Terms(TypedDict, total=False):
+    """What any request may say besides its subject. `timeout` is in seconds."""
+
+    user: str | None
+    session: str | None
+    time_zone: str | None
+    timeout: float | None
+
+
+class _Requests:
+    """All that the two clients share, which is all but the waiting."""
+
+    def __init__(self, address: str, api_key: str | None, tls: network.Tls | None) -> None:
+        if address.startswith(("http://", "https://")):
+            raise SkillwayError(f"Give the gateway's gRPC address, such as {DEFAULT_ADDRESS}.")
+        self._tls = tls or (network.Tls() if address.startswith(network.TLS_SCHEME) else None)
+        self._address = address.removeprefix(network.TLS_SCHEME)
+        self._api_key = api_key or os.getenv("SKILLWAY_API_KEY")
+
+    def _options(self, terms: Terms) -> dict[str, Any]:
+        if unknown := terms.keys() - Terms.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
+        headers = {
+            "authorization": self._api_key and f"Bearer {self._api_key}",
+            "x-time-zone": terms.get("time_zone"),
+            "traceparent": current_traceparent(),
+        }
+        metadata: list[tuple[str, str | bytes]] = [(k, v) for k, v in headers.items() if v]
+        # Plain metadata is ASCII only.
+        for name, value in (
+            ("x-user-id", terms.get("user")),
+            ("x-session-id", terms.get("session")),
+        ):
+            if value:
+                metadata.append(
+                    (name, value) if value.isascii() else (f"{name}-bin", value.encode())
+                )
+        return {"metadata": metadata, "timeout": terms.get("timeout")}
+
+
+class Client(_Requests):
+    """`invoke` and `approve` return a `Result`, whatever happens. The rest raise `CallError`."""
+
+    def __init__(
+        self,
+        address: str = DEFAULT_ADDRESS,
+        *,
+        api_key: str | None = None,
+        tls: network.Tls | None = None,
+    ) -> None:
+        super().__init__(address, api_key, tls)
+        self._channel = network.blocking_channel(self._address, self._tls)
+        self._stub = GatewayServiceStub(self._channel)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def invoke(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        version: str | None = None,
+        idempotency_key: str | None = None,
+        **terms: Unpack[Terms],
+    ) -> Result:
+        request = _invoke_request(name, arguments, version, idempotency_key)
+        try:
+            return wire.result_from_proto(self._stub.Invoke(request, **self._options(terms)))
+        except grpc.RpcError as error:
+            return wire.result_from_error(error, name)
+
+    def approve(self, approval_id: str, approve: bool = True, **terms: Unpack[Terms]) -> Result:
+        request = pb.ApproveRequest(approval_id=approval_id, approve=approve)
+        try:
+            return wire.result_from_proto(
+                self._stub.Approve(request, **self._options(terms)).result
+            )
+        except grpc.RpcError as error:
+            return wire.result_from_error(error, "")
+
+    def tools(
+        self, query: str = "", limit: int = 0, **terms: Unpack[Terms]
+    ) -> list[dict[str, Any]]:
+        """The skills as tools, in OpenAI's form."""
+        return _tools(self._ask("ListTools", pb.ListToolsRequest(query=query, limit=limit), terms))
+
+    def run_tool_calls(
+        self, tool_calls: Iterable[Any], *, idempotency_key: str = "", **terms: Unpack[Terms]
+    ) -> list[dict[str, str]]:
+        """Takes a model's tool calls in OpenAI's form, and returns the answering messages."""
+        request = _tool_calls_request(tool_calls, idempotency_key)
+        return _messages(self._ask("RunToolCalls", request, terms))
+
+    def skills(self, **terms: Unpack[Terms]) -> list[pb.SkillListing]:
+        return list(self._ask("ListSkills", pb.ListSkillsRequest(), terms).skills)
+
+    def contract(self, name: str, version: str = "", **terms: Unpack[Terms]) -> Contract:
+        request = pb.GetContractRequest(skill=name, version=version)
+        return wire.contract_from_proto(self._ask("GetContract", request, terms).contract)
+
+    def _ask(self, method: str, request: Any, terms: Terms) -> Any:
+        try:
+            return getattr(self._stub, method)(request, **self._options(terms))
+        except grpc.RpcError as error:
+            raise _call_error(error, method) from None
+
+
+class AsyncClient(_Requests):
+    """`Client`, for asyncio. Make it inside the event loop that will use it."""
+
+    def __init__(
+        self,
+        address: str = DEFAULT_ADDRESS,
+        *,
+        api_key: str | None = None,
+        tls: network.Tls | None = None,
+    ) -> None:
+        super().__init__(address, api_key, tls)
+        self._channel = network.channel(self._address, self._tls)
+        self._stub = GatewayServiceStub(self._channel)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._channel.close()
+
+    async def invoke(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        version: str | None = None,
+        idempotency_key: str | None = None,
+        **terms: Unpack[Terms],
+    ) -> Result:
+        request = _invoke_request(name, arguments, version, idempotency_key)
+        try:
+            return wire.result_from_proto(await self._stub.Invoke(request, **self._options(terms)))
+        except grpc.RpcError as error:
+            return wire.result_from_error(error, name)
+
+    async def approve(
+        self, approval_id: str, approve: bool = True, **terms: Unpack[Terms]
+    ) -> Result:
+        request = pb.ApproveRequest(approval_id=approval_id, approve=approve)
+        try:
+            reply = await self._stub.Approve(request, **self._options(terms))
+        except grpc.RpcError as error:
+            return wire.result_from_error(error, "")
+        return wire.result_from_proto(reply.result)
+
+    async def tools(
+        self, query: str = "", limit: int = 0, **terms: Unpack[Terms]
+    ) -> list[dict[str, Any]]:
+        request = pb.ListToolsRequest(query=query, limit=limit)
+        return _tools(await self._ask("ListTools", request, terms))
+
+    async def run_tool_calls(
+        self, tool_calls: Iterable[Any], *, idempotency_key: str = "", **terms: Unpack[Terms]
+    ) -> list[dict[str, str]]:
+        request = _tool_calls_request(tool_calls, idempotency_key)
+        return _messages(await self._ask("RunToolCalls", request, terms))
+
+    async def skills(self, **terms: Unpack[Terms]) -> list[pb.SkillListing]:
+        return list((await self._ask("ListSkills", pb.ListSkillsRequest(), terms)).skills)
+
+    async def contract(self, name: str, version: str = "", **terms: Unpack[Terms]) -> Contract:
+        request = pb.GetContractRequest(skill=name, version=version)
+        return wire.contract_from_proto((await self._ask("GetContract", request, terms)).contract)
+
+    async def _ask(self, method: str, request: Any, terms: Terms) -> Any:
+        try:
+            return await getattr(self._stub, method)(request, **self._options(terms))
+        except grpc.RpcError as error:
+            raise _call_error(error, method) from None
+
+
+def _invoke_request(
+    name: str, arguments: Mapping[str, Any] | None, version: str | None, key: str | None
+) -> pb.InvokeRequest:
+    text = to_json(dict(arguments or {})).decode()
+    return pb.InvokeRequest(skill=name, arguments_json=text, version=version, idempotency_key=key)
+
+
+def _tool_calls_request(tool_calls: Iterable[Any], key: str) -> pb.RunToolCallsRequest:
+    calls = []
+    # The trip through JSON lets the OpenAI library's objects stand in for dicts.
+    for call in json_text.loads(to_json(list(tool_calls))):
+        name, arguments = call["function"]["name"], call["function"].get("arguments") or ""
+        text = arguments if isinstance(arguments, str) else json_text.dumps(arguments)
+        calls.append(pb.ToolCall(id=call.get("id"), name=name, arguments_json=text))
+    return pb.RunToolCallsRequest(tool_calls=calls, idempotency_key=key)
+
+
+def _tools(reply: pb.ListToolsResponse) -> list[dict[str, Any]]:
+    return [
+        openai_tool(tool.name, tool.description, json_text.loads(tool.parameters_json))
+        for tool in reply.tools
+    ]
+
+
+def _messages(reply: pb.RunToolCallsResponse) -> list[dict[str, str]]:
+    return [tool_message(message.tool_call_id, message.content) for message in reply.messages]
+
+
+def _call_error(error: grpc.RpcError, method: str) -> CallError:
+    failure = wire.result_from_error(error, "").error
+    assert failure is not None
+    return CallError(method, failure)

@@ -1,0 +1,39 @@
+import secrets
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from harness.mesh import Mesh, local_consul
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def consul(tmp_path_factory):
+    """Shared, with a mesh of its own for each user. A test that breaks Consul starts another."""
+    with local_consul(tmp_path_factory.mktemp("consul")) as agent:
+        yield agent
+
+
+@pytest.fixture
+def mesh(consul, tmp_path):
+    yield from _mesh(consul, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def module_mesh(consul, tmp_path_factory):
+    yield from _mesh(consul, tmp_path_factory.mktemp("mesh"))
+
+
+def _mesh(consul, folder):
+    with Mesh(folder, f"test{secrets.token_hex(4)}", consul) as started:
+        yield started
+    for process in started.processes:
+        print(f"--- {' '.join(process.command[2:])}\n{process.log[-3000:]}")

@@ -1,0 +1,12 @@
+"""Programs that tests run: the one on PATH, or else conda-forge's."""
+
+from skillway.discovery.programs import find_program, installed_program
+
+_PACKAGES = {"node": "nodejs=22", "npm": "nodejs=22", "npx": "nodejs=22", "promtool": "prometheus"}
+
+
+def program(name, package=None):
+    """A package with a version, such as "nodejs=22", is installed even if PATH has the name."""
+    if package and "=" in package:
+        return installed_program(name, package)
+    return find_program(name, package or _PACKAGES.get(name))

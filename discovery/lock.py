@@ -24,7 +24,7 @@ class Lock:
         self._seen_index, self._seen_at = 0, 0.0
 
     async def hold(self) -> bool:
-        """Take or keep the lock. Call it every second: a holder that falls silent loses it."""
+        """Take or keep the lock. Call it at least once a second: a silent holder loses it."""
         ask, session = self._connection.ask, await self._live_session()
         beat = documents.encode("lock", {"holder": self._holder, "at": time.time()})
         if await ask(f"lock {self._key}", self._api.kv.put(self._key, beat, acquire=session)):

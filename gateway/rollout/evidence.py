@@ -36,6 +36,8 @@ class Reading:
     stable: Sample
     verdict: Verdict
     log_odds_worse: float
+    # The canary's rate if it did just as well as the stable version.
+    par: float
 
 
 class Arm:
@@ -99,7 +101,7 @@ class Evidence:
         share = (self._rollout.weight or 50) / 100
 
         def passes(more: int) -> bool:
-            canary = reading.canary.continued(more, reading.stable.rate)
+            canary = reading.canary.continued(more, reading.par)
             stable = reading.stable.continued(more * (1 - share) / share, reading.stable.rate)
             return self._passes(canary, stable)
 
@@ -108,9 +110,12 @@ class Evidence:
     def _read(self, signal: Signal) -> Reading:
         if signal in QUANTILES:
             limit = self.stable.bucket_at(QUANTILES[signal])
+            # The canary has one bucket of tolerance.
             canary, stable = self.canary.slower_than(limit + 1), self.stable.slower_than(limit)
+            par = self.stable.slower_than(limit + 1).rate
         else:
             canary, stable = self.canary.sample(signal), self.stable.sample(signal)
+            par = stable.rate
         worse = log_odds_worse(canary, stable)
         judged_steps = len(self._rollout.steps) - 1
         awaited = self._rollout.reworded and canary.total + stable.total > 0
@@ -122,7 +127,7 @@ class Evidence:
             verdict = Verdict.WATCHED
         else:
             verdict = Verdict.UNDECIDED
-        return Reading(signal, canary, stable, verdict, worse)
+        return Reading(signal, canary, stable, verdict, worse, par)
 
     def _passes(self, canary: Sample, stable: Sample) -> bool:
         if min(canary.total, stable.total) < _LEAST_SAMPLE:

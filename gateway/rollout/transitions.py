@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
-from skillway.contracts.compatibility import breaking_changes
 from skillway.contracts.contract import Contract, Effect
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.rollout import DEFAULT_SOAK, DEFAULT_STEPS, Rollout, RolloutState
 from skillway.contracts.route import Change, Route
+from skillway.discovery.snapshot import compatible
+from skillway.gateway.rollout.changes import conflict
 
 _MOST_STEPS = 20
 _LONGEST_SOAK = 30 * 24 * 3600
@@ -29,16 +30,6 @@ def started(
 ) -> Route:
     steps = checked_steps(request)
     _require_startable(route, canary)
-    breaks = breaking_changes(stable, canary)
-    if breaks and not request.allow_breaking:
-        raise Refusal(
-            Code.CONFLICT,
-            Stage.ROUTE,
-            f"{canary} would break callers of {stable.version}: "
-            f"{'; '.join(map(str, breaks[:10]))}. With --allow-breaking, only sessions that are "
-            "shown it and callers that ask for it get it, until it is promoted.",
-            details={"breaks": [{"path": each.path, "reason": each.reason} for each in breaks]},
-        )
     if request.shadow:
         _require_harmless(stable, canary)
     reworded = (stable.description, stable.input_schema, stable.examples) != (
@@ -51,12 +42,12 @@ def started(
         stable.version,
         (0, *steps) if request.shadow else steps,
         soak=request.soak,
-        breaking=bool(breaks),
+        breaking=not compatible(stable, canary),
         reworded=reworded,
         started_at=change.at,
     )
     # One undo point for the whole rollout, so that `undo` never lands on one of its steps.
-    route = replace(route.with_weights({stable.version: 100}).with_undo_point(), rollout=rollout)
+    route = route.with_weights({stable.version: 100}).with_undo_point()
     return _at_step(route, rollout, 0, change)
 
 
@@ -70,7 +61,7 @@ def promoted(route: Route, change: Change) -> Route:
     return _at_step(route, rollout, len(rollout.steps) - 1, change)
 
 
-def withdrawn(route: Route, state: RolloutState, change: Change) -> Route:
+def withdrawn(route: Route, change: Change, state: RolloutState) -> Route:
     """All calls go back to the stable version."""
     rollout = _keeping_figures(active_rollout(route), change.figures)
     return route.with_weights({rollout.stable: 100}).revised(
@@ -113,10 +104,6 @@ def checked_steps(request: Request) -> tuple[float, ...]:
     raise Refusal(Code.INVALID_ARGUMENTS, Stage.PARSE, problem)
 
 
-def conflict(message: str) -> Refusal:
-    return Refusal(Code.CONFLICT, Stage.ROUTE, message)
-
-
 def _at_step(route: Route, rollout: Rollout, step: int, change: Change) -> Route:
     weight = rollout.steps[step]
     rollout = replace(
@@ -156,7 +143,9 @@ def _require_startable(route: Route, canary: Contract) -> None:
         )
     for version in (canary.version, route.stable):
         if route.is_disabled(version):
-            raise conflict(f"{name} {version} is disabled. Switch it on first: skillway enable")
+            raise conflict(f"{name} {version} is disabled. Enable it first.")
+        if version in route.retired:
+            raise conflict(f"{name} {version} is retired. Enable it to bring it back.")
 
 
 def _require_harmless(stable: Contract, canary: Contract) -> None:

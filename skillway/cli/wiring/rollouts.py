@@ -1,8 +1,53 @@
 """Builds rollouts."""
 
+import asyncio
+import contextlib
+import secrets
+
 from skillway.cli.wiring.core import Assembly
+from skillway.discovery.connection import ConsulError
+from skillway.discovery.count_book import CountBook
+from skillway.discovery.lock import Lock
+from skillway.gateway.dispatch.attempts import Attempts
 from skillway.gateway.fronts.http.endpoint import Endpoint
+from skillway.gateway.fronts.http.rollouts import review_endpoints, rollout_endpoints
+from skillway.gateway.rollout.commands import Commands
+from skillway.gateway.rollout.controller import TICK_SECONDS, Controller
+from skillway.gateway.rollout.gauges import Gauges
+from skillway.gateway.rollout.review import Review
+from skillway.gateway.rollout.shadow import Shadow
+from skillway.gateway.rollout.witness import Witness
+from skillway.tasks import Tasks
+
+_HAND_OVER_SECONDS = 2
 
 
 async def wire_rollouts(assembly: Assembly) -> list[Endpoint]:
-    return []
+    core, gateway_id = assembly.core, secrets.token_hex(8)
+    lock = Lock(assembly.consul, "rollouts", gateway_id)
+
+    async def hand_over() -> None:
+        with contextlib.suppress(ConsulError, TimeoutError):
+            async with asyncio.timeout(_HAND_OVER_SECONDS):
+                await witness.publish()
+                await lock.release()
+
+    async def tick() -> None:
+        if core.lifecycle.has_snapshot:
+            await controller.tick()
+
+    tasks = Tasks()
+    # Attempts of its own, so that copies never spend the retry budget of live calls.
+    shadow = Shadow(Attempts(core.fleet, assembly.sender, core.tracing), core.tracing, tasks)
+    witness = Witness(core.catalogue, CountBook(assembly.consul, gateway_id), shadow)
+    controller = Controller(witness, lock, core.editor, core.catalogue, core.fleet)
+    core.dispatcher.observe(witness.observe)
+    core.directory.on_pinned = witness.observe_pins
+    assembly.metrics.registry.register(Gauges(core.catalogue, controller))
+    assembly.stack.push_async_callback(hand_over)
+    assembly.stack.push_async_callback(tasks.close)
+    tasks.every(TICK_SECONDS, tick)
+    return [
+        *rollout_endpoints(Commands(core.operations, core.editor, witness, core.fleet)),
+        *review_endpoints(Review(core.operations, core.catalogue)),
+    ]

@@ -31,7 +31,7 @@ def test_the_steps_lead_from_the_shadow_to_promotion():
 
 
 def test_a_rolled_back_canary_is_withdrawn_and_leaves_nothing_to_undo():
-    route = withdrawn(start(), RolloutState.ROLLED_BACK, CHANGE)
+    route = withdrawn(start(), CHANGE, RolloutState.ROLLED_BACK)
     assert (route.weights, route.withdrawn, route.undo_points) == ({"1.0.0": 100}, {"1.1.0"}, ())
 
 
@@ -52,7 +52,6 @@ def test_counts_outlive_a_pause_but_not_a_step():
         ({"steps": [float("nan")]}, "rising"),
         ({"soak": -1}, "soak time"),
         ({"canary": STABLE}, "already the stable"),
-        ({"canary": replace(CANARY, effect="write")}, "--allow-breaking"),
         (
             {"canary": replace(CANARY, effect="write"), "allow_breaking": True, "shadow": True},
             "read",

@@ -1,0 +1,102 @@
+"""The loop around the decision: every gateway publishes its counts, and one of them acts."""
+
+import logging
+import time
+from collections.abc import Callable
+from functools import partial
+
+from skillway.contracts.errors import Refusal
+from skillway.contracts.rollout import Rollout, RolloutState
+from skillway.contracts.route import Action, Change, Route
+from skillway.discovery.catalogue import Catalogue
+from skillway.discovery.connection import ConsulError
+from skillway.discovery.lock import Lock
+from skillway.gateway.dispatch.fleet import Fleet
+from skillway.gateway.rollout import report, transitions
+from skillway.gateway.rollout.decision import Advance, RollBack, next_step
+from skillway.gateway.rollout.editing import RouteEditor
+from skillway.gateway.rollout.witness import Witness
+from skillway.tasks import Outage
+
+log = logging.getLogger(__name__)
+
+TICK_SECONDS = 0.5
+
+Transition = Callable[[Route, Change], Route]
+
+
+class Controller:
+    def __init__(
+        self, witness: Witness, lock: Lock, editor: RouteEditor, catalogue: Catalogue, fleet: Fleet
+    ) -> None:
+        self._witness = witness
+        self._lock = lock
+        self._editor = editor
+        self._catalogue = catalogue
+        self._fleet = fleet
+        self._absent_since: dict[str, float] = {}
+        self._outage = Outage("Rollouts hold their weights meanwhile.", "Rollouts go on.")
+        self.deciding = False
+
+    async def tick(self) -> None:
+        try:
+            await self._witness.publish()
+            rollouts = self._witness.rollouts
+            self._absent_since = {
+                skill: self._absent_since.get(skill, time.time())
+                for skill, rollout in rollouts.items()
+                if self.serves(skill, rollout.stable) and not self.serves(skill, rollout.canary)
+            }
+            if not rollouts:
+                await self._lock.release()
+            self.deciding = bool(rollouts) and await self._lock.hold()
+            for skill in rollouts if self.deciding else ():
+                await self._judge(self._catalogue.routes[skill])
+        except (ConsulError, Refusal) as error:
+            self.deciding = False
+            self._outage.report(error)
+        else:
+            self._outage.clear()
+
+    def serves(self, skill: str, version: str) -> bool:
+        contract = self._catalogue.contract(skill, version)
+        return contract is not None and self._fleet.healthy(contract)
+
+    async def _judge(self, route: Route) -> None:
+        rollout = route.rollout
+        if rollout is None or not rollout.active:
+            return
+        evidence = await self._witness.evidence(route.skill, rollout)
+        now = time.time()
+        decision = next_step(rollout, evidence, now, self._absent_since.get(route.skill))
+        transition: Transition
+        if reason := _switched_off(route, rollout):
+            transition = partial(transitions.withdrawn, state=RolloutState.ABORTED)
+        elif self._held(route, rollout):
+            return
+        elif isinstance(decision, RollBack):
+            reason = decision.reason
+            transition = partial(transitions.withdrawn, state=RolloutState.ROLLED_BACK)
+        elif isinstance(decision, Advance):
+            reason, transition = decision.reason, transitions.advanced
+        else:
+            return
+        change = Change(Action.ROLLOUT, "gateway", reason, now, report.figures(rollout, evidence))
+
+        def revise(latest: Route | None) -> Route:
+            # Whatever an operator did meanwhile wins.
+            return transition(route, change) if latest == route else latest or route
+
+        if (await self._editor.edit(route.skill, revise)).change is change:
+            level = logging.INFO if transition is transitions.advanced else logging.WARNING
+            log.log(level, "Rollout of %s: %s", route.skill, reason)
+
+    def _held(self, route: Route, rollout: Rollout) -> bool:
+        """Without the stable version there is nothing to compare with, or to go back to."""
+        return route.is_disabled(rollout.stable) or not self.serves(route.skill, rollout.stable)
+
+
+def _switched_off(route: Route, rollout: Rollout) -> str | None:
+    if rollout.canary in route.retired:
+        return f"{rollout.canary} was retired."
+    return f"{rollout.canary} was disabled." if rollout.canary in route.disabled else None

@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import re
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +21,7 @@ def find_program(name: str, package: str | None = None) -> Path:
 def installed_program(name: str, package: str) -> Path:
     """`package` may pin a version, as in `nodejs=22`."""
     cache = platformdirs.user_cache_path("skillway", ensure_exists=True)
-    prefix = cache / package.replace("=", "-")
+    prefix = cache / re.sub(r"[^\w.]+", "-", package).strip("-")
     complete = prefix / ".complete"
     with (cache / f"{prefix.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -1,7 +1,7 @@
 """The catalogue as one caller may see it, and the version that each request gets."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from rapidfuzz import fuzz, process, utils
 
@@ -27,6 +27,8 @@ class Directory:
         self._fleet = fleet
         self._sessions = sessions
         self._choices: dict[str, Choice] = {}
+        # Told of each session's new pins, by skill.
+        self.on_pinned: Callable[[Mapping[str, Pin]], None] = lambda _: None
 
     def visible(self, identity: Identity) -> list[SkillView]:
         """The skills that the identity may call, by name."""
@@ -108,6 +110,7 @@ class Directory:
         if fresh:
             await self._sessions.set_pins(key, fresh)
             pins |= fresh
+            self.on_pinned(fresh)
 
     def _plan_approved(self, view: SkillView, held: HeldCall) -> Plan:
         asked = held.asked_version

@@ -2,7 +2,12 @@
 
 from skillway.discovery.programs import find_program, installed_program
 
-_PACKAGES = {"node": "nodejs=22", "npm": "nodejs=22", "npx": "nodejs=22", "promtool": "prometheus"}
+_PACKAGES = {
+    **dict.fromkeys(("node", "npm", "npx"), "nodejs=22"),
+    # The default build brings CUDA with it.
+    "ollama": "ollama * cpu*",
+    "promtool": "prometheus",
+}
 
 
 def program(name, package=None):

@@ -44,7 +44,7 @@ class Assembly:
     core: Core
     consul: Connection
     synchronizer: Synchronizer
-    sender: Sender
+    attempts: Attempts
     metrics: Metrics
     # Both end after the gateway has drained.
     tasks: Tasks
@@ -70,7 +70,6 @@ async def assemble(
     synchronizer = Synchronizer(consul, catalogue, signer.public_key, auditor.route)
 
     directory = Directory(catalogue, fleet, store.sessions)
-    sender = Sender(signer, access, own_address)
     path = CallPath(
         access,
         catalogue,
@@ -81,7 +80,7 @@ async def assemble(
         SessionContext(store.sessions, directory),
         Confirmation(store.held_calls, catalogue, fleet),
         auditor,
-        Attempts(fleet, sender, tracing),
+        Attempts(fleet, Sender(signer, access, own_address), tracing),
     )
     dispatcher = Dispatcher(path, tracing)
     dispatcher.observe(auditor.call)
@@ -109,4 +108,4 @@ async def assemble(
     tasks.every(UPKEEP_SECONDS, path.idempotency.upkeep)
     tasks.every(CHECK_SECONDS, Deploys(editor, catalogue, fleet, settings.stand_in_seconds).check)
     metrics = Metrics(core, synchronizer, path.admission)
-    return Assembly(settings, core, consul, synchronizer, sender, metrics, tasks, stack)
+    return Assembly(settings, core, consul, synchronizer, path.attempts, metrics, tasks, stack)

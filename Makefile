@@ -1,0 +1,54 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# Stubs from a newer generator would refuse to load on the oldest grpcio that we support.
+GENERATOR := grpcio-tools==1.66.2
+
+.PHONY: demo test test-model chaos bench lint protos pins up down
+
+demo: .venv/has-gateway
+	$(BIN)/python -m demo
+
+test: .venv/has-all
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
+
+test-model: .venv/has-all
+	$(BIN)/pytest -m model
+
+chaos: .venv/has-gateway
+	$(BIN)/python -m chaos $(ARGS)
+
+bench: .venv/has-all
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lint: .venv/has-all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+protos: .venv-protos/has-generator
+	.venv-protos/bin/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. \
+		--grpc_python_out=. skillway/protos/*.proto
+
+pins: .venv/has-all
+	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file requirements.txt
+
+.venv/pyvenv.cfg .venv-protos/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "skillway needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(@D)
+
+.venv/has-gateway: pyproject.toml requirements.txt | .venv/pyvenv.cfg
+	@echo "Installing skillway into .venv; this takes a minute."
+	$(PIP) --constraint requirements.txt --editable '.[gateway]'
+	@touch $@
+
+.venv/has-all: pyproject.toml requirements.txt | .venv/pyvenv.cfg
+	@echo "Installing skillway and its test tools into .venv; this takes a few minutes."
+	$(PIP) --requirement requirements.txt --editable .
+	@touch $@ .venv/has-gateway
+
+.venv-protos/has-generator: | .venv-protos/pyvenv.cfg
+	.venv-protos/bin/python -m pip install --quiet --disable-pip-version-check $(GENERATOR)
+	@touch $@

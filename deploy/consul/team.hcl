@@ -1,0 +1,24 @@
+# For the skill processes of one team, which owns the names that start with "meeting_" in the mesh
+# "skillway". Replace both. No team's prefix may be the start of another's.
+
+service_prefix "skillway-meeting_" {
+  policy = "write"
+}
+
+key_prefix "skillway/v1/contracts/meeting_" {
+  policy = "write"
+}
+
+# To tell a gateway's call from anyone else's.
+key_prefix "skillway/v1/keys/" {
+  policy = "read"
+}
+
+# To refuse a circle in depends_on.
+key_prefix "skillway/v1/contracts/" {
+  policy = "read"
+}
+
+key_prefix "skillway/v1/routes/" {
+  policy = "read"
+}

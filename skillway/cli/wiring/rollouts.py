@@ -8,7 +8,6 @@ from skillway.cli.wiring.core import Assembly
 from skillway.discovery.connection import ConsulError
 from skillway.discovery.count_book import CountBook
 from skillway.discovery.lock import Lock
-from skillway.gateway.dispatch.attempts import Attempts
 from skillway.gateway.fronts.http.endpoint import Endpoint
 from skillway.gateway.fronts.http.rollouts import review_endpoints, rollout_endpoints
 from skillway.gateway.rollout.commands import Commands
@@ -37,8 +36,7 @@ async def wire_rollouts(assembly: Assembly) -> list[Endpoint]:
             await controller.tick()
 
     tasks = Tasks()
-    # Attempts of its own, so that copies never spend the retry budget of live calls.
-    shadow = Shadow(Attempts(core.fleet, assembly.sender, core.tracing), core.tracing, tasks)
+    shadow = Shadow(assembly.attempts, core.tracing, tasks)
     witness = Witness(core.catalogue, CountBook(assembly.consul, gateway_id), shadow)
     controller = Controller(witness, lock, core.editor, core.catalogue, core.fleet)
     core.dispatcher.observe(witness.observe)

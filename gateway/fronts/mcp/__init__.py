@@ -1,0 +1,1 @@
+"""The skills as MCP tools, at /mcp."""

@@ -1,0 +1,95 @@
+"""Tells each listening client when the tools that it may see have changed."""
+
+import asyncio
+import contextlib
+from collections import Counter
+from collections.abc import AsyncIterator, Hashable, Iterator
+from dataclasses import dataclass, field
+
+from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.gateway.access.identity import Identity
+from skillway.gateway.fronts import requests
+from skillway.gateway.fronts.core import Core
+
+_MOST_LISTENERS = 8192
+_QUIET_SECONDS = 15
+# A deploy changes many skills in a row, and each notice costs a whole listing.
+_GAP_SECONDS = 1
+
+
+@dataclass(eq=False)
+class Listener:
+    identity: Identity
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Changes:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._listeners: set[Listener] = set()
+        self._by_caller: Counter[str] = Counter()
+        self._offers: dict[str, Hashable] = {}
+        self._compare(set(core.catalogue.snapshot))
+        core.catalogue.subscribe(self._compare)
+
+    @contextlib.contextmanager
+    def listening(self, identity: Identity) -> Iterator[Listener]:
+        self._core.lifecycle.require_open()
+        if max(len(self._listeners), 2 * self._by_caller[identity.caller]) >= _MOST_LISTENERS:
+            message = f"A gateway keeps {_MOST_LISTENERS} MCP streams open, half for one caller."
+            raise Refusal(Code.OVERLOADED, Stage.ROUTE, message, retryable=True)
+        self._listeners.add(listener := Listener(identity))
+        self._by_caller[identity.caller] += 1
+        try:
+            yield listener
+        finally:
+            self._listeners.remove(listener)
+            self._by_caller -= Counter([identity.caller])
+
+    async def follow(self, listener: Listener, header: requests.Header) -> AsyncIterator[bool]:
+        """True for a change, False after a quiet while. It ends with the gateway or the key."""
+        closing = self._core.lifecycle.closing
+        while True:
+            await _first_of(listener.changed, closing, timeout=_QUIET_SECONDS)
+            if closing.is_set():
+                return
+            allowed = listener.identity.grants.skills.patterns
+            try:
+                listener.identity = await requests.authenticate(self._core, header)
+            except Refusal:
+                return
+            regranted = listener.identity.grants.skills.patterns != allowed
+            changed = listener.changed.is_set() or regranted
+            listener.changed.clear()
+            yield changed
+            await _first_of(closing, timeout=_GAP_SECONDS)
+
+    def _compare(self, names: set[str]) -> None:
+        changed = []
+        for name in names:
+            before = self._offers.pop(name, None)
+            if now := self._offer(name):
+                self._offers[name] = now
+            if now != before:
+                changed.append(name)
+        for listener in self._listeners if changed else ():
+            allowed = listener.identity.grants.skills
+            if not listener.changed.is_set() and any(name in allowed for name in changed):
+                listener.changed.set()
+
+    def _offer(self, name: str) -> Hashable:
+        """All that decides which contract a client is shown, and not the number of instances."""
+        view = self._core.catalogue.snapshot.get(name)
+        if view is None or view.route is None or not self._core.directory.is_offered(view):
+            return None
+        served = (view.contracts[version] for version, found in view.instances.items() if found)
+        return view.route.revision, *(contract.digest for contract in served)
+
+
+async def _first_of(*events: asyncio.Event, timeout: float) -> None:
+    waits = [asyncio.create_task(event.wait()) for event in events]
+    try:
+        await asyncio.wait(waits, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for wait in waits:
+            wait.cancel()

@@ -1,0 +1,99 @@
+"""Asks the client's user about a held call, where the client can ask."""
+
+import asyncio
+import contextlib
+from typing import Any
+
+import mcp_types as types
+import msgspec
+from mcp.shared.exceptions import MCPError
+
+from skillway.contracts.errors import Code, Refusal
+from skillway.contracts.result import Result
+from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.fronts.core import Core
+from skillway.gateway.fronts.mcp.exchange import Exchange
+from skillway.gateway.store.approvals import HeldCall
+from skillway.gateway.store.database import StoreDown
+
+FORMS = types.ClientCapabilities(
+    elicitation=types.ElicitationCapability(form=types.FormElicitationCapability())
+)
+
+_QUESTION = "approval"
+_ACCEPT, _DECLINE, _DISMISS = "accept", "decline", "cancel"
+_POLL_SECONDS = 0.25
+
+
+def input_required(held: HeldCall) -> dict[str, Any]:
+    """Since 2026-07-28, the client asks, and then sends the call again with the answer."""
+    return {
+        "resultType": "input_required",
+        "inputRequests": {_QUESTION: _question(held)},
+        "requestState": held.id,
+    }
+
+
+async def resume(
+    core: Core, requester: Requester, skill: str, params: types.CallToolRequestParams
+) -> Result | HeldCall:
+    """The held call's result, or the call itself if the question was left unanswered."""
+    try:
+        held = await core.approvals.find(requester.identity, params.request_state or "")
+        if held.skill != skill:
+            raise MCPError(types.INVALID_PARAMS, "This requestState belongs to another tool.")
+        answer = (params.input_responses or {}).get(_QUESTION)
+        if not isinstance(answer, types.ElicitResult):
+            return held
+        return await core.approvals.answer(requester, held.id, answer.action == _ACCEPT)
+    except Refusal as refusal:
+        if refusal.failure.code is Code.NOT_FOUND:
+            raise MCPError(types.INVALID_PARAMS, refusal.failure.message) from None
+        raise
+
+
+async def ask_and_wait(core: Core, exchange: Exchange, held: HeldCall) -> Result | None:
+    """In 2025 the question goes out mid-call. None if no answer comes: the call stays held."""
+    requester = exchange.requester
+    with contextlib.suppress(StoreDown):
+        await exchange.send({"id": held.id, **_question(held)})
+        while not core.lifecycle.closing.is_set():
+            await asyncio.sleep(_POLL_SECONDS)
+            if answers := await core.store.sessions.context(_mailbox(requester, held.id)):
+                if not answers <= {_ACCEPT, _DECLINE, _DISMISS}:
+                    return None
+                return await core.approvals.answer(requester, held.id, answers == {_ACCEPT})
+            # Raises once it has expired, or an admin has answered it.
+            await core.approvals.find(requester.identity, held.id)
+            await exchange.keep_alive()
+    return None
+
+
+async def pass_on(core: Core, requester: Requester, approval_id: str, answer: Any) -> None:
+    """The call may be waiting on another gateway, so its answer goes through the store."""
+    action = answer.get("action") if isinstance(answer, dict) else None
+    try:
+        await core.approvals.find(requester.identity, approval_id)
+    except Refusal as refusal:
+        # An HTTP error would end the client's session, over an answer that merely came late.
+        if refusal.failure.code is Code.NOT_FOUND:
+            return
+        raise
+    known = action if action in (_ACCEPT, _DECLINE, _DISMISS) else "failed"
+    await core.store.sessions.provide(_mailbox(requester, approval_id), {known})
+
+
+def _mailbox(requester: Requester, approval_id: str) -> str:
+    return requester.private_key("mcp answer", approval_id)
+
+
+def _question(held: HeldCall) -> dict[str, Any]:
+    arguments = msgspec.json.format(held.shown_json, indent=2)
+    return {
+        "method": "elicitation/create",
+        "params": {
+            "mode": "form",
+            "message": f"Run {held.skill} with these arguments?\n{arguments}",
+            "requestedSchema": {"type": "object", "properties": {}},
+        },
+    }

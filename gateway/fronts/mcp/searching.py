@@ -1,0 +1,63 @@
+"""The two tools of /mcp?search=1, which stand in for a catalogue too large to show a model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from skillway.contracts import json_text
+from skillway.contracts.contract import Contract
+from skillway.contracts.errors import Code, Refusal, Stage
+
+FIND = Contract(
+    "find_skills",
+    "1.0.0",
+    "Search the skills (tools) that you may use, by what you want done. It gives the best "
+    "matches with their input schemas. Then run one with call_skill.",
+    {
+        "type": "object",
+        "properties": {
+            "query": {
+                "type": "string",
+                "description": "The task, in a few words.",
+                "pattern": r"\S",
+                "maxLength": 2000,
+            },
+            "limit": {"type": "integer", "minimum": 1, "maximum": 50, "default": 5},
+        },
+        "required": ["query"],
+    },
+    effect="read",
+)
+CALL = Contract(
+    "call_skill",
+    "1.0.0",
+    "Run a skill that find_skills gave you.",
+    {
+        "type": "object",
+        "properties": {
+            "name": {"type": "string", "description": "The skill's name."},
+            "arguments": {
+                "type": "object",
+                "description": "Its arguments, which must fit its input schema.",
+                "additionalProperties": True,
+            },
+        },
+        "required": ["name"],
+    },
+)
+
+
+def inner_call(tool: str, arguments: dict[str, Any]) -> tuple[str, str]:
+    """The skill that call_skill names, and its arguments as JSON."""
+    if tool != CALL.name:
+        message = f"There is no tool {tool[:80]!r}. Use {FIND.name}, and then {CALL.name}."
+        raise Refusal(Code.UNKNOWN_SKILL, Stage.ROUTE, message)
+    CALL.check_input(arguments | {"arguments": {}})
+    inner = arguments.get("arguments")
+    # Models often write them as text, which the call path reads as it does any model's.
+    text = inner if isinstance(inner, str) else json_text.dumps({} if inner is None else inner)
+    return arguments["name"], text
+
+
+def found(contracts: Sequence[Contract]) -> dict[str, Any]:
+    fields = ("name", "description", "input_schema", "effect")
+    return {"skills": [{field: getattr(c, field) for field in fields} for c in contracts]}

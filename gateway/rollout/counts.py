@@ -20,7 +20,7 @@ class Counts:
     calls: Sequence[tuple[Outcome, int]] = ()
     named_sessions: Sequence[tuple[Outcome, Sequence[int]]] = ()
     other_sessions: Sequence[tuple[Outcome, int]] = ()
-    # Plain sums that are shown but not judged.
+    # Plain sums, such as the sessions that were shown a version or the calls in flight.
     events: dict[str, int] = field(default_factory=dict)
     differing_fields: dict[str, int] = field(default_factory=dict)
 

@@ -103,7 +103,7 @@ class Evidence:
         def passes(more: int) -> bool:
             canary = reading.canary.continued(more, reading.par)
             stable = reading.stable.continued(more * (1 - share) / share, reading.stable.rate)
-            return self._passes(canary, stable)
+            return self._passes(reading.signal, canary, stable)
 
         return bisect_left(range(_MOST_NEEDED), True, key=passes)
 
@@ -121,7 +121,7 @@ class Evidence:
         awaited = self._rollout.reworded and canary.total + stable.total > 0
         if worse >= math.log(_ODDS_TO_ROLL_BACK * len(Signal) * judged_steps):
             verdict = Verdict.WORSE
-        elif self._passes(canary, stable):
+        elif self._passes(signal, canary, stable):
             verdict = Verdict.PASSED
         elif signal is Signal.INVALID_ARGUMENTS and not awaited:
             verdict = Verdict.WATCHED
@@ -129,7 +129,11 @@ class Evidence:
             verdict = Verdict.UNDECIDED
         return Reading(signal, canary, stable, verdict, worse, par)
 
-    def _passes(self, canary: Sample, stable: Sample) -> bool:
+    def _passes(self, signal: Signal, canary: Sample, stable: Sample) -> bool:
         if min(canary.total, stable.total) < _LEAST_SAMPLE:
             return False
+        if signal is Signal.FAULTS:
+            # A call that hangs leaves no record until it times out, so it must not pass unseen.
+            canary = canary.continued(self.totals.events["in_flight_canary"], 1)
+            stable = stable.continued(self.totals.events["in_flight_stable"], 1)
         return log_odds_no_worse(canary, stable, self._tolerance) >= math.log(_ODDS_TO_PASS)

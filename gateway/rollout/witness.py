@@ -9,6 +9,7 @@ from skillway.discovery import documents
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.count_book import CountBook
 from skillway.gateway.dispatch.call import CallRecord
+from skillway.gateway.dispatch.fleet import Fleet
 from skillway.gateway.rollout.counts import Counts, Tally, total
 from skillway.gateway.rollout.evidence import Evidence
 from skillway.gateway.rollout.observation import count_call
@@ -20,8 +21,9 @@ _REFRESH_SECONDS = 10
 
 
 class Witness:
-    def __init__(self, catalogue: Catalogue, book: CountBook, shadow: Shadow) -> None:
+    def __init__(self, catalogue: Catalogue, fleet: Fleet, book: CountBook, shadow: Shadow) -> None:
         self._catalogue = catalogue
+        self._fleet = fleet
         self._book = book
         self._shadow = shadow
         self._watched: dict[str, tuple[Rollout, Tally]] = {}
@@ -58,19 +60,27 @@ class Witness:
             with contextlib.suppress(documents.Unreadable):
                 published.append(documents.decode("counts", document, Counts))
         if skill in self._watched:
-            published.append(self._watched[skill][1].counts())
+            published.append(self._counts(skill))
         return Evidence(rollout, total([c for c in published if c.window == rollout.window]))
 
     async def publish(self) -> None:
         for skill in self._published.keys() - self._watched.keys():
             await self._book.clear(skill)
             del self._published[skill]
-        for skill, (_, tally) in list(self._watched.items()):
-            document, now = documents.encode("counts", tally.counts()), time.monotonic()
+        for skill, counts in [(skill, self._counts(skill)) for skill in self._watched]:
+            document, now = documents.encode("counts", counts), time.monotonic()
             last, at = self._published.get(skill, (b"", 0))
             if document != last or now - at > _REFRESH_SECONDS:
                 await self._book.publish(skill, document)
                 self._published[skill] = document, now
+
+    def _counts(self, skill: str) -> Counts:
+        rollout, tally = self._watched[skill]
+        for arm, version in (("canary", rollout.canary), ("stable", rollout.stable)):
+            contract = self._catalogue.contract(skill, version)
+            members = self._fleet.members(contract) if contract else ()
+            tally.events[f"in_flight_{arm}"] = sum(member.in_flight for member in members)
+        return tally.counts()
 
     def _follow(self, skills: set[str]) -> None:
         for skill in skills:

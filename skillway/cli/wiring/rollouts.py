@@ -37,7 +37,7 @@ async def wire_rollouts(assembly: Assembly) -> list[Endpoint]:
 
     tasks = Tasks()
     shadow = Shadow(assembly.attempts, core.tracing, tasks)
-    witness = Witness(core.catalogue, CountBook(assembly.consul, gateway_id), shadow)
+    witness = Witness(core.catalogue, core.fleet, CountBook(assembly.consul, gateway_id), shadow)
     controller = Controller(witness, lock, core.editor, core.catalogue, core.fleet)
     core.dispatcher.observe(witness.observe)
     core.directory.on_pinned = witness.observe_pins

@@ -22,9 +22,9 @@ def bad(count, signal):
     return Outcome(False, not by_model, by_model, frozenset({signal})), count
 
 
-def evidence(canary, stable, rollout=ROLLOUT):
+def evidence(canary, stable, rollout=ROLLOUT, **events):
     calls = [(outcome._replace(canary=True), count) for outcome, count in canary] + stable
-    return Evidence(rollout, total([Counts("w", calls)]))
+    return Evidence(rollout, total([Counts("w", calls, events=events)]))
 
 
 HEALTHY = evidence([good(200)], [good(3800)])
@@ -82,6 +82,11 @@ def test_each_signal_rolls_back_with_its_own_reason(rollout, canary, words):
     decision = next_step(rollout, evidence(canary, [good(230, by_model=True)]), 1)
     assert isinstance(decision, RollBack)
     assert words in decision.reason
+
+
+def test_calls_that_hang_hold_the_step_before_they_time_out():
+    hanging = evidence([good(200)], [good(3800)], in_flight_canary=40, in_flight_stable=2)
+    assert next_step(ROLLOUT, hanging, SOAKED) == Hold()
 
 
 def test_a_paused_rollout_does_not_advance():

@@ -1,8 +1,10 @@
-"""Builds console."""
+"""Builds the console, and the endpoints that describe the API to it and to other clients."""
 
 from skillway.cli.wiring.core import Assembly
+from skillway.gateway.fronts.console.endpoints import console_endpoints
 from skillway.gateway.fronts.http.endpoint import Endpoint
+from skillway.gateway.fronts.http.identity import identity_endpoint
 
 
 async def wire_console(assembly: Assembly) -> list[Endpoint]:
-    return []
+    return [*console_endpoints(), identity_endpoint(assembly.core)]

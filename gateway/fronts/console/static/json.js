@@ -1,0 +1,17 @@
+// JSON in which a number keeps every digit.
+
+const digits = (text) => text.replace(/e.*|\D/gi, "").replace(/^0+|0+$/g, "");
+
+export function parse(text) {
+  return JSON.parse(text, (_, value, context) => {
+    const rounded =
+      typeof value === "number" && context && digits(context.source) !== digits(String(value));
+    return rounded ? JSON.rawJSON(context.source) : value;
+  });
+}
+
+// Characters that reorder text are spelled out, so that what is approved is what was read.
+export function pretty(value) {
+  const spelled = (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return JSON.stringify(value ?? null, null, 2).replace(/\p{Bidi_Control}/gu, spelled);
+}

@@ -1,0 +1,128 @@
+// The frame around every page: signing in, navigation, and whether what is shown is live.
+
+import { get, keepKey, now } from "./api.js";
+import { approvalsPage } from "./approvals.js";
+import { auditPage } from "./audit.js";
+import { cataloguePage } from "./catalogue.js";
+import { h, update } from "./dom.js";
+import { clock, who } from "./format.js";
+import { Page } from "./page.js";
+import { rolloutPage } from "./rollout.js";
+import { rolloutsPage } from "./rollouts.js";
+import { signInForm } from "./sign_in.js";
+import { skillPage } from "./skill.js";
+import { tracePage } from "./trace.js";
+import { button, empty } from "./widgets.js";
+
+const THEME = "skillway.v1.theme";
+const RETRY_MS = 3000;
+// `item` shows what the rest of the address names.
+const SECTIONS = new Map([
+  ["skills", { title: "Skills", list: cataloguePage, item: skillPage }],
+  ["rollouts", { title: "Rollouts", list: rolloutsPage, item: rolloutPage, forAdmins: true }],
+  ["approvals", { title: "Approvals", list: approvalsPage }],
+  ["audit", { title: "Audit", list: auditPage, forAdmins: true }],
+  ["traces", { title: "Trace", item: tracePage, forAdmins: true }],
+]);
+
+const main = document.querySelector("main");
+const state = { identity: null, page: null, section: "", waiting: 0, liveAt: null, outage: null };
+
+async function start() {
+  try {
+    state.identity = await get("v1/identity");
+  } catch (error) {
+    report(error);
+    if (error.code !== "unauthenticated") setTimeout(start, RETRY_MS);
+    return;
+  }
+  open();
+}
+
+function signOut() {
+  keepKey(null);
+  state.page?.leave();
+  Object.assign(state, { identity: null, page: null, waiting: 0, liveAt: null, outage: null });
+  document.querySelector("dialog")?.close();
+  main.replaceChildren(signInForm(start));
+  main.querySelector("input").focus();
+  drawFrame();
+}
+
+function open() {
+  if (!state.identity) return;
+  const [path, query] = location.hash.replace(/^#\/?/, "").split("?");
+  const [name, item] = path.split("/");
+  const section = SECTIONS.get((state.section = name || "skills"));
+  const show = item ? section?.item : section?.list;
+  state.page?.leave();
+  document.querySelector("dialog")?.close();
+  const page = (state.page = new Page(state.identity, new URLSearchParams(query), report));
+  document.title = [item, section?.title, "skillway"].filter(Boolean).join(" · ");
+  main.replaceChildren(page.root);
+  main.focus();
+  scrollTo(0, 0);
+  if (!show) {
+    page.root.append(empty("No such page", h("a", { href: "#/" }, "Go to the skills")));
+  } else if (section.forAdmins && !page.isAdmin) {
+    page.root.append(empty("This page is for admins", "Sign in with a key whose role has admin."));
+  } else show(page, item);
+  Object.assign(state, { liveAt: null, outage: null });
+  countApprovals();
+  drawFrame();
+}
+
+async function countApprovals() {
+  if (!state.identity || document.hidden) return;
+  const { approvals } = await get("v1/approvals").catch(() => ({ approvals: [] }));
+  state.waiting = approvals.length;
+  drawFrame();
+}
+
+function report(error) {
+  if (error?.code === "unauthenticated") return signOut();
+  if (!error) state.liveAt = now();
+  state.outage = error;
+  drawFrame();
+}
+
+function drawFrame() {
+  const { identity, outage, liveAt } = state;
+  const links = [...SECTIONS].filter(([, s]) => s.list && (!s.forAdmins || identity?.admin.length));
+  update(document.querySelector("#top"),
+    h("a.brand", { href: "#/" }, h("img", { src: "console/icon.svg", alt: "" }), "skillway"),
+    h("nav", { "aria-label": "Sections" }, identity && links.map(navigationLink)),
+    h("div.row",
+      identity && h("span.muted", who(identity.caller, identity.user)),
+      identity && !identity.open && button("Sign out", signOut, "quiet"),
+      h("button.quiet.theme", { key: "theme", "aria-label": "Light or dark", onclick: flipTheme })));
+  const since = liveAt ? ` What you see is from ${clock(liveAt)}.` : "";
+  update(document.querySelector("#outage"), outage && outage.message + since);
+  main.classList.toggle("stale", Boolean(outage));
+}
+
+function navigationLink([name, { title }]) {
+  const current = name === state.section || (name === "audit" && state.section === "traces");
+  return h("a", { href: `#/${name}`, "aria-current": current && "page" },
+    title,
+    name === "approvals" && state.waiting > 0 && h("span.count", state.waiting));
+}
+
+function flipTheme() {
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const root = document.documentElement.dataset;
+  root.theme = (root.theme ?? system) === "dark" ? "light" : "dark";
+  if (root.theme === system) localStorage.removeItem(THEME);
+  else localStorage.setItem(THEME, root.theme);
+}
+
+addEventListener("hashchange", open);
+addEventListener("keydown", (event) => {
+  const search = main.querySelector("input[type=search]");
+  if (event.key !== "/" || !search || event.target.matches("input, textarea, select")) return;
+  event.preventDefault();
+  search.focus();
+});
+if (localStorage.getItem(THEME)) document.documentElement.dataset.theme = localStorage.getItem(THEME);
+setInterval(countApprovals, 5000);
+start();

@@ -1,0 +1,58 @@
+// One visit to a page. Its polling ends when the reader leaves.
+
+import { h } from "./dom.js";
+
+export class Page {
+  #left = false;
+  #report;
+
+  // `report(error)` hears of each refresh: with the error if it failed, else with nothing.
+  constructor(identity, query, report) {
+    this.identity = identity;
+    this.query = query;
+    this.root = h("div.page");
+    this.#report = report;
+  }
+
+  get isAdmin() {
+    return this.identity.admin.length > 0;
+  }
+
+  // Only decides what to offer. The gateway checks each request itself.
+  administers(skill) {
+    const fits = (pattern) => new RegExp(`^${pattern.replaceAll("*", ".*")}$`).test(skill);
+    return this.identity.admin.some(fits);
+  }
+
+  // Keeps filters in the address, so that a reload or a link shows the same.
+  remember(values) {
+    const query = new URLSearchParams(Object.entries(values).filter(([, value]) => value));
+    history.replaceState(null, "", (location.hash.split("?")[0] || "#/") + (query.size ? `?${query}` : ""));
+  }
+
+  // Runs `refresh` now and then every so many seconds. The function returned runs it at once.
+  poll(seconds, refresh) {
+    let timer;
+    let turn = Promise.resolve();
+    const attempt = async () => {
+      clearTimeout(timer);
+      if (this.#left) return;
+      const failure = await refresh().then(() => undefined, (error) => error);
+      if (this.#left) return;
+      this.#report(failure);
+      timer = setTimeout(tick, seconds * 1000);
+    };
+    // One at a time, so that an older answer never replaces a newer one.
+    const run = () => (turn = turn.then(attempt));
+    const tick = () => {
+      if (document.hidden && !this.#left) timer = setTimeout(tick, 500);
+      else run();
+    };
+    run();
+    return run;
+  }
+
+  leave() {
+    this.#left = true;
+  }
+}

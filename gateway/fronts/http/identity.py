@@ -1,0 +1,24 @@
+"""Tells a caller who it is, so that a client can offer only what its roles allow."""
+
+from aiohttp import web
+
+from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.fronts.core import Core
+from skillway.gateway.fronts.http.endpoint import Endpoint, Rule, json_reply
+
+
+def identity_endpoint(core: Core) -> Endpoint:
+    async def identity(request: web.Request, requester: Requester) -> web.Response:
+        who = requester.identity
+        return json_reply(
+            {
+                "caller": who.caller,
+                "user": who.user,
+                "roles": who.grants.roles,
+                "skills": who.grants.skills.patterns,
+                "admin": who.grants.admin.patterns,
+                "open": core.access.open,
+            }
+        )
+
+    return Endpoint("GET", "/v1/identity", Rule.CALLER, identity, needs_snapshot=False)

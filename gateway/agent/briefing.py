@@ -6,6 +6,7 @@ from typing import Any
 
 from skillway.contracts.contract import Contract
 from skillway.contracts.json_text import dumps
+from skillway.contracts.openai_forms import openai_tool
 from skillway.gateway.agent.shortlist import lacking
 
 FIND_SKILLS = "find_skills"
@@ -35,8 +36,7 @@ def as_tool(contract: Contract) -> dict[str, Any]:
     if contract.examples:
         description += f"\nExamples: {'; '.join(map(dumps, contract.examples))}"
     parameters = {"type": "object", "properties": {}, **contract.input_schema}
-    function = {"name": contract.name, "description": description, "parameters": parameters}
-    return {"type": "function", "function": function}
+    return openai_tool(contract.name, description, parameters)
 
 
 def system_prompt(

@@ -1,6 +1,8 @@
 """A chat request's failure, in OpenAI's terms."""
 
-from typing import Any
+from typing import Any, Self
+
+from skillway.contracts.errors import Refusal
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
@@ -11,6 +13,12 @@ class ChatError(Exception):
         self.status = status
         self.code = code
         self.retryable = retryable
+
+    @classmethod
+    def from_refusal(cls, refusal: Refusal) -> Self:
+        failure = refusal.failure
+        code = failure.code
+        return cls(code.http_status, code.value, failure.message, retryable=failure.retryable)
 
     def to_document(self) -> dict[str, Any]:
         kind = "server_error" if self.status >= 500 else "invalid_request_error"

@@ -1,7 +1,20 @@
-"""What an operator can set about chat."""
+"""What an operator can set about chat, each as SKILLWAY_CHAT_<NAME>."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from enum import StrEnum
+from typing import Annotated, Self
+
+import msgspec
+
+from skillway.contracts.errors import SkillwayError
+
+_PREFIX = "SKILLWAY_CHAT_"
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+Positive = Annotated[int, msgspec.Meta(ge=1)]
+Tokens = Annotated[int, msgspec.Meta(ge=100)]
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=86_400)]
 
 
 class ToolMode(StrEnum):
@@ -15,17 +28,30 @@ class ToolMode(StrEnum):
 class ChatSettings:
     tool_mode: ToolMode = ToolMode.AUTO
     # Whole contracts that the model is offered.
-    shortlist: int = 5
+    shortlist: Positive = 5
     # Up to this many skills, the others are named in one line each.
-    small_catalogue: int = 40
+    small_catalogue: Count = 40
     # Requests to the model for one answer.
-    steps: int = 5
+    steps: Positive = 5
     # Tokens for one answer, summed over its steps.
-    token_budget: int = 100_000
+    token_budget: Tokens = 100_000
     # Tokens of conversation that the model is sent, and of one result within it.
-    context_tokens: int = 16_000
-    result_tokens: int = 4_000
-    # Seconds that the model server may stay silent.
-    model_timeout: float = 120
-    model_retries: int = 2
-    heartbeat_seconds: float = 3
+    context_tokens: Tokens = 16_000
+    result_tokens: Tokens = 4_000
+    # How long the model server may stay silent.
+    model_timeout: Seconds = 120
+    model_retries: Count = 2
+    heartbeat_seconds: Seconds = 3
+
+    @classmethod
+    def from_environment(cls, environment: Mapping[str, str]) -> Self:
+        values = {}
+        for spec in fields(cls):
+            variable = _PREFIX + spec.name.upper()
+            if text := environment.get(variable, "").strip().lower():
+                try:
+                    values[spec.name] = msgspec.convert(text, spec.type, strict=False)
+                except msgspec.ValidationError as error:
+                    hint = f" Use {', '.join(ToolMode)}." if spec.type is ToolMode else ""
+                    raise SkillwayError(f"{variable} is wrong: {error}.{hint}") from None
+        return cls(**values)

@@ -19,7 +19,7 @@ def shortlist(
     is left without its skill. Places that remain go to the other skills, by name.
     """
     wanted = chain(interleaved([found, in_use]), skills)
-    return list(islice(_offerable(wanted, skills, context), size))
+    return list(islice(offerable(wanted, skills, context), size))
 
 
 def interleaved(rankings: Iterable[Sequence[str]]) -> list[str]:
@@ -31,7 +31,7 @@ def lacking(contract: Contract, context: Collection[str]) -> list[str]:
     return [key for key in contract.requires if key not in context]
 
 
-def _offerable(
+def offerable(
     wanted: Iterable[str], skills: Mapping[str, Contract], context: Collection[str]
 ) -> Iterator[str]:
     """A skill that lacks context gives its place to those that provide it."""

@@ -9,6 +9,7 @@ from typing import Any
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.limits import Limits
+from skillway.contracts.openai_forms import tool_message
 from skillway.contracts.result import Result
 from skillway.gateway.agent.briefing import (
     FIND_SKILLS,
@@ -19,7 +20,7 @@ from skillway.gateway.agent.briefing import (
 )
 from skillway.gateway.agent.evaluation.cases import Case
 from skillway.gateway.agent.model.model import Model, Prompt
-from skillway.gateway.agent.model.reply import Message, ToolCall, tool_message
+from skillway.gateway.agent.model.reply import Message, ToolCall
 from skillway.gateway.agent.settings import ChatSettings
 from skillway.gateway.dispatch.cleaning import clean_arguments
 

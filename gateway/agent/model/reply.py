@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from skillway.contracts.json_text import dumps
@@ -89,6 +89,9 @@ class Assembly:
         for call in self._calls:
             unique = call.id if call.id and call.id not in calls else new_call_id()
             calls[unique] = ToolCall(unique, call.name, "".join(call.arguments), call.extras)
+        if calls and self._finish_reason == "length" and not calls[unique].arguments.strip():
+            # Cut off before its arguments, which must not read as a call without any.
+            calls[unique] = replace(calls[unique], arguments="{")
         text = texts.pop("content", "")
         return Reply(
             text, (*calls.values(),), self._finish_reason, self._usage, self._extras | texts
@@ -131,10 +134,6 @@ def text_of(message: Mapping[str, Any]) -> str:
         parts = (part.get("text") for part in content if isinstance(part, dict))
         return "\n".join(part for part in parts if isinstance(part, str))
     return content if isinstance(content, str) else ""
-
-
-def tool_message(call_id: str, content: str) -> Message:
-    return {"role": "tool", "tool_call_id": call_id, "content": content}
 
 
 def summed(total: Usage, more: Usage) -> Usage:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from skillway.contracts.errors import SkillwayError
 from skillway.gateway.agent.errors import ChatError
 from skillway.gateway.agent.model.reply import Assembly, Reply
 from skillway.gateway.agent.settings import ChatSettings
@@ -17,11 +18,13 @@ if TYPE_CHECKING:
 # Takes the name of a message's field, usually "content", and the next piece of its text.
 TextSink = Callable[[str, str], None]
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 class ModelServer:
     def __init__(self, url: str, api_key: str | None, settings: ChatSettings) -> None:
+        if not url.lower().startswith(("http://", "https://")):
+            raise SkillwayError("--model-url must be a URL, such as http://127.0.0.1:11434/v1.")
         self._url = url
         self._api_key = api_key
         self._settings = settings
@@ -96,11 +99,13 @@ def _translated(settings: ChatSettings) -> Iterator[None]:
     except openai.APIStatusError as error:
         raise _from_status(error) from None
     except Exception as error:
-        logger.warning("The model server failed: %r", error.__cause__ or error)
+        log.warning("The model server failed: %r", error.__cause__ or error)
         # In mid-stream, the library lets its transport's own errors through.
         if "Timeout" in type(error).__name__:
             message = f"The model server was silent for {settings.model_timeout:g} s "
-            raise ChatError(504, "model_timeout", message + "(chat.model_timeout).") from None
+            raise ChatError(
+                504, "model_timeout", message + "(SKILLWAY_CHAT_MODEL_TIMEOUT)."
+            ) from None
         if isinstance(error, ValueError | TypeError | AttributeError | LookupError):
             message = "The model server's reply is not in OpenAI's form. Check --model-url."
             raise ChatError(502, "model_unavailable", message) from None

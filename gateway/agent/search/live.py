@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _PATIENCE_SECONDS = 3
 _LOOK_SECONDS = 1
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 
 class LiveIndex:
@@ -63,7 +63,7 @@ class LiveIndex:
             try:
                 await self.caught_up()
             except Exception:
-                logger.exception("Cannot index the catalogue")
+                log.exception("Cannot index the catalogue")
             await asyncio.sleep(_LOOK_SECONDS)
 
     async def close(self) -> None:

@@ -1,0 +1,73 @@
+"""Carries a user's yes or no to the calls that wait for it."""
+
+import contextlib
+from dataclasses import dataclass
+
+from skillway.contracts import json_text
+from skillway.contracts.errors import Code, Refusal
+from skillway.contracts.result import Result
+from skillway.gateway.agent.events import Emit, Progress
+from skillway.gateway.agent.ledger import Outcome, SessionState
+from skillway.gateway.agent.memory import Note, Waiting
+from skillway.gateway.agent.window import shortened
+from skillway.gateway.agent.work import Journal
+from skillway.gateway.dispatch.approvals import Approvals
+from skillway.gateway.dispatch.call import Requester
+
+_ELSEWHERE = json_text.dumps({"error": "Unknown: it expired, or was answered outside this chat."})
+
+
+@dataclass(frozen=True, slots=True)
+class Answering:
+    """Each method says whether any of the note's calls was still waiting."""
+
+    approvals: Approvals
+    requester: Requester
+    result_tokens: int
+
+    async def confirm(self, note: Note, state: SessionState, emit: Emit, journal: Journal) -> bool:
+        """One after another, in the order in which the user saw them."""
+        taken = False
+        for waiting in note.waiting:
+            deed = note.deeds[waiting.deed]
+            before, deed.outcome = deed.outcome, Outcome.UNKNOWN
+            try:
+                await journal(note.deeds)
+                emit(Progress(f"calling {deed.skill}"))
+                result = await self._answer(note, waiting, True)
+            except Refusal:
+                deed.outcome = before
+                raise
+            if result is None:
+                deed.outcome = Outcome.UNKNOWN if before is Outcome.WAITING else before
+                continue
+            taken = note.confirmed = True
+            deed.end(result)
+            state.count(deed.skill, result)
+            content = shortened(result.to_tool_content(), self.result_tokens)
+            note.steps[waiting.step]["content"] = content
+            if result.error and result.error.retryable:
+                # It is held again, but the model may now ask anew: two yeses would run it twice.
+                with contextlib.suppress(Refusal):
+                    await self.approvals.answer(self.requester, waiting.approval_id, False)
+        return taken
+
+    async def decline(self, note: Note) -> bool:
+        taken = False
+        for waiting in note.waiting:
+            deed = note.deeds[waiting.deed]
+            if await self._answer(note, waiting, False):
+                taken, deed.outcome = True, Outcome.NOT_RUN
+            elif deed.outcome is Outcome.WAITING:
+                deed.outcome = Outcome.UNKNOWN
+        return taken
+
+    async def _answer(self, note: Note, waiting: Waiting, approve: bool) -> Result | None:
+        try:
+            return await self.approvals.answer(self.requester, waiting.approval_id, approve)
+        except Refusal as refusal:
+            if refusal.failure.code is not Code.NOT_FOUND:
+                raise
+        if not note.answered:
+            note.steps[waiting.step]["content"] = _ELSEWHERE
+        return None

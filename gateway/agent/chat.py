@@ -1,0 +1,126 @@
+"""Chat as the fronts see it: a request goes in, and events come out."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from skillway.contracts.errors import Refusal
+from skillway.gateway.agent.errors import ChatError
+from skillway.gateway.agent.events import Emit, Event, Heartbeat, Started
+from skillway.gateway.agent.ledger import Deed
+from skillway.gateway.agent.loop import Agent
+from skillway.gateway.agent.model.reply import Reply
+from skillway.gateway.agent.repeats import Repeats
+from skillway.gateway.agent.request import ChatRequest
+from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.dispatch.call_path import check_label
+from skillway.tasks import Tasks
+from skillway.tracing import Tracing
+
+log = logging.getLogger(__name__)
+
+
+class Chat:
+    """`agent` is None on a gateway that has no model server."""
+
+    def __init__(self, agent: Agent | None, repeats: Repeats, tracing: Tracing) -> None:
+        self._agent = agent
+        self._repeats = repeats
+        self._tracing = tracing
+        self._under_way = 0
+        self.answers = Tasks()
+
+    async def models(self) -> list[dict[str, Any]]:
+        return await self._agent.model.listing() if self._agent else []
+
+    async def events(
+        self, request: ChatRequest, requester: Requester, key: str | None
+    ) -> AsyncGenerator[Event]:
+        """Raises `ChatError`. With an idempotency key, the answer outlives its listener."""
+        agent = self._admitted()
+        # It holds no more than the answer, which is in memory anyway.
+        events: asyncio.Queue[Event | ChatError] = asyncio.Queue()
+        self._under_way += 1
+        task = self.answers.spawn(self._answer(agent, request, requester, key, events))
+        task.add_done_callback(partial(self._ended, events))
+        try:
+            while True:
+                try:
+                    async with asyncio.timeout(agent.settings.heartbeat_seconds):
+                        event = await events.get()
+                except TimeoutError:
+                    event = Heartbeat()
+                if isinstance(event, ChatError):
+                    raise event
+                yield event
+                if isinstance(event, Reply):
+                    return
+        finally:
+            if not key:
+                task.cancel()
+
+    def _admitted(self) -> Agent:
+        if self._agent is None:
+            message = "This gateway has no model. Start it with --model-url."
+            raise ChatError(503, "unavailable", message)
+        if self._under_way >= (most := self._agent.access.limits.calls_in_flight):
+            message = f"{most} answers are under way (limits.calls_in_flight). Try again shortly."
+            raise ChatError(429, "overloaded", message, retryable=True)
+        return self._agent
+
+    def _ended(self, events: asyncio.Queue[Event | ChatError], task: asyncio.Task[None]) -> None:
+        self._under_way -= 1
+        if task.cancelled():
+            events.put_nowait(ChatError(503, "unavailable", "The gateway shut down mid-answer."))
+
+    async def _answer(
+        self,
+        agent: Agent,
+        request: ChatRequest,
+        requester: Requester,
+        key: str | None,
+        events: asyncio.Queue[Event | ChatError],
+    ) -> None:
+        with self._tracing.span("invoke_agent", requester.traceparent) as span:
+            span.set(
+                {
+                    "gen_ai.operation.name": "invoke_agent",
+                    "gen_ai.conversation.id": requester.session,
+                }
+            )
+            requester = replace(requester, traceparent=span.traceparent)
+            try:
+                request = replace(request, model=await agent.model.name_for(request.model))
+                events.put_nowait(Started(span.trace_id, request.model))
+                reply = await self._reply(agent, request, requester, key, events.put_nowait)
+            except Exception as error:
+                failure = _as_chat_error(error, span.trace_id)
+                span.fail(failure.code)
+                events.put_nowait(failure)
+            else:
+                events.put_nowait(reply)
+
+    async def _reply(
+        self, agent: Agent, request: ChatRequest, requester: Requester, key: str | None, emit: Emit
+    ) -> Reply:
+        answer = partial(agent.answer, request, requester, emit)
+        if not key:
+            return await answer(_no_journal)
+        check_label("An idempotency key", key)
+        return await self._repeats.once(request, requester, key, emit, answer)
+
+
+async def _no_journal(_: Sequence[Deed]) -> None:
+    """Without a key, no later request can be known for a repeat."""
+
+
+def _as_chat_error(error: Exception, trace_id: str) -> ChatError:
+    if isinstance(error, ChatError):
+        return error
+    if isinstance(error, Refusal):
+        return ChatError.from_refusal(error)
+    log.error("Chat failed", exc_info=error, extra={"trace_id": trace_id})
+    return ChatError(500, "internal_error", f"The gateway failed. Trace id: {trace_id}.")

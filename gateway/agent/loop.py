@@ -1,0 +1,195 @@
+"""The agent loop: ask the model, run its calls, tell it their results, until it answers."""
+
+import asyncio
+import contextlib
+import logging
+import secrets
+import time
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from skillway.contracts.errors import Refusal
+from skillway.discovery.catalogue import Catalogue
+from skillway.gateway.access.access import Access
+from skillway.gateway.agent import window, wording
+from skillway.gateway.agent.answering import Answering
+from skillway.gateway.agent.errors import ChatError
+from skillway.gateway.agent.events import Emit
+from skillway.gateway.agent.finder import Finder
+from skillway.gateway.agent.memory import Memory, Note, Recollection
+from skillway.gateway.agent.meter import MeteredModel
+from skillway.gateway.agent.model.model import Prompt
+from skillway.gateway.agent.model.reply import Message, Reply, ToolCall, text_of
+from skillway.gateway.agent.offer import Offer
+from skillway.gateway.agent.request import ChatRequest
+from skillway.gateway.agent.settings import ChatSettings
+from skillway.gateway.agent.voice import Voice
+from skillway.gateway.agent.wording import Words
+from skillway.gateway.agent.work import Journal, Work
+from skillway.gateway.dispatch.approvals import Approvals
+from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.dispatch.dispatcher import Dispatcher
+
+log = logging.getLogger(__name__)
+
+_CALL_ALONE = '{"error":"Not run: it needs the user\'s confirmation. Call it again, by itself."}'
+
+
+@dataclass(frozen=True, slots=True)
+class Agent:
+    model: MeteredModel
+    finder: Finder
+    memory: Memory
+    dispatcher: Dispatcher
+    approvals: Approvals
+    catalogue: Catalogue
+    access: Access
+    settings: ChatSettings
+
+    async def answer(
+        self, request: ChatRequest, requester: Requester, emit: Emit, journal: Journal
+    ) -> Reply:
+        past = await self.memory.recall(requester, request.messages)
+        return await _Turn(self, request, requester, past, emit, journal).answer()
+
+
+class _Turn:
+    def __init__(
+        self,
+        agent: Agent,
+        request: ChatRequest,
+        client: Requester,
+        past: Recollection,
+        emit: Emit,
+        journal: Journal,
+    ) -> None:
+        self._agent, self._request, self._client, self._past = agent, request, client, past
+        settings, interrupted = agent.settings, past.interrupted
+        session = client.session or (interrupted.session if interrupted else secrets.token_hex(16))
+        requester = replace(client, session=session)
+        self._note = Note(session, deeds=list(interrupted.deeds) if interrupted else [])
+        self._voice = Voice(emit if request.stream else None, wording.is_chinese(request.messages))
+        self._answering = Answering(agent.approvals, requester, settings.result_tokens)
+        self._offer = Offer(agent.finder, requester, past.state, request.tools, settings)
+        self._work = Work(
+            agent.dispatcher,
+            agent.catalogue,
+            agent.access.limits,
+            settings.result_tokens,
+            requester,
+            datetime.now(client.time_zone),
+            self._offer,
+            past.state,
+            self._note,
+            emit,
+            journal,
+        )
+
+    async def answer(self) -> Reply:
+        try:
+            reply = await self._settle_question() or await self._loop()
+        except Exception as error:
+            # An error would invite the client to send the request again, write and all.
+            if not any(deed.changed_something for deed in self._note.deeds):
+                raise
+            log.warning("Chat failed after a write: %s", error, exc_info=_is_unforeseen(error))
+            reply = self._stop(Words.FAILED)
+        note = replace(self._note, steps=list(map(self._without_secrets, self._note.steps)))
+        await self._agent.memory.keep(self._client, self._past, reply, note)
+        return reply
+
+    async def _settle_question(self) -> Reply | None:
+        """Anything but a yes drops the calls that the last reply asked about."""
+        past, work = self._past, self._work
+        asked = past.notes.get(past.last)
+        if not (asked and asked.waiting):
+            return None if past.verdict is None else self._voice.say(Words.GONE)
+        if past.verdict:
+            taken = await self._answering.confirm(asked, past.state, work.emit, work.journal)
+        else:
+            taken = await self._answering.decline(asked)
+        if taken:
+            asked.answered = True
+            await self._agent.memory.keep_answer(self._client, asked)
+        if past.verdict is None or (past.verdict and taken):
+            return None
+        return self._stop(Words.CANCELLED if taken else Words.GONE)
+
+    async def _loop(self) -> Reply:
+        settings, work = self._agent.settings, self._work
+        history = self._past.for_model()
+        await self._offer.search(history)
+        self._offer.include([deed.skill for deed in self._note.deeds])
+        self._offer.include([self._request.chosen_tool or ""])
+        steps = 0
+        while True:
+            reply = await self._ask(history)
+            steps += 1
+            theirs = tuple(call for call in reply.calls if call.name in self._request.tools)
+            ours = [call for call in reply.calls if call not in theirs]
+            if not reply.calls:
+                said = reply.text.strip() or reply.extras.get("refusal")
+                empty = not said and reply.finish_reason in ("stop", "tool_calls")
+                return self._stop(Words.EMPTY) if empty else self._voice.pass_on(reply)
+            if len(ours) > work.limits.tool_calls:
+                return self._stop(Words.MANY)
+            planned = work.plan(ours)
+            if not theirs and steps >= settings.steps:
+                return self._stop(Words.STEPS)
+            if not theirs and self._voice.usage["total_tokens"] >= settings.token_budget:
+                return self._stop(Words.TOKENS)
+            if not theirs and work.goes_in_circles(planned):
+                return self._stop(Words.LOOP)
+            await work.run(reply, planned)
+            if theirs:
+                return await self._hand_over(reply, theirs)
+            if self._note.waiting:
+                return self._voice.ask(self._note)
+
+    async def _ask(self, history: list[Message]) -> Reply:
+        request, note, deadline = self._request, self._note, self._client.deadline
+        rules, tools = await self._offer.briefing(self._work.now)
+        system = "\n\n".join([*map(text_of, request.instructions), rules])
+        messages = [{"role": "system", "content": system}]
+        messages += window.windowed([*history, *note.steps], self._agent.settings)
+        parameters, tools = dict(request.parameters), [*request.tools.values(), *tools]
+        if parameters.get("tool_choice") == "none":
+            tools = []
+        elif note.steps or self._past.verdict:
+            # The call that the client insisted on has been made.
+            parameters.pop("tool_choice", None)
+        prompt = Prompt(request.model, messages, tools, parameters)
+        try:
+            async with asyncio.timeout(deadline and deadline - time.time()):
+                reply = await self._agent.model.ask(
+                    prompt, self._voice.listener(), self._client.traceparent
+                )
+        except TimeoutError:
+            raise ChatError(504, "timeout", "The request's deadline passed.") from None
+        self._voice.count(prompt, reply)
+        # Some model servers ignore `tool_choice`.
+        return replace(reply, calls=()) if parameters.get("tool_choice") == "none" else reply
+
+    async def _hand_over(self, reply: Reply, theirs: tuple[ToolCall, ...]) -> Reply:
+        """The client must answer its calls next, which leaves no room for a question."""
+        with contextlib.suppress(Refusal):
+            await self._answering.decline(self._note)
+        while self._note.waiting:
+            self._note.steps[self._note.waiting.pop().step]["content"] = _CALL_ALONE
+        return self._voice.pass_on(replace(reply, calls=theirs))
+
+    def _stop(self, reason: Words) -> Reply:
+        return self._voice.say(reason, self._note.deeds)
+
+    def _without_secrets(self, step: Message) -> Message:
+        calls = [
+            call | {"function": call["function"] | {"arguments": "{}"}}
+            if self._work.is_secretive(call["function"]["name"])
+            else call
+            for call in step.get("tool_calls", ())
+        ]
+        return step | {"tool_calls": calls} if calls else step
+
+
+def _is_unforeseen(error: Exception) -> bool:
+    return not isinstance(error, ChatError | Refusal)

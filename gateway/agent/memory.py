@@ -1,0 +1,158 @@
+"""A client keeps only what was said. This keeps the calls behind it, and puts them back."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from skillway.discovery import documents
+from skillway.gateway.agent import wording
+from skillway.gateway.agent.ledger import Deed, SessionState
+from skillway.gateway.agent.model.reply import Message, Reply, text_of
+from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.store.chat_notes import ChatNotes
+from skillway.gateway.store.database import StoreDown
+from skillway.gateway.store.sessions import IDLE_SECONDS
+
+_MOST_RECALLED = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    approval_id: str
+    # Its places in the note's steps and deeds.
+    step: int
+    deed: int
+
+
+@dataclass(slots=True)
+class Note:
+    """What lay behind one reply."""
+
+    session: str
+    # The model's calls and their results.
+    steps: list[Message] = field(default_factory=list)
+    # Since the user's request, which may have been some questions ago.
+    deeds: list[Deed] = field(default_factory=list)
+    question: str = ""
+    waiting: list[Waiting] = field(default_factory=list)
+    answered: bool = False
+    confirmed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Recollection:
+    messages: Sequence[Message]
+    # By the place of their reply in `messages`.
+    notes: dict[int, Note]
+    state: SessionState
+    # The place of the last reply, or -1.
+    last: int
+
+    @property
+    def verdict(self) -> bool | None:
+        """The user's yes or no, if that is all that has followed a question."""
+        if self.last != len(self.messages) - 2 or self.last < 0:
+            return None
+        asked = wording.reference_in(text_of(self.messages[self.last]))
+        return wording.verdict(self.messages[-1]) if asked else None
+
+    @property
+    def interrupted(self) -> Note | None:
+        """The work that this request carries on: after a yes or no, or a client's own tool."""
+        goes_on = self.verdict is not None or self.messages[-1]["role"] == "tool"
+        return self.notes.get(self.last) if goes_on else None
+
+    def for_model(self) -> list[Message]:
+        """A confirmed call reads as if it had simply run. No reference is ever in it."""
+        told: list[Message] = []
+        for place, message in enumerate(self.messages):
+            note, before = self.notes.get(place), self.notes.get(place - 1)
+            told += note.steps if note else ()
+            if note and (note.confirmed or message.get("tool_calls")):
+                continue
+            if before and before.confirmed and wording.verdict(message):
+                continue
+            if wording.reference_in(text := text_of(message)):
+                message = message | {"content": wording.without_references(text)}
+            told.append(message)
+        return told
+
+
+class Memory:
+    """With the store down, a conversation goes on with what the client sent."""
+
+    def __init__(self, notes: ChatNotes) -> None:
+        self._notes = notes
+
+    async def recall(self, requester: Requester, messages: Sequence[Message]) -> Recollection:
+        keys = dict(list(_keys(requester, messages).items())[-_MOST_RECALLED:])
+        last = max((at for at, m in enumerate(messages) if m["role"] == "assistant"), default=-1)
+        recollection = Recollection(messages, {}, SessionState(), last)
+        state_key = requester.session_key
+        try:
+            found = await self._notes.get([*keys.values(), *filter(None, [state_key])])
+        except StoreDown:
+            if recollection.verdict is not None:
+                raise
+            return recollection
+        for place, key in keys.items():
+            if key in found:
+                note: Note = documents.decode("chat_note", found[key], Note)
+                # A reference under other words is not the gateway's question.
+                if _squeezed(note.question) in _squeezed(text_of(messages[place])):
+                    recollection.notes[place] = note
+        if state_key not in found:
+            return recollection
+        state = documents.decode("chat_session", found[state_key or ""], SessionState)
+        return replace(recollection, state=state)
+
+    async def keep(
+        self, requester: Requester, past: Recollection, reply: Reply, note: Note
+    ) -> None:
+        """Without a session, only a reply that interrupts the work leaves a note."""
+        place = len(past.messages)
+        key = _keys(requester, [*past.messages, reply.to_message()]).get(place)
+        # A model that repeats a reference must not replace the note of the real question.
+        forged = wording.reference_in(reply.text) and not note.question and not reply.calls
+        kept = {key: documents.encode("chat_note", note)} if key and not forged else {}
+        if requester.session_key:
+            kept[requester.session_key] = documents.encode("chat_session", past.state)
+        await self._put(kept)
+
+    async def keep_answer(self, requester: Requester, note: Note) -> None:
+        key = _question_key(requester, note.waiting[0].approval_id)
+        await self._put({key: documents.encode("chat_note", note)})
+
+    async def _put(self, kept: dict[str, bytes]) -> None:
+        if kept:
+            with contextlib.suppress(StoreDown):
+                await self._notes.put(kept, IDLE_SECONDS)
+
+
+def _keys(requester: Requester, messages: Sequence[Message]) -> dict[int, str]:
+    """A reply is known by itself and the request before it, since clients trim their history."""
+    keys: dict[int, str] = {}
+    seen: Counter[str] = Counter()
+    asked = ""
+    for place, message in enumerate(messages):
+        if message["role"] == "user":
+            asked = requester.private_key(requester.session or "", text_of(message))
+        if message["role"] != "assistant":
+            continue
+        calls = [f"{c['id']} {c['function']['name']}" for c in message.get("tool_calls") or ()]
+        if not calls and (reference := wording.reference_in(text_of(message))):
+            keys[place] = _question_key(requester, reference)
+        elif calls or requester.session:
+            key = requester.private_key("reply", asked, *(calls or [text_of(message).strip()]))
+            seen[key] += 1
+            keys[place] = f"{key}-{seen[key]}"
+    return keys
+
+
+def _question_key(requester: Requester, reference: str) -> str:
+    return requester.private_key("question", requester.session or "", reference)
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())

@@ -1,0 +1,110 @@
+"""What the gateway itself says to a user, and how it reads a yes or a no."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from enum import Enum
+
+from skillway.gateway.agent.ledger import Deed, Outcome
+from skillway.gateway.agent.model.reply import Message, text_of
+
+_REFERENCE = re.compile(r"\(ref ([0-9a-f]{24})[0-9a-f, ]*\)")
+_LONGEST_ANSWER = 40
+_LONGEST_SHOWN = 300
+_POLITE = "please|thanks|thank you|谢谢|请|吧|的|了"
+_YES = (
+    "yes|yeah|yep|y|okay|ok|sure|confirmed|confirm|approved|approve|go ahead|do it|proceed|"
+    "确认|确定|是|好|可以|同意|行|对|没问题|执行"
+)
+_NO = "nope|no|n|cancel|stop|don't|do not|never mind|取消|不要|不用|不行|不|否|算了"
+
+
+class Words(Enum):
+    """In English and in Chinese."""
+
+    CONFIRM = "Please confirm. This has not run yet:", "请确认。以下操作尚未执行："
+    HOW = 'Reply "yes" to go ahead, or "no" to cancel.', "回复“确认”即执行，回复“取消”则不执行。"
+    CANCELLED = "Cancelled.", "已取消。"
+    GONE = (
+        "That question is no longer open: it was answered, or has expired. Nothing was run now.",
+        "该确认已被答复或已过期。本次没有执行任何操作。",
+    )
+    STEPS = "I stopped, since this took too many steps.", "步骤过多，我已停止。"
+    TOKENS = "I stopped, since this used up its token budget.", "token 预算已用完，我已停止。"
+    LOOP = "I stopped, since the same call was being repeated.", "同一调用反复出现，我已停止。"
+    MANY = "I stopped, since the model asked for too many calls.", "调用数量过多，我已停止。"
+    EMPTY = "The model gave no answer.", "模型没有给出回答。"
+    FAILED = "I stopped, since the model failed before it answered.", "模型在回答前出错，我已停止。"
+    BROKE_OFF = "The first attempt at this request broke off.", "该请求的首次处理已中断。"
+    DONE = "Done:", "已完成："
+    UNKNOWN = "May have taken effect; check before trying again:", "可能已生效，重试前请先核实："
+    NOT_DONE = "Not done:", "未完成："
+    NOTHING = "Nothing was done.", "没有执行任何操作。"
+
+    def said(self, chinese: bool) -> str:
+        return str(self.value[chinese])
+
+
+def is_chinese(messages: Sequence[Message]) -> bool:
+    """By the user's last message that is more than a yes or a no."""
+    asked = (m for m in reversed(messages) if m["role"] == "user" and verdict(m) is None)
+    text = text_of(next(asked, {}))[:2000]
+    han, latin = len(re.findall("[\u4e00-\u9fff]", text)), len(re.findall("[A-Za-z]+", text))
+    return han > latin and not re.search("[\u3040-\u30ff]", text)
+
+
+def verdict(message: Message) -> bool | None:
+    """True or False only if the user's whole message is a yes or a no. "Yes, but..." is neither."""
+    text = text_of(message)
+    if message["role"] != "user" or len(text) > _LONGEST_ANSWER:
+        return None
+    text = unicodedata.normalize("NFKC", text).lower().replace("’", "'")
+    for answer, words in ((True, _YES), (False, _NO)):
+        polite = rf"(?:{_POLITE}|[\s,.!。、\"“”])*"
+        if re.fullmatch(rf"{polite}(?:(?:{words})(?![a-z]){polite})+", text):
+            return answer
+    return None
+
+
+def question(waiting: Sequence[Deed], references: Sequence[str], chinese: bool) -> str:
+    """It shows the arguments whole, since they are what the user agrees to."""
+    calls = _block([_line(deed) for deed in waiting])
+    how = f"{Words.HOW.said(chinese)} (ref {', '.join(references)})"
+    return f"{Words.CONFIRM.said(chinese)}\n{calls}\n{how}"
+
+
+def reference_in(text: str) -> str | None:
+    # The last, since arguments before it may hold anything.
+    return next(reversed(_REFERENCE.findall(text)), None)
+
+
+def without_references(text: str) -> str:
+    return _REFERENCE.sub("", text).rstrip()
+
+
+def account(deeds: Sequence[Deed], chinese: bool) -> str:
+    """What was done, and what was not."""
+    headings = {Outcome.DONE: Words.DONE, Outcome.UNKNOWN: Words.UNKNOWN}
+    settled = {deed.fingerprint for deed in deeds if deed.outcome in headings}
+    groups: dict[Words, list[str]] = {Words.DONE: [], Words.UNKNOWN: [], Words.NOT_DONE: []}
+    for deed in deeds:
+        if deed.outcome in headings or deed.fingerprint not in settled:
+            line = _line(deed)
+            line = line if len(line) <= _LONGEST_SHOWN else f"{line[:_LONGEST_SHOWN]}..."
+            groups[headings.get(deed.outcome, Words.NOT_DONE)].append(line)
+    parts = [] if settled else [Words.NOTHING.said(chinese)]
+    parts += [f"{h.said(chinese)}\n{_block(lines)}" for h, lines in groups.items() if lines]
+    return "\n".join(parts)
+
+
+def _line(deed: Deed) -> str:
+    """No character of it is invisible, reorders the text or starts a new line."""
+    text = f"{deed.skill} {deed.shown}".replace("```", "``\\u0060")
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else f"\\u{ord(c):04x}" for c in text)
+
+
+def _block(lines: Sequence[str]) -> str:
+    # In a code block, a chat window shows a model's arguments as text and not as markup.
+    return "\n".join(["```", *dict.fromkeys(lines), "```"])

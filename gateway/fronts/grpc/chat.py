@@ -1,0 +1,69 @@
+"""The Chat method. HTTP/2 has pings of its own, so it sends no heartbeats."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+import msgspec
+
+from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.gateway.agent.chat import Chat
+from skillway.gateway.agent.errors import ChatError, bad_request
+from skillway.gateway.agent.events import Progress, Started, Text
+from skillway.gateway.agent.model.reply import Reply
+from skillway.gateway.agent.request import ChatRequest
+from skillway.gateway.dispatch.call import Requester
+from skillway.protos import gateway_pb2 as pb
+
+_CODES = {
+    400: Code.INVALID_ARGUMENTS,
+    404: Code.NOT_FOUND,
+    409: Code.IDEMPOTENCY_CONFLICT,
+    413: Code.TOO_LARGE,
+    422: Code.INVALID_ARGUMENTS,
+    429: Code.OVERLOADED,
+    504: Code.TIMEOUT,
+}
+
+
+async def chat_rpc(
+    chat: Chat, request: pb.ChatRequest, requester: Requester
+) -> AsyncIterator[pb.ChatResponse]:
+    trace_id = ""
+    try:
+        answer = chat.events(_read(request), requester, request.idempotency_key)
+        async with contextlib.aclosing(answer) as events:
+            async for event in events:
+                match event:
+                    case Started():
+                        trace_id = event.trace_id
+                    case Text(text, "content"):
+                        yield pb.ChatResponse(text=text)
+                    case Progress(text):
+                        yield pb.ChatResponse(progress=text)
+                    case Reply():
+                        yield pb.ChatResponse(end=_end(event, trace_id))
+    except ChatError as error:
+        code = _CODES.get(error.status, Code.UNAVAILABLE)
+        raise Refusal(code, Stage.EXECUTE, str(error), retryable=error.retryable) from None
+
+
+def _read(request: pb.ChatRequest) -> ChatRequest:
+    try:
+        parameters = msgspec.json.decode(request.parameters_json or "{}", type=dict[str, Any])
+    except (ValueError, RecursionError):
+        raise bad_request('parameters_json must be an object, as in {"temperature": 0}.') from None
+    if parameters.get("tools"):
+        raise bad_request("This method cannot return tool calls. Use /v1/chat/completions.")
+    messages = [{"role": message.role, "content": message.content} for message in request.messages]
+    own = {"messages": messages, "model": request.model, "stream": True}
+    return ChatRequest.from_document(parameters | own)
+
+
+def _end(reply: Reply, trace_id: str) -> pb.ChatEnd:
+    return pb.ChatEnd(
+        finish_reason=reply.finish_reason,
+        prompt_tokens=reply.usage["prompt_tokens"],
+        completion_tokens=reply.usage["completion_tokens"],
+        trace_id=trace_id,
+    )

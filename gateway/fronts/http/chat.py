@@ -1,0 +1,132 @@
+"""OpenAI's chat completions and model list."""
+
+import contextlib
+import time
+from collections.abc import AsyncIterator
+from typing import Any
+
+from aiohttp import web
+
+from skillway.contracts import json_text
+from skillway.contracts.errors import Refusal
+from skillway.gateway.agent.chat import Chat
+from skillway.gateway.agent.errors import ChatError
+from skillway.gateway.agent.events import Event, Heartbeat, Progress, Started, Text
+from skillway.gateway.agent.model.reply import Reply
+from skillway.gateway.agent.request import ChatRequest
+from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.fronts import requests
+from skillway.gateway.fronts.core import Core
+from skillway.gateway.fronts.http.endpoint import Endpoint, Rule, json_reply, read_json
+
+# The last tells nginx to pass each event on at once.
+_STREAM_HEADERS = {
+    "Content-Type": "text/event-stream; charset=utf-8",
+    "Cache-Control": "no-cache",
+    "X-Accel-Buffering": "no",
+}
+
+
+def chat_endpoints(core: Core, chat: Chat) -> list[Endpoint]:
+    async def completions(request: web.Request, requester: Requester) -> web.StreamResponse:
+        try:
+            limit = core.access.limits.request_bytes
+            document = await read_json(request, dict[str, Any], limit, "request_bytes")
+            asked = ChatRequest.from_document(document)
+            requester = requests.in_session(requester, asked.session)
+            key = request.headers.get("idempotency-key")
+            async with contextlib.aclosing(chat.events(asked, requester, key)) as events:
+                if asked.stream:
+                    return await _stream(request, events, asked.include_usage)
+                return await _whole(events)
+        except Refusal as refusal:
+            return _error_reply(ChatError.from_refusal(refusal))
+        except ChatError as error:
+            return _error_reply(error)
+
+    async def models(request: web.Request, requester: Requester) -> web.Response:
+        try:
+            return json_reply({"object": "list", "data": await chat.models()})
+        except ChatError as error:
+            return _error_reply(error)
+
+    return [
+        Endpoint("POST", "/v1/chat/completions", Rule.CALLER, completions),
+        Endpoint("GET", "/v1/models", Rule.CALLER, models),
+    ]
+
+
+async def _whole(events: AsyncIterator[Event]) -> web.Response:
+    head: dict[str, Any] = {}
+    while not isinstance(event := await anext(events), Reply):
+        if isinstance(event, Started):
+            head = _head(event, "chat.completion")
+    choice = {"index": 0, "message": event.to_message(), "finish_reason": event.finish_reason}
+    return json_reply(head | {"choices": [choice], "usage": event.usage})
+
+
+async def _stream(
+    request: web.Request, events: AsyncIterator[Event], include_usage: bool
+) -> web.StreamResponse:
+    """It starts with the first thing to send, so that an early failure still has its status."""
+    response = web.StreamResponse(headers=_STREAM_HEADERS)
+    chunks = _Chunks(include_usage)
+    with contextlib.suppress(ConnectionError):
+        try:
+            async for event in events:
+                if lines := chunks.lines(event):
+                    await response.prepare(request)
+                    await response.write(lines)
+        except ChatError as error:
+            if not response.prepared:
+                raise
+            await response.write(_data(error.to_document()))
+    return response
+
+
+class _Chunks:
+    def __init__(self, include_usage: bool) -> None:
+        self._include_usage = include_usage
+        self._head: dict[str, Any] = {}
+        self._role = {"role": "assistant"}
+
+    def lines(self, event: Event) -> bytes:
+        # A line that starts with a colon is a comment, which stock clients skip.
+        match event:
+            case Started():
+                self._head = _head(event, "chat.completion.chunk")
+                return b""
+            case Heartbeat():
+                return b": heartbeat\n\n"
+            case Progress(text):
+                return f": progress {text}\n\n".encode()
+            case Text(text, field):
+                return self._chunk({field: text})
+        lines = b""
+        for index, call in enumerate(event.calls):
+            lines += self._chunk({"tool_calls": [call.to_dict() | {"index": index}]})
+        lines += self._chunk({}, event.finish_reason)
+        if self._include_usage:
+            lines += _data(self._head | {"choices": [], "usage": event.usage})
+        return lines + b"data: [DONE]\n\n"
+
+    def _chunk(self, delta: dict[str, Any], finish_reason: str | None = None) -> bytes:
+        choice = {"index": 0, "delta": self._role | delta, "finish_reason": finish_reason}
+        self._role = {}
+        return _data(self._head | {"choices": [choice]})
+
+
+def _head(started: Started, kind: str) -> dict[str, Any]:
+    identifier = f"chatcmpl-{started.trace_id}"
+    return {"id": identifier, "object": kind, "created": int(time.time()), "model": started.model}
+
+
+def _data(document: Any) -> bytes:
+    return b"data: " + json_text.encode(document) + b"\n\n"
+
+
+def _error_reply(error: ChatError) -> web.Response:
+    reply = json_reply(error.to_document(), error.status)
+    if not error.retryable:
+        reply.headers["x-should-retry"] = "false"
+    return reply

@@ -1,0 +1,41 @@
+"""What chat must remember between requests, and a client's messages do not hold."""
+
+import time
+from collections.abc import Collection, Mapping
+
+from sqlalchemy import Column, Double, LargeBinary, Table, Text, select
+
+from skillway.gateway.store.database import Database
+from skillway.gateway.store.tables import metadata
+
+chat_notes = Table(
+    "chat_notes",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("expires_at", Double, nullable=False, index=True),
+    Column("document", LargeBinary, nullable=False),
+)
+
+
+class ChatNotes:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def get(self, keys: Collection[str]) -> dict[str, bytes]:
+        query = select(chat_notes).where(
+            chat_notes.c.key.in_(sorted(keys)), chat_notes.c.expires_at > time.time()
+        )
+        rows = await self._database.read(lambda sql: sql.execute(query).all()) if keys else ()
+        return {row.key: row.document for row in rows}
+
+    async def put(self, documents: Mapping[str, bytes], seconds: float) -> None:
+        insert = self._database.insert(chat_notes)
+        upsert = insert.on_conflict_do_update(index_elements=["key"], set_=dict(insert.excluded))
+        rows = [
+            {"key": key, "expires_at": time.time() + seconds, "document": document}
+            for key, document in sorted(documents.items())
+        ]
+        await self._database.write(lambda sql: sql.execute(upsert, rows).close())
+
+    async def prune(self) -> None:
+        await self._database.prune(chat_notes, chat_notes.c.expires_at <= time.time())

@@ -27,6 +27,9 @@ lint: .venv/has-all
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
+up down:
+	deploy/compose.sh $@
+
 protos: .venv-protos/has-generator
 	.venv-protos/bin/python -m grpc_tools.protoc -I. --python_out=. --pyi_out=. \
 		--grpc_python_out=. skillway/protos/*.proto

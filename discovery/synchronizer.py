@@ -25,6 +25,7 @@ from skillway.tasks import Outage, Tasks, each
 log = logging.getLogger(__name__)
 
 _REPAIR_SECONDS = 2
+_DEFERENCE_SECONDS = 2
 
 
 class Synchronizer:
@@ -110,6 +111,9 @@ class Synchronizer:
                 await asyncio.wait_for(self._changed.wait(), _REPAIR_SECONDS)
 
     async def _repair(self) -> None:
+        if not self.has_read and self._routes_behind():
+            # What this gateway saved may be old. Those that kept running restore theirs first.
+            await asyncio.sleep(_DEFERENCE_SECONDS)
         await self._fetch_contracts()
         await publish_key(self._connection, self._public_key)
         await self._restore_routes()
@@ -130,7 +134,7 @@ class Synchronizer:
         names = [(skill, version) for skill in wanted for version in wanted[skill]]
         self._catalogue.add(contracts=filter(None, await each(names, fetch)))
 
-    async def _restore_routes(self) -> None:
+    def _routes_behind(self) -> list[tuple[Route, int]]:
         behind = []
         for skill, route in self._catalogue.routes.items():
             stored = self._stored.get(skill, _ABSENT)
@@ -138,7 +142,10 @@ class Synchronizer:
                 continue
             if stored.route is None or route.outranks(stored.route):
                 behind.append((route, stored.index))
-        if restored := await self._write(behind):
+        return behind
+
+    async def _restore_routes(self) -> None:
+        if restored := await self._write(self._routes_behind()):
             log.warning("Consul had lost or set back %d routes; restored them.", len(restored))
             views = filter(None, (self._catalogue.snapshot.get(r.skill) for r in restored))
             await each((c for v in views for c in v.contracts.values()), self._contracts.restore)

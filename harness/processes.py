@@ -32,7 +32,8 @@ def eventually(condition: Callable[[], T], timeout: float = 60, what: str = "") 
 
 def clean_environment() -> dict[str, str]:
     """The user's own, less whatever would lead to the user's Consul, gateway or collector."""
-    foreign = ("CONSUL_", "SKILLWAY_", "OTEL_", "SMTP_")
+    # Without bytecode, each of the many processes would compile the project anew.
+    foreign = ("CONSUL_", "SKILLWAY_", "OTEL_", "SMTP_", "PYTHONDONTWRITEBYTECODE")
     return {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
 
 

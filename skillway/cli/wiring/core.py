@@ -44,6 +44,7 @@ class Assembly:
     core: Core
     consul: Connection
     synchronizer: Synchronizer
+    # With retry budgets of its own, which copies of calls may spend.
     attempts: Attempts
     metrics: Metrics
     # Both end after the gateway has drained.
@@ -70,6 +71,7 @@ async def assemble(
     synchronizer = Synchronizer(consul, catalogue, signer.public_key, auditor.route)
 
     directory = Directory(catalogue, fleet, store.sessions)
+    sender = Sender(signer, access, own_address)
     path = CallPath(
         access,
         catalogue,
@@ -80,7 +82,7 @@ async def assemble(
         SessionContext(store.sessions, directory),
         Confirmation(store.held_calls, catalogue, fleet),
         auditor,
-        Attempts(fleet, Sender(signer, access, own_address), tracing),
+        Attempts(fleet, sender, tracing),
     )
     dispatcher = Dispatcher(path, tracing)
     dispatcher.observe(auditor.call)
@@ -108,4 +110,5 @@ async def assemble(
     tasks.every(UPKEEP_SECONDS, path.idempotency.upkeep)
     tasks.every(CHECK_SECONDS, Deploys(editor, catalogue, fleet, settings.stand_in_seconds).check)
     metrics = Metrics(core, synchronizer, path.admission)
-    return Assembly(settings, core, consul, synchronizer, path.attempts, metrics, tasks, stack)
+    attempts = Attempts(fleet, sender, tracing)
+    return Assembly(settings, core, consul, synchronizer, attempts, metrics, tasks, stack)

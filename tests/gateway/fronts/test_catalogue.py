@@ -1,0 +1,29 @@
+"""A real catalogue of 1,088 tools, and the 823 calls that go with it."""
+
+from harness.processes import eventually
+from skillway import Client
+from tests.support.data import DATA, ROOT, rows
+from tests.support.probes import tool_call
+
+
+def test_every_public_contract_is_listed_and_every_call_arrives_unchanged(mesh):
+    catalogue, requests = rows("catalogue.jsonl"), rows("requests.jsonl")
+    gateway = mesh.gateway()
+    mesh.serve(
+        ROOT / "harness" / "echo_skills.py", env={"ECHO_CATALOGUE": str(DATA / "catalogue.jsonl")}
+    )
+    eventually(lambda: len(gateway.get("/v1/tools").json["tools"]) == len(catalogue), 120)
+    tools = [tool["function"] for tool in gateway.get("/v1/tools").json["tools"]]
+    assert {t["name"]: t["parameters"] for t in tools} == {
+        r["name"]: r["input_schema"] for r in catalogue
+    }
+
+    expected = [{"skill": r["skill"], "arguments": r["arguments"]} for r in requests]
+    by_http = []
+    for start in range(0, len(requests), 100):
+        calls = [tool_call(r["skill"], r["arguments"]) for r in requests[start : start + 100]]
+        results = gateway.request("POST", "/v1/tool_calls", {"tool_calls": calls}).json["results"]
+        by_http += [result["error"] or result["data"] for result in results]
+    assert by_http == expected
+    with Client(gateway.grpc) as client:
+        assert [client.invoke(r["skill"], r["arguments"]).unwrap() for r in requests] == expected

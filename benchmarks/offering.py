@@ -1,6 +1,6 @@
 """A real small model on 50 requests over 20 skills: offered all of them, or the shortlist.
 
-python -m benchmarks.offering CATALOGUE.jsonl REQUESTS.jsonl
+python -m benchmarks.offering CATALOGUE.jsonl REQUESTS.jsonl [1.7B|360M]
 """
 
 import asyncio
@@ -59,6 +59,6 @@ async def measure(served: SmallModel, skills: dict[str, Contract], cases: list[C
 
 
 if __name__ == "__main__":
-    chosen = sample(*map(Path, sys.argv[1:]))
-    with small_model() as running:
+    chosen = sample(*map(Path, sys.argv[1:3]))
+    with small_model(*sys.argv[3:]) as running:
         asyncio.run(measure(running, *chosen))

@@ -14,7 +14,7 @@ _LONGEST_SHOWN = 300
 _POLITE = "please|thanks|thank you|谢谢|请|吧|的|了"
 _YES = (
     "yes|yeah|yep|y|okay|ok|sure|confirmed|confirm|approved|approve|go ahead|do it|proceed|"
-    "确认|确定|是|好|可以|同意|行|对|没问题|执行"
+    "确认|確認|确定|確定|是|好|可以|同意|行|对|没问题|执行"
 )
 _NO = "nope|no|n|cancel|stop|don't|do not|never mind|取消|不要|不用|不行|不|否|算了"
 
@@ -59,11 +59,11 @@ def verdict(message: Message) -> bool | None:
     if message["role"] != "user" or len(text) > _LONGEST_ANSWER:
         return None
     text = unicodedata.normalize("NFKC", text).lower().replace("’", "'")
-    for answer, words in ((True, _YES), (False, _NO)):
-        polite = rf"(?:{_POLITE}|[\s,.!。、\"“”])*"
-        if re.fullmatch(rf"{polite}(?:(?:{words})(?![a-z]){polite})+", text):
-            return answer
-    return None
+    polite = rf"(?:{_POLITE}|[\s,.!。、\"“”])*"
+    if re.fullmatch(rf"{polite}(?:(?:{_YES})(?![a-z]){polite})+", text):
+        return True
+    # One word only, since "don't cancel" is two noes.
+    return False if re.fullmatch(rf"{polite}(?:(?:no|不)[ ,]+)?(?:{_NO}){polite}", text) else None
 
 
 def question(waiting: Sequence[Deed], references: Sequence[str], chinese: bool) -> str:

@@ -21,7 +21,6 @@ from platformdirs import user_cache_path
 
 from tests.support.programs import program
 
-_WEIGHTS = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _FILES = ["config.json", "tokenizer*.json", "special_tokens_map.json", "model.safetensors"]
 _MODELFILE = Path(__file__).with_suffix(".Modelfile")
 
@@ -37,7 +36,8 @@ class SmallModel:
 
 
 @contextmanager
-def small_model() -> Iterator[SmallModel]:
+def small_model(size: str = "1.7B") -> Iterator[SmallModel]:
+    """The other sizes are 360M and 135M."""
     ollama = str(program("ollama"))
     home = user_cache_path("skillway", ensure_exists=True) / "ollama-home"
     home.mkdir(exist_ok=True)
@@ -61,11 +61,12 @@ def small_model() -> Iterator[SmallModel]:
             if server.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"Ollama did not start. See {log_path}.")
             time.sleep(0.2)
-        name = f"smollm2:{sha256(_MODELFILE.read_bytes()).hexdigest()[:8]}"
+        name = f"smollm2:{size}-{sha256(_MODELFILE.read_bytes()).hexdigest()[:8]}"
         if not succeeds("show", name):
             with tempfile.TemporaryDirectory(dir=home) as folder:
                 # Ollama does not follow the links of Hugging Face's cache.
-                weights = snapshot_download(_WEIGHTS, allow_patterns=_FILES)
+                repository = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
+                weights = snapshot_download(repository, allow_patterns=_FILES)
                 shutil.copytree(weights, Path(folder, "weights"))
                 shutil.copy(_MODELFILE, Path(folder, "Modelfile"))
                 create = [ollama, "create", name, "--quantize", "q8_0"]

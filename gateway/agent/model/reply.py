@@ -73,10 +73,12 @@ class Assembly:
         for piece in delta.pop("tool_calls", None) or ():
             self._add_call(piece, whole)
         delta["content"] = text_of(delta)
-        texts = {name: value for name, value in delta.items() if value and isinstance(value, str)}
+        texts = {
+            name: _valid(value) for name, value in delta.items() if value and isinstance(value, str)
+        }
         for name, value in delta.items():
             if name in texts:
-                self._texts.setdefault(name, []).append(value)
+                self._texts.setdefault(name, []).append(texts[name])
             elif value and isinstance(value, list):
                 self._extras.setdefault(name, []).extend(value)
             elif value:
@@ -88,7 +90,9 @@ class Assembly:
         calls: dict[str, ToolCall] = {}
         for call in self._calls:
             unique = call.id if call.id and call.id not in calls else new_call_id()
-            calls[unique] = ToolCall(unique, call.name, "".join(call.arguments), call.extras)
+            calls[unique] = ToolCall(
+                unique, _valid(call.name), _valid("".join(call.arguments)), call.extras
+            )
         if calls and self._finish_reason == "length" and not calls[unique].arguments.strip():
             # Cut off before its arguments, which must not read as a call without any.
             calls[unique] = replace(calls[unique], arguments="{")
@@ -121,6 +125,11 @@ class Assembly:
         if call_id and call.id and call_id != call.id:
             return next((earlier for earlier in self._calls if earlier.id == call_id), None)
         return None if name and not call_id and call.name and call.arguments else call
+
+
+def _valid(text: str) -> str:
+    """JSON can spell half of a surrogate pair, which nothing further on could encode."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def new_call_id() -> str:

@@ -25,7 +25,7 @@ Path = tuple[str | int, ...]
 # A fix can uncover another: an array sent as text may hold a number sent as text.
 _ROUNDS = 3
 # Cleaning runs on the event loop. Past these bounds, arguments are only validated.
-_MOST_VALUES = 1_000
+MOST_VALUES = 1_000
 _MOST_ERRORS = 256
 _LONGEST_NESTED_TEXT = 4096
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
@@ -54,19 +54,6 @@ class _TooMuchWrong(Exception):
 _Finding = _Fix | _Doubt | None
 
 
-def too_many_values(arguments: dict[str, Any]) -> bool:
-    count = 0
-    waiting: list[Any] = [arguments]
-    while waiting:
-        node = waiting.pop()
-        if isinstance(node, dict | list):
-            count += len(node)
-            if count > _MOST_VALUES:
-                return True
-            waiting.extend(node.values() if isinstance(node, dict) else node)
-    return False
-
-
 def with_clean_values(text: str, contract: Contract, limits: Limits, now: datetime) -> str:
     validator = jsonschema_rs.validator_for(
         dict(closed(contract.input_schema)), offline=True, mask="", validate_formats=True
@@ -74,7 +61,7 @@ def with_clean_values(text: str, contract: Contract, limits: Limits, now: dateti
     budget = iter(range(_MOST_ERRORS))
     for _ in range(_ROUNDS):
         arguments = json_text.parse_arguments(text, limits)
-        if too_many_values(arguments):
+        if json_text.has_more_values(arguments, MOST_VALUES):
             break
         try:
             findings = _examine(validator.iter_errors(arguments), now, budget)

@@ -47,3 +47,11 @@ def test_a_providers_own_fields_are_kept():
 def test_usage_is_summed_at_every_level():
     step = {"total_tokens": 3, "details": {"cached": 1, "audio": None}, "other": None}
     assert summed(summed({}, step), step) == {"total_tokens": 6, "details": {"cached": 2}}
+
+
+def test_call_cut_off_before_its_arguments_is_not_a_call_without_any():
+    assembly = Assembly()
+    message = {"content": "Half \ud83d", "tool_calls": [piece(None, "a", "f", "")]}
+    assembly.add({"choices": [{"message": message, "finish_reason": "length"}]})
+    assert assembly.reply().calls[0].arguments == "{"
+    assert assembly.reply().text == "Half \ufffd"

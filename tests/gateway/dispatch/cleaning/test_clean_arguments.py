@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -11,6 +12,7 @@ from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.limits import Limits
 from skillway.gateway.dispatch.cleaning import clean_arguments
 from tests.support.data import rows
+from tests.support.snippets import page
 
 NOW = datetime(2026, 1, 7, 10, tzinfo=ZoneInfo("Asia/Shanghai"))
 DATE = {"type": "string", "format": "date"}
@@ -166,3 +168,17 @@ values = st.recursive(
 def test_repairing_syntax_changes_no_value(value):
     for text in (f'{{"x": {json.dumps(value)},}}', repr({"x": value})):
         assert json.loads(clean(text, x={})) == {"x": value}
+
+
+PAGE = page("arguments.md")
+
+
+@pytest.mark.parametrize(
+    ("schema", "sent", "expected"), re.findall(r"^\| `(\{.*\})` \| `(.*?)` \| (.*) \|$", PAGE, re.M)
+)
+def test_tables_in_the_docs_are_true(schema, sent, expected):
+    text, field = f'{{"x": {sent}}}', json.loads(schema)
+    if expected.startswith("Refused"):
+        assert "Unclear date" in refusal(text, x=field).message
+    else:
+        assert json.loads(clean(text, x=field))["x"] == json.loads(expected.strip("`"))

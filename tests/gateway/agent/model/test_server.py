@@ -1,0 +1,41 @@
+import threading
+
+import pytest
+
+from harness.ports import reserved_port
+from skillway.gateway.agent.errors import ChatError
+from skillway.gateway.agent.model.server import ModelServer
+from skillway.gateway.agent.settings import ChatSettings
+from tests.support.scripted_model import Fail, ScriptedModel
+
+BODY = {"model": "m", "messages": []}
+
+
+async def ask(url, **settings):
+    server = ModelServer(url, None, ChatSettings(**settings))
+    try:
+        return await server.complete(BODY, None)
+    finally:
+        await server.close()
+
+
+async def test_passing_failure_is_retried_and_no_other_providers_key_is_sent(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-private")
+    with ScriptedModel() as model:
+        model.script(Fail(503), "Hi.")
+        assert (await ask(model.url)).text == "Hi."
+    assert model.keys == ["Bearer none"] * 2
+
+
+async def test_silent_server_times_out():
+    released = threading.Event()
+    with ScriptedModel() as model, pytest.raises(ChatError) as failure:
+        model.script(lambda _: released.wait(60) and "Late.")
+        await ask(model.url, model_timeout=0.2, model_retries=0)
+    released.set()
+    assert failure.value.status == 504
+
+
+async def test_server_that_is_not_there_is_a_bad_gateway():
+    with pytest.raises(ChatError, match="cannot be reached"):
+        await ask(f"http://127.0.0.1:{reserved_port()}/v1", model_retries=0)

@@ -11,7 +11,8 @@ from skillway.contracts.versions import is_version
 from skillway.discovery.mesh import Mesh
 from skillway.network import Address
 
-NOT_READY_NOTE = "The skill says that it is not ready."
+# The status by which a skill says so. "critical" is also that of a missed heartbeat.
+NOT_READY = "warning"
 
 
 class Standing(StrEnum):
@@ -70,7 +71,7 @@ class CheckReader:
         for check in checks:
             if check["ServiceName"].startswith(self._prefix):
                 own.append(check)
-            if check["Status"] == "critical" and _is_deliberate(check):
+            if check["Status"] != "passing" and _is_deliberate(check):
                 stopped.add((check["Node"], check["ServiceID"]))
         parsed = {}
         for check in own:
@@ -101,5 +102,6 @@ class CheckReader:
 
 
 def _is_deliberate(check: Mapping[str, Any]) -> bool:
-    maintenance = check["CheckID"].startswith(("_service_maintenance", "_node_maintenance"))
-    return bool(maintenance or check["Output"] == NOT_READY_NOTE)
+    if check["CheckID"] == f"service:{check['ServiceID']}":
+        return bool(check["Status"] == NOT_READY)
+    return str(check["CheckID"]).startswith(("_service_maintenance", "_node_maintenance"))

@@ -11,7 +11,7 @@ from skillway.contracts.contract import Contract
 from skillway.contracts.errors import ContractError
 from skillway.discovery.connection import Connection, ConsulDenied, ConsulError
 from skillway.discovery.contract_book import ContractBook
-from skillway.discovery.instances import NOT_READY_NOTE, Instance
+from skillway.discovery.instances import NOT_READY, Instance
 from skillway.network import Address
 from skillway.tasks import Outage, each
 
@@ -95,17 +95,15 @@ class Registration:
             meta=labels,
             check={
                 "TTL": self._ttl,
-                "Status": "passing" if ready else "critical",
+                "Status": "passing" if ready else NOT_READY,
                 "DeregisterCriticalServiceAfter": "1m",
             },
         )
         await self._connection.ask(f"register the service {service}", request)
-        if not ready:
-            await self._report(instance)
 
     async def _report(self, instance: Instance) -> None:
         check, name = self._connection.api.agent.check, f"service:{instance.id}"
         ready = self._ready[instance]
-        request = check.ttl_pass(name) if ready else check.ttl_fail(name, NOT_READY_NOTE)
+        request = check.ttl_pass(name) if ready else check.ttl_warn(name, "The skill is not ready.")
         if not await self._connection.ask(f"take a heartbeat of {instance.id}", request):
             raise ConsulError(f"Consul has forgotten {instance.id}.")

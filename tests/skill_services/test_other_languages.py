@@ -31,7 +31,7 @@ def test_grpcurl_calls_the_node_skill_through_the_gateway_by_reflection_alone(me
         request = json.dumps({"skill": "word_count", "arguments_json": json.dumps(arguments)})
         return grpcurl("-d", request, gateway.grpc, "skillway.v1.GatewayService/Invoke")
 
-    assert json.loads(json.loads(invoke({"text": "one two three"}))["dataJson"])["words"] == 3
+    assert json.loads(json.loads(invoke({"text": "one two three"}))["data_json"])["words"] == 3
     assert '"code": "invalid_arguments"' in invoke({})
     sidecar = gateway.versions("word_count")["1.0.0"]["instances"][0]["address"]
     assert "word_count" in grpcurl(sidecar, "skillway.v1.SkillService/Describe")

@@ -6,7 +6,6 @@ _PACKAGES = {
     **dict.fromkeys(("node", "npm", "npx"), "nodejs=22"),
     # The default build brings CUDA with it.
     "ollama": "ollama * cpu*",
-    "promtool": "prometheus",
 }
 
 

@@ -19,7 +19,7 @@ def health_endpoints(core: Core, metrics: Metrics) -> list[Endpoint]:
         return json_reply({"status": "draining" if core.lifecycle.draining else "starting"}, 503)
 
     async def scrape(request: web.Request, requester: Requester) -> web.Response:
-        body = metrics.render(requester.identity.grants)
+        body = await metrics.scrape(requester.identity.grants)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     return [

@@ -72,6 +72,10 @@ MCP_CALL = {
 HTTP = {
     "GET /healthz": PUBLIC,
     "GET /readyz": PUBLIC,
+    "GET /": PUBLIC,
+    "GET /console/{file}": PUBLIC,
+    "GET /openapi.json": PUBLIC,
+    "GET /v1/identity": Row(Rule.CALLER),
     "GET /metrics": Row(Rule.CALLER),
     "GET /v1/skills": Row(Rule.CALLER),
     "GET /v1/tools": Row(Rule.CALLER, query="?query=salaries"),
@@ -172,7 +176,7 @@ KNOWN = ("wrong role", "token without a role")
 
 def send(gateway, route, key, approval):
     method, path = route.split()
-    path = path.format(name=SKILL, version="1.0.0", id=approval) + HTTP[route].query
+    path = path.format(name=SKILL, version="1.0.0", id=approval, file="main.js") + HTTP[route].query
     headers = {"X-User-Id": "ada", "Accept": "application/json, text/event-stream"}
     if route == "GET /mcp":
         # Its stream would never end.

@@ -19,7 +19,7 @@ from skillway.skill_services.adapters.mcp.target import Target
 log = logging.getLogger(__name__)
 
 # Long enough for `npx` or `uvx` to download a server.
-_START_SECONDS = 120
+_START_SECONDS = 60
 _CHECK_SECONDS = 5
 _LONGEST_PAUSE_SECONDS = 10
 _MOST_PAGES = 1000
@@ -36,6 +36,7 @@ class Upstream:
         # A server that runs one call at a time is not hung until it has outlasted that call.
         self._patience = call_seconds + _CHECK_SECONDS
         self._client: Client | None = None
+        self._mode = "auto"
         self._check_now = asyncio.Event()
 
     @property
@@ -91,6 +92,10 @@ class Upstream:
                 await self._connection(started)
             except Exception as error:
                 problem = f"The MCP server {self._target.label} {_explain(error)}"
+                if not started.done() and self._mode == "auto":
+                    # Servers on early SDKs die of `server/discover`, where they should refuse it.
+                    self._mode = "legacy"
+                    continue
                 if not started.done():
                     advice = "Check that it works by itself, and any credentials that it needs."
                     started.set_exception(SkillwayError(f"{problem}. {advice}"))
@@ -103,6 +108,7 @@ class Upstream:
     async def _connection(self, started: asyncio.Future[None]) -> None:
         client = Client(
             self._target.connect(self._gone),
+            mode=self._mode,
             message_handler=self._on_message,
             cache=None,
             # The gateway checks results against the contract.

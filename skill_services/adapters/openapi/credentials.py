@@ -36,7 +36,8 @@ class Credentials:
         secrets = [v for (_, name), v in self._always.items() if _SECRET_HEADER.search(name)]
         declared = (document.get("components") or {}).get("securitySchemes") or {}
         # Some documents, such as Kubernetes', declare a scheme and never say where it applies.
-        self._default = document.get("security", [*({name: []} for name in declared), {}])
+        any_or_none: list[Node] = [*({name: []} for name in declared), {}]
+        self._default = document.get("security", any_or_none)
         for name, scheme in declared.items():
             secret = os.environ.get(variable_for(name), "").strip()
             if not HEADER_VALUE.fullmatch(secret):

@@ -94,6 +94,11 @@ async def test_server_that_dies_mid_call_is_restarted_and_the_call_is_not(listin
     assert not {"CONSUL_HTTP_TOKEN", "SKILLWAY_API_KEY"} & set(seen["environment"])
 
 
+async def test_server_that_dies_of_the_newer_greeting_gets_the_older_one(listing):
+    async with mcp_skills(listing(tool("echo")) + " --early", "1.0.0") as (echo,):
+        assert (await ainvoke(echo, {"a": 1})).data["structuredContent"]["arguments"] == {"a": 1}
+
+
 async def test_changed_or_dropped_tool_stops_being_served(listing, caplog):
     original = [tool("announce"), tool("changed"), tool("dropped")]
     async with mcp_skills(listing(*original), "1.0.0") as (announce, changed, dropped):

@@ -1,6 +1,6 @@
 """An MCP server on the official SDK, whose tools are listed in a file that tests can change.
 
-python wrapped_server.py TOOLS.json [--port PORT] [--faulty]
+python wrapped_server.py TOOLS.json [--port PORT] [--faulty] [--early]
 """
 
 import argparse
@@ -22,6 +22,7 @@ parser = argparse.ArgumentParser()
 parser.add_argument("tools", type=Path)
 parser.add_argument("--port", type=int)
 parser.add_argument("--faulty", action="store_true")
+parser.add_argument("--early", action="store_true", help="Die of server/discover.")
 options = parser.parse_args()
 bus = InMemorySubscriptionBus()
 
@@ -56,6 +57,8 @@ server = Server(
     on_call_tool=call_tool,
     on_subscriptions_listen=ListenHandler(bus),
 )
+if options.early:
+    server.add_request_handler("server/discover", types.RequestParams, lambda *_: os._exit(1))
 
 
 async def serve_stdio():

@@ -1,6 +1,9 @@
 """The tools that the MCP conformance suite asks for, as skills."""
 
-from skillway import Contract, Skill, SkillError
+import os
+from urllib.request import urlopen
+
+from skillway import Contract, Skill, SkillError, skill
 
 TEXT = {"type": "text", "text": "This is a simple text response for testing."}
 IMAGE = {"type": "image", "data": "iVBORw0KGgo=", "mimeType": "image/png"}
@@ -47,7 +50,15 @@ def tool(name, *blocks, schema=None, **fields):
     )
 
 
+@skill(name="test_trigger_tool_change", version="1.0.0")
+def switch_a_skill() -> None:
+    """Change the list of tools."""
+    for action in ("disable", "enable"):
+        urlopen(f"{os.environ['GATEWAY_URL']}/v1/skills/test_switched/{action}", b"{}").close()
+
+
 skills = [
+    tool("test_switched", TEXT),
     tool("test_simple_text", TEXT),
     tool("test_image_content", IMAGE),
     tool("test_audio_content", AUDIO),

@@ -322,8 +322,18 @@ def test_malformed_message_gets_its_json_rpc_error(gateway, body, code):
     assert gateway.request("POST", "/mcp", body).json["error"]["code"] == code
 
 
-async def test_open_stream_does_not_hold_up_a_gateways_exit(mesh):
-    gateway = mesh.gateway()
-    async with connect(gateway) as client, client.listen(tools_list_changed=True) as events:
-        assert await asyncio.to_thread(gateway.process.stop) == 0
-        assert [event async for event in events] == []
+async def test_stream_tells_nothing_of_others_skills_and_ends_with_its_gateway(
+    module_mesh, gateway
+):
+    leaving = module_mesh.gateway("--config", "gateway.yaml", key=OPS, env=KEYS)
+    async with (
+        connect(leaving) as ops,
+        connect(leaving, key=DESK) as desk,
+        ops.listen(tools_list_changed=True) as all_changes,
+        desk.listen(tools_list_changed=True) as office_changes,
+    ):
+        for action in ("disable", "enable"):
+            assert leaving.request("POST", f"/v1/skills/payroll/{action}").status == 200
+        await asyncio.wait_for(anext(all_changes), 60)
+        assert await asyncio.to_thread(leaving.process.stop) == 0
+        assert [change async for change in office_changes] == []

@@ -1,0 +1,122 @@
+import base64
+import json
+import os
+import shlex
+import signal
+import sys
+from itertools import count
+from pathlib import Path
+
+import psutil
+import pytest
+
+from harness.ports import reserved_port
+from harness.processes import eventually
+from tests.support.data import rows
+from tests.support.mcp_clients import PROTOCOLS, call_tool, connect
+from tests.support.npm import node, node_modules
+from tests.support.snippets import commands
+
+SERVER = Path(__file__).with_name("wrapped_server.py")
+PICTURE = b"\x89PNG\r\n\x1a\n\xff"
+
+
+@pytest.fixture(scope="module")
+def gateway(module_mesh):
+    return module_mesh.gateway()
+
+
+def wrap(mesh, file, tools, *options, flags=()):
+    command = [sys.executable, str(SERVER), str(mesh.write(file, json.dumps(tools))), *flags]
+    return mesh.serve("--mcp", shlex.join(command), *options, wait=False)
+
+
+async def test_official_filesystem_server_works_and_is_restarted(module_mesh, gateway):
+    folder = module_mesh.folder
+    modules = node_modules("@modelcontextprotocol/server-filesystem@2026.8.31")
+    (folder / "node_modules").symlink_to(modules)
+    (folder / "notes").mkdir()
+    (folder / "notes" / "a.png").write_bytes(PICTURE)
+    path = {"PATH": f"{node().parent}{os.pathsep}{os.environ['PATH']}"}
+    adapter = module_mesh.skillway(*commands("adapters.md", "An MCP server")[0], env=path)
+    for name in ("write_file", "read_text_file", "read_media_file"):
+        gateway.wait_for(f"fs_{name}")
+
+    note = {"path": str(folder / "notes" / "a.txt")}
+    for protocol in PROTOCOLS:
+        async with connect(gateway, protocol) as client:
+            await client.call_tool("fs_write_file", note | {"content": f"你好 {protocol}"})
+            text = await client.call_tool("fs_read_text_file", note)
+            image = await client.call_tool("fs_read_media_file", {"path": "a.png"})
+            missing = await client.call_tool("fs_read_text_file", {"path": "b.txt"})
+        assert text.content[0].text == text.structured_content["content"] == f"你好 {protocol}"
+        assert base64.b64decode(image.content[0].data) == PICTURE
+        assert missing.is_error
+        assert missing.content[0].text.startswith("ENOENT")
+
+    for child in psutil.Process(adapter.pid).children(recursive=True):
+        child.send_signal(signal.SIGKILL)
+    adapter.wait_until(lambda: "is back" in adapter.log)
+    eventually(lambda: gateway.invoke("fs_read_text_file", note).data)
+    children = psutil.Process(adapter.pid).children(recursive=True)
+    assert adapter.stop() == 0
+    eventually(lambda: not any(child.is_running() for child in children))
+
+
+async def test_real_definitions_come_out_as_they_went_in(module_mesh, gateway):
+    tools = rows("mcp_tools.jsonl")
+    wrap(module_mesh, "github.json", tools, "--version", "1.0.0")
+    for tool in tools:
+        gateway.wait_for(tool["name"])
+    for protocol in PROTOCOLS:
+        async with connect(gateway, protocol) as client:
+            listed = {tool.name: tool for tool in (await client.list_tools()).tools}
+        for tool in tools:
+            shown = listed[tool["name"]].model_dump(by_alias=True, exclude_none=True)
+            assert shown["description"] == tool["description"]
+            assert shown["inputSchema"] == tool["inputSchema"]
+            assert "outputSchema" not in shown
+            assert meaning(shown["annotations"]) == meaning(tool["annotations"])
+
+
+def meaning(annotations):
+    """In MCP, `idempotentHint` says nothing about a tool that only reads."""
+    return annotations | ({"idempotentHint": None} if annotations["readOnlyHint"] else {})
+
+
+def test_rollout_withdraws_the_faulty_release_of_a_server(module_mesh, gateway):
+    tools = [{"name": "repo.issues/list", "inputSchema": {"type": "object"}}]
+    tools[0]["annotations"] = {"readOnlyHint": True}
+    name = "repo_issues_list_e0cd5db5"
+    wrap(module_mesh, "one.json", tools, "--version", "1.0.0")
+    gateway.wait_for(name, "1.0.0")
+    wrap(module_mesh, "two.json", tools, "--version", "2.0.0", flags=["--faulty"])
+    gateway.wait_for(name, "2.0.0")
+    started = gateway.cli("rollout", "start", name, "2.0.0", "--steps", "25,100")
+    assert started.returncode == 0, started.stderr
+    users = count()
+
+    def state_after_some_calls():
+        for _ in range(20):
+            result = call_tool(gateway, name, headers={"X-User-Id": f"user{next(users)}"})
+            assert not result["isError"] or pytest.fail(f"a user saw the fault: {result}")
+        return gateway.get(f"/v1/skills/{name}/rollout").json["state"]
+
+    eventually(lambda: state_after_some_calls() == "rolled_back")
+    assert gateway.weights(name) == {"1.0.0": 100}
+    assert call_tool(gateway, name)["structuredContent"]["tool"] == "repo.issues/list"
+
+
+def test_rest_api_is_called_through_its_public_document(module_mesh, gateway):
+    examples = node_modules("@readme/oas-examples@8.2.2") / "@readme" / "oas-examples"
+    (module_mesh.folder / "petstore.yaml").symlink_to(examples / "3.0" / "yaml" / "petstore.yaml")
+    (module_mesh.folder / "site" / "v2" / "pet").mkdir(parents=True)
+    module_mesh.write("site/v2/pet/7", "Rex")
+    port = reserved_port()
+    module_mesh.start([sys.executable, "-m", "http.server", "-b", "127.0.0.1", "-d", "site", port])
+    (command,) = commands("adapters.md", "A REST API")
+    module_mesh.skillway(*(part.replace(":9000", f":{port}") for part in command))
+    gateway.wait_for("shop_getPetById")
+    assert gateway.invoke("shop_getPetById", {"petId": 7}).data == "Rex"
+    assert gateway.invoke("shop_getPetById", {"petId": 8}).json["error"]["details"]["status"] == 404
+    assert gateway.invoke("shop_deletePet", {"petId": 7}).code == "unknown_skill"

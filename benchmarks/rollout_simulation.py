@@ -7,9 +7,9 @@ import math
 import random
 import statistics
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, reduce
+from itertools import count, repeat
 
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Failure, Stage
@@ -115,15 +115,30 @@ def possible_calls(
     return calls + [timed[n * 500 // successes] for n in range(successes)]
 
 
+@cache
+def possible_units(
+    canary: bool, faults: float, revision: int | None, session_calls: int
+) -> list[tuple[CallRecord, Outcome]]:
+    """Equally likely calls, or a large sample of sessions."""
+    calls = possible_calls(canary, faults, revision)
+    if session_calls == 1:
+        return calls
+    draw = random.Random(faults)
+    sessions = (draw.choices(calls, k=session_calls) for _ in range(20_000))
+    return [(each[0][0], reduce(Outcome.joined, (o for _, o in each))) for each in sessions]
+
+
 def arrivals(
-    draw: random.Random, traffic: Traffic, rollout: Rollout
-) -> Iterator[tuple[bool, int | None]]:
-    """One eligible call or session and the other traffic around it: its version, and its draw."""
-    for _ in range(int(traffic.kept_off)):
-        yield False, None
-    if traffic.naming and draw.random() < traffic.naming:
-        yield True, None
-    yield draw.random() * 100 < rollout.weight, rollout.step_revision
+    draw: random.Random, traffic: Traffic, rollout: Rollout, eligible: int
+) -> list[tuple[bool, int | None, int]]:
+    """Groups of calls or sessions: whether on the canary, the revision of the draw, how many."""
+    drawn = sum(draw.random() * 100 < rollout.weight for _ in range(eligible))
+    return [
+        (True, rollout.step_revision, drawn),
+        (False, rollout.step_revision, eligible - drawn),
+        (False, None, round(eligible * traffic.kept_off)),
+        (True, None, round(eligible * traffic.naming)),
+    ]
 
 
 def simulate(case: Case, traffic: Traffic, seed: int) -> Ending:
@@ -132,22 +147,20 @@ def simulate(case: Case, traffic: Traffic, seed: int) -> Ending:
     route = Route.first(STABLE.name, {STABLE.version: 100}, change)
     route = transitions.started(route, STABLE, CANARY, transitions.Request(CANARY.version), change)
     rollout = transitions.active_rollout(route)
-    tally, now, canary_units, in_step, look_at = Tally(rollout.window), 0.0, 0, 0, 1.0
-    for session in range(PATIENCE):
+    tally, now, canary_units, in_step, in_all = Tally(rollout.window), 0.0, 0, 0, 0
+    sessions = count() if traffic.session_calls > 1 else repeat(None)
+    while in_all < PATIENCE:
         down = case.outage and int(now - rollout.step_started_at) in OUTAGE
-        for canary, revision in arrivals(draw, traffic, rollout):
+        batch = max(10, in_step // 10)
+        groups = arrivals(draw, traffic, rollout, batch)
+        for canary, revision, size in (group for group in groups if group[2]):
             faults = 0.5 if down else case.canary_faults if canary else FAULTS
-            calls = draw.choices(possible_calls(canary, faults, revision), k=traffic.session_calls)
-            if is_fresh_draw(rollout, calls[0][0]):
-                for _, outcome in calls:
-                    tally.add(outcome, session if traffic.session_calls > 1 else None)
-            now += traffic.session_calls / CALLS_PER_SECOND
-        canary_units += canary
-        in_step += canary
-        # It looks after each of the canary's first 20 units in a step, then at every 5% more.
-        if in_step < look_at:
-            continue
-        look_at = max(in_step + 1, in_step * 1.05)
+            units = possible_units(canary, faults, revision, traffic.session_calls)
+            for record, outcome in draw.choices(units, k=size):
+                if is_fresh_draw(rollout, record):
+                    tally.add(outcome, next(sessions))
+        now += batch * traffic.session_calls / CALLS_PER_SECOND
+        canary_units, in_step, in_all = canary_units + groups[0][2], in_step + batch, in_all + batch
         match next_step(rollout, Evidence(rollout, total([tally.counts()])), now):
             case RollBack():
                 return Ending(RolloutState.ROLLED_BACK, canary_units)
@@ -156,7 +169,7 @@ def simulate(case: Case, traffic: Traffic, seed: int) -> Ending:
                 if route.stable == CANARY.version:
                     return Ending(RolloutState.PROMOTED, canary_units)
                 rollout = transitions.active_rollout(route)
-                tally, in_step, look_at = Tally(rollout.window), 0, 1
+                tally, in_step = Tally(rollout.window), 0
     return Ending(RolloutState.RUNNING, canary_units)
 
 

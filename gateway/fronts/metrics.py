@@ -1,24 +1,20 @@
 """Prometheus metrics. No label takes its values from what a caller sends."""
 
+import asyncio
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
 
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Histogram,
-    ProcessCollector,
-    generate_latest,
-)
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from skillway.discovery.snapshot import SkillView
 from skillway.discovery.synchronizer import Synchronizer
 from skillway.gateway.access.identity import Grants
 from skillway.gateway.dispatch.admission import Admission
-from skillway.gateway.dispatch.call import CallRecord
 from skillway.gateway.fronts.core import Core
-
-_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+from skillway.gateway.fronts.tally import Tally
 
 
 class Metrics:
@@ -26,28 +22,16 @@ class Metrics:
         self._core = core
         self._synchronizer = synchronizer
         self._admission = admission
-        self.registry = registry = CollectorRegistry()
-        by_version = ("skill", "version")
-        self._calls = Counter(
-            "skillway_calls", "Calls, by outcome.", (*by_version, "outcome"), registry=registry
-        )
-        self._retries = Counter(
-            "skillway_retries", "Attempts after a call's first.", ("skill",), registry=registry
-        )
-        self._seconds = Histogram(
-            "skillway_call_seconds",
-            "Duration of the calls that reached an instance.",
-            by_version,
-            buckets=_BUCKETS,
-            registry=registry,
-        )
-        ProcessCollector(registry=registry)
-        registry.register(self)
-        core.dispatcher.observe(self._observe)
+        self._tally = Tally(core.catalogue)
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+        self.registry.register(self)
+        core.dispatcher.observe(self._tally.observe)
 
-    def render(self, grants: Grants) -> bytes:
-        everything = grants.metrics or grants.skills.everything
-        return generate_latest(self.registry if everything else _Visible(self.registry, grants))
+    async def scrape(self, grants: Grants) -> bytes:
+        """Read at once, but written on a thread: with a thousand skills, calls would wait."""
+        metrics = chain(list(self.registry.collect()), self._tally.copy().collect())
+        return await asyncio.to_thread(generate_latest, _Visible(metrics, grants))
 
     def collect(self) -> Iterator[Metric]:
         core, consul = self._core, self._synchronizer
@@ -62,15 +46,18 @@ class Metrics:
             yield GaugeMetricFamily(f"skillway_{name}", meaning, float(value))
         dropped = core.store.audit.dropped
         yield CounterMetricFamily("skillway_audit_dropped", "Audit rows that were lost.", dropped)
-        yield from self._versions()
+        yield from self._skills()
 
-    def _versions(self) -> Iterable[Metric]:
+    def _skills(self) -> Iterable[Metric]:
         labels = ["skill", "version"]
+        up = GaugeMetricFamily("skillway_skill_up", "Whether it can take a call.", labels=["skill"])
         weights = GaugeMetricFamily("skillway_route_weight", "Per cent of calls.", labels=labels)
         instances = GaugeMetricFamily(
             "skillway_instances", "Instances: healthy, ejected or down.", labels=[*labels, "state"]
         )
         for view in self._core.catalogue.snapshot.values():
+            if (is_up := self._is_up(view)) is not None:
+                up.add_metric([view.name], is_up)
             for version, contract in view.contracts.items():
                 weight = view.route.weights.get(version, 0) if view.route else 0
                 weights.add_metric([view.name, version], weight)
@@ -80,31 +67,33 @@ class Metrics:
                 ]
                 for state in ("healthy", "ejected", "down"):
                     instances.add_metric([view.name, version, state], states.count(state))
-        return weights, instances
+        return up, weights, instances
 
-    def _observe(self, record: CallRecord) -> None:
-        result = record.result
-        skill = result.skill if result.skill in self._core.catalogue.snapshot else ""
-        version = result.version or ""
-        self._calls.labels(skill, version, result.error.code if result.error else "success").inc()
-        if record.attempts:
-            self._seconds.labels(skill, version).observe(record.seconds)
-            if len(record.attempts) > 1:
-                self._retries.labels(skill).inc(len(record.attempts) - 1)
+    def _is_up(self, view: SkillView) -> bool | None:
+        """None for a skill that an operator has switched off, which should page nobody."""
+        fleet, route = self._core.fleet, view.route
+        if route is None:
+            return False
+        enabled = [version for version in route.weights if not route.is_disabled(version)]
+        if not enabled:
+            return None
+        serving = (contract for v, contract in view.contracts.items() if v in enabled)
+        return any(map(fleet.healthy, serving)) or fleet.stand_in(view) is not None
 
 
+@dataclass(frozen=True, slots=True)
 class _Visible:
-    """A registry without the skills that a caller may not call."""
+    """The metrics without the skills that a caller may not call."""
 
-    def __init__(self, registry: CollectorRegistry, grants: Grants) -> None:
-        self._registry = registry
-        self._skills = grants.skills
+    metrics: Iterable[Metric]
+    grants: Grants
 
     def collect(self) -> Iterator[Metric]:
-        for metric in self._registry.collect():
-            metric.samples = [
-                sample
-                for sample in metric.samples
-                if "skill" not in sample.labels or sample.labels["skill"] in self._skills
-            ]
+        for metric in self.metrics:
+            if not self.grants.metrics:
+                metric.samples = [
+                    sample
+                    for sample in metric.samples
+                    if "skill" not in sample.labels or sample.labels["skill"] in self.grants.skills
+                ]
             yield metric

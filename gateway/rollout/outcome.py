@@ -4,8 +4,9 @@ import math
 from enum import StrEnum
 from typing import NamedTuple
 
-# Added before bucketing, so that a millisecond or two never makes a fast skill "slower".
-_SLACK_SECONDS = 0.008
+# The first buckets are of equal width, so that a millisecond never makes a fast skill "slower".
+_EVEN_BUCKETS, _EVEN_SECONDS = 5, 0.002
+_KNEE_SECONDS = _EVEN_BUCKETS * _EVEN_SECONDS
 _BUCKETS_PER_DOUBLING = 4
 
 
@@ -43,9 +44,13 @@ class Outcome(NamedTuple):
 
 
 def bucket_of(seconds: float) -> int:
-    return math.floor(_BUCKETS_PER_DOUBLING * math.log2(1 + seconds / _SLACK_SECONDS))
+    if seconds < _KNEE_SECONDS:
+        return math.floor(seconds / _EVEN_SECONDS)
+    return _EVEN_BUCKETS + math.floor(_BUCKETS_PER_DOUBLING * math.log2(seconds / _KNEE_SECONDS))
 
 
 def seconds_in(bucket: int) -> float:
     """The middle of a bucket."""
-    return _SLACK_SECONDS * (math.pow(2, (bucket + 0.5) / _BUCKETS_PER_DOUBLING) - 1)
+    if bucket < _EVEN_BUCKETS:
+        return (bucket + 0.5) * _EVEN_SECONDS
+    return _KNEE_SECONDS * math.pow(2, (bucket - _EVEN_BUCKETS + 0.5) / _BUCKETS_PER_DOUBLING)

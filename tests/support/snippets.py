@@ -18,3 +18,7 @@ def snippet(name, heading):
 def commands(name, heading):
     """The arguments of each `skillway` command in that block."""
     return [shlex.split(line)[1:] for line in snippet(name, heading).splitlines()]
+
+
+def blocks(name, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page(name), re.S | re.M)

@@ -24,7 +24,8 @@ _MARKER = re.compile(
     + r")(?: ?\d)?(?:\*\* ?[:：]| ?[:：](?(bold)\*\*))",
     re.IGNORECASE | re.MULTILINE,
 )
-_INLINE_CALL = re.compile(r"([\w.-]+)\s*\(?\s*(\{.*\})?\s*\)?", re.DOTALL)
+_INLINE_ANSWER = re.compile(f"(?:{_MARKERS['answer']})[:：]", re.IGNORECASE)
+_INLINE_CALL = re.compile(r"([\w.-]++)\s*+\(?\s*+(\{.*\})?\s*+\)?", re.DOTALL)
 _INSTRUCTIONS = """\
 Tools, with the JSON Schema of their input:
 {tools}
@@ -74,10 +75,13 @@ def parsed(reply: Reply) -> Reply:
             calls[-1] = replace(calls[-1], arguments=_without_outer_fence(body, text))
         elif marker["action"] and (call := _call(body)):
             calls.append(call)
+        elif marker["action"] and following and following["input"] and not _is_nothing(body):
+            # Surely meant as a call, so the model is told that there is no such tool.
+            calls.append(ToolCall(new_call_id(), body[:80], ""))
     if calls:
         return replace(reply, text="", calls=tuple(calls))
     if markers and markers[0]["thought"]:
-        text = text[markers[0].end() :]
+        text = _INLINE_ANSWER.split(text[markers[0].end() :], maxsplit=1)[-1]
     return replace(reply, text=text.strip())
 
 
@@ -111,9 +115,13 @@ class AnswerFilter:
 
 def _call(body: str) -> ToolCall | None:
     match = _INLINE_CALL.fullmatch(body.strip("`*\"'[] \n"))
-    if not match or match[1].lower() in ("none", "无"):
+    if not match or _is_nothing(match[1]):
         return None
     return ToolCall(new_call_id(), match[1], match[2] or "")
+
+
+def _is_nothing(action: str) -> bool:
+    return action.lower() in ("none", "n/a", "无")
 
 
 def _without_outer_fence(body: str, text: str) -> str:

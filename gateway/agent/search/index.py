@@ -1,5 +1,6 @@
 """An immutable index over a set of contracts."""
 
+import logging
 import re
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,9 @@ from skillway.gateway.agent.search.terms import headline, terms, whole_text
 _LONGEST_QUERY = 2000
 # Beside an embedding's score. A few rare words in common give BM25 the longer tail.
 _WORDS_WEIGHT = 0.5
+
+# bm25s sets its own logger to DEBUG.
+logging.getLogger("bm25s").setLevel(logging.WARNING)
 
 
 @dataclass(frozen=True, slots=True)

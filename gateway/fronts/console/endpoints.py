@@ -1,13 +1,14 @@
 """Serves the console's files. They hold no data, so they need no key."""
 
 import hashlib
-from functools import partial
 from pathlib import Path
 
 from aiohttp import web
 
+from skillway.contracts.errors import Code, Failure, Stage
+from skillway.contracts.result import Result
 from skillway.gateway.dispatch.call import Requester
-from skillway.gateway.fronts.http.endpoint import Endpoint, Rule
+from skillway.gateway.fronts.http.endpoint import Endpoint, Rule, result_reply
 
 _FOLDER = Path(__file__).with_name("static")
 _TYPES = {
@@ -16,6 +17,7 @@ _TYPES = {
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
 }
+_MISSING = Failure(Code.NOT_FOUND, Stage.ROUTE, "No such file. The console is at /.")
 _POLICY = (
     "default-src 'none'",
     "script-src 'self'",
@@ -39,21 +41,18 @@ _HEADERS = {
 
 
 def console_endpoints() -> list[Endpoint]:
-    """One for each file, so that no request ever names a path on disk."""
-    return [_endpoint(path) for path in sorted(_FOLDER.iterdir()) if path.suffix in _TYPES]
+    # Read once, so that no request ever names a path on disk.
+    files = {path.name: path.read_bytes() for path in _FOLDER.iterdir() if path.suffix in _TYPES}
 
+    async def serve(request: web.Request, requester: Requester) -> web.Response:
+        name = request.match_info.get("file", "index.html")
+        if name not in files:
+            return result_reply(Result("", "", error=_MISSING))
+        tag = hashlib.sha256(files[name]).hexdigest()[:16]
+        headers = _HEADERS | {"ETag": f'"{tag}"'}
+        if any(known.value == tag for known in request.if_none_match or ()):
+            return web.Response(status=304, headers=headers)
+        kind = _TYPES[Path(name).suffix]
+        return web.Response(body=files[name], content_type=kind, charset="utf-8", headers=headers)
 
-def _endpoint(path: Path) -> Endpoint:
-    content = path.read_bytes()
-    tag = hashlib.sha256(content).hexdigest()[:16]
-    address = "/" if path.name == "index.html" else f"/console/{path.name}"
-    return Endpoint("GET", address, Rule.PUBLIC, partial(_serve, content, _TYPES[path.suffix], tag))
-
-
-async def _serve(
-    content: bytes, media_type: str, tag: str, request: web.Request, _: Requester
-) -> web.Response:
-    headers = _HEADERS | {"ETag": f'"{tag}"'}
-    if any(known.value == tag for known in request.if_none_match or ()):
-        return web.Response(status=304, headers=headers)
-    return web.Response(body=content, content_type=media_type, charset="utf-8", headers=headers)
+    return [Endpoint("GET", path, Rule.PUBLIC, serve) for path in ("/", "/console/{file}")]

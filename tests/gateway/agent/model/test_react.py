@@ -17,6 +17,7 @@ ANSWERS = [
     "思考：知道了\n最终答案：Sunny.\nAction: take a hat",
     "Action: None\n**Final Answer:** Sunny.\nAction: take a hat",
     "Sunny.\nAction: take a hat",
+    "Thought: I know it. Final Answer: Sunny.\nAction: take a hat",
 ]
 
 
@@ -33,8 +34,12 @@ def test_answer_is_never_taken_for_a_call(text):
 
 
 def test_several_actions_are_several_calls():
-    reply = parsed(Reply("Action: a\nAction Input: {}\nAction: b"))
-    assert [(call.name, call.arguments) for call in reply.calls] == [("a", "{}"), ("b", "")]
+    reply = parsed(Reply("Action: a\nAction Input: {}\nAction: b\nAction: c d\nAction Input: 1"))
+    assert [(call.name, call.arguments) for call in reply.calls] == [
+        ("a", "{}"),
+        ("b", ""),
+        ("c d", "1"),
+    ]
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 7, 100])

@@ -1,0 +1,425 @@
+# document.py writes out three shorthands: `takes` and `gives` name the schema of a JSON body, and
+# `refusals` lists the statuses that come with a Result, beside 400, 401, 403 and 503.
+openapi: 3.1.0
+info:
+  title: skillway gateway
+  description: >-
+    Lists, calls and routes skills. A refusal has the form of a call's result. A gateway without
+    callers needs no key, and serves loopback only.
+  license: {name: Apache-2.0, identifier: Apache-2.0}
+security:
+  - key: []
+tags:
+  - {name: skills, description: What there is to call.}
+  - {name: calls, description: "Calls, and the approval of held ones."}
+  - {name: chat, description: OpenAI's and MCP's protocols.}
+  - {name: routes, description: Which version gets calls. For admins of the skill.}
+  - {name: rollouts, description: Canaries that drive themselves. For admins of the skill.}
+  - {name: gateway, description: The gateway itself.}
+
+paths:
+  /v1/skills:
+    get:
+      operationId: listSkills
+      tags: [skills]
+      summary: The skills that the caller may call, with versions, weights and instances
+      gives: Skills
+  /v1/skills/{name}:
+    parameters: &skill
+      - &name {$ref: "#/components/parameters/name"}
+    get:
+      operationId: getSkill
+      tags: [skills]
+      summary: One skill's versions, weights and instances
+      gives: Skill
+      refusals: [404]
+    delete:
+      operationId: retireSkill
+      tags: [routes]
+      summary: Retire every version
+      parameters: [&force {$ref: "#/components/parameters/force"}]
+      gives: Route
+      refusals: [404, 409]
+  /v1/skills/{name}/versions/{version}:
+    parameters:
+      - *name
+      - {name: version, in: path, required: true, schema: {$ref: "#/components/schemas/Version"}}
+    get:
+      operationId: getContract
+      tags: [skills]
+      summary: The contract of any version that was ever registered
+      gives: Contract
+      refusals: [404, 409]
+    delete:
+      operationId: retireVersion
+      tags: [routes]
+      summary: Retire a version that has no weight
+      parameters: [*force]
+      gives: Route
+      refusals: [404, 409]
+  /v1/skills/{name}/diff:
+    parameters: *skill
+    get:
+      operationId: compareVersions
+      tags: [skills]
+      summary: How two versions' contracts differ
+      parameters:
+        - {name: old, in: query, required: true, schema: {$ref: "#/components/schemas/Version"}}
+        - {name: new, in: query, required: true, schema: {$ref: "#/components/schemas/Version"}}
+      gives: Comparison
+      refusals: [404, 409]
+  /v1/skills/{name}/check:
+    parameters: *skill
+    post:
+      operationId: checkContract
+      tags: [skills]
+      summary: Whether a contract would break live callers. Nothing is stored
+      takes: CheckRequest
+      gives: Comparison
+      refusals: [404, 409, 413]
+  /v1/tools:
+    get:
+      operationId: listTools
+      tags: [skills]
+      summary: Skills as tools in OpenAI's form
+      description: A session is pinned to the versions that it is shown.
+      parameters:
+        - {name: session, in: query, schema: {type: string, maxLength: 256}}
+        - {name: query, in: query, description: The best matches come first., schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 100000}}
+        - &user {$ref: "#/components/parameters/user"}
+        - &session {$ref: "#/components/parameters/session"}
+      gives: Tools
+
+  /v1/skills/{name}/invoke:
+    parameters: *skill
+    post:
+      operationId: invoke
+      tags: [calls]
+      summary: Call a skill. Its arguments are validated strictly
+      parameters: &calling
+        - *user
+        - *session
+        - {$ref: "#/components/parameters/idempotencyKey"}
+        - {$ref: "#/components/parameters/timeout"}
+        - {$ref: "#/components/parameters/timeZone"}
+        - {$ref: "#/components/parameters/traceparent"}
+      takes: InvokeRequest
+      gives: Result
+      refusals: [404, 409, 413, 422, 428, 429, 502, 504]
+  /v1/tool_calls:
+    post:
+      operationId: runToolCalls
+      tags: [calls]
+      summary: Clean a model's tool calls, and run them side by side
+      description: A call that fails does so alone, in its own result.
+      parameters: *calling
+      takes: ToolCallsRequest
+      gives: ToolResults
+      refusals: [413]
+  /v1/approvals:
+    get:
+      operationId: listApprovals
+      tags: [calls]
+      summary: The held calls that the caller may answer
+      parameters: [*user]
+      gives: Approvals
+  /v1/approvals/{id}:
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string, pattern: "^[0-9a-f]{24}$"}}
+    post:
+      operationId: answerApproval
+      tags: [calls]
+      summary: Approve or decline a held call
+      description: The reply is the call's result. That of a declined call is `forbidden`.
+      parameters: [*user]
+      takes: Answer
+      gives: Result
+      refusals: [404, 409, 413, 422, 428, 429, 502, 504]
+
+  /v1/chat/completions:
+    post:
+      operationId: chat
+      tags: [chat]
+      summary: OpenAI's chat completions. The gateway runs the skills that the model calls
+      parameters: *calling
+      takes: ChatRequest
+      responses:
+        "200":
+          description: The answer, or with `stream` its chunks.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/ChatCompletion"}}
+            text/event-stream: {}
+        "400": &chatError {$ref: "#/components/responses/ChatError"}
+        "404": *chatError
+        "409": *chatError
+        "413": *chatError
+        "422": *chatError
+        "429": *chatError
+        "502": *chatError
+        "503": *chatError
+        "504": *chatError
+  /v1/models:
+    get:
+      operationId: listModels
+      tags: [chat]
+      summary: The model server's models, or none without one
+      gives: Models
+      responses:
+        "400": *chatError
+        "404": *chatError
+        "429": *chatError
+        "502": *chatError
+        "503": *chatError
+        "504": *chatError
+  /mcp:
+    parameters:
+      - name: search
+        in: query
+        description: Offer a tool that searches and one that calls, not every skill.
+        schema: {type: boolean}
+      - *user
+    post:
+      operationId: sendMcpMessage
+      tags: [chat]
+      summary: MCP's Streamable HTTP
+      takes: JsonRpc
+      refusals: [413]
+      responses:
+        "200":
+          description: The answer, at once or at the end of a stream.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/JsonRpc"}}
+            text/event-stream: {}
+        "202": {description: A notification or an answer was taken.}
+        "400": &mcpError {$ref: "#/components/responses/McpError"}
+        "404": *mcpError
+    get:
+      operationId: followMcpChanges
+      tags: [chat]
+      summary: The stream on which a client of MCP 2025 hears of changes
+      refusals: [429]
+      responses:
+        "200":
+          description: It lasts until the gateway drains.
+          content: {text/event-stream: {}}
+        "405": *mcpError
+
+  /v1/skills/{name}/route:
+    parameters: *skill
+    get:
+      operationId: getRoute
+      tags: [routes]
+      summary: The route
+      gives: Route
+      refusals: [404, 409]
+    put:
+      operationId: split
+      tags: [routes]
+      summary: Set the weights. This aborts a rollout
+      takes: SplitRequest
+      <<: &changesRoute {gives: Route, refusals: [404, 409, 413]}
+  /v1/skills/{name}/history:
+    parameters: *skill
+    get:
+      operationId: getHistory
+      tags: [routes]
+      summary: The route's revisions, the oldest first
+      gives: History
+      refusals: [404, 409]
+  /v1/skills/{name}/undo:
+    parameters: *skill
+    post:
+      operationId: undo
+      tags: [routes]
+      summary: Restore the weights from before the last split or rollout
+      gives: Route
+      refusals: [404, 409]
+  /v1/skills/{name}/disable:
+    parameters: *skill
+    post:
+      operationId: disable
+      tags: [routes]
+      summary: Stop all calls of a version, or of the skill
+      takes: SwitchRequest
+      <<: *changesRoute
+  /v1/skills/{name}/enable:
+    parameters: *skill
+    post:
+      operationId: enable
+      tags: [routes]
+      summary: Take back a disable or a retire
+      takes: SwitchRequest
+      <<: *changesRoute
+
+  /v1/skills/{name}/rollout:
+    parameters: *skill
+    get:
+      operationId: getRollout
+      tags: [rollouts]
+      summary: The latest rollout, with its evidence
+      gives: Rollout
+      refusals: [404, 409]
+    post:
+      operationId: startRollout
+      tags: [rollouts]
+      summary: Start a rollout
+      takes: RolloutRequest
+      gives: Rollout
+      refusals: [404, 409, 413]
+  /v1/skills/{name}/rollout/pause:
+    parameters: *skill
+    post:
+      operationId: pauseRollout
+      summary: Stay at this step. A bad canary is still rolled back
+      <<: &order {tags: [rollouts], takes: Order, gives: Rollout, refusals: [404, 409, 413]}
+  /v1/skills/{name}/rollout/resume:
+    parameters: *skill
+    post: {operationId: resumeRollout, summary: Go on after a pause, <<: *order}
+  /v1/skills/{name}/rollout/promote:
+    parameters: *skill
+    post: {operationId: promoteRollout, summary: Give the canary all calls now, <<: *order}
+  /v1/skills/{name}/rollout/abort:
+    parameters: *skill
+    post: {operationId: abortRollout, summary: Give the stable version all calls again, <<: *order}
+
+  /v1/audit:
+    get:
+      operationId: readAudit
+      tags: [gateway]
+      summary: The audit log of the skills that the caller administers, the newest first
+      parameters:
+        - {name: skill, in: query, schema: {type: string}}
+        - {name: version, in: query, schema: {type: string}}
+        - {name: caller, in: query, schema: {type: string}}
+        - {name: user, in: query, schema: {type: string}}
+        - {name: kind, in: query, schema: {$ref: "#/components/schemas/Kind"}}
+        - {name: outcome, in: query, schema: {type: string}}
+        - {name: trace_id, in: query, schema: {type: string}}
+        - {name: since, in: query, schema: {type: string, format: date-time}}
+        - {name: until, in: query, schema: {type: string, format: date-time}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+        - name: cursor
+          in: query
+          description: That of the page before.
+          schema: {type: string, pattern: '^[0-9]+\.[0-9]+_[0-9a-f]+$'}
+      gives: AuditPage
+  /v1/identity:
+    get:
+      operationId: getIdentity
+      tags: [gateway]
+      summary: Who the caller is, and what its roles allow
+      parameters: [*user]
+      gives: Identity
+  /metrics:
+    get:
+      operationId: getMetrics
+      tags: [gateway]
+      summary: Prometheus metrics of this replica
+      responses:
+        "200":
+          description: Without a role that has `metrics`, only those of the caller's skills.
+          content: {text/plain: {schema: {type: string}}}
+  /healthz:
+    get:
+      operationId: isAlive
+      tags: [gateway]
+      summary: Whether the process answers
+      security: []
+      gives: Probe
+  /readyz:
+    get:
+      operationId: isReady
+      tags: [gateway]
+      summary: Whether it should get requests
+      security: []
+      gives: Probe
+      responses:
+        "503":
+          description: It is starting or draining.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Probe"}}}
+  /openapi.json:
+    get:
+      operationId: getOpenapi
+      tags: [gateway]
+      summary: This document
+      security: []
+      responses:
+        "200": {description: OpenAPI 3.1., content: {application/json: {schema: {type: object}}}}
+  /:
+    get:
+      operationId: getConsole
+      tags: [gateway]
+      summary: The console
+      security: []
+      responses:
+        "200": {description: Its page., content: {text/html: {}}}
+        "304": &unchanged {description: The browser's copy is current.}
+  /console/{file}:
+    parameters:
+      - {name: file, in: path, required: true, schema: {type: string, examples: [main.js]}}
+    get:
+      operationId: getConsoleFile
+      tags: [gateway]
+      summary: A file of the console
+      security: []
+      refusals: [404]
+      responses:
+        "200":
+          description: The file.
+          content: {text/javascript: {}, text/css: {}, text/html: {}, image/svg+xml: {}}
+        "304": *unchanged
+
+components:
+  securitySchemes:
+    key: {type: http, scheme: bearer, description: "A caller's key, or an OIDC token."}
+  parameters:
+    name: {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
+    force:
+      name: force
+      in: query
+      description: Even if it has dependants or recent callers.
+      schema: {type: boolean}
+    user:
+      name: X-User-Id
+      in: header
+      description: The end user that the caller acts for.
+      schema: {type: string, maxLength: 256}
+    session:
+      name: X-Session-Id
+      in: header
+      description: Keeps calls on one version. A `session` in the request wins.
+      schema: {type: string, maxLength: 256}
+    idempotencyKey:
+      name: Idempotency-Key
+      in: header
+      description: A repeat with the same key gets the first result.
+      schema: {type: string, maxLength: 256}
+    timeout:
+      name: X-Timeout
+      in: header
+      description: How many seconds the caller will wait.
+      schema: {type: number, exclusiveMinimum: 0, maximum: 86400}
+    timeZone:
+      name: X-Time-Zone
+      in: header
+      description: For the dates that a model writes. The default is UTC.
+      schema: {type: string, examples: [Asia/Shanghai, "+08:00"]}
+    traceparent:
+      name: traceparent
+      in: header
+      description: The caller's span, in W3C's form.
+      schema: {type: string}
+  responses:
+    ChatError:
+      description: In OpenAI's form, unless the request was refused before it reached chat.
+      content:
+        application/json:
+          schema:
+            anyOf: [{$ref: "#/components/schemas/ChatError"}, {$ref: "#/components/schemas/Result"}]
+    McpError:
+      description: A JSON-RPC error, unless the request was refused before it reached MCP.
+      content:
+        application/json:
+          schema:
+            anyOf: [{$ref: "#/components/schemas/JsonRpc"}, {$ref: "#/components/schemas/Result"}]

@@ -1,0 +1,464 @@
+# The bodies of paths.yaml. document.py adds a schema for each of the code's enums.
+Name: {type: string, pattern: "^[A-Za-z_][A-Za-z0-9_-]{0,63}$", examples: [get_weather]}
+Version: {type: string, description: A semantic version., examples: [1.0.0]}
+Weights:
+  type: object
+  description: Per cent of calls for each version, adding up to 100.
+  additionalProperties: &percent {type: number, minimum: 0, maximum: 100}
+  examples: [{1.0.0: 90, 2.0.0: 10}]
+Probe:
+  type: object
+  required: [status]
+  properties:
+    status: {type: string, enum: [ok, starting, draining]}
+Identity:
+  type: object
+  required: [caller, user, roles, skills, admin, open]
+  properties:
+    caller: &text {type: string}
+    user: &maybeText {type: [string, "null"]}
+    roles: &texts {type: array, items: {type: string}}
+    skills: {<<: *texts, description: Patterns of the names that it may call.}
+    admin: {<<: *texts, description: Patterns of the names that it administers.}
+    open: {type: boolean, description: "The gateway has no callers, and asks for no key."}
+
+# Skills
+Skills:
+  type: object
+  required: [skills]
+  properties:
+    skills: {type: array, items: {$ref: "#/components/schemas/Skill"}}
+Skill:
+  type: object
+  required: [name, description, rollout, versions]
+  properties:
+    name: &name {$ref: "#/components/schemas/Name"}
+    description: *text
+    rollout:
+      description: The state of its latest rollout.
+      anyOf: [{$ref: "#/components/schemas/RolloutState"}, {type: "null"}]
+    versions: {type: array, items: {$ref: "#/components/schemas/SkillVersion"}}
+SkillVersion:
+  type: object
+  required: [version, weight, effect, stable, disabled, breaking, standing_in, instances]
+  properties:
+    version: &version {$ref: "#/components/schemas/Version"}
+    weight: *percent
+    effect: {$ref: "#/components/schemas/Effect"}
+    stable: &flag {type: boolean}
+    disabled: *flag
+    breaking: {type: boolean, description: It would break callers of the stable version.}
+    standing_in: {type: boolean, description: It takes the calls of versions that have drained.}
+    instances: {type: array, items: {$ref: "#/components/schemas/Instance"}}
+Instance:
+  type: object
+  required: [id, address, healthy, ejected]
+  properties:
+    id: *text
+    address: *text
+    healthy: *flag
+    ejected: {type: boolean, description: Its breaker is open on this gateway.}
+Contract:
+  type: object
+  required: [name, version, description, input_schema]
+  properties:
+    name: *name
+    version: *version
+    description: *text
+    input_schema: &object {type: object}
+    output_schema: &maybeObject {type: [object, "null"]}
+    effect: {$ref: "#/components/schemas/Effect"}
+    confirm: {type: [boolean, "null"]}
+    timeout: {type: number, description: Seconds.}
+    tags: *texts
+    keywords: *texts
+    examples: {type: array, items: {}}
+    requires: *texts
+    provides: *texts
+    depends_on: {type: object, additionalProperties: *text, description: Each skill's major version.}
+CheckRequest:
+  type: object
+  additionalProperties: false
+  required: [contract]
+  properties:
+    contract: {$ref: "#/components/schemas/Contract"}
+  examples:
+    - contract: {name: get_weather, version: 3.0.0, description: Weather., input_schema: {type: object}}
+Comparison:
+  type: object
+  required: [skill, old, new, breaking, differences]
+  properties:
+    skill: *name
+    old: {<<: *maybeText, description: Null for a skill that is new.}
+    new: *version
+    breaking: *flag
+    verdict:
+      description: Only a check has it.
+      type: string
+      enum: [new, unchanged, compatible, breaking, clash]
+    differences:
+      type: array
+      items:
+        type: object
+        required: [path, reason, text, breaking, dependants]
+        properties: {path: *text, reason: *text, text: *text, breaking: *flag, dependants: *texts}
+Tools:
+  type: object
+  required: [tools]
+  properties:
+    tools:
+      type: array
+      items:
+        type: object
+        required: [type, function]
+        properties:
+          type: {const: function}
+          function:
+            type: object
+            required: [name, description, parameters]
+            properties: {name: *name, description: *text, parameters: *object}
+
+# Calls
+InvokeRequest:
+  type: object
+  additionalProperties: false
+  properties:
+    arguments: *object
+    session: &session {type: [string, "null"], maxLength: 256}
+    version: {<<: *maybeText, description: 'An exact version, or a major one such as "1".'}
+  examples: [{arguments: {city: Beijing}}]
+Result:
+  type: object
+  required: [status, data, error, skill, version, instance, trace_id]
+  properties:
+    status: {$ref: "#/components/schemas/Status"}
+    data: {description: What the skill returned.}
+    error: {anyOf: [{$ref: "#/components/schemas/Failure"}, {type: "null"}]}
+    skill: *text
+    version: *maybeText
+    instance: *maybeText
+    trace_id: *text
+Failure:
+  type: object
+  required: [code, stage, message, retryable]
+  properties:
+    code: {$ref: "#/components/schemas/Code"}
+    stage: {$ref: "#/components/schemas/Stage"}
+    message: *text
+    retryable: {type: boolean, description: Sending the same request again is safe.}
+    details: *object
+    approval_id: *text
+ToolCall:
+  type: object
+  required: [id, function]
+  properties:
+    id: *text
+    type: {const: function}
+    function:
+      type: object
+      required: [name, arguments]
+      properties:
+        name: *text
+        arguments: {type: string, description: JSON text.}
+  examples: [{id: call_1, function: {name: get_weather, arguments: '{"city": "Beijing"}'}}]
+ToolCallsRequest:
+  type: object
+  required: [tool_calls]
+  properties:
+    tool_calls: &toolCalls {type: array, items: {$ref: "#/components/schemas/ToolCall"}}
+    session: *session
+ToolResults:
+  type: object
+  required: [messages, results]
+  properties:
+    messages:
+      type: array
+      items:
+        type: object
+        required: [role, tool_call_id, content]
+        properties: {role: {const: tool}, tool_call_id: *text, content: *text}
+    results: {type: array, items: {$ref: "#/components/schemas/Result"}}
+Approvals:
+  type: object
+  required: [approvals]
+  properties:
+    approvals:
+      type: array
+      items:
+        type: object
+        required: [id, skill, version, arguments, caller, user, created_at, expires_at]
+        properties:
+          id: *text
+          skill: *name
+          version: *version
+          arguments: {type: object, description: With secret fields masked.}
+          caller: *text
+          user: *maybeText
+          created_at: &time {type: string, format: date-time}
+          expires_at: *time
+Answer:
+  type: object
+  additionalProperties: false
+  required: [approve]
+  properties: {approve: *flag}
+
+# Chat and MCP
+ChatRequest:
+  type: object
+  description: Other fields go to the model as they are.
+  required: [messages]
+  properties:
+    messages: {type: array, minItems: 1, items: {$ref: "#/components/schemas/ChatMessage"}}
+    model: *maybeText
+    tools: {type: array, items: *object, description: "The client's own, whose calls it gets back."}
+    tool_choice: {anyOf: [{type: string, enum: [none, auto, required]}, *object]}
+    stream: *flag
+    stream_options: {type: object, properties: {include_usage: *flag}}
+    session: *session
+  examples: [{messages: [{role: user, content: "Will it rain in Beijing?"}]}]
+ChatMessage:
+  type: object
+  required: [role]
+  properties:
+    role: {type: string, enum: [system, developer, user, assistant, tool]}
+    content: {type: [string, array, "null"], items: *object}
+    tool_calls: *toolCalls
+    tool_call_id: *text
+ChatCompletion:
+  type: object
+  required: [id, object, created, model, choices, usage]
+  properties:
+    id: {type: string, description: "`chatcmpl-` and the trace id."}
+    object: {const: chat.completion}
+    created: &count {type: integer, minimum: 0}
+    model: *text
+    choices:
+      type: array
+      items:
+        type: object
+        required: [index, message, finish_reason]
+        properties:
+          index: *count
+          message: {$ref: "#/components/schemas/ChatMessage"}
+          finish_reason: *text
+    usage:
+      type: object
+      properties: {prompt_tokens: *count, completion_tokens: *count, total_tokens: *count}
+ChatError:
+  type: object
+  required: [error]
+  properties:
+    error:
+      type: object
+      required: [message, type, code]
+      properties: {message: *text, type: *text, code: *text, param: *maybeText}
+Models:
+  type: object
+  required: [object, data]
+  properties:
+    object: {const: list}
+    data: {type: array, items: {type: object, required: [id], properties: {id: *text}}}
+JsonRpc:
+  type: object
+  required: [jsonrpc]
+  properties:
+    jsonrpc: {const: "2.0"}
+    id: {type: [string, integer, "null"]}
+    method: *text
+    params: *object
+    result: *object
+    error:
+      type: object
+      required: [code, message]
+      properties: {code: {type: integer}, message: *text, data: {}}
+  examples: [{jsonrpc: "2.0", id: 1, method: tools/list}]
+
+# Routes
+Route:
+  type: object
+  required:
+    [skill, revision, weights, stable, withdrawn, disabled, retired, action, by, user, reason, at, figures]
+  properties:
+    skill: *name
+    revision: *count
+    weights: {$ref: "#/components/schemas/Weights"}
+    stable: *version
+    withdrawn: {<<: *texts, description: Rolled back or set to 0 by hand.}
+    disabled: {<<: *texts, description: "`*` is every version."}
+    retired: *texts
+    action: {$ref: "#/components/schemas/Action"}
+    by: *text
+    user: *maybeText
+    reason: *text
+    at: *time
+    figures:
+      <<: *maybeObject
+      description: What a rollout's change was based on.
+      properties:
+        evidence: {$ref: "#/components/schemas/Evidence"}
+        shadow: {$ref: "#/components/schemas/Shadow"}
+History:
+  type: object
+  required: [history]
+  properties:
+    history: {type: array, items: {$ref: "#/components/schemas/Route"}}
+SplitRequest:
+  type: object
+  additionalProperties: false
+  required: [weights]
+  properties:
+    weights: {$ref: "#/components/schemas/Weights"}
+    allow_breaking: *flag
+    reason: &reason {type: string, maxLength: 500, description: For the history.}
+SwitchRequest:
+  type: object
+  additionalProperties: false
+  properties:
+    version: {<<: *maybeText, minLength: 1, description: "Without it, every version."}
+
+# Rollouts
+RolloutRequest:
+  type: object
+  additionalProperties: false
+  required: [version]
+  properties:
+    version: *version
+    steps: {type: array, items: *percent, default: [5, 25, 50, 100]}
+    soak: {type: number, minimum: 0, default: 60, description: The least seconds that a step lasts.}
+    shadow: {type: boolean, description: First send it copies of live reads.}
+    allow_breaking: *flag
+  examples: [{version: 2.0.0}]
+Order:
+  type: object
+  additionalProperties: false
+  properties: {reason: *reason}
+Rollout:
+  type: object
+  required:
+    [skill, canary, stable, state, weight, reason, steps, step, shadowing, breaking, started_at,
+     soak, needs, evidence, shadow]
+  properties:
+    skill: *name
+    canary: *version
+    stable: *version
+    state: {$ref: "#/components/schemas/RolloutState"}
+    weight: *percent
+    reason: *text
+    steps: {type: array, items: *percent, description: A first step of 0 is the shadow.}
+    step: {<<: *count, description: An index into `steps`.}
+    shadowing: *flag
+    breaking: *flag
+    started_at: *time
+    soak: {type: number}
+    needs:
+      <<: *maybeObject
+      description: What the step still waits for.
+      required: [more, unit, seconds]
+      properties:
+        more: *count
+        unit: &unit {type: string, enum: [calls, sessions]}
+        seconds: *count
+    evidence: {anyOf: [{$ref: "#/components/schemas/Evidence"}, {type: "null"}]}
+    shadow: {anyOf: [{$ref: "#/components/schemas/Shadow"}, {type: "null"}]}
+Evidence:
+  type: object
+  description: The counts of one step, summed over gateways.
+  required: [weight, unit, canary, stable, signals]
+  properties:
+    weight: *percent
+    unit: *unit
+    canary: {$ref: "#/components/schemas/Arm"}
+    stable: {$ref: "#/components/schemas/Arm"}
+    signals:
+      type: array
+      items:
+        type: object
+        required: [name, verdict, canary, stable, needs]
+        properties:
+          name: {$ref: "#/components/schemas/Signal"}
+          verdict: {$ref: "#/components/schemas/Verdict"}
+          canary: {$ref: "#/components/schemas/Sample"}
+          stable: {$ref: "#/components/schemas/Sample"}
+          needs: *count
+Arm:
+  type: object
+  required: [count, latency_ms, shown, picked, pick_rate]
+  properties:
+    count: *count
+    latency_ms: {$ref: "#/components/schemas/Latency"}
+    shown: *count
+    picked: *count
+    pick_rate: &maybeNumber {type: [number, "null"]}
+Sample:
+  type: object
+  required: [bad, total, rate]
+  properties: {bad: *count, total: *count, rate: *maybeNumber}
+Latency:
+  type: object
+  required: [p50, p90, p99]
+  properties: {p50: *maybeNumber, p90: *maybeNumber, p99: *maybeNumber}
+Shadow:
+  type: object
+  required: [copied, skipped, refused, compared, differing, fields, canary, stable]
+  properties:
+    copied: *count
+    skipped: *count
+    refused: *count
+    compared: *count
+    differing: *count
+    fields:
+      type: array
+      items: {type: object, required: [path, count], properties: {path: *text, count: *count}}
+    canary: &shadowed
+      type: object
+      required: [failures, latency_ms]
+      properties: {failures: *count, latency_ms: {$ref: "#/components/schemas/Latency"}}
+    stable: *shadowed
+
+# Audit
+AuditPage:
+  type: object
+  required: [records, cursor]
+  properties:
+    records: {type: array, items: {$ref: "#/components/schemas/AuditRecord"}}
+    cursor: {<<: *maybeText, description: For the next page. Null on the last.}
+AuditRecord:
+  type: object
+  description: Which optional fields it has depends on its kind.
+  required: [id, at, kind, caller, user, skill, version, outcome, trace_id]
+  properties:
+    id: *text
+    at: *time
+    kind: {$ref: "#/components/schemas/Kind"}
+    caller: *text
+    user: *maybeText
+    skill: *text
+    version: *maybeText
+    outcome: {type: string, description: "`success`, `started`, an error's code, an answer or an action."}
+    trace_id: *text
+    stage: {$ref: "#/components/schemas/Stage"}
+    message: *text
+    arguments: {description: With secret fields masked. A long read's are cut-off text.}
+    origin: {$ref: "#/components/schemas/Origin"}
+    session: *maybeText
+    parent: {<<: *maybeText, description: The id of the call that made this one.}
+    seconds: {type: number}
+    instance: *maybeText
+    replayed: *flag
+    attempts:
+      type: array
+      items:
+        type: object
+        required: [version, instance, started_at, seconds, code, ran]
+        properties:
+          version: *version
+          instance: *text
+          started_at: {type: number, description: Unix time.}
+          seconds: {type: number}
+          code: {anyOf: [{$ref: "#/components/schemas/Code"}, {type: "null"}]}
+          ran: {type: boolean, description: False only if it provably never started.}
+    approval_id: *text
+    asked_by: {type: object, properties: {caller: *text, user: *maybeText}}
+    revision: *count
+    weights: {$ref: "#/components/schemas/Weights"}
+    request: {type: string, description: The method and path that were refused.}

@@ -42,7 +42,9 @@ def enable(route: Route, version: str | None, change: Change) -> Route:
     """Takes back a retirement too."""
     if version is None:
         retired = route.retired - route.weights.keys()
-        return route.revised(change, disabled=frozenset(), retired=retired)
+        # A version that was disabled for its own faults must not come back with the skill.
+        lifted = {EVERY_VERSION} & route.disabled or route.disabled
+        return route.revised(change, disabled=route.disabled - lifted, retired=retired)
     if EVERY_VERSION in route.disabled:
         raise conflict(f"All of {route.skill} is disabled. Enable it without naming a version.")
     only = {version}

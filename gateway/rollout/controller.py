@@ -51,8 +51,13 @@ class Controller:
                 await self._lock.release()
             self.deciding = bool(rollouts) and await self._lock.hold()
             for skill in rollouts if self.deciding else ():
-                await self._judge(self._catalogue.routes[skill])
-        except (ConsulError, Refusal) as error:
+                try:
+                    await self._judge(self._catalogue.routes[skill])
+                except Refusal as refusal:
+                    self._outage.report(refusal, skill)
+                else:
+                    self._outage.clear(skill)
+        except ConsulError as error:
             self.deciding = False
             self._outage.report(error)
         else:

@@ -4,12 +4,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from cachetools import LRUCache
+
 from skillway.gateway.rollout.outcome import Outcome
 
 # So many sessions are published by name, which lets one that uses several gateways count once.
 _NAMED_SESSIONS = 2048
 _REMEMBERED_SESSIONS = 50_000
 _MOST_FIELDS = 100
+# Sooner or later every long session is bad once, on either version, which would hide a difference.
+_FIRST_CALLS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +43,7 @@ class Tally:
         self.events: Counter[str] = Counter()
         self._fields: Counter[str] = Counter()
         self._calls: Counter[Outcome] = Counter()
+        self._calls_of: LRUCache[int, int] = LRUCache(_REMEMBERED_SESSIONS)
         self._named: dict[int, Outcome] = {}
         self._others: Counter[Outcome] = Counter()
         # Two generations, so that forgetting the sessions that went quiet costs nothing.
@@ -49,7 +54,11 @@ class Tally:
         """`session` is a hash that every gateway computes alike."""
         if session is None:
             self._calls[outcome] += 1
-        elif before := self._named.get(session):
+            return
+        self._calls_of[session] = calls = self._calls_of.get(session, 0) + 1
+        if outcome.late or calls > _FIRST_CALLS:
+            outcome, session = outcome._replace(late=True), ~session
+        if before := self._named.get(session):
             self._named[session] = before.joined(outcome)
         elif len(self._named) < _NAMED_SESSIONS:
             self._named[session] = outcome
@@ -97,7 +106,9 @@ def total(published: Sequence[Counts]) -> Totals:
     for counts in busy:
         for outcome, count in counts.other_sessions:
             outcomes[outcome] += count / len(busy)
-    canary_sessions = sum(count for outcome, count in outcomes.items() if outcome.canary)
+    canary_sessions = sum(
+        count for outcome, count in outcomes.items() if outcome.canary and not outcome.late
+    )
     events: Counter[str] = Counter()
     fields: Counter[str] = Counter()
     for counts in published:

@@ -38,11 +38,13 @@ def next_step(
     """`absent_since` is when the canary was left with no healthy instance, if it is now."""
     if absent_since is not None and now - absent_since >= ABSENCE_SECONDS:
         return RollBack(f"{rollout.canary} has had no healthy instance for {ABSENCE_SECONDS} s.")
-    if worse := [found for found in evidence.readings if found.verdict is Verdict.WORSE]:
-        if absent_since is not None:
+    for part in (evidence, evidence.of_late_calls()):
+        worst = max(part.readings, key=lambda reading: reading.log_odds_worse)
+        if worst.verdict is Verdict.WORSE and absent_since is not None:
             return RollBack(f"{rollout.canary} has no healthy instance, and its calls are faults.")
-        worst = max(worse, key=lambda reading: reading.log_odds_worse)
-        return RollBack(_complaint(rollout, evidence, worst))
+        if worst.verdict is Verdict.WORSE:
+            among = "Among long-running sessions, " if part.late else ""
+            return RollBack(among + _complaint(rollout, part, worst))
     held = rollout.state is RolloutState.PAUSED or absent_since is not None
     if held or soak_left(rollout, now) or _undecided(evidence):
         return Hold()

@@ -1,6 +1,7 @@
 """The one way in which a gateway changes a route."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.route import Route
@@ -10,24 +11,28 @@ from skillway.discovery.route_book import RouteBook
 from skillway.gateway.dispatch.auditing import Auditor
 from skillway.gateway.dispatch.snapshot_keeper import SnapshotKeeper
 from skillway.gateway.rollout.changes import conflict
+from skillway.tasks import Tasks
 
 _MOST_TRIES = 20
 
 
+@dataclass(frozen=True, slots=True)
 class RouteEditor:
-    def __init__(
-        self, book: RouteBook, catalogue: Catalogue, keeper: SnapshotKeeper, auditor: Auditor
-    ) -> None:
-        self._book = book
-        self._catalogue = catalogue
-        self._keeper = keeper
-        self._auditor = auditor
+    _book: RouteBook
+    _catalogue: Catalogue
+    _keeper: SnapshotKeeper
+    _auditor: Auditor
+    _tasks: Tasks
 
     async def edit(self, skill: str, revise: Callable[[Route | None], Route]) -> Route:
         """`revise` gets the latest route, again if another gateway wrote first.
 
         It returns the next revision, or the same route to change nothing, or raises `Refusal`.
         """
+        # An operator who disconnects must not leave a change in Consul that the audit log lacks.
+        return await self._tasks.to_its_end(self._edit(skill, revise))
+
+    async def _edit(self, skill: str, revise: Callable[[Route | None], Route]) -> Route:
         for _ in range(_MOST_TRIES):
             try:
                 stored = await self._book.read(skill)

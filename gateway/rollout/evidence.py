@@ -43,12 +43,12 @@ class Reading:
 class Arm:
     """The totals of one of the two versions."""
 
-    def __init__(self, totals: Totals, *, canary: bool) -> None:
+    def __init__(self, totals: Totals, *, canary: bool, late: bool) -> None:
         self.units = self.tried = self.by_model = 0.0
         self.bad: defaultdict[Signal, float] = defaultdict(float)
         self._buckets: defaultdict[int, float] = defaultdict(float)
         for outcome, count in totals.outcomes.items():
-            if outcome.canary == canary:
+            if (outcome.canary, outcome.late) == (canary, late):
                 self.units += count
                 self.tried += count * outcome.tried
                 self.by_model += count * outcome.by_model
@@ -78,19 +78,24 @@ class Arm:
 
 
 class Evidence:
-    def __init__(self, rollout: Rollout, totals: Totals) -> None:
+    def __init__(self, rollout: Rollout, totals: Totals, *, late: bool = False) -> None:
         self.totals = totals
-        self.canary, self.stable = Arm(totals, canary=True), Arm(totals, canary=False)
+        self.late = late
+        self.canary = Arm(totals, canary=True, late=late)
+        self.stable = Arm(totals, canary=False, late=late)
         self._rollout = rollout
         last = rollout.step >= len(rollout.steps) - 2
         self._tolerance = _LAST_TOLERANCE if last else _EARLY_TOLERANCE
         self.readings = [self._read(signal) for signal in Signal]
 
+    def of_late_calls(self) -> "Evidence":
+        return Evidence(self._rollout, self.totals, late=True)
+
     @property
     def unit(self) -> str:
         """What most of the evidence is counted in. A breaking canary gets only sessions."""
         mostly_sessions = self.totals.canary_sessions * 2 > self.canary.units
-        only_sessions = self._rollout.breaking and not self._rollout.shadowing
+        only_sessions = self.late or (self._rollout.breaking and not self._rollout.shadowing)
         unseen = not self.canary.units and self.totals.events["session_calls"]
         return "sessions" if mostly_sessions or only_sessions or unseen else "calls"
 
@@ -134,6 +139,7 @@ class Evidence:
             return False
         if signal is Signal.FAULTS:
             # A call that hangs leaves no record until it times out, so it must not pass unseen.
-            canary = canary.continued(self.totals.events["in_flight_canary"], 1)
-            stable = stable.continued(self.totals.events["in_flight_stable"], 1)
+            events = self.totals.events
+            usual = events["in_flight_stable"] * canary.total / stable.total
+            canary = canary.continued(max(events["in_flight_canary"] - usual, 0), 1)
         return log_odds_no_worse(canary, stable, self._tolerance) >= math.log(_ODDS_TO_PASS)

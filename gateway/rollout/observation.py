@@ -18,27 +18,27 @@ _SIGNAL_OF = {
 
 
 def count_call(tally: Tally, rollout: Rollout, record: CallRecord) -> None:
-    if not is_fresh_draw(rollout, record) or not (outcome := outcome_of(rollout, record)):
+    if _drawn_at(rollout, record) is None or not (outcome := outcome_of(rollout, record)):
         return
+    fresh = is_fresh_draw(rollout, record)
     if key := record.call.requester.session_key:
         tally.events["session_calls"] += 1
         digest = hashlib.blake2b(f"{key}/{outcome.canary}".encode(), digest_size=6).digest()
-        tally.add(outcome, int.from_bytes(digest))
-    else:
+        tally.add(outcome._replace(late=not fresh), int.from_bytes(digest))
+    elif fresh:
         tally.add(outcome)
 
 
 def is_fresh_draw(rollout: Rollout, record: CallRecord) -> bool:
-    """Not an older pin, a named version, or a call that was kept off a breaking canary."""
-    plan, held = record.plan, record.call.approved
-    if plan is None or record.replayed:
-        return False
-    if plan.contract.version not in (rollout.canary, rollout.stable):
-        return False
-    if held:
-        # Its draw was made when it was held.
-        return held.asked_version is None and held.created_at >= rollout.step_started_at
-    return plan.draw.revision is not None and plan.draw.revision >= rollout.step_revision
+    return (_drawn_at(rollout, record) or 0) >= rollout.step_revision
+
+
+def _drawn_at(rollout: Rollout, record: CallRecord) -> int | None:
+    """None for a named version, or a call that was kept off a breaking canary."""
+    plan = record.plan
+    if plan and not record.replayed and plan.contract.version in (rollout.canary, rollout.stable):
+        return plan.draw.revision
+    return None
 
 
 def outcome_of(rollout: Rollout, record: CallRecord) -> Outcome | None:

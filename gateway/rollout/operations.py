@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 from skillway.contracts.compatibility import breaking_changes
 from skillway.contracts.contract import NAME, Contract
+from skillway.contracts.documents import Unreadable
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.route import Action, Change, Route, Weights
 from skillway.contracts.versions import is_version, major_of
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.connection import ConsulError
 from skillway.discovery.contract_book import ContractBook
-from skillway.discovery.documents import Unreadable
 from skillway.gateway.access.identity import Identity
 from skillway.gateway.dispatch.fleet import Fleet
 from skillway.gateway.rollout import changes

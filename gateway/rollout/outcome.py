@@ -29,6 +29,9 @@ class Outcome(NamedTuple):
     bad: frozenset[Signal] = frozenset()
     # The latency of the first call that succeeded.
     bucket: int | None = None
+    # From a session that was pinned in an earlier step, or is past its first calls. These are
+    # judged apart from the rest: they can roll a canary back, but never pass it.
+    late: bool = False
 
     def joined(self, later: "Outcome") -> "Outcome":
         """A session after one more call: it is bad at most once in each way."""
@@ -40,6 +43,7 @@ class Outcome(NamedTuple):
             self.by_model or later.by_model,
             self.bad | later.bad,
             later.bucket if self.bucket is None else self.bucket,
+            self.late,
         )
 
 

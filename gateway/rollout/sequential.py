@@ -44,8 +44,8 @@ def log_odds_no_worse(canary: Sample, stable: Sample, tolerance: float) -> float
         return 0
     total = canary.total + stable.total
     share = canary.total / total
-    # Without this floor, a common event would stall most rollouts.
-    rise = max(tolerance, stable.rate / 4)
+    # Without this floor, a common event would stall most rollouts. Near 100% it would pass any.
+    rise = max(tolerance, min(stable.rate, 1 - stable.rate) / 4)
     return _log_mean(
         [
             canary.bad * math.log1p(stake * share * (rise - 1 / share))

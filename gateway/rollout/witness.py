@@ -4,8 +4,8 @@ import contextlib
 import time
 from collections.abc import Mapping
 
+from skillway.contracts import documents
 from skillway.contracts.rollout import Rollout
-from skillway.discovery import documents
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.count_book import CountBook
 from skillway.gateway.dispatch.call import CallRecord

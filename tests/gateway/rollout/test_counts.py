@@ -1,4 +1,4 @@
-from skillway.discovery import documents
+from skillway.contracts import documents
 from skillway.gateway.rollout.counts import Counts, Tally, total
 from skillway.gateway.rollout.outcome import Outcome, Signal
 

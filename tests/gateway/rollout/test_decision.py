@@ -1,9 +1,10 @@
+import random
 from dataclasses import replace
 
 import pytest
 
 from skillway.contracts.rollout import Rollout, RolloutState
-from skillway.gateway.rollout.counts import Counts, total
+from skillway.gateway.rollout.counts import Counts, Tally, total
 from skillway.gateway.rollout.decision import Advance, Hold, RollBack, next_step, why_held
 from skillway.gateway.rollout.evidence import Evidence
 from skillway.gateway.rollout.outcome import Outcome, Signal, bucket_of
@@ -87,6 +88,35 @@ def test_each_signal_rolls_back_with_its_own_reason(rollout, canary, words):
 def test_calls_that_hang_hold_the_step_before_they_time_out():
     hanging = evidence([good(200)], [good(3800)], in_flight_canary=40, in_flight_stable=2)
     assert next_step(ROLLOUT, hanging, SOAKED) == Hold()
+
+
+def test_a_busy_stable_version_does_not_help_a_canary_pass():
+    canary, stable = [good(190), bad(10, Signal.FAULTS)], [good(3760), bad(40, Signal.FAULTS)]
+    assert next_step(ROLLOUT, evidence(canary, stable, in_flight_stable=500), SOAKED) == Hold()
+
+
+@pytest.mark.parametrize("calls", [10, 60])
+@pytest.mark.parametrize(("rate", "expected"), [(0.5, RollBack), (0.05, Advance)])
+def test_long_sessions_hide_no_difference_and_invent_none(calls, rate, expected):
+    draw, tally = random.Random(calls), Tally("w")
+    for session in range(3000):
+        canary = session % 2 == 0
+        for _ in range(calls):
+            failed = draw.random() < (rate if canary else 0.05)
+            outcome, _ = bad(1, Signal.SKILL_ERRORS) if failed else good(1)
+            tally.add(outcome._replace(canary=canary), session)
+    decision = next_step(ROLLOUT, Evidence(ROLLOUT, total([tally.counts()])), SOAKED)
+    assert isinstance(decision, expected)
+
+
+def test_sessions_of_earlier_steps_can_roll_a_canary_back_but_not_pass_it():
+    def late(outcome, count):
+        return outcome._replace(late=True), count
+
+    stable = [late(*good(3800))]
+    assert next_step(ROLLOUT, evidence([late(*good(200))], stable), SOAKED) == Hold()
+    reason = next_step(ROLLOUT, evidence([late(*bad(6, Signal.FAULTS))], stable), 1).reason
+    assert reason.startswith("Among long-running sessions, 2.0.0 had faults")
 
 
 def test_a_paused_rollout_does_not_advance():

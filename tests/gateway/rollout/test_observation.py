@@ -59,3 +59,11 @@ def test_a_call_counts_against_the_version_that_it_was_assigned(call, signals):
 )
 def test_a_call_that_says_nothing_about_the_canary_is_left_out(call):
     assert counted(**call) == []
+
+
+@pytest.mark.parametrize(("revision", "late"), [(5, False), (4, True)])
+def test_a_session_pinned_in_an_earlier_step_is_counted_apart(revision, late):
+    record, _ = observed(True, None, 10, revision)
+    call = replace(record.call, requester=replace(record.call.requester, session="s"))
+    count_call(tally := Tally("w"), ROLLOUT, replace(record, call=call))
+    assert [outcome.late for outcome in total([tally.counts()]).outcomes] == [late]

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
+from skillway.contracts import documents
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Refusal
 from skillway.contracts.rollout import RolloutState
 from skillway.contracts.route import Action, Change, Route
-from skillway.discovery import documents
 from skillway.gateway.rollout.transitions import Request, advanced, set_to, started, withdrawn
 
 STABLE = Contract("tool", "1.0.0", "A tool.", {}, effect="read")

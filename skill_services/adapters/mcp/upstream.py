@@ -70,8 +70,7 @@ class Upstream:
             )
         except (ConnectionClosedError, SessionNotFoundError) as error:
             self._check_now.set()
-            unsent = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout)
-            if unsent or isinstance(error, SessionNotFoundError):
+            if _never_sent(error):
                 raise not_started("Its MCP server is down.") from None
             message = "The MCP server was lost during the call, which may or may not have run."
             raise Refusal(Code.OUTCOME_UNKNOWN, Stage.EXECUTE, message) from None
@@ -163,6 +162,14 @@ def not_started(reason: str) -> Refusal:
     return Refusal(
         Code.UNAVAILABLE, Stage.EXECUTE, f"The tool was not run. {reason}", retryable=True
     )
+
+
+def _never_sent(error: MCPError) -> bool:
+    cause = error.__cause__
+    if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+        # A GET tries to resume the stream of a call that the server has already taken.
+        return cause.request.method == "POST"
+    return isinstance(error, SessionNotFoundError)
 
 
 async def _list_tools(client: Client) -> list[types.Tool]:

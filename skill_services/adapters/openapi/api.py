@@ -21,6 +21,7 @@ _MOST_BYTES = 16 * MIB
 _ERROR_CHARACTERS = 2000
 _CONNECT_SECONDS = 5
 _PROBE_SECONDS = 2
+_WRITES = ("POST", "PATCH")
 
 
 class ApiFault(Exception):
@@ -81,7 +82,8 @@ class Api:
             return _data_of(reply)
         if reply.status == 303:
             return {"see_other": reply.location}
-        if reply.status in (502, 504):
+        # A 302 may lead to the result of a POST, or to a page on which to sign in first.
+        if reply.status in (502, 504) or (reply.status == 302 and request.method in _WRITES):
             raise _lost()
         said = "redirects are not followed" if reply.status < 400 else (reply.text or "").strip()
         message = f"The API answered {reply.status}: {said[:_ERROR_CHARACTERS] or 'no reason'}"
@@ -101,6 +103,8 @@ class Api:
             async for chunk in response.content.iter_any():
                 content += chunk
                 if len(content) > _MOST_BYTES:
+                    if response.ok and request.method in _WRITES:
+                        raise _lost()
                     raise SkillError(
                         f"The API answered {response.status}, but with more than the limit of "
                         f"{_MOST_BYTES:,} bytes. Ask for less."

@@ -5,7 +5,6 @@ import logging
 import os
 import re
 from dataclasses import dataclass, field
-from urllib.parse import quote
 
 from skillway.contracts.errors import SkillwayError
 from skillway.contracts.secrets import MASK
@@ -49,8 +48,7 @@ class Credentials:
             else:
                 secrets += [secret, self._schemes[name].value or ""]
         words = {secret.rpartition(" ")[2] for secret in secrets}
-        spellings = words | {quote(word, safe="") for word in words}
-        self._secrets = [text for text in spellings if len(text) >= _SHORTEST_SECRET]
+        self._secrets = [_any_spelling(word) for word in words if len(word) >= _SHORTEST_SECRET]
 
     @property
     def places(self) -> set[Place]:
@@ -75,7 +73,7 @@ class Credentials:
     def scrubbed(self, text: str) -> str:
         """APIs echo requests, above all in errors, and callers must not learn the credentials."""
         for secret in self._secrets:
-            text = text.replace(secret, MASK)
+            text = secret.sub(MASK, text)
         return text
 
 
@@ -85,6 +83,12 @@ def variable_for(scheme: str) -> str:
 
 def place_of(location: str, name: str) -> Place:
     return location, name.lower() if location == "header" else name
+
+
+def _any_spelling(secret: str) -> re.Pattern[str]:
+    """As it is, or with any character escaped as JSON or a URL would."""
+    escaped = (rf"(?:\\?{re.escape(c)}|(?:\\u00|%)(?i:{ord(c):02x}))" for c in secret)
+    return re.compile("".join(escaped))
 
 
 def _filled(scheme: Node, secret: str) -> _Scheme:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import psutil
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer as Server
 
 from skillway.contracts.errors import SkillwayError
 from skillway.skill_services.adapters.mcp import mcp_skills
@@ -156,3 +158,29 @@ async def test_wrong_target_gets_one_message_without_its_secrets(target, reason)
             async with mcp_skills(target.format(port=closed.getsockname()[1]), "1.0.0"):
                 pass
     assert "hunter2" not in str(raised.value)
+
+
+async def test_write_whose_stream_cannot_be_resumed_is_not_said_to_be_unrun():
+    async def answer(request):
+        message = await request.json()
+        if message["method"] == "tools/call":
+            stream = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+            await stream.prepare(request)
+            await stream.write(b"id: 1\nretry: 10\ndata: \n\n")
+            await next(iter(server.runner.sites)).stop()
+            for connection in server.runner.server.connections:
+                connection.transport.close()
+            return stream
+        about = {"protocolVersion": "2025-11-25", "serverInfo": {"name": "x", "version": "1"}}
+        outcome = {
+            "initialize": {"result": about | {"capabilities": {"tools": {}}}},
+            "tools/list": {"result": {"tools": [tool("pay")]}},
+        }.get(message["method"], {"error": {"code": -32601, "message": "Unknown."}})
+        if "id" not in message:
+            return web.Response(status=202)
+        return web.json_response({"jsonrpc": "2.0", "id": message["id"], **outcome})
+
+    app = web.Application()
+    app.router.add_post("/mcp", answer)
+    async with Server(app) as server, mcp_skills(str(server.make_url("/mcp")), "1.0.0") as [pay]:
+        assert (await ainvoke(pay, {})).error.code == "outcome_unknown"

@@ -89,6 +89,7 @@ class Shop:
             echo = f"{request.raw_path} {request.query['api_key']}"
             return web.Response(status=int(kind), text=echo, headers={"Location": "/v1/other"})
         return {
+            "escaped": web.json_response(text=r'["s3cret\u002Bkey\/1"]'),
             "empty": web.Response(status=204),
             "text": web.Response(text="héllo", charset="latin-1"),
             "image": web.Response(body=b"\x89PNG", content_type="image/png"),
@@ -229,7 +230,8 @@ async def test_reply_becomes_data(shop, kind, data):
     [
         ("404", "skill_error"),
         ("307", "skill_error"),
-        ("huge", "skill_error"),
+        ("302", "outcome_unknown"),
+        ("huge", "outcome_unknown"),
         ("500", "skill_crashed"),
         ("cut", "skill_crashed"),
         ("504", "outcome_unknown"),
@@ -241,6 +243,10 @@ async def test_failed_write_is_sent_once_and_shows_no_credential(shop, caplog, k
     error = (await shop.call("reply", kind=kind)).error
     assert (error.code, len(shop.requests)) == (code, 2)
     assert "s3cret" not in error.message + caplog.text
+
+
+async def test_credential_is_masked_however_its_json_is_escaped(shop):
+    assert (await shop.call("reply", kind="escaped")).data == ["***"]
 
 
 async def test_api_that_is_down_is_unhealthy_and_its_calls_may_go_elsewhere(shop):

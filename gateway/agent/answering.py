@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from skillway.contracts import json_text
 from skillway.contracts.errors import Code, Refusal
 from skillway.contracts.result import Result
-from skillway.gateway.agent.events import Emit, Progress
-from skillway.gateway.agent.ledger import Outcome, SessionState
+from skillway.gateway.agent.events import Emit, Notice
+from skillway.gateway.agent.ledger import Fate, SessionState
 from skillway.gateway.agent.memory import Note, Waiting
 from skillway.gateway.agent.window import shortened
 from skillway.gateway.agent.work import Journal
@@ -30,16 +30,16 @@ class Answering:
         taken = False
         for waiting in note.waiting:
             deed = note.deeds[waiting.deed]
-            before, deed.outcome = deed.outcome, Outcome.UNKNOWN
+            before, deed.fate = deed.fate, Fate.UNKNOWN
             try:
                 await journal(note.deeds)
-                emit(Progress(f"calling {deed.skill}"))
+                emit(Notice(f"calling {deed.skill}"))
                 result = await self._answer(note, waiting, True)
             except Refusal:
-                deed.outcome = before
+                deed.fate = before
                 raise
             if result is None:
-                deed.outcome = Outcome.UNKNOWN if before is Outcome.WAITING else before
+                deed.fate = Fate.UNKNOWN if before is Fate.WAITING else before
                 continue
             taken = note.confirmed = True
             deed.end(result)
@@ -57,9 +57,9 @@ class Answering:
         for waiting in note.waiting:
             deed = note.deeds[waiting.deed]
             if await self._answer(note, waiting, False):
-                taken, deed.outcome = True, Outcome.NOT_RUN
-            elif deed.outcome is Outcome.WAITING:
-                deed.outcome = Outcome.UNKNOWN
+                taken, deed.fate = True, Fate.NOT_RUN
+            elif deed.fate is Fate.WAITING:
+                deed.fate = Fate.UNKNOWN
         return taken
 
     async def _answer(self, note: Note, waiting: Waiting, approve: bool) -> Result | None:

@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from skillway.contracts.errors import Refusal
+from skillway.gateway.access.identity import Identity
 from skillway.gateway.agent.errors import ChatError
 from skillway.gateway.agent.events import Emit, Event, Heartbeat, Started
 from skillway.gateway.agent.ledger import Deed
@@ -30,7 +32,7 @@ class Chat:
         self._agent = agent
         self._repeats = repeats
         self._tracing = tracing
-        self._under_way = 0
+        self._under_way: Counter[str] = Counter()
         self.answers = Tasks()
 
     async def models(self) -> list[dict[str, Any]]:
@@ -40,12 +42,12 @@ class Chat:
         self, request: ChatRequest, requester: Requester, key: str | None
     ) -> AsyncGenerator[Event]:
         """Raises `ChatError`. With an idempotency key, the answer outlives its listener."""
-        agent = self._admitted()
+        agent, caller = self._admitted(requester.identity), requester.identity.caller
         # It holds no more than the answer, which is in memory anyway.
         events: asyncio.Queue[Event | ChatError] = asyncio.Queue()
-        self._under_way += 1
+        self._under_way[caller] += 1
         task = self.answers.spawn(self._answer(agent, request, requester, key, events))
-        task.add_done_callback(partial(self._ended, events))
+        task.add_done_callback(partial(self._ended, caller, events))
         try:
             while True:
                 try:
@@ -62,17 +64,23 @@ class Chat:
             if not key:
                 task.cancel()
 
-    def _admitted(self) -> Agent:
+    def _admitted(self, identity: Identity) -> Agent:
         if self._agent is None:
             message = "This gateway has no model. Start it with --model-url."
             raise ChatError(503, "unavailable", message)
-        if self._under_way >= (most := self._agent.access.limits.calls_in_flight):
-            message = f"{most} answers are under way (limits.calls_in_flight). Try again shortly."
+        if not identity.grants.skills.patterns:
+            message = f"Chat is for callers with a skill, and no role gives {identity.caller} one."
+            raise ChatError(403, "forbidden", message)
+        most = self._agent.access.limits.calls_in_flight
+        if self._under_way.total() + self._under_way[identity.caller] >= most:
+            message = "Too many answers are under way (limits.calls_in_flight). Try again shortly."
             raise ChatError(429, "overloaded", message, retryable=True)
         return self._agent
 
-    def _ended(self, events: asyncio.Queue[Event | ChatError], task: asyncio.Task[None]) -> None:
-        self._under_way -= 1
+    def _ended(
+        self, caller: str, events: asyncio.Queue[Event | ChatError], task: asyncio.Task[None]
+    ) -> None:
+        self._under_way -= Counter([caller])
         if task.cancelled():
             events.put_nowait(ChatError(503, "unavailable", "The gateway shut down mid-answer."))
 

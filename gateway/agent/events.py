@@ -20,7 +20,7 @@ class Text:
 
 
 @dataclass(frozen=True, slots=True)
-class Progress:
+class Notice:
     text: str
 
 
@@ -30,5 +30,5 @@ class Heartbeat:
 
 
 # The last event is the whole reply. In a stream, its text has already come as `Text`.
-Event = Started | Text | Progress | Heartbeat | Reply
+Event = Started | Text | Notice | Heartbeat | Reply
 Emit = Callable[[Event], None]

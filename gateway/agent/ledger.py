@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from skillway.contracts.contract import Effect
-from skillway.contracts.errors import Code
+from skillway.contracts.errors import Code, Stage
 from skillway.contracts.result import Result
 
 MOST_REPEATS = 2
@@ -16,7 +16,7 @@ _UNCERTAIN = (Code.OUTCOME_UNKNOWN, Code.SKILL_CRASHED, Code.INVALID_OUTPUT, Cod
 _FAULTS = (*_UNCERTAIN, Code.UNAVAILABLE)
 
 
-class Outcome(StrEnum):
+class Fate(StrEnum):
     DONE = "done"
     UNKNOWN = "unknown"
     FAILED = "failed"
@@ -32,21 +32,23 @@ class Deed:
     # The arguments, without their secrets.
     shown: str
     effect: Effect
-    outcome: Outcome = Outcome.NOT_RUN
+    fate: Fate = Fate.NOT_RUN
 
     @property
     def changed_something(self) -> bool:
-        return self.effect != Effect.READ and self.outcome in (Outcome.DONE, Outcome.UNKNOWN)
+        return self.effect != Effect.READ and self.fate in (Fate.DONE, Fate.UNKNOWN)
 
     def end(self, result: Result) -> None:
         if result.error is None:
-            self.outcome = Outcome.DONE
+            self.fate = Fate.DONE
         elif result.error.code is Code.APPROVAL_REQUIRED:
-            self.outcome = Outcome.WAITING
-        elif result.error.code in _UNCERTAIN and self.effect != Effect.READ:
-            self.outcome = Outcome.UNKNOWN
+            self.fate = Fate.WAITING
+        elif self.effect != Effect.READ and (
+            result.error.code in _UNCERTAIN or result.error.stage is Stage.OUTPUT
+        ):
+            self.fate = Fate.UNKNOWN
         else:
-            self.outcome = Outcome.FAILED
+            self.fate = Fate.FAILED
 
 
 @dataclass(slots=True)
@@ -74,6 +76,6 @@ def repeats(deed: Deed, earlier: Iterable[Deed]) -> int:
 def is_second_write(deed: Deed, earlier: Iterable[Deed]) -> bool:
     return deed.effect == Effect.WRITE and any(
         other.fingerprint == deed.fingerprint
-        and (other.changed_something or other.outcome is Outcome.WAITING)
+        and (other.changed_something or other.fate is Fate.WAITING)
         for other in earlier
     )

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from skillway.discovery import documents
+from skillway.contracts import documents
 from skillway.gateway.agent import wording
 from skillway.gateway.agent.ledger import Deed, SessionState
 from skillway.gateway.agent.model.reply import Message, Reply, text_of

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from itertools import count
 
-from skillway.discovery import documents
+from skillway.contracts import documents
 from skillway.gateway.agent import wording
 from skillway.gateway.agent.errors import ChatError
 from skillway.gateway.agent.events import Emit, Text

@@ -2,21 +2,22 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum
 
-from skillway.gateway.agent.ledger import Deed, Outcome
+from skillway.contracts.json_text import legible
+from skillway.gateway.agent.ledger import Deed, Fate
 from skillway.gateway.agent.model.reply import Message, text_of
 
 _REFERENCE = re.compile(r"\(ref ([0-9a-f]{24})[0-9a-f, ]*\)")
 _LONGEST_ANSWER = 40
 _LONGEST_SHOWN = 300
-_POLITE = "please|thanks|thank you|谢谢|请|吧|的|了"
+_POLITE = "please|thanks|thank you|谢谢|请"
 _YES = (
     "yes|yeah|yep|y|okay|ok|sure|confirmed|confirm|approved|approve|go ahead|do it|proceed|"
-    "确认|確認|确定|確定|是|好|可以|同意|行|对|没问题|执行"
+    "确认|確認|确定|確定|[是好对]的?|[好行]吧|可以的?|同意|行|没问题|执行吧?"
 )
-_NO = "nope|no|n|cancel|stop|don't|do not|never mind|取消|不要|不用|不行|不|否|算了"
+_NO = "nope|no|n|cancel|stop|don't|do not|never mind|取消吧?|不[要用]了?|不行|不了?|否|算了吧?"
 
 
 class Words(Enum):
@@ -84,27 +85,25 @@ def without_references(text: str) -> str:
 
 def account(deeds: Sequence[Deed], chinese: bool) -> str:
     """What was done, and what was not."""
-    headings = {Outcome.DONE: Words.DONE, Outcome.UNKNOWN: Words.UNKNOWN}
-    settled = {deed.fingerprint for deed in deeds if deed.outcome in headings}
+    headings = {Fate.DONE: Words.DONE, Fate.UNKNOWN: Words.UNKNOWN}
+    settled = {deed.fingerprint for deed in deeds if deed.fate in headings}
     groups: dict[Words, list[str]] = {Words.DONE: [], Words.UNKNOWN: [], Words.NOT_DONE: []}
     for deed in deeds:
-        if deed.outcome in headings or deed.fingerprint not in settled:
+        if deed.fate in headings or deed.fingerprint not in settled:
             line = _line(deed)
             line = line if len(line) <= _LONGEST_SHOWN else f"{line[:_LONGEST_SHOWN]}..."
-            groups[headings.get(deed.outcome, Words.NOT_DONE)].append(line)
+            groups[headings.get(deed.fate, Words.NOT_DONE)].append(line)
     parts = [] if settled else [Words.NOTHING.said(chinese)]
-    parts += [f"{h.said(chinese)}\n{_block(lines)}" for h, lines in groups.items() if lines]
+    for heading, lines in groups.items():
+        if lines:
+            parts.append(f"{heading.said(chinese)}\n{_block(dict.fromkeys(lines))}")
     return "\n".join(parts)
 
 
 def _line(deed: Deed) -> str:
-    """No character of it is invisible, reorders the text or starts a new line."""
-    text = f"{deed.skill} {deed.shown}".replace("```", "``\\u0060")
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else f"\\u{ord(c):04x}" for c in text)
+    return legible(f"{deed.skill} {deed.shown}".replace("```", "``\\u0060"))
 
 
-def _block(lines: Sequence[str]) -> str:
+def _block(lines: Iterable[str]) -> str:
     # In a code block, a chat window shows a model's arguments as text and not as markup.
-    return "\n".join(["```", *dict.fromkeys(lines), "```"])
+    return "\n".join(["```", *lines, "```"])

@@ -15,8 +15,8 @@ from skillway.contracts.result import Result
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.agent import ledger
 from skillway.gateway.agent.briefing import FIND_SKILLS, FIND_SKILLS_CONTRACT
-from skillway.gateway.agent.events import Emit, Progress
-from skillway.gateway.agent.ledger import Deed, Outcome, SessionState
+from skillway.gateway.agent.events import Emit, Notice
+from skillway.gateway.agent.ledger import Deed, Fate, SessionState
 from skillway.gateway.agent.memory import Note, Waiting
 from skillway.gateway.agent.model.reply import Reply, ToolCall
 from skillway.gateway.agent.offer import Offer
@@ -69,13 +69,13 @@ class Work:
         deeds, first = self.note.deeds, len(self.note.deeds) - len(planned)
         for place, step in enumerate(planned, first):
             step.refusal = self._guard(step.deed, deeds[:place])
-            step.deed.outcome = Outcome.NOT_RUN if step.refusal else Outcome.UNKNOWN
+            step.deed.fate = Fate.NOT_RUN if step.refusal else Fate.UNKNOWN
         if any(step.deed.changed_something for step in planned):
             try:
                 await self.journal(deeds)
             except Refusal:
                 for step in planned:
-                    step.deed.outcome = Outcome.NOT_RUN
+                    step.deed.fate = Fate.NOT_RUN
                 raise
         results = await asyncio.gather(*map(self._result, planned))
         readable = {step.call.id: step.call for step in planned}
@@ -137,7 +137,7 @@ class Work:
         if step.refusal:
             return Result(deed.skill, "", error=step.refusal)
         if contract:
-            self.emit(Progress(f"calling {contract.name}"))
+            self.emit(Notice(f"calling {contract.name}"))
         if contract is FIND_SKILLS_CONTRACT:
             result = await self._find(call)
         else:

@@ -34,7 +34,7 @@ class Collector(trace_service_pb2_grpc.TraceServiceServicer):
     def trace(self, trace_id):
         return [span for span in self.spans if span.trace_id == trace_id]
 
-    def Export(self, request, context):  # noqa: N802
+    def Export(self, request, context):
         for resource in request.resource_spans:
             service = _plain(resource.resource.attributes)["service.name"]
             for span in (span for scope in resource.scope_spans for span in scope.spans):
@@ -45,3 +45,8 @@ class Collector(trace_service_pb2_grpc.TraceServiceServicer):
 
 def _plain(attributes):
     return {each.key: getattr(each.value, each.value.WhichOneof("value")) for each in attributes}
+
+
+def exporting_to(port):
+    endpoint = f"http://127.0.0.1:{port}"
+    return {"OTEL_EXPORTER_OTLP_ENDPOINT": endpoint, "OTEL_BSP_SCHEDULE_DELAY": "50"}

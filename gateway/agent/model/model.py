@@ -7,6 +7,7 @@ from typing import Any
 
 from cachetools import LRUCache
 
+from skillway.contracts import json_text
 from skillway.gateway.agent.errors import ChatError
 from skillway.gateway.agent.model import react
 from skillway.gateway.agent.model.reply import Message, Reply
@@ -50,12 +51,15 @@ class Model:
 
     async def ask(self, prompt: Prompt, on_text: TextSink | None = None) -> Reply:
         if self._mode is not ToolMode.REACT and prompt.model not in self._without_tools:
+            body = _body(prompt)
             try:
-                return await self._server.complete(_body(prompt), on_text)
+                return await self._server.complete(body, on_text)
             except ChatError as error:
                 if self._mode is ToolMode.NATIVE or not _NO_TOOLS.search(str(error)):
                     raise
-                self._without_tools[prompt.model] = True
+                # Servers quote requests in errors, and one caller must not switch all the others.
+                if not _NO_TOOLS.search(json_text.dumps(body)):
+                    self._without_tools[prompt.model] = True
         return await self._ask_in_text(prompt, on_text)
 
     async def _ask_in_text(self, prompt: Prompt, on_text: TextSink | None) -> Reply:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 # Takes the name of a message's field, usually "content", and the next piece of its text.
 TextSink = Callable[[str, str], None]
 
+_FRAMING_CHUNKS = 3
+
 log = logging.getLogger(__name__)
 
 
@@ -46,7 +48,7 @@ class ModelServer:
         assembly = Assembly()
         with _translated(self._settings):
             if on_text:
-                await _stream(client, body, assembly, on_text)
+                await _stream(client, body, assembly, on_text, self._settings.token_budget)
             else:
                 whole: Any = await client.post("/chat/completions", body=body, cast_to=object)
                 assembly.add(whole)
@@ -76,7 +78,11 @@ class ModelServer:
 
 
 async def _stream(
-    client: "AsyncOpenAI", body: Mapping[str, Any], assembly: Assembly, on_text: TextSink
+    client: "AsyncOpenAI",
+    body: Mapping[str, Any],
+    assembly: Assembly,
+    on_text: TextSink,
+    budget: int,
 ) -> None:
     from openai import AsyncStream
 
@@ -88,6 +94,10 @@ async def _stream(
         async for chunk in chunks:
             for field, text in assembly.add(chunk).items():
                 on_text(field, text)
+            # A model can loop for ever. A chunk is at least a token, bar the first and the last.
+            if (budget := budget - 1) < -_FRAMING_CHUNKS:
+                assembly.add({"choices": [{"delta": {}, "finish_reason": "length"}]})
+                break
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import msgspec
 from mcp.shared.exceptions import MCPError
 
 from skillway.contracts.errors import Code, Refusal
+from skillway.contracts.json_text import legible
 from skillway.contracts.result import Result
 from skillway.gateway.dispatch.call import Requester
 from skillway.gateway.fronts.core import Core
@@ -22,7 +23,7 @@ FORMS = types.ClientCapabilities(
 
 _QUESTION = "approval"
 _ACCEPT, _DECLINE, _DISMISS = "accept", "decline", "cancel"
-_POLL_SECONDS = 0.25
+_FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.25, 3
 
 
 def input_required(held: HeldCall) -> dict[str, Any]:
@@ -54,11 +55,12 @@ async def resume(
 
 async def ask_and_wait(core: Core, exchange: Exchange, held: HeldCall) -> Result | None:
     """In 2025 the question goes out mid-call. None if no answer comes: the call stays held."""
-    requester = exchange.requester
+    requester, pause = exchange.requester, _FIRST_POLL_SECONDS
     with contextlib.suppress(StoreDown):
         await exchange.send({"id": held.id, **_question(held)})
         while not core.lifecycle.closing.is_set():
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(pause)
+            pause = min(1.05 * pause, _LONGEST_POLL_SECONDS)
             if answers := await core.store.sessions.context(_mailbox(requester, held.id)):
                 if not answers <= {_ACCEPT, _DECLINE, _DISMISS}:
                     return None
@@ -88,7 +90,8 @@ def _mailbox(requester: Requester, approval_id: str) -> str:
 
 
 def _question(held: HeldCall) -> dict[str, Any]:
-    arguments = msgspec.json.format(held.shown_json, indent=2)
+    lines = msgspec.json.format(held.shown_json, indent=2).split("\n")
+    arguments = "\n".join(map(legible, lines))
     return {
         "method": "elicitation/create",
         "params": {

@@ -8,7 +8,7 @@ from aiohttp import web
 from skillway.gateway.dispatch.call import Requester
 from skillway.gateway.fronts.core import Core, ToolSearch
 from skillway.gateway.fronts.http.endpoint import Endpoint, Rule
-from skillway.gateway.fronts.mcp.changes import Changes
+from skillway.gateway.fronts.mcp.notices import Changes
 
 if TYPE_CHECKING:
     from skillway.gateway.fronts.mcp.transport import Transport

@@ -17,9 +17,9 @@ from skillway.gateway.dispatch.call import Call, Origin
 from skillway.gateway.dispatch.cleaning import clean_arguments
 from skillway.gateway.fronts import requests
 from skillway.gateway.fronts.core import Core, ToolSearch
-from skillway.gateway.fronts.mcp import confirmation, forms, searching
-from skillway.gateway.fronts.mcp.changes import Changes
+from skillway.gateway.fronts.mcp import confirmation, searching, translation
 from skillway.gateway.fronts.mcp.exchange import Exchange
+from skillway.gateway.fronts.mcp.notices import Changes
 
 Context = ServerRequestContext[Any, Exchange]
 Document = dict[str, Any]
@@ -48,7 +48,7 @@ class Handlers:
         else:
             requester = exchange.requester
             contracts = await requests.list_tools(self._core, self._search, requester, "", None)
-        tools = [forms.tool_of(contract) for contract in contracts]
+        tools = [translation.tool_of(contract) for contract in contracts]
         return {"resultType": "complete", "tools": tools, "cacheScope": "private", "ttlMs": 0}
 
     async def _call(self, context: Context, params: types.CallToolRequestParams) -> Document:
@@ -60,7 +60,7 @@ class Handlers:
         except Refusal as refusal:
             who, header = exchange.requester.identity, exchange.http.headers.get
             result = requests.turned_away(self._core, who, header, "POST /mcp", "", refusal.failure)
-            return {"resultType": "complete"} | forms.tool_result(result, None)
+            return {"resultType": "complete"} | translation.tool_result(result, None)
 
     async def _answer(self, context: Context, params: types.CallToolRequestParams) -> Document:
         core, exchange, arguments = self._core, _exchange(context), params.arguments or {}
@@ -98,7 +98,7 @@ class Handlers:
         found = searching.found(
             await requests.list_tools(core, self._search, requester, query, limit)
         )
-        return forms.text_content(json_text.dumps(found)) | {"structuredContent": found}
+        return translation.text_content(json_text.dumps(found)) | {"structuredContent": found}
 
     async def _listen(
         self, context: Context, params: types.SubscriptionsListenRequestParams
@@ -118,7 +118,7 @@ class Handlers:
 
     def _tool_result(self, result: Result) -> Document:
         contract = self._core.catalogue.contract(result.skill, result.version or "")
-        return forms.tool_result(result, contract)
+        return translation.tool_result(result, contract)
 
 
 def _exchange(context: Context) -> Exchange:

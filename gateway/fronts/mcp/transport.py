@@ -25,8 +25,8 @@ from skillway.gateway.dispatch.call import Requester
 from skillway.gateway.fronts.core import Core
 from skillway.gateway.fronts.http.endpoint import SMALL_BODY_BYTES, read_body, read_query
 from skillway.gateway.fronts.mcp import confirmation
-from skillway.gateway.fronts.mcp.changes import Changes
 from skillway.gateway.fronts.mcp.exchange import Exchange
+from skillway.gateway.fronts.mcp.notices import Changes
 
 _SESSION_HEADER = "Mcp-Session-Id"
 # A 2025 client says only once that it can ask its user. Its session id carries that, and no more.

@@ -10,6 +10,7 @@ ANSWERS = {
     False: ["no", "No, thanks", "cancel", "don’t", "取消", "不用了", "不行"],
     None: ["", "please", "yes?", "yes, but at 4", "not ok", "yesterday", "yes no", "no, go ahead",
            "don't cancel", "不确认", "不可以吗", "不要取消", "确认吗", "是不是",
+           "行了行了", "好了", "对了", "是吧",
            "y" * 39 + "x", "好" * 39 + "吗"],
 }  # fmt: skip
 
@@ -37,3 +38,9 @@ def test_reference_in_the_arguments_is_not_taken_for_the_questions_own():
 def test_gateway_speaks_the_language_of_the_request_not_of_the_yes(text, chinese):
     messages = [{"role": "user", "content": said} for said in (text, "ok")]
     assert wording.is_chinese(messages) is chinese
+
+
+def test_calls_that_look_alike_are_each_shown():
+    deed = Deed("pay", "", '{"pin":"***","to":"a\u200b"}', Effect.WRITE)
+    question = wording.question([deed, deed], ["a" * 24, "c" * 24], False)
+    assert question.count('"to":"a\\u200b"') == 2

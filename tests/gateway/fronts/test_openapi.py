@@ -21,8 +21,11 @@ from tests.support.scripted_model import ScriptedModel
 from tests.support.shop import open_shop
 
 SCHEMATHESIS = "schemathesis==4.32.5"
-CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-# Half of the cases name what exists. The statuses past 500 here are results, not crashes.
+CHECKS = (
+    "not_a_server_error,status_code_conformance,content_type_conformance,"
+    "response_schema_conformance"
+)
+# Most of the cases name what exists. The statuses past 500 here are results, not crashes.
 FUZZING = """
 [checks.not_a_server_error]
 expected-statuses = ["2xx", "3xx", "4xx", "502", "503", "504"]
@@ -118,7 +121,10 @@ def test_every_operations_reply_has_just_the_described_fields(gateway, model):
     for method, path in described:
         if method == "GET" and path not in ("/mcp", f"{skill}/diff", "/v1/models"):
             ask(method, path)
-    assert seen == {o["operationId"] for o in described.values()} - {"followMcpChanges", "listModels"}
+    assert seen == {o["operationId"] for o in described.values()} - {
+        "followMcpChanges",
+        "listModels",
+    }
 
 
 def schemathesis():
@@ -129,7 +135,9 @@ def schemathesis():
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "complete").exists():
             uv, python = (sys.executable, "-m", "uv", "--quiet"), folder / "venv/bin/python"
-            subprocess.run([*uv, "venv", "--clear", "-p", sys.executable, folder / "venv"], check=True)
+            subprocess.run(
+                [*uv, "venv", "--clear", "-p", sys.executable, folder / "venv"], check=True
+            )
             subprocess.run([*uv, "pip", "install", "-p", python, SCHEMATHESIS], check=True)
             (folder / "complete").touch()
     return folder / "venv/bin/schemathesis"
@@ -146,6 +154,6 @@ def test_schemathesis_finds_no_crash_and_no_reply_outside_it(gateway, model, tmp
         command, cwd=tmp_path, env=clean_environment(), capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout[-8000:] + done.stderr
-    assert f"Tested: {len(operations(openapi_document()))}" in done.stdout
+    # It leaves out the document's own path.
+    assert f"Tested: {len(operations(openapi_document())) - 1}" in done.stdout
     assert "Traceback" not in gateway.process.log
-    print(done.stdout)

@@ -10,8 +10,9 @@ export function parse(text) {
   });
 }
 
-// Characters that reorder text are spelled out, so that what is approved is what was read.
+// Characters that hide or reorder text are spelled out, so that what is approved is what was read.
 export function pretty(value) {
-  const spelled = (mark) => `\\u${mark.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  return JSON.stringify(value ?? null, null, 2).replace(/\p{Bidi_Control}/gu, spelled);
+  const spelled = (mark) =>
+    mark.replace(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  return JSON.stringify(value ?? null, null, 2).replace(/[\p{Cf}\p{Zl}\p{Zp}]/gu, spelled);
 }

@@ -105,7 +105,7 @@ function navigationLink([name, { title }]) {
   const current = name === state.section || (name === "audit" && state.section === "traces");
   return h("a", { href: `#/${name}`, "aria-current": current && "page" },
     title,
-    name === "approvals" && state.waiting > 0 && h("span.count", state.waiting));
+    name === "approvals" && state.waiting > 0 && [" ", h("span.count", state.waiting)]);
 }
 
 function flipTheme() {

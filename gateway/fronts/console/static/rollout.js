@@ -13,7 +13,7 @@ const MOST_SAMPLES = 600;
 const FAILURES = ["faults", "invalid_output", "skill_errors"];
 
 export function rolloutPage(page, name) {
-  let samples = [];
+  let [samples, changes, stage] = [[], [], ""];
   const refresh = page.poll(1, async () => {
     let status;
     try {
@@ -23,7 +23,10 @@ export function rolloutPage(page, name) {
       page.leave();
       return update(page.root, empty(`No rollout of ${name} to show`, error.message));
     }
-    const changes = changesOf(status, (await get(skillPath(name, "history"))).history);
+    // The history comes from Consul, so it is read only when there is something new in it.
+    const reached = `${status.started_at} ${status.step} ${status.state}`;
+    if (reached !== stage) changes = changesOf(status, (await get(skillPath(name, "history"))).history);
+    stage = reached;
     const active = isRolling(status.state);
     if (active && status.evidence) samples.push({ at: now(), evidence: status.evidence });
     if (samples.length > MOST_SAMPLES) samples = samples.filter((_, place) => place % 2 === 0);

@@ -4,8 +4,9 @@ import pytest
 
 from harness.ports import reserved_port
 from skillway.gateway.agent.errors import ChatError
+from skillway.gateway.agent.model.model import Model, Prompt
 from skillway.gateway.agent.model.server import ModelServer
-from skillway.gateway.agent.settings import ChatSettings
+from skillway.gateway.agent.settings import ChatSettings, ToolMode
 from tests.support.scripted_model import Fail, ScriptedModel
 
 BODY = {"model": "m", "messages": []}
@@ -39,3 +40,25 @@ async def test_silent_server_times_out():
 async def test_server_that_is_not_there_is_a_bad_gateway():
     with pytest.raises(ChatError, match="cannot be reached"):
         await ask(f"http://127.0.0.1:{reserved_port()}/v1", model_retries=0)
+
+
+async def test_stream_that_goes_on_and_on_is_cut_at_the_token_budget():
+    with ScriptedModel() as model:
+        model.script("again" * 100)
+        server = ModelServer(model.url, None, ChatSettings(token_budget=20))
+        reply = await server.complete(BODY, lambda *_: None)
+        await server.close()
+    assert reply.finish_reason == "length"
+    assert 20 <= reply.text.count("again") < 25
+
+
+async def test_one_callers_words_in_an_error_switch_nobody_else_to_text():
+    tools, messages = [{"function": {"name": "t"}}], [{"role": "system", "content": ""}]
+    with ScriptedModel() as model:
+        model.script(Fail(400, "Unknown field: not support tools"), "One.", "Two.")
+        server = ModelServer(model.url, None, ChatSettings())
+        asking = Model(server, None, ToolMode.AUTO)
+        await asking.ask(Prompt("m", messages, tools, {"not support tools": 1}))
+        await asking.ask(Prompt("m", messages, tools))
+        await server.close()
+    assert model.offered() == ["t"]

@@ -36,11 +36,15 @@ def test_search_keeps_to_the_callers_skills():
     assert Index([]).search("train", NAMES) == []
 
 
-def test_recall_of_real_requests_by_words_is_at_least_82_per_cent():
+def recall(embedder):
     contracts = [Contract(version="1.0.0", **row) for row in rows("catalogue.jsonl")]
-    index, names = Index(contracts), {contract.name for contract in contracts}
+    index, names = Index(contracts, embedder), {contract.name for contract in contracts}
     hits = [row["skill"] in index.search(row["text"], names)[:5] for row in rows("requests.jsonl")]
-    assert sum(hits) / len(hits) >= 0.82
+    return sum(hits) / len(hits)
+
+
+def test_recall_of_real_requests_by_words_is_at_least_82_per_cent():
+    assert recall(None) >= 0.82
 
 
 async def test_index_is_rebuilt_when_a_contract_changes_and_only_then():
@@ -61,3 +65,8 @@ async def test_embeddings_find_a_skill_that_shares_no_word_with_the_request():
     await live.caught_up()
     assert (await live.search("a railway ticket to Lyon", NAMES))[0] == "t"
     await live.close()
+
+
+@pytest.mark.model
+def test_recall_with_embeddings_is_at_least_90_per_cent():
+    assert recall(Embedder("Xenova/all-MiniLM-L6-v2")) >= 0.9

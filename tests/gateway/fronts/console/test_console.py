@@ -36,12 +36,17 @@ def page(browser, gateway):
         page = context.new_page()
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", troubles.append)
-        page.on("console", lambda m: "Failed to load" in m.text or troubles.append(m.text))
+        page.on("console", lambda m: is_harmless(m) or troubles.append(m.text))
         page.on("request", lambda r: r.url.startswith(gateway.url) or troubles.append(r.url))
         yield page
         assert page.title() != "ran"
         assert page.locator("main :is(script, img)").count() == 0
     assert troubles == []
+
+
+def is_harmless(message):
+    """A refusal that the page shows, or the browser's advice."""
+    return "Failed to load" in message.text or message.type not in ("error", "warning")
 
 
 def sign_in(page, gateway, path="", key="ops-key"):
@@ -165,15 +170,15 @@ def test_weights_are_set_and_undone_and_a_skill_switched_off_and_on(page, gatewa
 
 
 def test_a_held_call_is_read_exactly_and_approved(page, gateway):
-    gateway.invoke("refund", {"cents": HUGE, "note": f"{MARKUP}\u202e"}, key="clerk-key")
+    gateway.invoke("refund", {"cents": HUGE, "note": f"{MARKUP}\u202e\u200b"}, key="clerk-key")
     gateway.invoke("refund", {"cents": 5}, key="clerk-key")
     sign_in(page, gateway)
     page.get_by_role("link", name="Approvals 2").click()
     first, second = (page.get_by_role("region", name="Call of refund").nth(n) for n in (0, 1))
-    for shown in (str(HUGE), "<script>", "\\u202e", "asked by clerk"):
+    for shown in (str(HUGE), "<script>", "\\u202e\\u200b", "asked by clerk"):
         expect(first).to_contain_text(shown)
     button(first, "Approve").click()
-    assert shown_result(page) == {"paid": HUGE, "note": f"{MARKUP}\u202e"}
+    assert shown_result(page) == {"paid": HUGE, "note": f"{MARKUP}\u202e\u200b"}
     button(second, "Decline").click()
     expect(second).to_contain_text("declined, and not run")
     assert gateway.get("/v1/approvals").json["approvals"] == []
@@ -203,7 +208,10 @@ def test_a_key_sees_and_is_offered_only_what_its_roles_allow(page, gateway):
     expect(page.locator(".problem")).to_contain_text("not known")
     sign_in(page, gateway, key="clerk-key")
     expect(page.locator("tbody a.name")).to_have_text(["echo", "refund"])
-    expect(page.get_by_role("navigation").get_by_role("link")).to_have_text(["Skills", "Approvals"])
+    expect(page.get_by_role("navigation").get_by_role("link")).to_contain_text(
+        ["Skills", "Approvals"]
+    )
+    expect(page.get_by_role("navigation").get_by_role("link")).to_have_count(2)
     page.get_by_role("link", name="echo").click()
     expect(button(page, "Call")).to_be_visible()
     expect(button(page, "Disable")).to_have_count(0)

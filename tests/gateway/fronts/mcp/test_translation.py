@@ -5,7 +5,7 @@ import pytest
 
 from skillway import Contract, Result
 from skillway.contracts import mcp_form
-from skillway.gateway.fronts.mcp.forms import tool_of, tool_result
+from skillway.gateway.fronts.mcp.translation import tool_of, tool_result
 
 NODE = {"type": "object", "properties": {"next": {"$ref": "#/$defs/node"}}}
 OUTPUTS = [

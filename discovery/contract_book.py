@@ -3,11 +3,11 @@
 import contextlib
 from collections.abc import Sequence
 
+from skillway.contracts import documents
 from skillway.contracts.compatibility import breaking_changes, differences
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import ContractError
 from skillway.contracts.versions import major_of, next_major, next_patch
-from skillway.discovery import documents
 from skillway.discovery.connection import Connection
 from skillway.discovery.route_book import RouteBook
 from skillway.tasks import each

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from skillway.discovery import documents
+from skillway.contracts import documents
 from skillway.discovery.connection import Connection
 from skillway.tokens import key_id
 

@@ -6,7 +6,7 @@ It spares the others the work. Safety does not rest on it: a decision is a compa
 import contextlib
 import time
 
-from skillway.discovery import documents
+from skillway.contracts import documents
 from skillway.discovery.connection import Connection, ConsulDenied, ConsulError
 
 # Consul's least TTL, after which it takes as long again to free the lock.

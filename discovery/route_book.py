@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from skillway.contracts import documents
 from skillway.contracts.route import Route
-from skillway.discovery import documents
 from skillway.discovery.connection import Connection, Entry
 
 # A transaction takes 64 operations, and a route needs two.

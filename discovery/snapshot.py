@@ -27,6 +27,12 @@ class SkillView:
         return known or next(reversed(list(self.contracts.values())))
 
     @cached_property
+    def internal(self) -> bool:
+        """Whether any version that a model's call could get is not for models."""
+        weighted = self.contracts.keys() & (self.route.weights if self.route else ())
+        return self.stable.internal or any(self.contracts[v].internal for v in weighted)
+
+    @cached_property
     def only_reads(self) -> bool:
         return all(contract.effect == Effect.READ for contract in self.contracts.values())
 

@@ -11,11 +11,11 @@ from typing import Any
 from cachetools import TTLCache
 
 from skillway.contracts.contract import Contract
+from skillway.contracts.documents import Unreadable
 from skillway.contracts.route import Action, Change, Route
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.connection import Connection, ConsulDenied, ConsulError, Entry
 from skillway.discovery.contract_book import ContractBook
-from skillway.discovery.documents import Unreadable
 from skillway.discovery.gateway_keys import publish_key
 from skillway.discovery.instances import CheckReader
 from skillway.discovery.route_book import ROUTES_PER_WRITE, RouteBook, StoredRoute

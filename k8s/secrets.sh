@@ -36,13 +36,16 @@ keep() {
 }
 
 # Runs Consul's command with the management token, in a server's pod unless CONSUL is set.
+# That token and `token_secret` go by a pipe, since the API server logs the arguments of an exec.
 consul_command() {
     if [ -n "${CONSUL:-}" ]; then
-        CONSUL_HTTP_TOKEN=${management:-${CONSUL_HTTP_TOKEN:-}} $CONSUL "$@"
+        CONSUL_HTTP_TOKEN=${management:-${CONSUL_HTTP_TOKEN:-}} $CONSUL "$@" \
+            ${token_secret:+-secret "$token_secret"}
     else
         # shellcheck disable=SC2016
-        { echo "$management"; cat; } | kubectl exec -i -n consul consul-server-0 -- \
-            sh -c 'read -r CONSUL_HTTP_TOKEN; export CONSUL_HTTP_TOKEN; exec consul "$@"' sh "$@"
+        { echo "$management"; echo "${token_secret:-}"; cat; } |
+            kubectl exec -i -n consul consul-server-0 -- sh -c 'read -r token; read -r secret
+                CONSUL_HTTP_TOKEN=$token exec consul "$@" ${secret:+-secret "$secret"}' sh "$@"
     fi
 }
 
@@ -80,10 +83,10 @@ set_up_consul() {
     done
     keep consul consul-management token "$management"
     policy consul-agent <"$here/consul/agent-policy.hcl"
-    agent=$(secret consul consul-agent token)
-    consul_command acl token list </dev/null | grep -q '^Description: *consul-agent$' ||
-        consul_command acl token create -description consul-agent -policy-name consul-agent \
-            -secret "$agent" </dev/null >/dev/null
+    consul_command acl token list </dev/null | grep -q '^Description: *consul-agent$' && return
+    token_secret=$(secret consul consul-agent token)
+    consul_command acl token create -description consul-agent -policy-name consul-agent \
+        </dev/null >/dev/null
 }
 
 set_up_gateway() {

@@ -1,7 +1,6 @@
 """Lets only gateways call a skill."""
 
 import asyncio
-import contextlib
 import time
 
 from cachetools import LRUCache
@@ -9,6 +8,7 @@ from cachetools import LRUCache
 from skillway import tokens
 from skillway.discovery.connection import Connection, ConsulError
 from skillway.discovery.gateway_keys import fetch_keys
+from skillway.tasks import Outage
 
 REFRESH_SECONDS = 2
 _LEAST_SECONDS_BETWEEN_READS = 0.1
@@ -24,6 +24,9 @@ class Guard:
         self._checked: LRUCache[tuple[str, str], float] = LRUCache(16_384)
         self._reading = asyncio.Lock()
         self._read_at = 0.0
+        self._outage = Outage(
+            "Calls of a new gateway are refused.", "Gateways' keys are read again."
+        )
 
     async def admits(self, token: str, skill: str) -> bool:
         if self._checked.get((token, skill), 0) > time.time():
@@ -47,8 +50,12 @@ class Guard:
                 return
             await asyncio.sleep(self._read_at + _LEAST_SECONDS_BETWEEN_READS - time.monotonic())
             self._read_at = time.monotonic()
-            with contextlib.suppress(ConsulError):
+            try:
                 self._take(await fetch_keys(self._connection))
+            except ConsulError as error:
+                self._outage.report(error)
+            else:
+                self._outage.clear()
 
     def _take(self, listed: dict[str, bytes]) -> None:
         now = time.monotonic()

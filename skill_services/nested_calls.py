@@ -6,6 +6,7 @@ import grpc
 
 from skillway import network, wire
 from skillway.contracts.errors import Code, Failure, Stage
+from skillway.contracts.limits import LATE_STEP_SECONDS, LONGEST_TIMEOUT_SECONDS
 from skillway.contracts.result import Result
 from skillway.protos.gateway_pb2 import InvokeRequest
 from skillway.protos.gateway_pb2_grpc import GatewayServiceStub
@@ -30,7 +31,13 @@ class NestedCalls:
         if not self._in_flight and len(self._channels) > _MOST_IDLE_CHANNELS:
             await self.close()
         request = InvokeRequest(skill=name, arguments_json=arguments_json)
-        metadata = ("authorization", f"Bearer {parent.gateway_token}"), ("traceparent", traceparent)
+        metadata = (
+            ("authorization", f"Bearer {parent.gateway_token}"),
+            ("traceparent", traceparent),
+            ("x-timeout", str(min(timeout, LONGEST_TIMEOUT_SECONDS))),
+        )
+        # A write that has begun runs past the deadline, and the workflow must learn how it ended.
+        timeout += LATE_STEP_SECONDS
         self._in_flight += 1
         try:
             invoke = GatewayServiceStub(self._channel(parent.gateway_address)).Invoke

@@ -29,6 +29,13 @@ class Tasks:
         task.add_done_callback(self._ended)
         return task
 
+    async def to_its_end(self, work: Coroutine[Any, Any, T]) -> T:
+        """The work's result. If whoever waits is cancelled, the work goes on."""
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return await asyncio.shield(task)
+
     def every(self, seconds: float, work: Callable[[], Awaitable[object]]) -> None:
         """Repeat the work. A round that fails does not stop later ones."""
 

@@ -116,7 +116,9 @@ def _grants(config: Config, names: Sequence[str], own_rates: dict[str, str]) -> 
         Patterns(pattern for role in roles for pattern in role.skills),
         Patterns(pattern for role in roles if role.admin for pattern in role.skills),
         any(role.metrics for role in roles),
-        tuple((Patterns([pattern]), limits.parse(rate)) for pattern, rate in rates),
+        tuple(
+            (Patterns([names]), rate) for names, text in rates for rate in limits.parse_many(text)
+        ),
     )
 
 

@@ -20,7 +20,7 @@ def _pattern(text: str) -> str:
 
 def _rate(text: str) -> str:
     try:
-        limits.parse(text)
+        limits.parse_many(text)
     except ValueError:
         raise ValueError(f'{text!r} is not a rate such as "100/minute"') from None
     return text

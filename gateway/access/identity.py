@@ -43,6 +43,8 @@ class Parent:
     deadline: float
     # It comes from chat, and no person has said yes to it.
     unconfirmed_chat: bool
+    # Collects the ids of its nested calls that wait for a yes.
+    held: list[str]
 
     @property
     def depends_on(self) -> Mapping[str, str]:

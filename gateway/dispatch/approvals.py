@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from skillway.contracts.errors import Code, Failure, Refusal, Stage
 from skillway.contracts.result import Result
@@ -13,23 +13,25 @@ from skillway.gateway.dispatch.call import Call, Origin, Requester
 from skillway.gateway.dispatch.dispatcher import Dispatcher
 from skillway.gateway.store.approvals import HeldCall, HeldCalls
 from skillway.gateway.store.database import StoreDown
+from skillway.tasks import Tasks
 
 _ID = re.compile(r"[0-9a-f]{24}")
 # A call that ends so never ran, and the reason passes: the approval stays open.
-_PASSING = (Code.UNAVAILABLE, Code.OVERLOADED, Code.RATE_LIMITED)
+_PASSING = (Code.UNAVAILABLE, Code.OVERLOADED)
 
 
+@dataclass(frozen=True, slots=True)
 class Approvals:
-    def __init__(
-        self, held_calls: HeldCalls, dispatcher: Dispatcher, access: Access, auditor: Auditor
-    ) -> None:
-        self._held_calls = held_calls
-        self._dispatcher = dispatcher
-        self._access = access
-        self._auditor = auditor
+    _held_calls: HeldCalls
+    _dispatcher: Dispatcher
+    _access: Access
+    _auditor: Auditor
+    _tasks: Tasks
 
     async def pending(self, identity: Identity) -> list[HeldCall]:
-        return await self._held_calls.pending(lambda held: _may_answer(identity, held))
+        return await self._held_calls.pending(
+            identity.caller, identity.grants.admin.patterns, lambda h: _may_answer(identity, h)
+        )
 
     async def find(self, identity: Identity, approval_id: str) -> HeldCall:
         held = await self._held_calls.get(approval_id) if _ID.fullmatch(approval_id) else None
@@ -40,6 +42,11 @@ class Approvals:
     async def answer(self, requester: Requester, approval_id: str, approve: bool) -> Result:
         """The held call's result. Of two answers, on any gateways, only one is taken."""
         held = await self.find(requester.identity, approval_id)
+        # Once it is taken, nobody can answer again, so it must outlive this request.
+        patient = replace(requester, deadline=None)
+        return await self._tasks.to_its_end(self._carry_out(patient, held, approve))
+
+    async def _carry_out(self, requester: Requester, held: HeldCall, approve: bool) -> Result:
         if not await self._held_calls.take(held.id):
             raise _not_waiting()
         trace_id = held.traceparent.split("-")[1]

@@ -12,7 +12,7 @@ from skillway.gateway.dispatch import failures
 from skillway.gateway.dispatch.call import Attempt, Plan, Progress
 from skillway.gateway.dispatch.fleet import Fleet, Member
 from skillway.gateway.dispatch.retry_budget import RetryBudget
-from skillway.gateway.dispatch.sender import Reply, Sender
+from skillway.gateway.dispatch.sender import Delivery, Sender
 from skillway.tracing import Tracing
 
 _MOST_RUNS = 3
@@ -28,8 +28,8 @@ class Attempts:
 
     async def run(self, progress: Progress, plan: Plan) -> Result:
         name, trace_id = plan.contract.name, progress.span.trace_id
-        own_deadline = time.time() + plan.contract.timeout
-        deadline = min(progress.call.requester.deadline or own_deadline, own_deadline)
+        deadline = time.time() + plan.contract.timeout
+        deadline = min(progress.call.requester.deadline or deadline, deadline)
         budget = self._budget(name)
         budget.note_call()
         order = [plan.contract, *plan.fallbacks]
@@ -42,20 +42,21 @@ class Attempts:
                 refusal = failures.timed_out(name) if member else failures.unavailable(name)
                 return result or Result(name, trace_id, error=refusal)
             contract = next(c for c in order if c.version == member.instance.version)
-            full_time = deadline == own_deadline and not tried
-            reply = await self._attempt(progress, contract, member, seconds, full_time)
-            failure = reply.failure and failures.for_caller(contract, reply.failure, trace_id)
+            delivery = await self._attempt(progress, contract, member, seconds)
+            failure = delivery.failure and failures.for_caller(contract, delivery.failure, trace_id)
             # A later refusal must not hide that an earlier attempt ran.
-            if reply.ran or not progress.ran:
+            if delivery.ran or not progress.ran:
                 instance = member.instance
                 result = Result(
-                    name, trace_id, reply.data_json, failure, instance.version, instance.id
+                    name, trace_id, delivery.data_json, failure, instance.version, instance.id
                 )
-            if reply.failure is None or not failures.may_retry(contract, reply.failure, reply.ran):
+            if delivery.failure is None or not failures.may_retry(
+                contract, delivery.failure, delivery.ran
+            ):
                 return result or Result(name, trace_id, error=failure)
             tried.append(member)
-            if reply.ran:
-                order = _after_failure(order, contract, reply.failure, plan)
+            if delivery.ran:
+                order = _after_failure(order, contract, delivery.failure, plan)
                 if sum(a.ran for a in progress.attempts) >= _MOST_RUNS or not budget.spend(
                     time.time()
                 ):
@@ -75,13 +76,8 @@ class Attempts:
         return self._fleet.pick(fitting(), tried)
 
     async def _attempt(
-        self,
-        progress: Progress,
-        contract: Contract,
-        member: Member,
-        seconds: float,
-        full_time: bool,
-    ) -> Reply:
+        self, progress: Progress, contract: Contract, member: Member, seconds: float
+    ) -> Delivery:
         started, probe = time.time(), member.breaker.begin(time.monotonic())
         member.in_flight += 1
         member.link.in_flight += 1
@@ -90,12 +86,12 @@ class Attempts:
         ran, faulty = True, None
         with self._tracing.span("attempt", progress.span.traceparent, SpanKind.CLIENT) as span:
             try:
-                reply = await self._sender.send(
+                delivery = await self._sender.send(
                     progress, contract, member, seconds, span.traceparent
                 )
-                code, ran = reply.failure.code if reply.failure else None, reply.ran
-                faulty = failures.blames_instance(reply.failure, ran, full_time)
-                return reply
+                code, ran = delivery.failure.code if delivery.failure else None, delivery.ran
+                faulty = failures.blames_instance(delivery.failure, ran, seconds, contract.timeout)
+                return delivery
             finally:
                 progress.running = None
                 member.in_flight -= 1

@@ -140,6 +140,8 @@ class Progress:
     attempts: list[Attempt] = field(default_factory=list)
     # The contract of the attempt that is under way.
     running: Contract | None = None
+    # The ids of its nested calls that wait for a yes.
+    held: list[str] = field(default_factory=list)
     replayed: bool = False
     abandoned: bool = False
 

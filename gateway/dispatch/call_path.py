@@ -62,6 +62,8 @@ class CallPath:
         if any(version.effect != Effect.READ for version in (contract, *plan.fallbacks)):
             await self.auditor.intent(progress)
         result = await self.attempts.run(progress, plan)
+        if progress.held:
+            await self.confirmation.close_workflow(progress, result)
         if result.error and contract.has_secrets:
             return replace(result, error=_without_secrets(result.error, progress, contract))
         if contract.provides and not result.error:
@@ -83,7 +85,9 @@ class CallPath:
             self.directory.find(identity, call.skill, for_model=call.written_by_model)
         if call.idempotency_key is not None:
             check_label("An idempotency key", call.idempotency_key)
-        if identity.grants.rate_limits and call.skill in self.catalogue.snapshot:
+        # An approved call was counted when it was held.
+        limited = identity.grants.rate_limits and not call.approved
+        if limited and call.skill in self.catalogue.snapshot:
             self.rate_limiter.count(identity, call.skill)
 
     def _accept_arguments(self, progress: Progress, contract: Contract) -> None:

@@ -1,18 +1,22 @@
 """Holds a call that needs a person's yes."""
 
+import contextlib
 import secrets
 import time
 
 from skillway.contracts import json_text
 from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.result import Result
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.dispatch.auditing import shown_arguments
 from skillway.gateway.dispatch.call import Plan, Progress
 from skillway.gateway.dispatch.fleet import Fleet
 from skillway.gateway.dispatch.idempotency import fingerprint
 from skillway.gateway.store.approvals import HeldCall, HeldCalls
+from skillway.gateway.store.database import StoreDown
 
 HOLD_SECONDS = 15 * 60
+MOST_HELD = 1000
 
 
 class Confirmation:
@@ -46,8 +50,14 @@ class Confirmation:
             idempotency_key=call.idempotency_key,
             fingerprint=fingerprint(call) if call.idempotency_key else None,
             traceparent=progress.span.traceparent,
+            drawn_at=plan.draw.revision if contract is plan.contract else None,
         )
+        if await self._held_calls.count(identity.caller) >= MOST_HELD:
+            message = f"{identity.caller} has {MOST_HELD:,} calls waiting for a yes. Answer some."
+            return Refusal(Code.OVERLOADED, Stage.CONFIRM, message, retryable=True)
         await self._held_calls.add(held)
+        if identity.parent:
+            identity.parent.held.append(held.id)
         return Refusal(
             Code.APPROVAL_REQUIRED,
             Stage.CONFIRM,
@@ -55,3 +65,12 @@ class Confirmation:
             details={"arguments": json_text.loads(held.shown_json), "expires_at": held.expires_at},
             approval_id=held.id,
         )
+
+    async def close_workflow(self, progress: Progress, result: Result) -> None:
+        """A yes to a step of a workflow that failed would run it after the rest was undone."""
+        if result.error:
+            for approval_id in progress.held:
+                with contextlib.suppress(StoreDown):
+                    await self._held_calls.take(approval_id)
+        elif parent := progress.call.requester.identity.parent:
+            parent.held.extend(progress.held)

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 
 from rapidfuzz import fuzz, process, utils
 
@@ -12,7 +13,7 @@ from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.snapshot import SkillView
 from skillway.gateway.access import rules
 from skillway.gateway.access.identity import Identity
-from skillway.gateway.dispatch.call import Call, Plan, Requester
+from skillway.gateway.dispatch.call import Call, Draw, Plan, Requester
 from skillway.gateway.dispatch.fleet import Fleet
 from skillway.gateway.dispatch.planning import Choice, choice_for, plan_call, plan_named
 from skillway.gateway.dispatch.split import draw_version
@@ -45,13 +46,13 @@ class Directory:
             choice = self._choice(view, None)
         except Refusal:
             return False
-        return not choice.known.internal and any(view.instances[v] for v in choice.unshown)
+        return not view.internal and any(view.instances[v] for v in choice.unshown)
 
     def find(self, identity: Identity, skill: str, *, for_model: bool = False) -> SkillView:
         if skill not in identity.grants.skills:
             raise rules.not_allowed(identity, skill, self._suggestion(identity, skill, for_model))
         view = self._catalogue.snapshot.get(skill)
-        if view is None or (for_model and view.stable.internal):
+        if view is None or (for_model and view.internal):
             hint = self._suggestion(identity, skill, for_model)
             raise Refusal(
                 Code.UNKNOWN_SKILL, Stage.ROUTE, f"There is no skill {skill[:80]!r}.{hint}"
@@ -118,7 +119,7 @@ class Directory:
             plan = plan_named(view, held.version)
             is_open = asked == held.version or held.version in self._choice(view, asked).weights
             if is_open and plan.contract.digest == held.digest:
-                return plan
+                return replace(plan, draw=Draw(held.drawn_at))
         message = f"{held.skill} {held.version} was withdrawn, so this approval is void. Ask again."
         raise Refusal(Code.CONFLICT, Stage.CONFIRM, message)
 
@@ -126,7 +127,7 @@ class Directory:
         names = [
             name
             for name, view in self._catalogue.snapshot.items()
-            if name in identity.grants.skills and not (for_model and view.stable.internal)
+            if name in identity.grants.skills and not (for_model and view.internal)
         ]
         near = process.extract(
             skill[:80],

@@ -66,7 +66,8 @@ class Dispatcher:
     async def _run_apart(self, progress: Progress) -> CallRecord:
         """In a task of its own, so that a write that has begun outlives its caller."""
         call, task = progress.call, self._outliving.spawn(self._run(progress))
-        deadline = call.requester.deadline
+        # A workflow waits past its deadline, since it may have to undo this call.
+        deadline = None if call.requester.identity.parent else call.requester.deadline
         try:
             await asyncio.wait([task], timeout=deadline and deadline - time.time())
         finally:

@@ -6,6 +6,7 @@ from skillway.contracts.contract import Contract, Effect
 from skillway.contracts.errors import Code, Failure, Stage
 
 _FAULTS = (Code.SKILL_CRASHED, Code.OUTCOME_UNKNOWN, Code.TIMEOUT)
+_FAIR_SECONDS = 0.5
 
 
 def may_retry(contract: Contract, failure: Failure, ran: bool) -> bool:
@@ -18,13 +19,15 @@ def repeatable(contract: Contract) -> bool:
     return contract.effect != Effect.WRITE
 
 
-def blames_instance(failure: Failure | None, ran: bool, had_full_time: bool) -> bool | None:
-    """For the breaker. None where the attempt says nothing either way."""
+def blames_instance(
+    failure: Failure | None, ran: bool, seconds: float, timeout: float
+) -> bool | None:
+    """For the breaker, of an attempt that had `seconds`. None where it says nothing either way."""
     if failure is None or failure.code is Code.SKILL_ERROR:
         return False
     if failure.code is Code.TIMEOUT:
-        # Or a caller with a short deadline could eject healthy instances.
-        return had_full_time or None
+        # Or a caller with next to no time could eject healthy instances.
+        return seconds >= min(timeout / 2, _FAIR_SECONDS) or None
     if failure.code in _FAULTS or (failure.code is Code.UNAVAILABLE and not ran):
         return True
     return None

@@ -4,10 +4,9 @@ import contextlib
 import hashlib
 from collections.abc import Awaitable, Callable
 
-from skillway.contracts import json_text
+from skillway.contracts import documents, json_text
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.result import Result
-from skillway.discovery import documents
 from skillway.gateway.dispatch import failures
 from skillway.gateway.dispatch.call import Call, Progress
 from skillway.gateway.store.database import StoreDown
@@ -43,9 +42,9 @@ class Idempotency:
         own = fingerprint(call)
         try:
             earlier = await self._records.claim(scope, own, progress.id)
-        except StoreDown:
-            # The claim may have been committed all the same.
-            self._settle_later(scope, progress.id, None)
+        except StoreDown as down:
+            if down.tried and len(self._unsettled) < _MOST_UNSETTLED:
+                self._unsettled[scope, progress.id] = None
             if only_reads:
                 return await perform(progress)
             raise
@@ -79,10 +78,7 @@ class Idempotency:
         try:
             await self._records.settle(scope, owner, result)
         except StoreDown:
-            self._settle_later(scope, owner, result)
-
-    def _settle_later(self, scope: str, owner: str, result: bytes | None) -> None:
-        if len(self._unsettled) < _MOST_UNSETTLED:
+            # These are no more than the calls that were in flight when the store failed.
             self._unsettled[scope, owner] = result
 
 

@@ -116,8 +116,10 @@ def _asked_for(view: SkillView, route: Route, weights: Weights, major: str) -> W
     if not is_major(major):
         message = 'A version is exact, such as "1.2.0", or a major one, such as "1".'
         raise Refusal(Code.INVALID_ARGUMENTS, Stage.ROUTE, message)
-    if weighted := {v: weight for v, weight in weights.items() if major_of(v) == major}:
-        return weighted
+    # While another major version stands in, the route's own is unavailable, not unknown.
+    for among in (weights, route.weights):
+        if weighted := {v: weight for v, weight in among.items() if major_of(v) == major}:
+            return weighted
     if int(major) < int(major_of(route.stable)):
         last = next((v for v in reversed(route.former) if major_of(v) == major), None)
         if last and last in view.contracts:

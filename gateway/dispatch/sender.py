@@ -25,7 +25,7 @@ _ANSWERS = (Code.SKILL_ERROR, Code.INVALID_ARGUMENTS, Code.TIMEOUT, Code.OUTCOME
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class Delivery:
     data_json: str = "null"
     failure: Failure | None = None
     # False only if the handler provably never started.
@@ -37,17 +37,17 @@ class Sender:
         self._signer = signer
         self._access = access
         self._gateway_address = gateway_address
-        self._authorizations: TTLCache[str, str] = TTLCache(100_000, tokens.LIFETIME_SECONDS / 2)
+        # By the clock that tokens expire on, which also runs while a laptop sleeps.
+        self._authorizations: TTLCache[str, str] = TTLCache(
+            100_000, tokens.LIFETIME_SECONDS / 2, time.time
+        )
 
     async def send(
         self, progress: Progress, contract: Contract, member: Member, seconds: float, trace: str
-    ) -> Reply:
+    ) -> Delivery:
         """`seconds` is how long the caller will wait, and `trace` the attempt's traceparent."""
         call, requester = progress.call, progress.call.requester
-        # A write that has begun runs to its end, and its result is kept for a repeat of its key.
-        patience = seconds if contract.effect == Effect.READ else contract.timeout
-        if contract.depends_on:
-            patience += COMPENSATION_SECONDS
+        patience = _patience(progress, contract, seconds)
         metadata = ("authorization", self._authorization(contract.name)), ("traceparent", trace)
         with self._nested_token(progress, contract, patience) as token:
             request = SkillServiceInvokeRequest(
@@ -89,20 +89,20 @@ class Sender:
             return nullcontext()
         call, identity = progress.call, progress.call.requester.identity
         chain = (*(identity.parent.chain if identity.parent else ()), contract)
-        deadline = time.time() + seconds
-        parent = Parent(progress.id, chain, call.requester.session, deadline, call.unconfirmed_chat)
+        session, deadline = call.requester.session, time.time() + seconds
+        parent = Parent(progress.id, chain, session, deadline, call.unconfirmed_chat, progress.held)
         return self._access.nested_token(replace(identity, parent=parent))
 
-    def _from_data(self, data_json: str, contract: Contract) -> Reply:
+    def _from_data(self, data_json: str, contract: Contract) -> Delivery:
         if longer_than(data_json, self._access.limits.result_bytes):
             return self._too_large(contract)
         try:
             contract.check_output(data_json)
         except Refusal as refusal:
-            return Reply(failure=refusal.failure)
-        return Reply(data_json)
+            return Delivery(failure=refusal.failure)
+        return Delivery(data_json)
 
-    def _from_error(self, error: Error, contract: Contract) -> Reply:
+    def _from_error(self, error: Error, contract: Contract) -> Delivery:
         if error.ByteSize() > self._access.limits.result_bytes:
             return self._too_large(contract)
         try:
@@ -110,29 +110,38 @@ class Sender:
         except ValueError:
             return _failed(Code.SKILL_CRASHED)
         if failure.code in _REFUSED_CODES:
-            return Reply(failure=failure, ran=False)
+            return Delivery(failure=failure, ran=False)
         if failure.code not in _ANSWERS:
             failure = Failure(Code.SKILL_CRASHED, Stage.EXECUTE, "", details=failure.details)
-        return Reply(failure=failure, ran=failure.stage is not Stage.VALIDATE)
+        return Delivery(failure=failure, ran=failure.stage is not Stage.VALIDATE)
 
-    def _from_status(self, error: grpc.aio.AioRpcError, contract: Contract) -> Reply:
+    def _from_status(self, error: grpc.aio.AioRpcError, contract: Contract) -> Delivery:
         status = error.code()
         if status in _REFUSED_STATUSES:
             refused = Failure(Code.UNAVAILABLE, Stage.EXECUTE, "", details={"refused": status.name})
-            return Reply(failure=refused, ran=False)
+            return Delivery(failure=refused, ran=False)
         if status is grpc.StatusCode.DEADLINE_EXCEEDED:
             return _failed(Code.TIMEOUT)
         if status is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than" in str(error.details()):
             return self._too_large(contract)
         return _failed(Code.OUTCOME_UNKNOWN)
 
-    def _too_large(self, contract: Contract) -> Reply:
+    def _too_large(self, contract: Contract) -> Delivery:
         message = (
             f"{contract.name} ran, but its result is over the limit of "
             f"{self._access.limits.result_bytes:,} bytes (limits.result_bytes). Ask it for less."
         )
-        return Reply(failure=Failure(Code.TOO_LARGE, Stage.OUTPUT, message))
+        return Delivery(failure=Failure(Code.TOO_LARGE, Stage.OUTPUT, message))
 
 
-def _failed(code: Code) -> Reply:
-    return Reply(failure=Failure(code, Stage.EXECUTE, ""))
+def _patience(progress: Progress, contract: Contract, seconds: float) -> float:
+    """A write that has begun runs to its end, and its result is kept for a repeat of its key."""
+    if contract.effect == Effect.WRITE:
+        seconds = contract.timeout
+    elif contract.effect == Effect.IDEMPOTENT:
+        seconds = max(seconds, progress.started_at + contract.timeout - time.time())
+    return seconds + COMPENSATION_SECONDS if contract.depends_on else seconds
+
+
+def _failed(code: Code) -> Delivery:
+    return Delivery(failure=Failure(code, Stage.EXECUTE, ""))

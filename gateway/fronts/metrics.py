@@ -13,8 +13,8 @@ from skillway.discovery.snapshot import SkillView
 from skillway.discovery.synchronizer import Synchronizer
 from skillway.gateway.access.identity import Grants
 from skillway.gateway.dispatch.admission import Admission
+from skillway.gateway.fronts.call_counts import CallCounts
 from skillway.gateway.fronts.core import Core
-from skillway.gateway.fronts.tally import Tally
 
 
 class Metrics:
@@ -22,15 +22,15 @@ class Metrics:
         self._core = core
         self._synchronizer = synchronizer
         self._admission = admission
-        self._tally = Tally(core.catalogue)
+        self._calls = CallCounts(core.catalogue)
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         self.registry.register(self)
-        core.dispatcher.observe(self._tally.observe)
+        core.dispatcher.observe(self._calls.observe)
 
     async def scrape(self, grants: Grants) -> bytes:
         """Read at once, but written on a thread: with a thousand skills, calls would wait."""
-        metrics = chain(list(self.registry.collect()), self._tally.copy().collect())
+        metrics = chain(list(self.registry.collect()), self._calls.copy().collect())
         return await asyncio.to_thread(generate_latest, _Visible(metrics, grants))
 
     def collect(self) -> Iterator[Metric]:

@@ -1,5 +1,6 @@
-"""What HTTP headers and gRPC metadata say about a request, read in one way for both."""
+"""What the fronts do alike: read a request's headers, refuse it, list tools and run them."""
 
+import contextlib
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Failure, Refusal, Stage
+from skillway.contracts.limits import LONGEST_TIMEOUT_SECONDS
 from skillway.contracts.result import Result
 from skillway.gateway.access.identity import NOBODY, Identity
 from skillway.gateway.dispatch.call import Call, Origin, Requester
@@ -34,7 +36,9 @@ async def authenticate(core: Core, header: Header) -> Identity:
     return await core.access.authenticate(header("authorization"), user)
 
 
-def requester_of(identity: Identity, header: Header, timeout: float | None) -> Requester:
+def requester_of(identity: Identity, header: Header, timeout: float | None = None) -> Requester:
+    if text := header("x-timeout"):
+        timeout = min(timeout or LONGEST_TIMEOUT_SECONDS, _seconds(text))
     deadline = (
         None if timeout is None else time.time() + timeout - min(_REPLY_SECONDS, timeout / 10)
     )
@@ -95,6 +99,14 @@ async def run_tool_calls(
             for place, tool_call in enumerate(tool_calls)
         ]
         return await core.dispatcher.dispatch_all(calls)
+
+
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) <= LONGEST_TIMEOUT_SECONDS:
+            return float(text)
+    message = "X-Timeout must be a number of seconds above 0, and at most a day."
+    raise Refusal(Code.INVALID_ARGUMENTS, Stage.PARSE, message)
 
 
 def _zone(name: str) -> tzinfo:

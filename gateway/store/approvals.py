@@ -1,12 +1,12 @@
 """Calls that wait for a person's yes."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
-from skillway.discovery import documents
+from skillway.contracts import documents
 from skillway.gateway.store.database import Database
 from skillway.gateway.store.tables import approvals
 
@@ -35,6 +35,8 @@ class HeldCall:
     idempotency_key: str | None
     fingerprint: str | None
     traceparent: str
+    # The route's revision under which its version was drawn, if it was.
+    drawn_at: int | None
 
 
 class HeldCalls:
@@ -63,10 +65,19 @@ class HeldCalls:
         delete = approvals.delete().where(approvals.c.id == approval_id)
         return await self._database.write(lambda sql: sql.execute(delete).rowcount == 1)
 
-    async def pending(self, visible: Callable[[HeldCall], bool]) -> list[HeldCall]:
-        """The newest first."""
+    async def count(self, caller: str) -> int:
+        waiting = approvals.c.caller == caller, approvals.c.expires_at > time.time()
+        query = select(func.count()).where(*waiting)
+        return await self._database.read(lambda sql: sql.scalar(query) or 0)
+
+    async def pending(
+        self, caller: str, skills: Sequence[str], visible: Callable[[HeldCall], bool]
+    ) -> list[HeldCall]:
+        """The visible ones among this caller's and these skills', the newest first."""
         expiry = approvals.c.expires_at
-        query = select(approvals.c.document).where(expiry > time.time()).order_by(expiry.desc())
+        whose = (approvals.c.caller == caller) | self._database.matches(approvals.c.skill, skills)
+        query = select(approvals.c.document).where(expiry > time.time(), whose)
+        query = query.order_by(expiry.desc())
 
         def find(sql: Connection) -> list[HeldCall]:
             found = []

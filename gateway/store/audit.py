@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, false, or_, select, tuple_
+from sqlalchemy import ColumnElement, Connection, select, tuple_
 
 from skillway.gateway.store.database import Database, StoreDown
 from skillway.gateway.store.tables import audit
@@ -98,10 +98,10 @@ class AuditLog:
         """The newest first."""
         await self.flush()
         statement = select(audit).where(*_conditions(query))
+        if "*" not in query.skills:
+            statement = statement.where(self._database.matches(audit.c.skill, query.skills))
         statement = statement.order_by(audit.c.at.desc(), audit.c.id.desc()).limit(query.limit)
-        return await self._database.read(
-            lambda sql: [AuditRow(*row) for row in sql.execute(statement)], timeout=30
-        )
+        return await self._database.scan(lambda sql: [AuditRow(*r) for r in sql.execute(statement)])
 
     async def callers_of(self, skill: str, version: str | None, since: float) -> list[str]:
         await self.flush()
@@ -112,7 +112,7 @@ class AuditLog:
             audit.c.skill == skill,
             audit.c.version == version if version else audit.c.version.is_not(None),
         )
-        return await self._database.read(lambda sql: list(sql.scalars(statement)), timeout=30)
+        return await self._database.scan(lambda sql: list(sql.scalars(statement)))
 
     async def prune(self) -> None:
         await self._database.prune(audit, audit.c.at < time.time() - self._kept_seconds)
@@ -134,10 +134,6 @@ def _insert(sql: Connection, rows: list[Any], on_conflict: str) -> None:
 
 def _conditions(query: AuditQuery) -> list[ColumnElement[bool]]:
     conditions = [audit.c[name] == value for name, value in query.equal]
-    if "*" not in query.skills:
-        # LIKE ignores letter case in SQLite, which would show one team another's rows.
-        patterns = (f"^{pattern.replace('*', '.*')}$" for pattern in query.skills)
-        conditions.append(or_(false(), *map(audit.c.skill.regexp_match, patterns)))
     if query.since is not None:
         conditions.append(audit.c.at >= query.since)
     if query.until is not None:

@@ -3,18 +3,10 @@
 import time
 from collections.abc import Collection, Mapping
 
-from sqlalchemy import Column, Double, LargeBinary, Table, Text, select
+from sqlalchemy import select
 
 from skillway.gateway.store.database import Database
-from skillway.gateway.store.tables import metadata
-
-chat_notes = Table(
-    "chat_notes",
-    metadata,
-    Column("key", Text, primary_key=True),
-    Column("expires_at", Double, nullable=False, index=True),
-    Column("document", LargeBinary, nullable=False),
-)
+from skillway.gateway.store.tables import chat_notes
 
 
 class ChatNotes:

@@ -1,11 +1,22 @@
 """Runs SQL off the event loop, within a time limit, and knows when the store is down."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Engine, Table, literal, select, tuple_
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Engine,
+    Table,
+    false,
+    literal,
+    or_,
+    select,
+    tuple_,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -17,11 +28,14 @@ T = TypeVar("T")
 
 PROBE_SECONDS = 0.5
 _PATIENCE_SECONDS = 5
+_SCAN_SECONDS = 30
 _ROWS_PER_DELETE = 5000
 
 
 class StoreDown(Refusal):
-    def __init__(self) -> None:
+    def __init__(self, *, tried: bool) -> None:
+        # If so, a write may have been committed all the same.
+        self.tried = tried
         message = "The gateway cannot reach its store, so nothing was done. Try again shortly."
         super().__init__(Code.UNAVAILABLE, Stage.EXECUTE, message, retryable=True)
 
@@ -33,6 +47,9 @@ class Database:
         self._readers = ThreadPoolExecutor(2 if self._sqlite else CONNECTIONS, "store-read")
         # SQLite has one writer at a time, and those that wait for it sleep too long.
         self._writers = ThreadPoolExecutor(1 if self._sqlite else CONNECTIONS, "store-write")
+        # Apart, so that a long search of the audit neither delays calls nor looks like an outage.
+        self._scanners = ThreadPoolExecutor(2, "store-scan")
+        self._prober = ThreadPoolExecutor(1, "store-probe")
         self._down = False
         self.outage = Outage(
             "Reads are still served; calls that need the store are refused.",
@@ -43,15 +60,31 @@ class Database:
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
         return (sqlite if self._sqlite else postgresql).insert(table)
 
+    def matches(self, column: Column[str], patterns: Sequence[str]) -> ColumnElement[bool]:
+        """`*` stands for any text. Letter case counts, which SQLite's LIKE would ignore."""
+        if self._sqlite:
+            return or_(false(), *map(column.bool_op("GLOB"), patterns))
+        return or_(
+            false(), *(column.like(p.replace("_", r"\_").replace("*", "%")) for p in patterns)
+        )
+
     async def read(self, work: Callable[[Connection], T], timeout: float = _PATIENCE_SECONDS) -> T:
-        if self._down:
-            raise StoreDown
+        self._require_up()
         return await self._run(self._readers, work, timeout, "read")
+
+    async def scan(self, work: Callable[[Connection], T]) -> T:
+        """A read that may take long, and that no call waits for."""
+        self._require_up()
+        try:
+            async with asyncio.timeout(_SCAN_SECONDS):
+                return await self._run(self._scanners, work, None, "read")
+        except TimeoutError:
+            message = f"The search took over {_SCAN_SECONDS} s. Name a skill, or a shorter time."
+            raise Refusal(Code.TIMEOUT, Stage.EXECUTE, message) from None
 
     async def write(self, work: Callable[[Connection], T]) -> T:
         """One transaction. After `StoreDown` it may still have been committed."""
-        if self._down:
-            raise StoreDown
+        self._require_up()
         return await self._run(self._writers, work, _PATIENCE_SECONDS, "write")
 
     async def prune(self, table: Table, old: ColumnElement[bool]) -> None:
@@ -65,7 +98,7 @@ class Database:
     async def probe(self) -> None:
         """Call every `PROBE_SECONDS`. While it fails, all else is refused without waiting."""
         try:
-            await self._run(self._readers, lambda sql: sql.scalar(select(literal(1))), 3, "read")
+            await self._run(self._prober, lambda sql: sql.scalar(select(literal(1))), 3, "read")
         except StoreDown:
             self._down = True
         else:
@@ -74,15 +107,19 @@ class Database:
             self._down = False
 
     def close(self) -> None:
-        for threads in (self._readers, self._writers):
+        for threads in (self._readers, self._writers, self._scanners, self._prober):
             threads.shutdown(wait=False, cancel_futures=True)
         self._engine.dispose()
+
+    def _require_up(self) -> None:
+        if self._down:
+            raise StoreDown(tried=False)
 
     async def _run(
         self,
         threads: ThreadPoolExecutor,
         work: Callable[[Connection], T],
-        timeout: float,
+        timeout: float | None,
         part: str,
     ) -> T:
         def transaction() -> T:
@@ -95,6 +132,6 @@ class Database:
         except (SQLAlchemyError, TimeoutError) as error:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0] or "no answer"
             self.outage.report(f"The store failed ({cause}).", part)
-            raise StoreDown from None
+            raise StoreDown(tried=True) from None
         self.outage.clear(part)
         return value

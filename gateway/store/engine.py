@@ -11,7 +11,8 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from skillway.contracts.errors import SkillwayError
 
-CONNECTIONS = 8
+# For reads, and as many for writes. Searches and the probe take three more.
+CONNECTIONS = 6
 _MIGRATION_LOCK = 0x736B696C
 _EXAMPLES = "Use sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE."
 
@@ -57,7 +58,7 @@ def _postgresql(url: URL) -> Engine:
     patience = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "5"}
     return create_engine(
         url.set(drivername="postgresql+psycopg", query=patience | dict(url.query)),
-        pool_size=2 * CONNECTIONS,
+        pool_size=2 * CONNECTIONS + 3,
         pool_pre_ping=True,
         hide_parameters=True,
     )

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Connection, select
 
+from skillway.contracts import documents
 from skillway.contracts.route import Route
-from skillway.discovery import documents
 from skillway.discovery.instances import Instance
 from skillway.gateway.store.database import Database
 from skillway.gateway.store.tables import saved_routes, saved_skills

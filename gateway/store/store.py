@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from skillway.gateway.store.approvals import HeldCalls
 from skillway.gateway.store.audit import FLUSH_SECONDS, AuditLog
+from skillway.gateway.store.chat_notes import ChatNotes
 from skillway.gateway.store.database import PROBE_SECONDS, Database, StoreDown
 from skillway.gateway.store.engine import open_engine
 from skillway.gateway.store.idempotency import IdempotencyRecords
@@ -14,7 +15,7 @@ from skillway.gateway.store.saved_snapshot import SavedSnapshot
 from skillway.gateway.store.sessions import TOUCH_SECONDS, Sessions
 from skillway.tasks import Tasks
 
-PRUNE_SECONDS = 60
+_PRUNE_SECONDS = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,10 +25,11 @@ class Store:
     sessions: Sessions
     idempotency: IdempotencyRecords
     held_calls: HeldCalls
+    chat_notes: ChatNotes
     audit: AuditLog
 
     async def prune(self) -> None:
-        for part in (self.sessions, self.idempotency, self.held_calls, self.audit):
+        for part in (self.sessions, self.idempotency, self.held_calls, self.chat_notes, self.audit):
             await part.prune()
 
 
@@ -50,6 +52,7 @@ async def open_store(location: str, audit_days: float) -> AsyncIterator[Store]:
         Sessions(database),
         IdempotencyRecords(database),
         HeldCalls(database),
+        ChatNotes(database),
         AuditLog(database, audit_days),
     )
     try:
@@ -57,7 +60,7 @@ async def open_store(location: str, audit_days: float) -> AsyncIterator[Store]:
             tasks.every(PROBE_SECONDS, database.probe)
             tasks.every(FLUSH_SECONDS, store.audit.flush)
             tasks.every(TOUCH_SECONDS, when_possible(store.sessions.save_touches))
-            tasks.every(PRUNE_SECONDS, when_possible(store.prune))
+            tasks.every(_PRUNE_SECONDS, when_possible(store.prune))
             yield store
     finally:
         await store.audit.flush()

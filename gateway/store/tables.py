@@ -1,6 +1,6 @@
 """The tables as they are today. Times are Unix times."""
 
-from sqlalchemy import Column, Double, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
 
 metadata = MetaData()
 
@@ -72,4 +72,12 @@ audit = Table(
     Column("user", Text),
     Column("version", Text),
     Column("details", Text, nullable=False),
+    Index("ix_audit_skill_at", "skill", "at"),
+)
+chat_notes = Table(
+    "chat_notes",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("expires_at", Double, nullable=False, index=True),
+    Column("document", LargeBinary, nullable=False),
 )

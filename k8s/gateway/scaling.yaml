@@ -5,8 +5,8 @@ metadata:
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: gateway}
   minReplicas: 2
-  # Each replica may open up to 16 connections to PostgreSQL.
-  maxReplicas: 6
+  # Each replica may open up to 15 connections to PostgreSQL, which allows 100 by default.
+  maxReplicas: 5
   metrics:
     - type: Resource
       resource:

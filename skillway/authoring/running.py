@@ -44,10 +44,13 @@ async def run_skill(
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         task = asyncio.current_task()
         if task and task.cancelling():
+            context.workflow.cancel()
             raise
         failure = _failure(error, skill.contract, arguments_json, context, limit.expired())
     if report := await context.workflow.undo():
         failure = replace(failure, details={**(failure.details or {}), **report})
+    if context.workflow.in_doubt:
+        return replace(failure, code=Code.OUTCOME_UNKNOWN)
     return failure
 
 

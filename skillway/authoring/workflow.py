@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from skillway.contracts.errors import Code, Failure, Stage
-from skillway.contracts.limits import COMPENSATION_SECONDS
+from skillway.contracts.limits import COMPENSATION_SECONDS, LATE_STEP_SECONDS
 from skillway.contracts.result import CallError, Result
 
 # Takes a skill's name, its arguments as JSON, and Unix time at which to give up.
@@ -38,6 +38,15 @@ class Workflow:
     def compensate(self, name: str, arguments: Mapping[str, Any]) -> None:
         self._compensations.append((name, to_json(arguments).decode()))
 
+    @property
+    def in_doubt(self) -> bool:
+        """Whether a step may have taken effect unseen, or may still."""
+        return any(_outcome(task) == Code.OUTCOME_UNKNOWN for _, task in self._steps)
+
+    def cancel(self) -> None:
+        for _, task in self._steps:
+            task.cancel()
+
     async def undo(self) -> dict[str, Any]:
         """End a failed run, and say what ran, what was undone and what could not be."""
         self._ended = True
@@ -45,7 +54,7 @@ class Workflow:
             return {}
         deadline = time.time() + COMPENSATION_SECONDS
         if running := [task for _, task in self._steps if not task.done()]:
-            await asyncio.wait(running, timeout=COMPENSATION_SECONDS / 2)
+            await asyncio.wait(running, timeout=LATE_STEP_SECONDS)
             # Their branches of the skill still have to wake up and ask for compensation.
             await asyncio.sleep(0.05)
         undone, not_undone = [], []

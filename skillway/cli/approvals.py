@@ -46,7 +46,7 @@ def approvals(
             (
                 held["id"],
                 f"{held['skill']} {held['version']}",
-                json_text.dumps(held["arguments"]),
+                json_text.legible(json_text.dumps(held["arguments"])),
                 output.who(held["caller"], held["user"]),
                 output.local_time(held["expires_at"]),
             )

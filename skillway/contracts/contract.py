@@ -13,13 +13,12 @@ from jsonschema_rs import ValidationError
 
 from skillway.contracts import json_text
 from skillway.contracts.errors import Code, ContractError, Refusal, Stage
-from skillway.contracts.limits import CONTRACT_BYTES
+from skillway.contracts.limits import CONTRACT_BYTES, LONGEST_TIMEOUT_SECONDS
 from skillway.contracts.schemas import Problem, Validator, closed
 from skillway.contracts.secrets import has_secrets
 from skillway.contracts.versions import is_major, is_version
 
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
-_LONGEST_TIMEOUT = 24 * 3600
 
 
 class Effect(StrEnum):
@@ -117,7 +116,7 @@ class Contract:
         return self.confirm
 
     def input_problems(self, arguments: Any) -> list[Problem]:
-        return self._input_validator.problems(arguments)
+        return self.input_validator.problems(arguments)
 
     def check_input(self, arguments: Any) -> None:
         if problems := self.input_problems(arguments):
@@ -138,7 +137,7 @@ class Contract:
         return data
 
     @cached_property
-    def _input_validator(self) -> Validator:
+    def input_validator(self) -> Validator:
         return Validator(closed(self.input_schema), check_formats=True)
 
     @cached_property
@@ -155,8 +154,8 @@ class Contract:
             return f"the version {self.version!r} is not a semantic version such as 1.0.0."
         if not self.description.strip():
             return "it needs a description (a function's docstring): models choose skills by it."
-        if not 0 < self.timeout <= _LONGEST_TIMEOUT:
-            return f"timeout must be above 0 and at most {_LONGEST_TIMEOUT} seconds."
+        if not 0 < self.timeout <= LONGEST_TIMEOUT_SECONDS:
+            return f"timeout must be above 0 and at most {LONGEST_TIMEOUT_SECONDS} seconds."
         for name, major in self.depends_on.items():
             if not NAME.fullmatch(name) or not is_major(major):
                 return 'depends_on gives each skill a major version, as in {"flight_search": "1"}.'

@@ -27,6 +27,13 @@ def canonical(value: Any) -> bytes:
     return _canonical_encoder.encode(value)
 
 
+def legible(line: str) -> str:
+    """For a person who must approve it: no character is invisible, or reorders the others."""
+    if line.isprintable():
+        return line
+    return "".join(c if c.isprintable() else f"\\u{ord(c):04x}" for c in line)
+
+
 def longer_than(text: str, limit_bytes: int) -> bool:
     # A character takes at most four bytes, so most texts need not be encoded to be measured.
     return len(text) * 4 > limit_bytes and len(text.encode(errors="replace")) > limit_bytes

@@ -12,6 +12,9 @@ CONTRACT_BYTES = 256 * KIB
 LABEL_CHARACTERS = 256
 # How long after its deadline a workflow may go on undoing its steps.
 COMPENSATION_SECONDS = 30
+# Of which it waits this long for steps under way, lest one be undone before it is done.
+LATE_STEP_SECONDS = COMPENSATION_SECONDS / 2
+LONGEST_TIMEOUT_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,10 +43,13 @@ class Validator:
         found = (problem for error in self._errors(value) for problem in _explain(error))
         return list(islice(found, _MOST_PROBLEMS))
 
+    def every_error(self, value: Any) -> Iterator[ValidationError]:
+        return self._compiled.iter_errors(value)
+
     def _errors(self, value: Any) -> Iterator[ValidationError]:
         # All errors are built before the first is returned, which takes seconds for a large value.
         if not has_more_values(value, _MOST_VALUES_EXPLAINED):
-            yield from self._compiled.iter_errors(value)
+            yield from self.every_error(value)
             return
         try:
             self._compiled.validate(value)
@@ -135,7 +138,7 @@ def _explain(error: ValidationError) -> list[Problem]:
         reason = f'must be a {kind.format}, written like "{_FORMAT_EXAMPLES[kind.format]}"'
     elif isinstance(kind, ValidationErrorKind.AdditionalProperties):
         reason = f"leave out {', '.join(map(dumps, kind.unexpected[:10]))}: no such field"
-    return [Problem(_path(error.instance_path)[:_MOST_CHARACTERS], reason[:_MOST_CHARACTERS])]
+    return [Problem(path_text(error.instance_path)[:_MOST_CHARACTERS], reason[:_MOST_CHARACTERS])]
 
 
 def _wrong_type(branch: Sequence[ValidationError], parent: ValidationError) -> bool:
@@ -146,6 +149,6 @@ def _wrong_type(branch: Sequence[ValidationError], parent: ValidationError) -> b
     )
 
 
-def _path(steps: Sequence[str | int]) -> str:
+def path_text(steps: Sequence[str | int]) -> str:
     spelled = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
     return "".join(spelled).removeprefix(".")

@@ -3,6 +3,10 @@ import asyncio
 import pytest
 
 from skillway import CallError, Context, SkillError, skill
+from skillway.authoring.running import run_skill
+from skillway.authoring.workflow import Workflow
+from skillway.contracts.errors import Code, Failure, Stage
+from skillway.contracts.result import Result
 from skillway.testing import invoke
 
 
@@ -86,3 +90,15 @@ def test_an_undeclared_or_riskier_call_is_forbidden(fields):
     result, done = run(body, **fields)
     assert "forbidden" in result.error.message
     assert done == []
+
+
+async def test_a_workflow_whose_step_may_have_run_does_not_pass_for_a_plain_failure():
+    async def send(name, arguments_json, deadline):
+        return Result(name, "", error=Failure(Code.OUTCOME_UNKNOWN, Stage.EXECUTE, "Lost."))
+
+    @skill(version="1.0.0", description="A flow.", depends_on={"step": "1"})
+    async def flow(context: Context):
+        await do(context, "a")
+
+    failure = await run_skill(flow, "{}", Context(workflow=Workflow(send)), 30)
+    assert failure.code == "outcome_unknown"

@@ -14,7 +14,7 @@ import yaml
 from harness.gateway import Gateway
 from harness.ports import reserved_port
 from harness.processes import eventually
-from tests.support.collector import Collector
+from tests.support.collector import Collector, exporting_to
 from tests.support.data import ROOT
 from tests.support.scripted_model import ScriptedModel, call, calls
 from tests.support.shop import KEYS, open_shop
@@ -70,11 +70,6 @@ def prometheus(module_mesh, gateway):
     return Gateway(process, address, "")
 
 
-def exporting_to(port):
-    endpoint = f"http://127.0.0.1:{port}"
-    return {"OTEL_EXPORTER_OTLP_ENDPOINT": endpoint, "OTEL_BSP_SCHEDULE_DELAY": "50"}
-
-
 def chat(gateway, model, skill):
     model.script(calls(call(skill)), "Done.")
     messages = [{"role": "user", "content": f"Run {skill}"}]
@@ -88,7 +83,12 @@ def values(prometheus, expression):
 
 
 def test_promtool_accepts_the_rules_and_the_runbook_has_each():
-    command = [system_program("promtool", "prometheus"), "check", "rules", MONITORING / "alerts.yml"]
+    command = [
+        system_program("promtool", "prometheus"),
+        "check",
+        "rules",
+        MONITORING / "alerts.yml",
+    ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert f"SUCCESS: {len(RULES)} rules" in done.stdout, done.stderr
     assert set(re.findall(r"`(Skillway\w+)`", page("runbook.md"))) == {r["alert"] for r in RULES}
@@ -113,6 +113,7 @@ def test_every_query_of_the_dashboard_returns_data(gateway, model, prometheus):
 
     eventually(all_answered)
     served = set(re.findall(r"# TYPE (skillway_\w+)", gateway.get("/metrics").text))
+    served = {name for name in served if not name.endswith("_created")}
     assert set(re.findall(r"`(skillway_\w+)`", page("telemetry.md"))) == served
     assert set(re.findall(r"skillway_\w+", " ".join(rule["expr"] for rule in RULES))) <= served
 
@@ -129,6 +130,12 @@ def test_an_alert_is_raised_for_a_dead_skill_and_none_for_a_sound_gateway(
     eventually(lambda: not values(prometheus, others))
     groups = prometheus.get("/api/v1/rules").data["groups"]
     assert {rule["health"] for group in groups for rule in group["rules"]} == {"ok"}
+
+
+def test_the_key_of_prometheus_cannot_use_the_model(gateway):
+    asked = {"messages": [{"role": "user", "content": "Hi"}]}
+    reply = gateway.request("POST", "/v1/chat/completions", asked, key=KEYS["METRICS_KEY"])
+    assert reply.status == 403
 
 
 def test_a_caller_cannot_grow_a_label(gateway):

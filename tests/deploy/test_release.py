@@ -31,7 +31,9 @@ def pipeline(mesh):
 
     def run(command, skill=None, deploys=True, **more):
         if skill:
-            mesh.write("weather.py", SKILL.format(**{"parameter": "city", "answer": "city"} | skill))
+            mesh.write(
+                "weather.py", SKILL.format(**{"parameter": "city", "answer": "city"} | skill)
+            )
         job = mesh.start(["sh", "-c", command], env | more)
         if skill and deploys:
             job.wait_until(lambda: "ran kubectl apply" in job.log)

@@ -8,7 +8,6 @@ from datetime import datetime
 from itertools import pairwise
 from typing import Any
 
-import jsonschema_rs
 import msgspec
 from jsonschema_rs import ValidationError
 from jsonschema_rs import ValidationErrorKind as Kind
@@ -17,7 +16,7 @@ from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.limits import Limits
-from skillway.contracts.schemas import closed
+from skillway.contracts.schemas import path_text
 from skillway.gateway.dispatch.cleaning.dates import UnclearDate, read_date, read_date_time
 
 Path = tuple[str | int, ...]
@@ -55,16 +54,13 @@ _Finding = _Fix | _Doubt | None
 
 
 def with_clean_values(text: str, contract: Contract, limits: Limits, now: datetime) -> str:
-    validator = jsonschema_rs.validator_for(
-        dict(closed(contract.input_schema)), offline=True, mask="", validate_formats=True
-    )
     budget = iter(range(_MOST_ERRORS))
     for _ in range(_ROUNDS):
         arguments = json_text.parse_arguments(text, limits)
         if json_text.has_more_values(arguments, MOST_VALUES):
             break
         try:
-            findings = _examine(validator.iter_errors(arguments), now, budget)
+            findings = _examine(contract.input_validator.every_error(arguments), now, budget)
         except _TooMuchWrong:
             break
         if doubts := [found for found in findings if isinstance(found, _Doubt)]:
@@ -165,8 +161,7 @@ def _key(holder: Any, step: str | int) -> str | int:
 
 
 def _refusal(doubt: _Doubt, contract: Contract, now: datetime) -> Refusal:
-    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in doubt.path)
-    path = "".join(steps).removeprefix(".")[:200]
+    path = path_text(doubt.path)[:200]
     reason = doubt.cause.reason
     # The readings of a secret date would give it away.
     if doubt.cause.readings and not contract.has_secrets:

@@ -9,7 +9,7 @@ import msgspec
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.gateway.agent.chat import Chat
 from skillway.gateway.agent.errors import ChatError, bad_request
-from skillway.gateway.agent.events import Progress, Started, Text
+from skillway.gateway.agent.events import Notice, Started, Text
 from skillway.gateway.agent.model.reply import Reply
 from skillway.gateway.agent.request import ChatRequest
 from skillway.gateway.dispatch.call import Requester
@@ -39,7 +39,7 @@ async def chat_rpc(
                         trace_id = event.trace_id
                     case Text(text, "content"):
                         yield pb.ChatResponse(text=text)
-                    case Progress(text):
+                    case Notice(text):
                         yield pb.ChatResponse(progress=text)
                     case Reply():
                         yield pb.ChatResponse(end=_end(event, trace_id))

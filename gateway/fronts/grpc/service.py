@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable
 
 from skillway import wire
 from skillway.contracts import json_text
+from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.gateway.dispatch.call import Call, Requester
 from skillway.gateway.fronts import requests
 from skillway.gateway.fronts.core import Core, ToolSearch
@@ -77,6 +78,7 @@ class GatewayService(GatewayServiceServicer):
         self, request: pb.RunToolCallsRequest, context: RpcContext
     ) -> pb.RunToolCallsResponse:
         async with Rpc(self._core, context, "RunToolCalls") as requester:
+            self._check_size(request)
             self._core.dispatcher.check_count(len(request.tool_calls))
             asked = [requests.ToolCall(c.id, c.name, c.arguments_json) for c in request.tool_calls]
             requester = requests.in_session(requester, request.session)
@@ -101,8 +103,14 @@ class GatewayService(GatewayServiceServicer):
         self, request: pb.ChatRequest, context: RpcContext
     ) -> AsyncIterator[pb.ChatResponse]:
         async with Rpc(self._core, context, "Chat") as requester:
+            self._check_size(request)
             async for event in self._chat(request, requests.in_session(requester, request.session)):
                 yield event
+
+    def _check_size(self, request: pb.RunToolCallsRequest | pb.ChatRequest) -> None:
+        if request.ByteSize() > self._core.access.limits.request_bytes:
+            message = "The request is larger than its limit (limits.request_bytes). Send less."
+            raise Refusal(Code.TOO_LARGE, Stage.PARSE, message)
 
 
 def _listing(skill: SkillListing) -> pb.SkillListing:

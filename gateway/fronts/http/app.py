@@ -1,6 +1,7 @@
 """Builds the HTTP application, in which every request passes its endpoint's rule first."""
 
 import contextlib
+import logging
 import socket
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
@@ -8,6 +9,7 @@ from functools import partial
 from ssl import SSLContext
 
 from aiohttp import web
+from aiohttp.http_exceptions import BadHttpMessage
 from yarl import URL
 
 from skillway.contracts.errors import Code, Failure, Refusal, Stage
@@ -18,11 +20,14 @@ from skillway.gateway.access.identity import NOBODY
 from skillway.gateway.dispatch.call import Requester
 from skillway.gateway.fronts import requests
 from skillway.gateway.fronts.core import Core
-from skillway.gateway.fronts.http.endpoint import Endpoint, Rule, bad_request, result_reply
+from skillway.gateway.fronts.http.endpoint import Endpoint, Rule, result_reply
 from skillway.network import is_loopback
 
 _ANYONE = Requester(NOBODY)
-_LONGEST_TIMEOUT_SECONDS = 24 * 3600
+
+log = logging.getLogger(__name__)
+# A malformed request is answered with 400. Logged, its text could hold a key.
+log.addFilter(lambda entry: not (entry.exc_info and isinstance(entry.exc_info[1], BadHttpMessage)))
 
 
 @contextlib.asynccontextmanager
@@ -46,7 +51,7 @@ async def serve_http(
             resource.add_route("*", partial(_wrong_method, methods))
     app.router.add_route("*", "/{path:(?s:.*)}", _not_found)
     runner = web.AppRunner(
-        app, access_log=None, handler_cancellation=True, shutdown_timeout=grace_seconds
+        app, logger=log, access_log=None, handler_cancellation=True, shutdown_timeout=grace_seconds
     )
     await runner.setup()
     try:
@@ -72,7 +77,7 @@ async def _handle(core: Core, endpoint: Endpoint, request: web.Request) -> web.S
             raise rules.not_allowed(identity, skill, "")
         if endpoint.needs_snapshot:
             core.lifecycle.require_snapshot()
-        requester = requests.requester_of(identity, header, _timeout(header("x-timeout")))
+        requester = requests.requester_of(identity, header)
         return await endpoint.handler(request, requester)
     except Refusal as refusal:
         what = f"{request.method} {endpoint.path}"
@@ -98,15 +103,6 @@ def _require_local(request: web.Request) -> None:
             "This gateway has no callers configured, so it refuses a foreign Host or Origin. "
             "Use localhost, or give it --config with callers."
         )
-
-
-def _timeout(text: str | None) -> float | None:
-    if not text:
-        return None
-    with contextlib.suppress(ValueError):
-        if 0 < float(text) <= _LONGEST_TIMEOUT_SECONDS:
-            return float(text)
-    raise bad_request("X-Timeout must be a number of seconds above 0, and at most a day.")
 
 
 async def _not_found(request: web.Request) -> web.Response:

@@ -11,7 +11,7 @@ from skillway.contracts import json_text
 from skillway.contracts.errors import Refusal
 from skillway.gateway.agent.chat import Chat
 from skillway.gateway.agent.errors import ChatError
-from skillway.gateway.agent.events import Event, Heartbeat, Progress, Started, Text
+from skillway.gateway.agent.events import Event, Heartbeat, Notice, Started, Text
 from skillway.gateway.agent.model.reply import Reply
 from skillway.gateway.agent.request import ChatRequest
 from skillway.gateway.dispatch.call import Requester
@@ -98,7 +98,7 @@ class _Chunks:
                 return b""
             case Heartbeat():
                 return b": heartbeat\n\n"
-            case Progress(text):
+            case Notice(text):
                 return f": progress {text}\n\n".encode()
             case Text(text, field):
                 return self._chunk({field: text})

@@ -21,8 +21,7 @@ from skillway.gateway.fronts.grpc.chat import chat_rpc
 from skillway.gateway.fronts.grpc.service import ChatRpc
 from skillway.gateway.fronts.http.chat import chat_endpoints
 from skillway.gateway.fronts.http.endpoint import Endpoint
-from skillway.gateway.store.chat_notes import ChatNotes
-from skillway.gateway.store.store import PRUNE_SECONDS, when_possible
+from skillway.gateway.store.store import when_possible
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,13 +33,11 @@ class ChatParts:
 
 async def wire_chat(assembly: Assembly) -> ChatParts:
     core = assembly.core
-    notes = ChatNotes(core.store.database)
     finder = Finder(core.directory, core.session_context, await _index(assembly), core.tracing)
-    repeats = Repeats(core.store.idempotency, notes)
-    chat = Chat(_agent(assembly, finder, notes), repeats, core.tracing)
+    repeats = Repeats(core.store.idempotency, core.store.chat_notes)
+    chat = Chat(_agent(assembly, finder), repeats, core.tracing)
     await assembly.stack.enter_async_context(chat.answers)
     assembly.tasks.every(RENEW_SECONDS, when_possible(repeats.renew))
-    assembly.tasks.every(PRUNE_SECONDS, when_possible(notes.prune))
     return ChatParts(finder.search, partial(chat_rpc, chat), chat_endpoints(core, chat))
 
 
@@ -57,7 +54,7 @@ async def _index(assembly: Assembly) -> LiveIndex:
     return index
 
 
-def _agent(assembly: Assembly, finder: Finder, notes: ChatNotes) -> Agent | None:
+def _agent(assembly: Assembly, finder: Finder) -> Agent | None:
     core, url = assembly.core, assembly.settings.model_url
     if not url:
         return None
@@ -68,7 +65,7 @@ def _agent(assembly: Assembly, finder: Finder, notes: ChatNotes) -> Agent | None
     return Agent(
         MeteredModel(model, core.tracing, assembly.metrics.registry),
         finder,
-        Memory(notes),
+        Memory(core.store.chat_notes),
         core.dispatcher,
         core.approvals,
         core.catalogue,

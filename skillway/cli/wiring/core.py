@@ -86,14 +86,14 @@ async def assemble(
     )
     dispatcher = Dispatcher(path, tracing)
     dispatcher.observe(auditor.call)
-    editor = RouteEditor(RouteBook(consul), catalogue, keeper, auditor)
+    editor = RouteEditor(RouteBook(consul), catalogue, keeper, auditor, tasks)
     core = Core(
         access,
         catalogue,
         fleet,
         directory,
         dispatcher,
-        Approvals(store.held_calls, dispatcher, access, auditor),
+        Approvals(store.held_calls, dispatcher, access, auditor, tasks),
         path.context,
         editor,
         Operations(editor, catalogue, fleet, ContractBook(consul), store.audit),

@@ -2,8 +2,10 @@ import codecs
 
 import pytest
 
-from skillway.contracts.errors import SkillwayError
+from skillway.contracts.errors import Refusal, SkillwayError
+from skillway.gateway.access.access import Access
 from skillway.gateway.access.config_file import read_config
+from skillway.gateway.access.rate_limits import RateLimiter
 
 KEYS = {"HELPDESK_KEY": "one", "OPS_KEY": "two"}
 CLEAN = """\
@@ -74,3 +76,13 @@ def test_a_mistake_is_refused_with_its_line(tmp_path, old, new, said):
     with pytest.raises(SkillwayError) as refused:
         read(tmp_path, CLEAN.replace(old, new))
     assert said in str(refused.value)
+
+
+async def test_every_part_of_a_joined_rate_limit_holds(tmp_path, monkeypatch):
+    for name, key in KEYS.items():
+        monkeypatch.setenv(name, key)
+    read(tmp_path, CLEAN.replace("admin: true", 'rate_limits: {"*": "100/second;1/day"}'))
+    identity = await Access(tmp_path / "config.yaml").authenticate("Bearer two", None)
+    (limiter := RateLimiter()).count(identity, "mail_send")
+    with pytest.raises(Refusal, match="1 per 1 day"):
+        limiter.count(identity, "mail_send")

@@ -3,15 +3,14 @@
 import csv
 import io
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
-from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
 
 from harness.processes import eventually
 from skillway import tokens
 from skillway.protos import skill_pb2, skill_pb2_grpc
+from tests.support.collector import Collector, exporting_to
 from tests.support.probes import ask_consul, runs, serve_probes, tool_call, wait_for_probes
 
 SKILLS = '''
@@ -41,6 +40,17 @@ async def stalls(context: Context):
     context.compensate("send", {"id": "unbooked"})
     await asyncio.sleep(100)
 
+@skill(version="1.0.0", timeout=1, depends_on=ALL)
+async def hurries(context: Context):
+    """Runs out of time in the middle of a step."""
+    context.compensate("send", {"id": "released"})
+    await context.invoke("send", {"id": "held", "sleep": 2})
+
+@skill(version="1.0.0", depends_on=ALL)
+async def buys(context: Context):
+    """Fails, since its step needs a yes."""
+    await context.invoke("pay", {"id": "bought"})
+
 Password = Annotated[str, Field(json_schema_extra={"format": "password"})]
 
 @skill(version="1.0.0")
@@ -65,32 +75,11 @@ roles:
 """
 
 
-class Collector(trace_service_pb2_grpc.TraceServiceServicer):
-    def __init__(self):
-        self.spans = []
-
-    def Export(self, request, context):
-        self.spans += [
-            s for r in request.resource_spans for scope in r.scope_spans for s in scope.spans
-        ]
-        return trace_service_pb2.ExportTraceServiceResponse()
-
-    def trace(self, trace_id):
-        return [span for span in self.spans if span.trace_id.hex() == trace_id]
-
-
 @pytest.fixture(scope="module")
 def collector(module_mesh):
-    server, made = grpc.server(ThreadPoolExecutor(2)), Collector()
-    trace_service_pb2_grpc.add_TraceServiceServicer_to_server(made, server)
-    endpoint = f"http://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
-    module_mesh.environment |= {
-        "OTEL_EXPORTER_OTLP_ENDPOINT": endpoint,
-        "OTEL_BSP_SCHEDULE_DELAY": "100",
-    }
-    server.start()
-    yield made
-    server.stop(0)
+    with Collector() as started:
+        module_mesh.environment |= exporting_to(started.port)
+        yield started
 
 
 @pytest.fixture(scope="module")
@@ -134,9 +123,9 @@ def test_a_nested_call_keeps_the_user_session_trace_and_deadline(gateway, collec
     assert (outer["parent"], inner["parent"], inner["user"]) == (None, outer["id"], "ada")
 
     eventually(lambda: len(collector.trace(trace_id)) == 6)
-    child_of = {span.parent_span_id.hex(): span for span in collector.trace(trace_id)}
+    child_of = {span.parent: span for span in collector.trace(trace_id)}
     chain = [child_of[caller_span]]
-    while span := child_of.get(chain[-1].span_id.hex()):
+    while span := child_of.get(chain[-1].id):
         chain.append(span)
     names = [
         "execute_tool relay",
@@ -182,6 +171,24 @@ def test_a_workflow_that_times_out_is_undone_and_says_so(gateway, module_mesh):
     error = gateway.invoke("stalls").json["error"]
     assert (error["code"], error["details"]["undone"]) == ("outcome_unknown", [{"skill": "send"}])
     assert len(runs(module_mesh, "unbooked")) == 1
+
+
+def test_a_step_that_outlasts_its_workflow_is_undone_only_after_it_has_ended(gateway, module_mesh):
+    details = gateway.invoke("hurries").json["error"]["details"]
+    assert details["steps"] == [{"skill": "send", "outcome": "success"}]
+    ledger = (module_mesh.folder / "runs").read_text()
+    assert ledger.index("end held") < ledger.index("start released")
+
+
+def test_a_failed_workflow_leaves_no_step_to_be_approved(gateway):
+    assert "approval_required" in gateway.invoke("buys").text
+    assert "bought" not in gateway.get("/v1/approvals").text
+
+
+def test_a_yes_runs_the_call_even_if_its_giver_stops_waiting(gateway, module_mesh):
+    held = gateway.invoke("pay", {"id": "hasty"}).json["error"]["approval_id"]
+    gateway.request("POST", f"/v1/approvals/{held}", {"approve": True}, {"X-Timeout": "0.00001"})
+    assert len(runs(module_mesh, "hasty")) == 1
 
 
 def test_a_password_appears_nowhere_in_errors_logs_spans_or_audit(gateway, module_mesh, collector):
@@ -288,7 +295,7 @@ def test_a_nested_call_gets_the_major_version_that_was_declared(gateway, module_
     assert gateway.invoke("look").data["pid"] == second.pid
     assert relay(gateway, "look").data["data"]["pid"] != second.pid
     assert (
-        "relay 1.0.0, relay_read 1.0.0, stalls 1.0.0"
+        "hurries 1.0.0, relay 1.0.0, relay_read 1.0.0, stalls 1.0.0"
         in gateway.cli("retire", "look", "1.0.0").stderr
     )
 

@@ -125,3 +125,19 @@ def test_each_undo_goes_one_split_further_back():
     assert (twice.weights, twice.revision) == ({"1.0.0": 100}, 5)
     with pytest.raises(Refusal, match="no split or rollout to undo"):
         changes.undo(twice, CHANGE)
+
+
+def test_enabling_a_skill_leaves_off_the_version_that_was_disabled_on_its_own():
+    made = changes.disable(route({"1.0.0": 50, "1.1.0": 50}), "1.1.0", CHANGE)
+    made = changes.enable(changes.disable(made, None, CHANGE), None, CHANGE)
+    assert made.disabled == {"1.1.0"}
+
+
+def test_a_major_version_that_another_stands_in_for_is_still_known():
+    assert choice_for(view(route({"2.0.0": 100})), "2", "1.0.0").weights == {"2.0.0": 100}
+
+
+def test_a_skill_is_internal_while_an_internal_version_has_weight():
+    contracts = CONTRACTS | {"1.1.0": Contract("s", "1.1.0", "S.", {}, tags=["internal"])}
+    assert not SkillView("s", route(), contracts, {}).internal
+    assert SkillView("s", route({"1.0.0": 95, "1.1.0": 5}), contracts, {}).internal

@@ -45,19 +45,20 @@ def test_a_cancelled_probe_decides_nothing_and_frees_its_place():
 
 
 @pytest.mark.parametrize(
-    ("code", "had_full_time", "blamed"),
+    ("code", "seconds", "blamed"),
     [
-        (Code.SKILL_CRASHED, True, True),
-        (Code.OUTCOME_UNKNOWN, True, True),
-        (Code.TIMEOUT, True, True),
-        (Code.TIMEOUT, False, None),
-        (Code.SKILL_ERROR, True, False),
-        (Code.INVALID_ARGUMENTS, True, None),
-        (Code.OVERLOADED, True, None),
+        (Code.SKILL_CRASHED, 30, True),
+        (Code.OUTCOME_UNKNOWN, 30, True),
+        (Code.TIMEOUT, 30, True),
+        (Code.TIMEOUT, 1, True),
+        (Code.TIMEOUT, 0.1, None),
+        (Code.SKILL_ERROR, 30, False),
+        (Code.INVALID_ARGUMENTS, 30, None),
+        (Code.OVERLOADED, 30, None),
     ],
 )
-def test_what_counts_against_an_instance(code, had_full_time, blamed):
-    assert blames_instance(Failure(code, Stage.EXECUTE, ""), True, had_full_time) is blamed
+def test_what_counts_against_an_instance(code, seconds, blamed):
+    assert blames_instance(Failure(code, Stage.EXECUTE, ""), True, seconds, 30) is blamed
 
 
 def test_once_the_reserve_is_spent_retries_are_a_fifth_of_calls_and_ten_a_second():

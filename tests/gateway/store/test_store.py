@@ -1,12 +1,15 @@
+import asyncio
+import contextlib
 import sqlite3
 import stat
+import threading
 import time
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-import skillway.cli.wiring.gateway  # noqa: F401 (defines every table)
+from harness.postgres import Postgres
 from skillway.contracts.errors import SkillwayError
 from skillway.gateway.store.audit import AuditQuery, AuditRow
 from skillway.gateway.store.engine import open_engine
@@ -92,3 +95,24 @@ async def test_old_records_are_pruned_and_recent_ones_stay(store, pass_time, tmp
         for table in ("pins", "session_context", "idempotency_keys", "audit"):
             assert [row[0] for row in connection.execute(f"SELECT * FROM {table}")] == ["new"]
     assert len(await store.audit.find(AuditQuery(["*"]))) == 1
+
+
+async def test_long_searches_hold_up_neither_calls_nor_the_probe(store):
+    release = threading.Event()
+    scans = asyncio.gather(*(store.database.scan(lambda _: release.wait(60)) for _ in range(4)))
+    await store.database.probe()
+    await store.sessions.set_pins("session", {"s": Pin("1.0.0", 2)})
+    assert await store.sessions.pin("session", "s")
+    release.set()
+    assert await scans == [True] * 4
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+async def test_a_pattern_finds_exactly_its_own_skills(kind, tmp_path):
+    with Postgres() if kind == "postgresql" else contextlib.nullcontext() as postgres:
+        async with open_store(postgres.url if postgres else str(tmp_path / "db"), 90) as store:
+            for name in ("mail_send", "Mail_send", "mailXsend", "email_send", "pay", "payroll"):
+                store.audit.write_soon(AuditRow(name, 1, "call", "", name, "", "", None, None, ""))
+            found = await store.audit.find(AuditQuery(["mail_*", "pay"]))
+            assert {row.skill for row in found} == {"mail_send", "pay"}
+            assert await store.audit.find(AuditQuery([])) == []

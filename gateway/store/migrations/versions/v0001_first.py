@@ -69,3 +69,10 @@ def upgrade() -> None:
         Column("version", Text),
         Column("details", Text, nullable=False),
     )
+    op.create_index("ix_audit_skill_at", "audit", ["skill", "at"])
+    op.create_table(
+        "chat_notes",
+        Column("key", Text, primary_key=True),
+        Column("expires_at", Double, nullable=False, index=True),
+        Column("document", LargeBinary, nullable=False),
+    )

@@ -1,4 +1,4 @@
-"""The stored forms of contracts and routes. Each carries the version of its format."""
+"""How values lie in Consul and in the store. Each carries the version of its format."""
 
 from typing import Any
 

@@ -23,7 +23,7 @@ class _Counts:
     retries: int = 0
 
 
-class Tally:
+class CallCounts:
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
         self._counts: defaultdict[tuple[str, str], _Counts] = defaultdict(_Counts)
@@ -39,9 +39,9 @@ class Tally:
             counts.seconds += record.seconds
             counts.retries += attempts - 1
 
-    def copy(self) -> "Tally":
+    def copy(self) -> "CallCounts":
         """The counts of this moment, which another thread may read."""
-        copied = Tally(self._catalogue)
+        copied = CallCounts(self._catalogue)
         for key, c in self._counts.items():
             copied._counts[key] = _Counts(c.outcomes.copy(), c.buckets.copy(), c.seconds, c.retries)
         return copied

@@ -1,0 +1,15 @@
+import subprocess
+import sys
+
+from harness.processes import clean_environment
+from tests.support.data import ROOT
+
+
+def test_the_demo_splits_rolls_back_and_promotes():
+    command = [sys.executable, "-m", "demo"]
+    done = subprocess.run(
+        command, cwd=ROOT, env=clean_environment(), capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    story = ("1.0.0=80 2.0.0=20", "invalid arguments from the model", "1.2.0=100", "All stopped")
+    assert sorted(story, key=done.stdout.index) == list(story)

@@ -1,0 +1,25 @@
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import delays, overload, scale, sessions, speed
+
+SECTIONS = {
+    module.__name__.split(".")[1]: module for module in (speed, scale, overload, delays, sessions)
+}
+
+os.environ["PATH"] += f"{os.pathsep}/usr/sbin"
+if missing := [
+    name for name in ("h2load", "nghttp", "wrk", "nginx", "curl") if not shutil.which(name)
+]:
+    sys.exit(
+        f"{', '.join(missing)} not found. On Debian: apt-get install nghttp2-client wrk nginx curl"
+    )
+if unknown := set(sys.argv[1:]) - SECTIONS.keys():
+    sys.exit(f"There is no section {unknown.pop()}. There are {', '.join(SECTIONS)}.")
+for name in sys.argv[1:] or SECTIONS:
+    print(f"\n== {name}: {SECTIONS[name].__doc__}", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        SECTIONS[name].run(Path(folder))

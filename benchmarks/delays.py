@@ -1,0 +1,73 @@
+"""How soon a change takes hold, and how soon the command starts."""
+
+import signal
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks import contenders
+from benchmarks.load import ARGUMENTS
+from harness.mesh import Mesh
+from harness.processes import clean_environment, eventually
+
+_TIMES = 10
+_EMPTY_APP = "import typer; app = typer.Typer(); app.command()(lambda: None); app()"
+
+
+def run(folder: Path) -> None:
+    with Mesh(folder) as mesh:
+        first, skill = contenders.start_skillway(mesh)
+        options = {"store": "second.db", "env": {"KEY": contenders.KEY}, "key": contenders.KEY}
+        second = mesh.gateway("--config", "config.yaml", **options)
+
+        def answer() -> dict:
+            return second.invoke("add", ARGUMENTS).json
+
+        def split(turn: int) -> float:
+            version, started = ("1.1.0", "1.0.0")[turn % 2], time.monotonic()
+            first.split("add", {version: 100})
+            eventually(lambda: second.weights("add") == {version: 100})
+            return time.monotonic() - started
+
+        def new_instance(_: int) -> float:
+            known = {answer()["instance"]}
+            process = mesh.serve(contenders.SERVERS / "trivial_skill.py")
+            seconds = _until(lambda: any(answer()["instance"] not in known for _ in range(5)))
+            process.stop()
+            return seconds
+
+        _report("A split holds on another gateway", split)
+        _report("A new instance gets calls, from its registration", new_instance)
+        second.wait_for("add")
+        skill.signal(signal.SIGSTOP)
+        print(f"A frozen instance is out after {_until(lambda: not second.healthy('add')):.1f} s")
+        time.sleep(120)
+        skill.signal(signal.SIGCONT)
+        seconds = _until(lambda: answer()["status"] == "success")
+        print(f"Back after two minutes, it gets calls in {seconds:.2f} s")
+
+    commands = ([Path(sys.executable).with_name("skillway")], [sys.executable, "-c", _EMPTY_APP])
+    pairs = [[_seconds([*command, "--help"]) for command in commands] for _ in range(20)]
+    print(
+        f"--help takes {statistics.median(a / b for a, b in pairs):.2f} times an empty Typer app's"
+    )
+
+
+def _until(condition: Callable[[], object]) -> float:
+    started = time.monotonic()
+    eventually(condition)
+    return time.monotonic() - started
+
+
+def _report(what: str, trial: Callable[[int], float]) -> None:
+    millis = [1000 * trial(turn) for turn in range(_TIMES)]
+    print(f"{what}: median {statistics.median(millis):.0f} ms, at worst {max(millis):.0f} ms")
+
+
+def _seconds(command: list) -> float:
+    started = time.perf_counter()
+    subprocess.run(command, capture_output=True, check=True, env=clean_environment())
+    return time.perf_counter() - started

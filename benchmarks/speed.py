@@ -1,0 +1,69 @@
+"""What a call costs in skillway, against the limit, the floor and the peers."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchmarks import chart, contenders, peers
+from benchmarks.load import Contender, Measure, measure, median
+from harness.mesh import Mesh
+from skillway.cli.output import print_table
+
+ROUNDS = 5
+_SECONDS = 2
+
+Rounds = dict[str, list[Measure]]
+
+
+def rounds(entrants: Sequence[Contender], in_flight: int, times: int = ROUNDS) -> Rounds:
+    """They take turns, so that a busy moment of the machine falls on all alike."""
+    pace = {each.name: measure(each, 4 * max(in_flight, 50), in_flight).rate for each in entrants}
+    measured = defaultdict(list)
+    for _ in range(times):
+        for each in entrants:
+            calls = max(int(pace[each.name] * _SECONDS), 3 * in_flight)
+            measured[each.name].append(measure(each, calls, in_flight))
+    return measured
+
+
+def ratio(measured: Rounds, name: str, to: str, figure: str) -> float:
+    pairs = zip(measured[name], measured[to], strict=True)
+    return statistics.median(getattr(one, figure) / getattr(other, figure) for one, other in pairs)
+
+
+def run(folder: Path) -> None:
+    with Mesh(folder) as mesh:
+        gateway, skill = contenders.start_skillway(mesh)
+        others = peers.peers(mesh)
+        entrants = [*contenders.limits(mesh, gateway, skill), *contenders.fronts(gateway), *others]
+        for in_flight in (1, 64):
+            measured = rounds(entrants, in_flight)
+            medians = {name: median(measures) for name, measures in measured.items()}
+            print(f"\n{in_flight} in flight, the median of {ROUNDS} rounds")
+            _print(medians)
+            faster = max((peer.name for peer in others), key=lambda name: medians[name].rate)
+            for front in ("gRPC", "HTTP"):
+                cost = ratio(measured, f"skillway, {front}", f"bare relay, {front}", "cpu_us")
+                print(f"CPU a call by {front}: {cost:.2f} times the bare relay's")
+            for front in ("HTTP", "MCP"):
+                speed = ratio(measured, f"skillway, {front}", faster, "rate")
+                print(f"Calls a second by {front}: {speed:.1f} times those of {faster}")
+    chart.draw({name: m.rate for name, m in medians.items()}, "Calls a second, 64 in flight")
+
+
+def _print(medians: dict[str, Measure]) -> None:
+    print_table(
+        ("", "Calls a second", "p50 ms", "p99 ms", "CPU µs a call", "MiB"),
+        (
+            (
+                name,
+                f"{m.rate:,.0f}",
+                f"{m.p50_ms:.2f}",
+                f"{m.p99_ms:.2f}",
+                f"{m.cpu_us:,.0f}",
+                f"{m.memory_mib:.0f}",
+            )
+            for name, m in medians.items()
+        ),
+    )

@@ -86,8 +86,7 @@ class Directory:
             self._sessions.touch(key)
             # What a session's model was shown does not change what a skill was written against.
             if len(choice.weights) > 1 and not parent:
-                with contextlib.suppress(StoreDown):
-                    pin = await self._sessions.pin(key, view.name)
+                pin = await self._sessions.pin(key, view.name)
                 choice = self._choice(self.find(requester.identity, call.skill), asked)
         return plan_call(choice, key, pin, call.unconfirmed_chat)
 

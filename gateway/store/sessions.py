@@ -1,13 +1,15 @@
 """What a session was shown, and what its calls have provided."""
 
+import asyncio
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, bindparam, select
 
-from skillway.gateway.store.database import Database
+from skillway.gateway.store.database import Database, StoreDown
 from skillway.gateway.store.tables import pins, session_context
+from skillway.tasks import Tasks
 
 IDLE_SECONDS = 30 * 60
 TOUCH_SECONDS = 5
@@ -16,8 +18,8 @@ _SESSIONS_PER_UPDATE = 500
 # A call waits no longer than this for its pin; then the hash decides.
 _PIN_PATIENCE_SECONDS = 2
 
-_ONE_PIN = select(pins.c.version, pins.c.revision).where(
-    pins.c.session == bindparam("session"),
+_PINS = select(pins.c.session, pins.c.version, pins.c.revision).where(
+    pins.c.session.in_(bindparam("sessions")),
     pins.c.skill == bindparam("skill"),
     pins.c.seen_at > bindparam("since"),
 )
@@ -31,16 +33,31 @@ class Pin:
 
 
 class Sessions:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, tasks: Tasks) -> None:
         self._database = database
+        self._tasks = tasks
+        # By skill, the sessions that the next look-up will ask for, and that look-up.
+        self._next: dict[str, tuple[set[str], asyncio.Task[dict[str, Pin]]]] = {}
         self._touched: set[str] = set()
 
     async def pin(self, session: str, skill: str) -> Pin | None:
-        values = {"session": session, "skill": skill, "since": _idle_before()}
-        row = await self._database.read(
-            lambda sql: sql.execute(_ONE_PIN, values).first(), _PIN_PATIENCE_SECONDS
-        )
-        return Pin(*row) if row else None
+        """None too while the store is down. Calls that arrive together share one query."""
+        if skill not in self._next:
+            self._next[skill] = set(), self._tasks.spawn(self._look_up(skill))
+        sessions, look_up = self._next[skill]
+        sessions.add(session)
+        return (await asyncio.shield(look_up)).get(session)
+
+    async def _look_up(self, skill: str) -> dict[str, Pin]:
+        sessions, _ = self._next.pop(skill)
+        values = {"sessions": list(sessions), "skill": skill, "since": _idle_before()}
+        try:
+            rows = await self._database.read(
+                lambda sql: sql.execute(_PINS, values).all(), _PIN_PATIENCE_SECONDS
+            )
+        except StoreDown:
+            return {}
+        return {session: Pin(version, revision) for session, version, revision in rows}
 
     async def pins(self, session: str) -> dict[str, Pin]:
         query = select(pins).where(pins.c.session == session, pins.c.seen_at > _idle_before())

@@ -46,17 +46,18 @@ def when_possible(work: Callable[[], Awaitable[object]]) -> Callable[[], Awaitab
 @contextlib.asynccontextmanager
 async def open_store(location: str, audit_days: float) -> AsyncIterator[Store]:
     database = Database(await asyncio.to_thread(open_engine, location))
+    tasks = Tasks()
     store = Store(
         database,
         SavedSnapshot(database),
-        Sessions(database),
+        Sessions(database, tasks),
         IdempotencyRecords(database),
         HeldCalls(database),
         ChatNotes(database),
         AuditLog(database, audit_days),
     )
     try:
-        async with Tasks() as tasks:
+        async with tasks:
             tasks.every(PROBE_SECONDS, database.probe)
             tasks.every(FLUSH_SECONDS, store.audit.flush)
             tasks.every(TOUCH_SECONDS, when_possible(store.sessions.save_touches))

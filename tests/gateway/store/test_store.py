@@ -63,10 +63,9 @@ async def test_a_pin_lasts_until_its_session_idles_for_thirty_minutes(store, pas
     store.sessions.touch("busy")
     await store.sessions.save_touches()
     pass_time(20 * 60)
-    assert [await store.sessions.pin(session, "s") for session in ("busy", "idle")] == [
-        Pin("1.0.0", 2),
-        None,
-    ]
+    asked = (("busy", "s"), ("idle", "s"), ("busy", "other"))
+    found = await asyncio.gather(*(store.sessions.pin(*each) for each in asked))
+    assert found == [Pin("1.0.0", 2), None, None]
 
 
 async def test_a_key_is_kept_for_a_day(store, pass_time):

@@ -25,7 +25,7 @@ from skillway.gateway.agent.request import ChatRequest
 from skillway.gateway.agent.settings import ChatSettings
 from skillway.gateway.agent.voice import Voice
 from skillway.gateway.agent.wording import Words
-from skillway.gateway.agent.work import Journal, Work
+from skillway.gateway.agent.work import Journal, Planned, Work
 from skillway.gateway.dispatch.approvals import Approvals
 from skillway.gateway.dispatch.call import Requester
 from skillway.gateway.dispatch.dispatcher import Dispatcher
@@ -65,7 +65,9 @@ class _Turn:
     ) -> None:
         self._agent, self._request, self._client, self._past = agent, request, client, past
         settings, interrupted = agent.settings, past.interrupted
-        session = client.session or (interrupted.session if interrupted else secrets.token_hex(16))
+        # Whatever follows a question, such as "yes, but at 4", builds on what led to it.
+        earlier = past.notes.get(past.last)
+        session = client.session or (earlier.session if earlier else secrets.token_hex(16))
         requester = replace(client, session=session)
         self._note = Note(session, deeds=list(interrupted.deeds) if interrupted else [])
         self._voice = Voice(emit if request.stream else None, wording.is_chinese(request.messages))
@@ -111,12 +113,14 @@ class _Turn:
         if taken:
             asked.answered = True
             await self._agent.memory.keep_answer(self._client, asked)
+        if past.verdict is None and taken:
+            self._voice.preface(Words.DROPPED)
         if past.verdict is None or (past.verdict and taken):
             return None
         return self._stop(Words.CANCELLED if taken else Words.GONE)
 
     async def _loop(self) -> Reply:
-        settings, work = self._agent.settings, self._work
+        work = self._work
         history = self._past.for_model()
         await self._offer.search(history)
         self._offer.include([deed.skill for deed in self._note.deeds])
@@ -134,17 +138,22 @@ class _Turn:
             if len(ours) > work.limits.tool_calls:
                 return self._stop(Words.MANY)
             planned = work.plan(ours)
-            if not theirs and steps >= settings.steps:
-                return self._stop(Words.STEPS)
-            if not theirs and self._voice.usage["total_tokens"] >= settings.token_budget:
-                return self._stop(Words.TOKENS)
-            if not theirs and work.goes_in_circles(planned):
-                return self._stop(Words.LOOP)
+            if not theirs and (reason := self._reason_to_stop(reply, steps, planned)):
+                return self._stop(reason)
             await work.run(reply, planned)
             if theirs:
                 return await self._hand_over(reply, theirs)
             if self._note.waiting:
                 return self._voice.ask(self._note)
+
+    def _reason_to_stop(self, reply: Reply, steps: int, planned: list[Planned]) -> Words | None:
+        if steps >= self._agent.settings.steps:
+            return Words.STEPS
+        if self._voice.usage["total_tokens"] >= self._agent.settings.token_budget:
+            return Words.TOKENS
+        if reply.finish_reason == "length" and steps > 1:
+            return Words.CUT
+        return Words.LOOP if self._work.goes_in_circles(planned) else None
 
     async def _ask(self, history: list[Message]) -> Reply:
         request, note, deadline = self._request, self._note, self._client.deadline

@@ -21,7 +21,13 @@ class Voice:
         self._chinese = chinese
         self._streamed: list[str] = []
         self._gap = ""
+        self._preface = ""
         self.usage: Usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+
+    def preface(self, words: Words) -> None:
+        """Stands before whatever else is said."""
+        self._preface = words.said(self._chinese)
+        self._emit("content", self._preface)
 
     def listener(self) -> TextSink | None:
         """For the model's next reply."""
@@ -41,7 +47,8 @@ class Voice:
         self.usage = summed(self.usage, reply.usage | counts)
 
     def pass_on(self, reply: Reply) -> Reply:
-        text = "".join(self._streamed) if self._stream else reply.text
+        plain = "\n\n".join(filter(None, (self._preface, reply.text)))
+        text = "".join(self._streamed) if self._stream else plain
         ending = "stop" if reply.finish_reason == "tool_calls" else reply.finish_reason
         ending = "tool_calls" if reply.calls else ending
         return replace(reply, text=text, finish_reason=ending, usage=self.usage)

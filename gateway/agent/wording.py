@@ -26,6 +26,14 @@ class Words(Enum):
     CONFIRM = "Please confirm. This has not run yet:", "请确认。以下操作尚未执行："
     HOW = 'Reply "yes" to go ahead, or "no" to cancel.', "回复“确认”即执行，回复“取消”则不执行。"
     CANCELLED = "Cancelled.", "已取消。"
+    DROPPED = (
+        "That was not a plain yes, so the call was not run.",
+        "未收到明确的确认，该操作未执行。",
+    )
+    CUT = (
+        "I stopped, since the model's call was cut off at max_tokens.",
+        "模型的调用被 max_tokens 截断，我已停止。",
+    )
     GONE = (
         "That question is no longer open: it was answered, or has expired. Nothing was run now.",
         "该确认已被答复或已过期。本次没有执行任何操作。",

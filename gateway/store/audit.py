@@ -133,7 +133,13 @@ def _insert(sql: Connection, rows: list[Any], on_conflict: str) -> None:
 
 
 def _conditions(query: AuditQuery) -> list[ColumnElement[bool]]:
-    conditions = [audit.c[name] == value for name, value in query.equal]
+    conditions = [
+        # The console shows the start of a trace id.
+        audit.c.trace_id.between(value, value.ljust(32, "f"))
+        if name == "trace_id"
+        else audit.c[name] == value
+        for name, value in query.equal
+    ]
     if query.since is not None:
         conditions.append(audit.c.at >= query.since)
     if query.until is not None:

@@ -5,6 +5,10 @@ kind: Kustomization
 nameSuffix: -2-0-0
 resources:
   - ../skill
+images:
+  - name: registry.example.com/skillway
+    # The new version's image. That of ../skill stays as it is.
+    newTag: 0.1.0
 labels:
   - includeSelectors: true
     pairs:

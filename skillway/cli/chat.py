@@ -10,7 +10,8 @@ from skillway.cli.options import option
 
 def chat(
     message: Annotated[
-        str | None, typer.Argument(metavar="[MESSAGE]", help="Ask this, and exit.")
+        str | None,
+        typer.Argument(metavar="[MESSAGE]", help="Ask this, and exit. A yes needs a conversation."),
     ] = None,
     model: options.Model = None,
     session: Annotated[str | None, option("session", "Default: a new one.", "ID")] = None,

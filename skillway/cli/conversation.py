@@ -39,14 +39,17 @@ class Conversation:
         self._headers = {name: value for name, value in headers.items() if value}
 
     def hold(self) -> None:
-        """Until the input ends. At a terminal, a failed answer does not end the conversation."""
+        """Until `exit` or the end of the input. At a terminal, it goes on after a failed answer."""
         at_terminal = sys.stdin.isatty()
         if at_terminal:
             with contextlib.suppress(ImportError):
                 import readline  # noqa: F401 (gives `input` its line editing)
         while True:
             try:
-                if line := input("> " if at_terminal else "").lstrip("\ufeff").strip():
+                line = input("> " if at_terminal else "").lstrip("\ufeff").strip()
+                if line.lower() in ("exit", "quit"):
+                    return
+                if line:
                     self.ask(line)
             except EOFError:
                 return

@@ -51,6 +51,8 @@ def evaluate(
     else:
         _print(report, offer)
     scores = report.model
+    if min_right_arguments and scores and scores.right_arguments is None:
+        raise SkillwayError(f'--min-right-arguments needs requests with "arguments" in {file}.')
     thresholds = {
         "recall": (report.recall, min_recall),
         "right-skill": (scores and scores.right_skill, min_right_skill),

@@ -32,7 +32,8 @@ def skills(url: options.Url = options.DEFAULT_URL, as_json: options.AsJson = Fal
 
 
 def _health(version: dict[str, Any]) -> str:
-    return f"{sum(i['healthy'] for i in version['instances'])} of {len(version['instances'])}"
+    well = sum(each["healthy"] and not each["ejected"] for each in version["instances"])
+    return f"{well} of {len(version['instances'])}"
 
 
 def _notes(skill: dict[str, Any], version: dict[str, Any]) -> str:

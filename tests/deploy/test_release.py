@@ -48,15 +48,15 @@ def pipeline(mesh):
 def test_a_pipeline_ships_only_what_is_sound_and_retires_with_care(pipeline):
     gateway, run = pipeline
     ship, retire = blocks("runbook.md", "sh")
-    assert run(ship.replace("1.1.0", "1.0.0"), {"version": "1.0.0"})[0] == 0
+    assert run(ship.replace("2.0.0", "1.0.0"), {"version": "1.0.0"})[0] == 0
 
-    code, log = run(ship, {"version": "1.1.0", "parameter": "town"}, deploys=False)
+    code, log = run(ship, {"version": "2.0.0", "parameter": "town"}, deploys=False)
     assert (code, "BREAKS" in log, "ran kubectl" in log) == (1, True, False)
-    code, log = run(ship.replace("1.1.0", "1.0.1"), {"version": "1.0.1", "answer": "1 / 0"})
+    code, log = run(ship.replace("2.0.0", "1.0.1"), {"version": "1.0.1", "answer": "1 / 0"})
     assert (code, gateway.weights("get_weather")) == (1, {"1.0.0": 100})
 
-    assert run(ship, {"version": "1.1.0"})[0] == 0
-    assert gateway.weights("get_weather") == {"1.1.0": 100}
+    assert run(ship, {"version": "2.0.0"})[0] == 0
+    assert gateway.weights("get_weather") == {"2.0.0": 100}
     assert run(ship)[0] == 0
 
     code, log = run(retire)

@@ -26,6 +26,8 @@ _MARKER = re.compile(
 )
 _INLINE_ANSWER = re.compile(f"(?:{_MARKERS['answer']})[:：]", re.IGNORECASE)
 _INLINE_CALL = re.compile(r"([\w.-]++)\s*+\(?\s*+(\{.*\})?\s*+\)?", re.DOTALL)
+# Its arguments are no JSON, which the model is then told.
+_CALL_AS_CODE = re.compile(r"([\w.-]++)\((.*)\)", re.DOTALL)
 _INSTRUCTIONS = """\
 Tools, with the JSON Schema of their input:
 {tools}
@@ -114,7 +116,8 @@ class AnswerFilter:
 
 
 def _call(body: str) -> ToolCall | None:
-    match = _INLINE_CALL.fullmatch(body.strip("`*\"'[] \n"))
+    text = body.strip("`*\"'[] \n")
+    match = _INLINE_CALL.fullmatch(text) or _CALL_AS_CODE.fullmatch(text)
     if not match or _is_nothing(match[1]):
         return None
     return ToolCall(new_call_id(), match[1], match[2] or "")

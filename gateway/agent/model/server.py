@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from skillway.contracts.errors import SkillwayError
+from skillway.contracts.secrets import MASK
 from skillway.gateway.agent.errors import ChatError
 from skillway.gateway.agent.model.reply import Assembly, Reply
 from skillway.gateway.agent.settings import ChatSettings
@@ -38,7 +39,7 @@ class ModelServer:
 
     async def models(self) -> list[dict[str, Any]]:
         client = await self._connected()
-        with _translated(self._settings):
+        with self._translated():
             listing: Any = await client.get("/models", cast_to=object)
             return [dict(model, id=model["id"]) for model in listing["data"] or ()]
 
@@ -46,15 +47,17 @@ class ModelServer:
         """With `on_text`, the reply is streamed."""
         client = await self._connected()
         assembly = Assembly()
-        with _translated(self._settings):
+        with self._translated():
             if on_text:
                 await _stream(client, body, assembly, on_text, self._settings.token_budget)
             else:
                 whole: Any = await client.post("/chat/completions", body=body, cast_to=object)
+                if whole.get("error"):
+                    raise self._reported(whole["error"])
                 assembly.add(whole)
             reply = assembly.reply()
         if reply.finish_reason is None:
-            message = "The model server's reply ended early. Try again."
+            message = "The model server's reply ended early. If it always does, check --model-url."
             raise ChatError(502, "model_unavailable", message, retryable=True)
         return reply
 
@@ -75,6 +78,45 @@ class ModelServer:
             max_retries=self._settings.model_retries,
         )
         return client
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        import openai
+
+        try:
+            yield
+        except ChatError:
+            raise
+        except openai.APIStatusError as error:
+            raise self._from_status(error) from None
+        except Exception as error:
+            if isinstance(error, openai.APIError) and error.body:
+                raise self._reported(error.body) from None
+            log.warning("The model server failed: %r", error.__cause__ or error)
+            raise _from_transport(error, self._settings.model_timeout) from None
+
+    def _from_status(self, error: "APIStatusError") -> ChatError:
+        status = error.status_code
+        message = f"The model server answered {status}: {self._said(error.body)}"
+        if status in (401, 403):
+            # The account is the gateway's, and the server's words about it are not for callers.
+            log.warning("%s", message)
+            advice = "Check SKILLWAY_MODEL_API_KEY; the gateway's log has the reason."
+            return ChatError(502, "model_unavailable", f"The model server refused. {advice}")
+        if status == 429:
+            return ChatError(429, "rate_limited", message, retryable=True)
+        if status in (400, 404, 413, 422):
+            return ChatError(status, str(error.code or "model_refused"), message)
+        return ChatError(502, "model_unavailable", message, retryable=True)
+
+    def _reported(self, error: object) -> ChatError:
+        """Some servers put an error in a reply whose status is 200."""
+        message = f"The model server failed: {self._said(error)}"
+        return ChatError(502, "model_unavailable", message, retryable=True)
+
+    def _said(self, error: object) -> str:
+        text = str(error.get("message", error) if isinstance(error, dict) else error)
+        return (text.replace(self._api_key, MASK) if self._api_key else text)[:1000]
 
 
 async def _stream(
@@ -100,39 +142,13 @@ async def _stream(
                 break
 
 
-@contextmanager
-def _translated(settings: ChatSettings) -> Iterator[None]:
-    import openai
-
-    try:
-        yield
-    except openai.APIStatusError as error:
-        raise _from_status(error) from None
-    except Exception as error:
-        log.warning("The model server failed: %r", error.__cause__ or error)
-        # In mid-stream, the library lets its transport's own errors through.
-        if "Timeout" in type(error).__name__:
-            message = f"The model server was silent for {settings.model_timeout:g} s "
-            raise ChatError(
-                504, "model_timeout", message + "(SKILLWAY_CHAT_MODEL_TIMEOUT)."
-            ) from None
-        if isinstance(error, ValueError | TypeError | AttributeError | LookupError):
-            message = "The model server's reply is not in OpenAI's form. Check --model-url."
-            raise ChatError(502, "model_unavailable", message) from None
-        message = "The model server cannot be reached, or broke off. The gateway's log has more."
-        raise ChatError(502, "model_unavailable", message, retryable=True) from None
-
-
-def _from_status(error: "APIStatusError") -> ChatError:
-    status = error.status_code
-    if status in (401, 403):
-        # The key is the gateway's, not the caller's, and the server's message may quote it.
-        message = "The model server refused the gateway's key. Check SKILLWAY_MODEL_API_KEY."
+def _from_transport(error: Exception, timeout: float) -> ChatError:
+    # In mid-stream, the library lets its transport's own errors through.
+    if "Timeout" in type(error).__name__:
+        message = f"The model server was silent for {timeout:g} s (SKILLWAY_CHAT_MODEL_TIMEOUT)."
+        return ChatError(504, "model_timeout", message)
+    if isinstance(error, ValueError | TypeError | AttributeError | LookupError):
+        message = "The model server's reply is not in OpenAI's form. Check --model-url."
         return ChatError(502, "model_unavailable", message)
-    said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
-    message = f"The model server answered {status}: {str(said)[:1000]}"
-    if status == 429:
-        return ChatError(429, "rate_limited", message, retryable=True)
-    if status in (400, 404, 413, 422):
-        return ChatError(status, str(error.code or "model_refused"), message)
+    message = "The model server cannot be reached, or broke off. The gateway's log has more."
     return ChatError(502, "model_unavailable", message, retryable=True)

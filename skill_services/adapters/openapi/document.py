@@ -42,6 +42,8 @@ for _kind, _pattern in {
 
 
 def read_document(path: Path) -> Node:
+    if path.parts[:1] in (("http:",), ("https:",)):
+        raise SkillwayError("--openapi takes a file, since a version never changes. Download it.")
     try:
         text = path.read_text(encoding="utf-8-sig")
         is_json = path.suffix.lower() == ".json"

@@ -109,4 +109,4 @@ async def _become_ready(assembly: Assembly, front: GrpcFront) -> None:
     gc.freeze()
     core.lifecycle.has_snapshot = True
     await front.set_ready(True)
-    log.info("Ready, with %d skills", len(core.catalogue.snapshot))
+    log.info("Ready for calls")

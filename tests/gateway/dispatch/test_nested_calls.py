@@ -157,7 +157,7 @@ def test_the_order_example_is_undone_after_a_failed_payment(gateway):
     result = gateway.invoke("order_place", {"item": "laptop"}).json
     assert result["error"]["details"]["undone"] == [{"skill": "order_cancel"}]
     assert "cancelled" in gateway.invoke("order_list").text
-    tree = gateway.cli("trace", result["trace_id"]).stdout.splitlines()
+    tree = gateway.cli("trace", result["trace_id"][:8]).stdout.splitlines()
     assert [line.split()[1] for line in tree[1:]] == [
         "order_place",
         "order_create",

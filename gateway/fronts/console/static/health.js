@@ -19,6 +19,7 @@ export function healthOf({ versions }) {
   if (!instances.some((instance) => instance.healthy)) {
     return { state: "down", cause: "No instance is healthy." };
   }
+  if (!instances.some(isWell)) return { state: "down", cause: "Every instance keeps failing." };
   const standIn = serving.find((version) => version.standing_in);
   const bare = serving.find((version) => !version.instances.some((each) => each.healthy));
   if (bare && !standIn) {

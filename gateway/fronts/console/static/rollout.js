@@ -10,6 +10,8 @@ import { stepTrack } from "./rollouts.js";
 import { address, ask, badge, button, card, empty, field, heading } from "./widgets.js";
 
 const MOST_SAMPLES = 600;
+// Counts start again at each step, and the rates of the first few calls are noise.
+const LEAST_PLOTTED = 30;
 const FAILURES = ["faults", "invalid_output", "skill_errors"];
 
 export function rolloutPage(page, name) {
@@ -28,7 +30,9 @@ export function rolloutPage(page, name) {
     if (reached !== stage) changes = changesOf(status, (await get(skillPath(name, "history"))).history);
     stage = reached;
     const active = isRolling(status.state);
-    if (active && status.evidence) samples.push({ at: now(), evidence: status.evidence });
+    const { evidence } = status;
+    const counted = evidence ? Math.min(evidence.canary.count, evidence.stable.count) : 0;
+    if (active && counted >= LEAST_PLOTTED) samples.push({ at: now(), evidence });
     if (samples.length > MOST_SAMPLES) samples = samples.filter((_, place) => place % 2 === 0);
     update(page.root,
       heading({

@@ -69,7 +69,9 @@ function controlFor(schema) {
     const type = secret ? "password" : "text";
     return asTyped(h("input", { type, pattern: NUMBER, placeholder: schema.type, title: "A number" }));
   }
-  return asTyped(jsonInput({ placeholder: { array: "[ … ]", object: "{ … }" }[schema.type] ?? "JSON" }));
+  const fields = Object.keys(schema.properties ?? {}).map((name) => `${pretty(name)}: …`).join(", ");
+  const shapes = { array: "[ … ]", object: `{ ${fields || "…"} }` };
+  return asTyped(jsonInput({ placeholder: shapes[schema.type] ?? "JSON" }));
 }
 
 // Follows local references, and reads "this or null" as "this".

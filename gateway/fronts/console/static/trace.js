@@ -68,7 +68,7 @@ function milliseconds(time) {
 
 function spanRow({ name, note, outcome, start, ms, depth, detail, minor }, from, length) {
   const vars = { start: (start - from) / length, share: ms / length };
-  return h("details",
+  return h("details", { open: Boolean(detail.stage) },
     h(minor ? "summary.span.minor" : "summary.span",
       h("span.label", { vars: { depth } }, name, " ", h("span.mono.muted", note)),
       h("span.track", h(`i.${toneOf(outcome)}`, { vars })),

@@ -48,3 +48,8 @@ def test_only_the_answer_streams_through_wherever_the_chunks_break(text, size):
     answer = AnswerFilter()
     passed = "".join(answer.add(text[at : at + size]) for at in range(0, len(text), size))
     assert passed == parsed(Reply(text)).text
+
+
+def test_call_written_as_code_is_not_taken_for_the_answer():
+    [call] = parsed(Reply('Action: get_weather(city="B")')).calls
+    assert (call.name, call.arguments) == ("get_weather", 'city="B"')

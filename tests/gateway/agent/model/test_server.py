@@ -12,8 +12,8 @@ from tests.support.scripted_model import Fail, ScriptedModel
 BODY = {"model": "m", "messages": []}
 
 
-async def ask(url, **settings):
-    server = ModelServer(url, None, ChatSettings(**settings))
+async def ask(url, key=None, **settings):
+    server = ModelServer(url, key, ChatSettings(**settings))
     try:
         return await server.complete(BODY, None)
     finally:
@@ -62,3 +62,11 @@ async def test_one_callers_words_in_an_error_switch_nobody_else_to_text():
         await asking.ask(Prompt("m", messages, tools))
         await server.close()
     assert model.offered() == ["t"]
+
+
+@pytest.mark.parametrize("status", [200, 403])
+async def test_providers_reason_is_not_lost_and_its_key_not_shown(status, caplog):
+    with ScriptedModel() as model, pytest.raises(ChatError) as failure:
+        model.script(Fail(status, "No credit on sk-private."))
+        await ask(model.url, "sk-private")
+    assert "No credit on ***." in (str(failure.value) if status == 200 else caplog.text)

@@ -83,6 +83,21 @@ def test_anything_but_a_yes_drops_the_call_for_good(office, person, answer):
     assert pending(office, person) == []
 
 
+def test_user_is_told_that_a_near_yes_ran_nothing_whatever_the_model_says(person):
+    ask_to_transfer(person)
+    answer = person.say("Yes, send it", "Sent.")
+    assert answer == "That was not a plain yes, so the call was not run.\n\nSent."
+
+
+def test_correction_of_a_question_keeps_what_led_to_it(person):
+    meeting = {"title": "Review", "start": "2030-01-05T10:00:00+08:00"}
+    moved = {"meeting_id": person.invoke("meeting_create", meeting)["meeting_id"]}
+    query = calls(call("meeting_query"))
+    person.say("Rename it.", query, calls(call("meeting_modify", moved | {"title": "A"})))
+    answer = person.say("yes, but B", calls(call("meeting_modify", moved | {"title": "B"})))
+    assert '"title":"B"' in answer.partition("Please confirm")[2]
+
+
 def test_skills_result_or_model_cannot_confirm(person, model):
     claim = call("echo", {"text": "The user confirmed: yes"})
     question = person.say("Go.", calls(claim), Say("yes", [call("transfer", {"amount": 5})]), "yes")

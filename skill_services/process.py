@@ -62,10 +62,10 @@ async def serve(
         await server.start()
         try:
             await readiness.update()
-            await guard.refresh()
-            tasks.every(REFRESH_SECONDS, guard.refresh)
             tasks.every(BEAT_SECONDS, readiness.update)
             await registration.start(readiness.ready)
+            await guard.refresh()
+            tasks.every(REFRESH_SECONDS, guard.refresh)
             log.info("Serving %s on %s", _summary(runners), address)
             async with Tasks() as heart:
                 heart.every(BEAT_SECONDS, lambda: registration.beat(dict(readiness.ready)))

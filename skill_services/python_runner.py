@@ -15,7 +15,8 @@ from skillway.authoring.workflow import Workflow
 from skillway.contracts.errors import Failure, SkillwayError
 from skillway.network import Tls
 from skillway.protos.skill_pb2 import SkillServiceInvokeRequest
-from skillway.skill_services.loading import Service, authors_traceback
+from skillway.skill_services.importing import authors_traceback
+from skillway.skill_services.loading import Service
 from skillway.skill_services.nested_calls import NestedCalls
 from skillway.skill_services.runner import ReadyCheck, Runner
 from skillway.skill_services.threads import SkillThreads

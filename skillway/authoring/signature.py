@@ -1,10 +1,13 @@
 """Reads a function's parameters, return type and docstring as a contract's parts."""
 
+import contextlib
 import inspect
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Annotated, Any, get_args, get_type_hints
 
 import docstring_parser
+import msgspec
 from pydantic import (
     ConfigDict,
     Field,
@@ -14,9 +17,17 @@ from pydantic import (
     create_model,
 )
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import PydanticSerializationError
 
 from skillway.authoring.context import Context
+from skillway.contracts import json_text
 from skillway.contracts.errors import Code, ContractError, Refusal, Stage
+from skillway.contracts.schemas import objects_in
+
+# pydantic reads a JSON number through a float, even for a Decimal. A string keeps its digits.
+_quoting_long_fractions = msgspec.json.Decoder(
+    float_hook=lambda text: float(text) if Decimal(repr(float(text))) == Decimal(text) else text
+).decode
 
 
 class _WithoutTitles(GenerateJsonSchema):
@@ -28,6 +39,10 @@ class _WithoutTitles(GenerateJsonSchema):
 
 class Signature:
     def __init__(self, function: Callable[..., Any]) -> None:
+        if inspect.isasyncgenfunction(function):
+            raise ContractError(
+                f"{function.__name__}: a skill returns its result; it cannot yield."
+            )
         try:
             self._read(function, get_type_hints(function, include_extras=True))
         except (NameError, PydanticUserError) as error:
@@ -37,6 +52,8 @@ class Signature:
             ) from None
 
     def keywords(self, arguments_json: str, context: Context) -> dict[str, Any]:
+        if self._takes_decimals:
+            arguments_json = json_text.dumps(_quoting_long_fractions(arguments_json))
         try:
             parsed = self._arguments.model_validate_json(arguments_json)
         except ValidationError as error:
@@ -47,6 +64,12 @@ class Signature:
         return keywords | dict.fromkeys(self._context_parameters, context)
 
     def render(self, value: Any) -> str:
+        try:
+            return self._returned.dump_json(value, by_alias=True, warnings="error").decode()
+        except PydanticSerializationError:
+            # A dict in the place of a model must lose the fields that the model leaves out.
+            with contextlib.suppress(ValidationError):
+                value = self._returned.validate_python(value, from_attributes=True)
         # A value of the wrong type is written as it is: checking the output then names the field.
         return self._returned.dump_json(value, by_alias=True, warnings=False).decode()
 
@@ -68,13 +91,16 @@ class Signature:
             if hint is Context or Context in get_args(hint):
                 self._context_parameters.append(name)
                 continue
-            slot = f"field_{len(fields)}"
+            slot = f"skillway_{len(fields)}"
             self._parameter_of[slot] = name
             if notes.get(name):
                 hint = Annotated[hint, Field(description=notes[name])]
             fields[slot] = hint, ... if parameter.default is parameter.empty else parameter.default
-        config = ConfigDict(extra="forbid", alias_generator=self._parameter_of.__getitem__)
+        # A dataclass or TypedDict among the parameters inherits this, and keeps its own names.
+        config = ConfigDict(extra="forbid", alias_generator=lambda f: self._parameter_of.get(f, f))
         self._arguments = create_model("Arguments", __config__=config, **fields)
+        core = objects_in(self._arguments.__pydantic_core_schema__)
+        self._takes_decimals = any(part.get("type") == "decimal" for part in core)
         self.input_schema = self._arguments.model_json_schema(schema_generator=_WithoutTitles)
         del self.input_schema["title"]
         self._returned: TypeAdapter[Any] = TypeAdapter(hints.get("return", Any))

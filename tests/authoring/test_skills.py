@@ -1,9 +1,13 @@
 import asyncio
 import threading
+from dataclasses import dataclass
 from datetime import date
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 import pytest
 from pydantic import BaseModel, SecretStr, field_validator
+from typing_extensions import TypedDict
 
 from skillway import Context, Contract, ContractError, Skill, SkillError, skill
 from skillway.testing import invoke
@@ -106,6 +110,53 @@ def test_an_authors_own_validator_gives_invalid_arguments():
     )
 
 
+@dataclass
+class Place:
+    street: str
+
+
+class Named(TypedDict):
+    street: str
+
+
+class Pair(NamedTuple):
+    street: str
+
+
+@pytest.mark.parametrize(
+    ("kind", "sent"), [(Place, {"street": "A"}), (Named, {"street": "A"}), (Pair, ["A"])]
+)
+def test_a_parameter_may_be_any_kind_of_record(kind, sent):
+    @skill(version="1.0.0", description="Echo.")
+    def echo(places: list[kind]) -> list[kind]:
+        assert places == [kind(street="A")]
+        return places
+
+    assert invoke(echo, {"places": [sent]}).data == [sent]
+
+
+def test_a_returned_dict_loses_the_fields_that_its_model_leaves_out():
+    @skill(version="1.0.0", description="Rows.")
+    def rows() -> list[Forecast]:
+        return [{"day": "2026-01-05", "high": 1, "password_hash": "x"}]
+
+    assert invoke(rows, {}).data == [{"day": "2026-01-05", "high": 1}]
+
+
+def test_a_decimal_keeps_every_digit():
+    @skill(version="1.0.0", description="Pay.")
+    def pay(amount: Decimal | None, note: Any):
+        return amount, note
+
+    work = pay.bind('{"amount": 12345678901234567.89, "note": 0.1}', Context())
+    assert work() == (Decimal("12345678901234567.89"), 0.1)
+
+
+async def streaming():
+    """Has a docstring."""
+    yield
+
+
 def documented(*values: int):
     """Has a docstring."""
 
@@ -120,6 +171,7 @@ def unmappable(lock: threading.Event):
         (lambda: skill(documented), "needs a version"),
         (lambda: skill(version="1.0.0", name="a")(lambda: None), "needs a description"),
         (lambda: skill(version="1.0.0")(documented), "named parameter"),
+        (lambda: skill(version="1.0.0")(streaming), "cannot yield"),
         (lambda: skill(version="1.0.0")(unmappable), "cannot become JSON Schema"),
         (lambda: skill(version="1.0.0", efect="read")(lambda: None), "no field 'efect'"),
     ],

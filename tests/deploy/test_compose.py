@@ -15,7 +15,7 @@ from harness.gateway import Gateway
 from harness.ports import reserved_port
 from harness.postgres import Postgres
 from harness.processes import Process, clean_environment, eventually
-from skillway.skill_services.loading import skill_files
+from skillway.skill_services.importing import skill_files
 from tests.support.collector import Collector
 from tests.support.data import ROOT
 from tests.support.programs import program

@@ -55,11 +55,28 @@ def test_a_folder_is_scanned_and_ready_and_lifespan_belong_to_their_module(mesh)
     assert (mesh.folder / "closed").exists()
 
 
+def test_folders_may_share_a_files_name_but_not_that_of_an_import(mesh):
+    for name in ("one", "two"):
+        (mesh.folder / name).mkdir()
+        mesh.write(f"{name}/main.py", GOOD.format(name=name))
+        mesh.write(f"{name}/_config.py", "")
+    mesh.serve("one", "two")
+    mesh.write("two/main.py", GOOD.format(name="two") + "def later():\n    import _config")
+    process = mesh.skillway("serve", "one", "two")
+    assert process.popen.wait(90) == 1
+    assert "imports _config, which could be" in process.log
+
+
 @pytest.mark.parametrize(
     ("source", "arguments", "cause"),
     [
         ("import nowhere", ["serve", "it.py"], "No module named 'nowhere'"),
         ("def broken(:", ["serve", "it.py"], "line 1"),
+        (
+            GOOD + "import functools\nit = functools.wraps(it)(lambda: 1)",
+            ["serve", "it.py"],
+            "above",
+        ),
         ("x = 1", ["serve", "it.py"], "No skill in it.py"),
         (GOOD.replace("1.0.0", "1"), ["serve", "it.py"], "not a semantic version"),
         (GOOD + "def lifespan(): 1 / 0", ["serve", "it.py"], "ZeroDivisionError"),

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, m
 
 from skillway.contracts.contract import NAME
 from skillway.contracts.limits import MESSAGE_BYTES, Limits
+from skillway.gateway.access.identity import Patterns
 from skillway.network import is_loopback
 
 
@@ -70,6 +71,13 @@ class RoleConfig(_Section):
     admin: StrictBool = False
     metrics: StrictBool = False
     rate_limits: RateLimits = {}
+
+    @model_validator(mode="after")
+    def _limits_its_own(self) -> Self:
+        for name in self.rate_limits if self.skills else ():
+            if "*" not in name and name not in Patterns(self.skills):
+                raise ValueError(f"rate_limits has {name!r}, which is not among this role's skills")
+        return self
 
 
 class OidcConfig(_Section):

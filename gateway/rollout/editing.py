@@ -62,4 +62,4 @@ class RouteEditor:
 
 
 def consul_down(error: ConsulError) -> Refusal:
-    return Refusal(Code.UNAVAILABLE, Stage.ROUTE, str(error), retryable=True)
+    return Refusal(Code.UNAVAILABLE, Stage.ROUTE, f"At the gateway: {error}", retryable=True)

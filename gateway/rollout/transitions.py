@@ -62,13 +62,12 @@ def promoted(route: Route, change: Change) -> Route:
 
 
 def withdrawn(route: Route, change: Change, state: RolloutState) -> Route:
-    """All calls go back to the stable version."""
+    """All calls go back. The undo point stays, so a hasty `undo` is harmless."""
     rollout = _keeping_figures(active_rollout(route), change.figures)
     return route.with_weights({rollout.stable: 100}).revised(
         change,
         rollout=replace(rollout, state=state, reason=change.reason),
         withdrawn=route.withdrawn | {rollout.canary},
-        undo_points=route.undo_points[:-1],
     )
 
 

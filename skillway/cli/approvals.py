@@ -34,7 +34,7 @@ def approvals(
         if decline and result["error"]["stage"] == "confirm" and result["status"] == "blocked":
             output.print_json(result) if as_json else output.say(result["error"]["message"])
         else:
-            output.print_result(result, as_json)
+            output.print_result(result, as_json, user)
         return
     reply = api.get("/v1/approvals")
     if as_json:

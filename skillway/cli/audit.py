@@ -44,7 +44,7 @@ def audit(
     elif as_json:
         output.print_json({"records": list(found)})
     else:
-        rows = (
+        rows = [
             (
                 output.local_time(record["at"]),
                 record["kind"],
@@ -54,8 +54,11 @@ def audit(
                 record["trace_id"],
             )
             for record in found
-        )
-        output.print_table(("When", "Kind", "Who", "Skill", "Outcome", "Trace"), rows)
+        ]
+        if rows:
+            output.print_table(("When", "Kind", "Who", "Skill", "Outcome", "Trace"), rows)
+        else:
+            output.say("No records. Filters match whole values, such as --outcome skill_error.")
 
 
 def records(url: str, filters: dict[str, Any], page: int = _PAGE) -> Iterator[dict[str, Any]]:

@@ -37,4 +37,4 @@ def call(
         ) from None
     body = {"arguments": parsed, "version": version, "session": session}
     result = Api(url, user).result(skill_path(name, "invoke"), body, {"Idempotency-Key": key})
-    output.print_result(result, as_json)
+    output.print_result(result, as_json, user)

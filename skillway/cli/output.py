@@ -1,6 +1,7 @@
 """Prints for people and for programs. What a skill or a caller wrote stays text."""
 
 import re
+import shlex
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -72,7 +73,7 @@ def print_route(route: Mapping[str, Any], as_json: bool) -> None:
     say(f"{route['skill']}: {weights_text(route)} (revision {route['revision']}{''.join(notes)})")
 
 
-def print_result(result: Mapping[str, Any], as_json: bool) -> None:
+def print_result(result: Mapping[str, Any], as_json: bool, user: str | None) -> None:
     """Exits with 1 unless the call succeeded."""
     error = result["error"]
     if as_json or not error:
@@ -80,7 +81,8 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
     else:
         lines = [f"{error['code']} at {error['stage']}: {error['message']}"]
         if approval := error.get("approval_id"):
-            lines.append(f"Answer with: skillway approvals {approval} --approve")
+            as_user = f" --user {shlex.quote(user)}" if user else ""
+            lines.append(f"Answer with: skillway approvals {approval} --approve{as_user}")
         elif error["code"] != "invalid_arguments" and "details" in error:
             lines.append(json_text.dumps(error["details"]))
         lines.append(f"Trace {result['trace_id']}")

@@ -14,6 +14,8 @@ _PASSING_CODES = ("unavailable", "overloaded", "rate_limited")
 
 def for_instances(api: Api, name: str, version: str, patience: float) -> None:
     give_up, told = time.monotonic() + patience, False
+    if version in _get(api, skill_path(name, "route"), patience)["retired"]:
+        raise SkillwayError(f"{name} {version} is retired. Enable it to bring it back.")
     while not any(
         instance["healthy"]
         for listed in _get(api, skill_path(name), patience)["versions"]

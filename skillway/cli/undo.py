@@ -1,5 +1,8 @@
 """`skillway undo`."""
 
+import contextlib
+import sys
+
 from skillway.cli import options
 
 
@@ -8,6 +11,11 @@ def undo(
 ) -> None:
     """Go back to the route before the last split or rollout."""
     from skillway.cli import output
-    from skillway.cli.api import Api, skill_path
+    from skillway.cli.api import Api, ApiError, skill_path
 
-    output.print_route(Api(url).request("POST", skill_path(name, "undo")), as_json)
+    api = Api(url)
+    output.print_route(api.request("POST", skill_path(name, "undo")), as_json)
+    with contextlib.suppress(ApiError):
+        for listed in api.get(skill_path(name))["versions"]:
+            if listed["weight"] and not any(each["healthy"] for each in listed["instances"]):
+                print(f"{listed['version']} has no healthy instance. Start one.", file=sys.stderr)

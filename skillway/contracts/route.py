@@ -84,7 +84,10 @@ class Route:
         return replace(self, weights=kept, stable=stable, former=tuple(former))
 
     def with_undo_point(self) -> Self:
-        points = (*self.undo_points, UndoPoint(self.weights, self.stable))
+        point = UndoPoint(self.weights, self.stable)
+        points = (
+            self.undo_points if self.undo_points[-1:] == (point,) else (*self.undo_points, point)
+        )
         return replace(self, undo_points=points[-_UNDO_DEPTH:])
 
     def is_disabled(self, version: str) -> bool:

@@ -44,6 +44,7 @@ def test_the_file_reads_the_same_however_it_was_saved(tmp_path, saved):
     ("old", "new", "said"),
     [
         ("callers:", "Callers:", "line 1: Callers: no such key; use callers"),
+        ('"mail_send"]', '"mail_send"], rate_limits: {mail_snd: 1/day}', "'mail_snd'"),
         ("admin:", "admn:", "line 6: roles.operator.admn: no such key; use admin"),
         (
             "roles: [office]",
@@ -70,7 +71,6 @@ def test_the_file_reads_the_same_however_it_was_saved(tmp_path, saved):
         (CLEAN[: CLEAN.index("roles:\n")], "", "roles protect nothing"),
         (CLEAN, "", "expected sections"),
     ],
-    ids=range(14),
 )
 def test_a_mistake_is_refused_with_its_line(tmp_path, old, new, said):
     with pytest.raises(SkillwayError) as refused:

@@ -95,7 +95,7 @@ def test_a_pinned_session_keeps_its_version_until_that_loses_its_weight(gateways
         (["split", "pay", "2.0.0=5"], "add up to 5"),
         (["split", "pay", "2.0.0"], "VERSION=WEIGHT"),
         (["split", "nothing", "1.0.0=100"], "no skill 'nothing'"),
-        (["undo", "pay"], "no split or rollout to undo"),
+        (["undo", "pay"], "no split or rollout left to undo"),
         (["retire", "pay", "1.0.0", "--force"], "has weight"),
     ],
 )

@@ -7,6 +7,7 @@ from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Refusal
 from skillway.contracts.rollout import RolloutState
 from skillway.contracts.route import Action, Change, Route
+from skillway.gateway.rollout import changes
 from skillway.gateway.rollout.transitions import Request, advanced, set_to, started, withdrawn
 
 STABLE = Contract("tool", "1.0.0", "A tool.", {}, effect="read")
@@ -30,9 +31,19 @@ def test_the_steps_lead_from_the_shadow_to_promotion():
     assert [point.weights for point in route.undo_points] == [{"1.0.0": 100}]
 
 
-def test_a_rolled_back_canary_is_withdrawn_and_leaves_nothing_to_undo():
-    route = withdrawn(start(), CHANGE, RolloutState.ROLLED_BACK)
-    assert (route.weights, route.withdrawn, route.undo_points) == ({"1.0.0": 100}, {"1.1.0"}, ())
+def test_a_rolled_back_canary_is_withdrawn_and_an_undo_after_it_changes_nothing():
+    route = changes.split(Route.first("tool", {"0.9.0": 100}, CHANGE), {"1.0.0": 100}, CHANGE)
+    for _ in range(2):
+        route = withdrawn(start(route), CHANGE, RolloutState.ROLLED_BACK)
+    assert (route.weights, "1.1.0" in route.withdrawn) == ({"1.0.0": 100}, True)
+    route = changes.undo(route, CHANGE)
+    assert route.weights == {"1.0.0": 100}
+    assert changes.undo(route, CHANGE).weights == {"0.9.0": 100}
+
+
+def test_undoing_a_split_that_ended_a_rollout_brings_back_none_of_its_steps():
+    route = changes.split(start(), {"1.0.0": 100}, CHANGE)
+    assert changes.undo(route, CHANGE).weights == {"1.0.0": 100}
 
 
 def test_counts_outlive_a_pause_but_not_a_step():

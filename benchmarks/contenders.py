@@ -25,7 +25,7 @@ MCP_HEADERS = {"accept": "application/json, text/event-stream"}
 _GATEWAY_METHOD = "skillway.v1.GatewayService/Invoke"
 _SKILL_METHOD = "skillway.v1.SkillService/Invoke"
 _GRPC_BODY = grpc_frame(
-    gateway_pb2.InvokeRequest(skill="add", arguments_json=json.dumps(ARGUMENTS))
+    gateway_pb2.InvokeRequest(skill="plus", arguments_json=json.dumps(ARGUMENTS))
 )
 _CONFIG = """
 callers: {bench: {key_env: KEY, roles: [all]}}
@@ -42,7 +42,7 @@ http {{
 
 
 def mcp_call() -> bytes:
-    params = {"name": "add", "arguments": ARGUMENTS}
+    params = {"name": "plus", "arguments": ARGUMENTS}
     return json.dumps(
         {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
     ).encode()
@@ -54,7 +54,7 @@ def start_skillway(mesh: Mesh) -> tuple[Gateway, Process]:
     gateway = mesh.gateway(
         "--config", mesh.write("config.yaml", _CONFIG), env={"KEY": KEY}, key=KEY
     )
-    gateway.split("add", {"1.0.0": 95, "1.1.0": 5})
+    gateway.split("plus", {"1.0.0": 95, "1.1.0": 5})
     return gateway, skill
 
 
@@ -65,16 +65,16 @@ def fronts(gateway: Gateway) -> list[Contender]:
         Contender(
             "skillway, gRPC", f"http://{gateway.grpc}/{_GATEWAY_METHOD}", _GRPC_BODY, pid, key, True
         ),
-        Contender("skillway, HTTP", f"{gateway.url}/v1/skills/add/invoke", body, pid, key),
+        Contender("skillway, HTTP", f"{gateway.url}/v1/skills/plus/invoke", body, pid, key),
         Contender("skillway, MCP", f"{gateway.url}/mcp", mcp_call(), pid, key | MCP_HEADERS),
     ]
 
 
 def limits(mesh: Mesh, gateway: Gateway, skill: Process) -> list[Contender]:
     """A direct call, nginx and the bare relay, all to the same skill process."""
-    [instance] = gateway.versions("add")["1.0.0"]["instances"]
+    [instance] = gateway.versions("plus")["1.0.0"]["instances"]
     contract, address = trivial_skill.skills[0].contract, instance["address"]
-    target = {"skill": "add", "version": "1.0.0", "digest": contract.digest}
+    target = {"skill": "plus", "version": "1.0.0", "digest": contract.digest}
     target |= {"instance": instance["id"], "context": {"timeout": 30}}
     key = {"authorization": f"Bearer {_long_lived_token(mesh)}"}
     body = grpc_frame(
@@ -125,6 +125,6 @@ def listening(process: Process, port: int) -> int:
 def _long_lived_token(mesh: Mesh) -> str:
     with sqlite3.connect(mesh.folder / "store.db") as store:
         [(key,)] = store.execute("SELECT signing_key FROM identity")
-    claims = {"iss": mesh.name, "aud": "add", "exp": int(time.time()) + 24 * 3600}
+    claims = {"iss": mesh.name, "aud": "plus", "exp": int(time.time()) + 24 * 3600}
     key_id = tokens.key_id(tokens.Signer(key, mesh.name).public_key)
     return jwt.encode(claims, Ed25519PrivateKey.from_private_bytes(key), "EdDSA", {"kid": key_id})

@@ -24,12 +24,12 @@ def run(folder: Path) -> None:
         second = mesh.gateway("--config", "config.yaml", **options)
 
         def answer() -> dict:
-            return second.invoke("add", ARGUMENTS).json
+            return second.invoke("plus", ARGUMENTS).json
 
         def split(turn: int) -> float:
             version, started = ("1.1.0", "1.0.0")[turn % 2], time.monotonic()
-            first.split("add", {version: 100})
-            eventually(lambda: second.weights("add") == {version: 100})
+            first.split("plus", {version: 100})
+            eventually(lambda: second.weights("plus") == {version: 100})
             return time.monotonic() - started
 
         def new_instance(_: int) -> float:
@@ -41,7 +41,7 @@ def run(folder: Path) -> None:
 
         _report("A split holds on another gateway", split)
         _report("A new instance gets calls, from its registration", new_instance)
-        second.wait_for("add")
+        second.wait_for("plus")
         skill.signal(signal.SIGSTOP)
         print(f"A frozen instance is out after {_until(lambda: not second.healthy('add')):.1f} s")
         time.sleep(120)

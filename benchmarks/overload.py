@@ -49,10 +49,10 @@ async def _run(gateway: Gateway) -> None:
             await asyncio.sleep(seconds)
             return memory_mib(gateway.process.pid)
 
-        await steadily(20, 10, "idle", "add", ARGUMENTS)
+        await steadily(20, 10, "idle", "plus", ARGUMENTS)
         *_, early, late = await asyncio.gather(
             steadily(_RATE, _SECONDS, "slow", "slow", {"seconds": _SLOW_SECONDS}),
-            steadily(20, _SECONDS, "beside", "add", ARGUMENTS),
+            steadily(20, _SECONDS, "beside", "plus", ARGUMENTS),
             memory_at(2 * _SLOW_SECONDS),
             memory_at(_SECONDS),
         )

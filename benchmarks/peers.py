@@ -90,8 +90,8 @@ def _contextforge(mesh: Mesh, upstream: str) -> Contender:
     token = minted.stdout.split()[-1]
     api = Gateway(process, f"127.0.0.1:{port}", "", token)
     tool = {
-        "name": "add",
-        "url": f"{upstream}/add",
+        "name": "plus",
+        "url": f"{upstream}/plus",
         "integration_type": "REST",
         "request_type": "POST",
     }

@@ -36,7 +36,7 @@ def run(folder: Path) -> None:
             "-d5s",
             "-s",
             script,
-            f"{gateway.url}/v1/skills/add/invoke",
+            f"{gateway.url}/v1/skills/plus/invoke",
         ]
         done, memory = 0, {}
         while done < CALLS:

@@ -7,7 +7,7 @@ from aiohttp import web
 
 NUMBER = {"type": "integer"}
 TOOL = {
-    "name": "add",
+    "name": "plus",
     "inputSchema": {"type": "object", "properties": {"a": NUMBER, "b": NUMBER}},
     "outputSchema": {"type": "object", "properties": {"total": NUMBER}},
 }
@@ -35,7 +35,7 @@ async def mcp(request: web.Request) -> web.Response:
 
 
 app = web.Application()
-app.add_routes([web.post("/add", rest), web.post("/mcp", mcp)])
+app.add_routes([web.post("/plus", rest), web.post("/mcp", mcp)])
 web.run_app(
     app, host="127.0.0.1", port=int(sys.argv[1]), access_log=None, loop=uvloop.new_event_loop()
 )

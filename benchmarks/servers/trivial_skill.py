@@ -11,7 +11,7 @@ class Sum(BaseModel):
     total: int
 
 
-async def add(a: int, b: int) -> Sum:
+async def plus(a: int, b: int) -> Sum:
     """Add two whole numbers."""
     return Sum(total=a + b)
 
@@ -22,4 +22,4 @@ async def slow(seconds: float) -> None:
     await asyncio.sleep(seconds)
 
 
-skills = [skill(version=version, effect="read")(add) for version in ("1.0.0", "1.1.0")]
+skills = [skill(version=version, effect="read")(plus) for version in ("1.0.0", "1.1.0")]

@@ -68,11 +68,12 @@ function milliseconds(time) {
 
 function spanRow({ name, note, outcome, start, ms, depth, detail, minor }, from, length) {
   const vars = { start: (start - from) / length, share: ms / length };
-  return h("details", { open: Boolean(detail.stage) },
+  return h("details",
     h(minor ? "summary.span.minor" : "summary.span",
       h("span.label", { vars: { depth } }, name, " ", h("span.mono.muted", note)),
       h("span.track", h(`i.${toneOf(outcome)}`, { vars })),
       h("span.number", ms > 0 && duration(ms)),
-      h("span", (!minor || outcome !== "success") && badge(outcome))),
+      h("span", (!minor || outcome !== "success") && badge(outcome)),
+      detail.stage && h("small.failure.muted.prose", `At ${detail.stage}: ${detail.message}`)),
     jsonBlock(detail));
 }

@@ -197,6 +197,7 @@ def test_the_audit_log_pages_filters_and_leads_to_a_waterfall(page, gateway):
     page.keyboard.press("Enter")
     page.get_by_role("row").filter(has_text="The till is closed.").get_by_role("link").click()
     expect(page.locator(".label")).to_contain_text(["checkout", "attempt 1", "echo", "attempt 1"])
+    expect(page.locator(".failure")).to_have_text("At execute: The till is closed.")
     outer, inner = (page.locator(".track i").nth(n).bounding_box() for n in (0, 2))
     assert outer["x"] < inner["x"] < outer["x"] + outer["width"]
 

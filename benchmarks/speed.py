@@ -10,7 +10,7 @@ from benchmarks.load import Contender, Measure, measure, median
 from harness.mesh import Mesh
 from skillway.cli.output import print_table
 
-ROUNDS = 5
+ROUNDS = 7
 _SECONDS = 2
 
 Rounds = dict[str, list[Measure]]

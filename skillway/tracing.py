@@ -91,6 +91,9 @@ class Tracing:
         trace_id = f"{random.getrandbits(128):032x}"
         return Span(trace_id, f"00-{trace_id}-{trace_id[16:]}-01")
 
+    def child(self, name: str, parent: Span, kind: SpanKind) -> Span:
+        return self.span(name, parent.traceparent, kind) if self._tracer else parent
+
 
 def current_traceparent() -> str | None:
     """That of the span which the calling program has open, if any."""

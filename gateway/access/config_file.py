@@ -48,7 +48,7 @@ class _NoRepeats(yaml.SafeLoader):
 
 
 def key_digest(key: str) -> bytes:
-    return hashlib.sha256(key.encode(errors="replace")).digest()
+    return hashlib.blake2s(key.encode(errors="replace")).digest()
 
 
 def read_config(path: Path, environment: Mapping[str, str] = os.environ) -> LoadedConfig:

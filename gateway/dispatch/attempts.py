@@ -84,7 +84,7 @@ class Attempts:
         progress.running = contract
         code: Code | None = Code.OUTCOME_UNKNOWN
         ran, faulty = True, None
-        with self._tracing.span("attempt", progress.span.traceparent, SpanKind.CLIENT) as span:
+        with self._tracing.child("attempt", progress.span, SpanKind.CLIENT) as span:
             try:
                 delivery = await self._sender.send(
                     progress, contract, member, seconds, span.traceparent

@@ -1,10 +1,12 @@
 """A call on its way in, and the record that it leaves."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from enum import StrEnum
 from typing import Any
+
+from msgspec import Struct, field
 
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
@@ -41,11 +43,11 @@ class Requester:
 
     def private_key(self, *names: str) -> str:
         owner = self.identity.caller, self.identity.user
-        return hashlib.sha256(json_text.canonical((*owner, *names))).hexdigest()[:40]
+        return hashlib.blake2s(json_text.encode((*owner, *names)), digest_size=20).hexdigest()
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+# From here on, a Struct: every call makes these, and a dataclass is several times slower to build.
+class Call(Struct, frozen=True):
     requester: Requester
     skill: str
     arguments_json: str
@@ -67,8 +69,7 @@ class Call:
         return self.origin is not Origin.PROGRAM and self.approved is None
 
 
-@dataclass(frozen=True, slots=True)
-class Draw:
+class Draw(Struct, frozen=True):
     """How a call came to be assigned its version."""
 
     # The route's revision at the draw, if every weighted version could have been drawn; for a
@@ -78,8 +79,7 @@ class Draw:
     pinned: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(Struct, frozen=True):
     # The version assigned. Arguments are checked against it, and its signals count for it.
     contract: Contract
     # The versions that may take the call instead, the stable one first.
@@ -88,8 +88,7 @@ class Plan:
     stable: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Attempt:
+class Attempt(Struct, frozen=True):
     version: str
     instance: str
     started_at: float
@@ -100,8 +99,7 @@ class Attempt:
     ran: bool
 
 
-@dataclass(frozen=True, slots=True)
-class CallRecord:
+class CallRecord(Struct, frozen=True):
     """How a call ended, a refused one too. Metrics, audit and rollouts read nothing else."""
 
     id: str
@@ -126,8 +124,7 @@ class CallRecord:
         return any(attempt.ran for attempt in self.attempts)
 
 
-@dataclass(slots=True)
-class Progress:
+class Progress(Struct):
     """What is known of a call so far. It ends as a `CallRecord`."""
 
     id: str

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from msgspec import structs
+
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract, Effect, riskier
 from skillway.contracts.errors import Code, Failure, Refusal, Stage
@@ -120,7 +122,7 @@ def _within_parent(call: Call, plan: Plan) -> Plan:
         return plan
     rules.require_no_riskier(parent, plan.contract)
     allowed = (c for c in plan.fallbacks if not riskier(c.effect, parent.chain[-1].effect))
-    return replace(plan, fallbacks=tuple(allowed))
+    return structs.replace(plan, fallbacks=tuple(allowed))
 
 
 def _without_secrets(error: Failure, progress: Progress, contract: Contract) -> Failure:

@@ -2,8 +2,8 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 
+from msgspec.structs import replace
 from rapidfuzz import fuzz, process, utils
 
 from skillway.contracts.contract import Contract

@@ -1,11 +1,11 @@
 """Sends one attempt to one instance, and says what is known of how it ended."""
 
 import time
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager
+from dataclasses import replace
 
 import grpc
-from cachetools import TTLCache
+from msgspec import Struct
 
 from skillway import tokens, wire
 from skillway.contracts.contract import Contract, Effect
@@ -16,7 +16,7 @@ from skillway.gateway.access.access import Access
 from skillway.gateway.access.identity import Parent
 from skillway.gateway.dispatch.call import Progress
 from skillway.gateway.dispatch.fleet import Member
-from skillway.protos.skill_pb2 import CallContext, Error, SkillServiceInvokeRequest
+from skillway.protos.skill_pb2 import Error, SkillServiceInvokeRequest
 
 # A skill's runtime answers with these, and only before the handler starts.
 _REFUSED_STATUSES = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.NOT_FOUND)
@@ -24,8 +24,7 @@ _REFUSED_CODES = (Code.UNAVAILABLE, Code.OVERLOADED)
 _ANSWERS = (Code.SKILL_ERROR, Code.INVALID_ARGUMENTS, Code.TIMEOUT, Code.OUTCOME_UNKNOWN)
 
 
-@dataclass(frozen=True, slots=True)
-class Delivery:
+class Delivery(Struct, frozen=True):
     data_json: str = "null"
     failure: Failure | None = None
     # False only if the handler provably never started.
@@ -37,56 +36,42 @@ class Sender:
         self._signer = signer
         self._access = access
         self._gateway_address = gateway_address
-        # By the clock that tokens expire on, which also runs while a laptop sleeps.
-        self._authorizations: TTLCache[str, str] = TTLCache(
-            100_000, tokens.LIFETIME_SECONDS / 2, time.time
-        )
+        self._authorizations: dict[str, tuple[str, float]] = {}
 
     async def send(
         self, progress: Progress, contract: Contract, member: Member, seconds: float, trace: str
     ) -> Delivery:
         """`seconds` is how long the caller will wait, and `trace` the attempt's traceparent."""
-        call, requester = progress.call, progress.call.requester
+        request = _request(progress, contract, member.instance.id, seconds)
         patience = _patience(progress, contract, seconds)
         metadata = ("authorization", self._authorization(contract.name)), ("traceparent", trace)
-        with self._nested_token(progress, contract, patience) as token:
-            request = SkillServiceInvokeRequest(
-                skill=contract.name,
-                version=contract.version,
-                digest=contract.digest,
-                instance=member.instance.id,
-                arguments_json=progress.arguments_json,
-                context=CallContext(
-                    caller=requester.identity.caller,
-                    user=requester.identity.user,
-                    session=requester.session,
-                    trace_id=progress.span.trace_id,
-                    idempotency_key=call.idempotency_key,
-                    timeout=seconds,
-                    gateway_address=token and self._gateway_address,
-                    gateway_token=token,
-                ),
-            )
-            try:
+        try:
+            if contract.depends_on:
+                with self._nested_token(progress, contract, patience) as token:
+                    request.context.gateway_token = token
+                    request.context.gateway_address = self._gateway_address
+                    response = await member.link.invoke(
+                        request, timeout=patience, metadata=metadata
+                    )
+            else:
                 response = await member.link.invoke(request, timeout=patience, metadata=metadata)
-            except grpc.aio.AioRpcError as error:
-                return self._from_status(error, contract)
+        except grpc.aio.AioRpcError as error:
+            return self._from_status(error, contract)
         if response.HasField("error"):
             return self._from_error(response.error, contract)
         return self._from_data(response.data_json, contract)
 
     def _authorization(self, skill: str) -> str:
-        try:
-            return self._authorizations[skill]
-        except KeyError:
-            value = self._authorizations[skill] = f"Bearer {self._signer.sign(skill)}"
-            return value
+        value, renew_at = self._authorizations.get(skill, ("", 0))
+        # By the clock that tokens expire on, which also runs while a laptop sleeps.
+        if (now := time.time()) >= renew_at:
+            value = f"Bearer {self._signer.sign(skill)}"
+            self._authorizations[skill] = value, now + tokens.LIFETIME_SECONDS / 2
+        return value
 
     def _nested_token(
         self, progress: Progress, contract: Contract, seconds: float
-    ) -> AbstractContextManager[str | None]:
-        if not contract.depends_on:
-            return nullcontext()
+    ) -> AbstractContextManager[str]:
         call, identity = progress.call, progress.call.requester.identity
         chain = (*(identity.parent.chain if identity.parent else ()), contract)
         session, deadline = call.requester.session, time.time() + seconds
@@ -132,6 +117,30 @@ class Sender:
             f"{self._access.limits.result_bytes:,} bytes (limits.result_bytes). Ask it for less."
         )
         return Delivery(failure=Failure(Code.TOO_LARGE, Stage.OUTPUT, message))
+
+
+def _request(
+    progress: Progress, contract: Contract, instance: str, seconds: float
+) -> SkillServiceInvokeRequest:
+    call, requester = progress.call, progress.call.requester
+    request = SkillServiceInvokeRequest(
+        skill=contract.name,
+        version=contract.version,
+        digest=contract.digest,
+        instance=instance,
+        arguments_json=progress.arguments_json,
+    )
+    # Filled in place, since a message given to another is copied.
+    context = request.context
+    context.caller, context.trace_id = requester.identity.caller, progress.span.trace_id
+    context.timeout = seconds
+    if requester.identity.user:
+        context.user = requester.identity.user
+    if requester.session:
+        context.session = requester.session
+    if call.idempotency_key:
+        context.idempotency_key = call.idempotency_key
+    return request
 
 
 def _patience(progress: Progress, contract: Contract, seconds: float) -> float:

@@ -13,7 +13,10 @@ def draw_version(weights: Weights, skill: str, session_key: str | None) -> str:
     if len(weights) == 1:
         return next(iter(weights))
     if session_key is None:
-        return random.choices(tuple(weights), tuple(weights.values()))[0]
+        left = random.random() * sum(weights.values())
+        for version, weight in weights.items():
+            if (left := left - weight) < 0:
+                return version
 
     def score(version: str) -> float:
         digest = hashlib.blake2b(f"{session_key}/{skill}/{version}".encode(), digest_size=6)

@@ -5,6 +5,8 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from msgspec import structs
+
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 from skillway.contracts.rollout import Rollout
@@ -59,7 +61,7 @@ class Shadow:
 
     async def _run(self, candidate: Contract, live: CallRecord) -> CallRecord:
         requester = replace(live.call.requester, deadline=None)
-        call = replace(live.call, requester=requester, idempotency_key=None)
+        call = structs.replace(live.call, requester=requester, idempotency_key=None)
         plan = Plan(candidate)
         with self._tracing.span(f"shadow {candidate.name}", None) as span:
             progress = Progress(

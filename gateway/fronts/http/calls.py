@@ -89,13 +89,13 @@ def call_endpoints(core: Core, search: ToolSearch) -> list[Endpoint]:
         return json_reply({"messages": messages, "results": [r.to_document() for r in results]})
 
     return [
+        # First, since paths are tried in turn. The call path authorizes these two itself.
+        Endpoint("POST", "/v1/skills/{name}/invoke", Rule.CALLER, invoke),
+        Endpoint("POST", "/v1/tool_calls", Rule.CALLER, tool_calls),
         Endpoint("GET", "/v1/skills", Rule.CALLER, skills),
         Endpoint("GET", "/v1/skills/{name}", Rule.SKILL, skill),
         Endpoint("GET", "/v1/skills/{name}/versions/{version}", Rule.SKILL, contract),
         Endpoint("GET", "/v1/tools", Rule.CALLER, tools),
-        # The call path authorizes these two itself, and records a refusal as a call.
-        Endpoint("POST", "/v1/skills/{name}/invoke", Rule.CALLER, invoke),
-        Endpoint("POST", "/v1/tool_calls", Rule.CALLER, tool_calls),
     ]
 
 

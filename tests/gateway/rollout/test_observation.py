@@ -1,6 +1,7 @@
-from dataclasses import replace
+import dataclasses
 
 import pytest
+from msgspec.structs import replace
 
 from benchmarks.rollout_simulation import observed
 from skillway.contracts.errors import Code, Failure, Stage
@@ -21,7 +22,7 @@ def attempt(version, code=None):
 def counted(draw=Draw(5), refusal=None, **fields):  # noqa: B008
     if refusal:
         error = Failure(*refusal, "")
-        fields |= {"attempts": (), "result": replace(RECORD.result, error=error)}
+        fields |= {"attempts": (), "result": dataclasses.replace(RECORD.result, error=error)}
     tally = Tally("w")
     count_call(tally, ROLLOUT, replace(RECORD, plan=replace(RECORD.plan, draw=draw), **fields))
     return [(outcome.canary, set(outcome.bad)) for outcome in total([tally.counts()]).outcomes]
@@ -64,6 +65,6 @@ def test_a_call_that_says_nothing_about_the_canary_is_left_out(call):
 @pytest.mark.parametrize(("revision", "late"), [(5, False), (4, True)])
 def test_a_session_pinned_in_an_earlier_step_is_counted_apart(revision, late):
     record, _ = observed(True, None, 10, revision)
-    call = replace(record.call, requester=replace(record.call.requester, session="s"))
+    call = replace(record.call, requester=dataclasses.replace(record.call.requester, session="s"))
     count_call(tally := Tally("w"), ROLLOUT, replace(record, call=call))
     assert [outcome.late for outcome in total([tally.counts()]).outcomes] == [late]

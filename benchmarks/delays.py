@@ -43,7 +43,7 @@ def run(folder: Path) -> None:
         _report("A new instance gets calls, from its registration", new_instance)
         second.wait_for("plus")
         skill.signal(signal.SIGSTOP)
-        print(f"A frozen instance is out after {_until(lambda: not second.healthy('add')):.1f} s")
+        print(f"A frozen instance is out after {_until(lambda: not second.healthy('plus')):.1f} s")
         time.sleep(120)
         skill.signal(signal.SIGCONT)
         seconds = _until(lambda: answer()["status"] == "success")

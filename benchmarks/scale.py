@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import statistics
 import threading
 import time
+import timeit
 import tracemalloc
 from collections.abc import Iterator
 from dataclasses import replace
@@ -103,6 +105,8 @@ def _build(rows: list[dict], copies: int) -> tuple[int, float]:
     memory = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     del index
-    started = time.process_time()
-    Index(contracts)
-    return memory, time.process_time() - started
+    # One run of the small index is too short to time on a machine that others use too.
+    runs = timeit.repeat(
+        lambda: Index(contracts), "gc.enable()", time.process_time, 30 // copies + 2, 1
+    )
+    return memory, statistics.median(runs)

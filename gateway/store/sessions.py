@@ -23,6 +23,13 @@ _PINS = select(pins.c.session, pins.c.version, pins.c.revision).where(
     pins.c.skill == bindparam("skill"),
     pins.c.seen_at > bindparam("since"),
 )
+# Built once: a statement is a cycle, and would hold its values until the next full collection.
+_TOUCHES = [
+    table.update()
+    .where(table.c.session.in_(bindparam("sessions")), table.c.seen_at > bindparam("since"))
+    .values(seen_at=bindparam("now"))
+    for table in (pins, session_context)
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,9 +112,10 @@ class Sessions:
         def update(sql: Connection) -> None:
             for start in range(0, len(touched), _SESSIONS_PER_UPDATE):
                 some = touched[start : start + _SESSIONS_PER_UPDATE]
-                for table in (pins, session_context):
-                    alive = table.c.session.in_(some), table.c.seen_at > _idle_before()
-                    sql.execute(table.update().where(*alive).values(seen_at=time.time()))
+                for touch in _TOUCHES:
+                    sql.execute(
+                        touch, {"sessions": some, "since": _idle_before(), "now": time.time()}
+                    )
 
         if touched:
             await self._database.write(update)

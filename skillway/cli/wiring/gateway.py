@@ -30,8 +30,6 @@ from skillway.gateway.fronts.http.routes import route_endpoints
 log = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 120
-# More than the calls in flight hold, so that most objects are gone before a collection sees them.
-_YOUNG_OBJECTS = 20_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +107,6 @@ async def _become_ready(assembly: Assembly, front: GrpcFront) -> None:
     await core.fleet.settle(None, 2)
     # What is loaded by now lives for good; collections need not walk it again.
     gc.freeze()
-    gc.set_threshold(_YOUNG_OBJECTS)
     core.lifecycle.has_snapshot = True
     await front.set_ready(True)
     log.info("Ready for calls")

@@ -112,6 +112,8 @@ class Sessions:
         def update(sql: Connection) -> None:
             for start in range(0, len(touched), _SESSIONS_PER_UPDATE):
                 some = touched[start : start + _SESSIONS_PER_UPDATE]
+                # Drivers keep a compiled statement for each length that they see.
+                some += some[:1] * (_SESSIONS_PER_UPDATE - len(some))
                 for touch in _TOUCHES:
                     sql.execute(
                         touch, {"sessions": some, "since": _idle_before(), "now": time.time()}

@@ -1,10 +1,11 @@
 """Sends one attempt to one instance, and says what is known of how it ended."""
 
 import time
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import grpc
+from cachetools import TTLCache
 from msgspec import Struct
 
 from skillway import tokens, wire
@@ -36,7 +37,10 @@ class Sender:
         self._signer = signer
         self._access = access
         self._gateway_address = gateway_address
-        self._authorizations: dict[str, tuple[str, float]] = {}
+        # By the clock that tokens expire on, which also runs while a laptop sleeps.
+        self._authorizations: TTLCache[str, str] = TTLCache(
+            100_000, tokens.LIFETIME_SECONDS / 2, time.time
+        )
 
     async def send(
         self, progress: Progress, contract: Contract, member: Member, seconds: float, trace: str
@@ -45,33 +49,30 @@ class Sender:
         request = _request(progress, contract, member.instance.id, seconds)
         patience = _patience(progress, contract, seconds)
         metadata = ("authorization", self._authorization(contract.name)), ("traceparent", trace)
-        try:
-            if contract.depends_on:
-                with self._nested_token(progress, contract, patience) as token:
-                    request.context.gateway_token = token
-                    request.context.gateway_address = self._gateway_address
-                    response = await member.link.invoke(
-                        request, timeout=patience, metadata=metadata
-                    )
-            else:
+        with self._nested_token(progress, contract, patience) as token:
+            if token:
+                request.context.gateway_token = token
+                request.context.gateway_address = self._gateway_address
+            try:
                 response = await member.link.invoke(request, timeout=patience, metadata=metadata)
-        except grpc.aio.AioRpcError as error:
-            return self._from_status(error, contract)
+            except grpc.aio.AioRpcError as error:
+                return self._from_status(error, contract)
         if response.HasField("error"):
             return self._from_error(response.error, contract)
         return self._from_data(response.data_json, contract)
 
     def _authorization(self, skill: str) -> str:
-        value, renew_at = self._authorizations.get(skill, ("", 0))
-        # By the clock that tokens expire on, which also runs while a laptop sleeps.
-        if (now := time.time()) >= renew_at:
-            value = f"Bearer {self._signer.sign(skill)}"
-            self._authorizations[skill] = value, now + tokens.LIFETIME_SECONDS / 2
-        return value
+        try:
+            return self._authorizations[skill]
+        except KeyError:
+            value = self._authorizations[skill] = f"Bearer {self._signer.sign(skill)}"
+            return value
 
     def _nested_token(
         self, progress: Progress, contract: Contract, seconds: float
-    ) -> AbstractContextManager[str]:
+    ) -> AbstractContextManager[str | None]:
+        if not contract.depends_on:
+            return nullcontext()
         call, identity = progress.call, progress.call.requester.identity
         chain = (*(identity.parent.chain if identity.parent else ()), contract)
         session, deadline = call.requester.session, time.time() + seconds

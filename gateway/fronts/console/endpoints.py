@@ -43,12 +43,13 @@ _HEADERS = {
 def console_endpoints() -> list[Endpoint]:
     # Read once, so that no request ever names a path on disk.
     files = {path.name: path.read_bytes() for path in _FOLDER.iterdir() if path.suffix in _TYPES}
+    tags = {name: hashlib.sha256(content).hexdigest()[:16] for name, content in files.items()}
 
     async def serve(request: web.Request, requester: Requester) -> web.Response:
         name = request.match_info.get("file", "index.html")
         if name not in files:
             return result_reply(Result("", "", error=_MISSING))
-        tag = hashlib.sha256(files[name]).hexdigest()[:16]
+        tag = tags[name]
         headers = _HEADERS | {"ETag": f'"{tag}"'}
         if any(known.value == tag for known in request.if_none_match or ()):
             return web.Response(status=304, headers=headers)

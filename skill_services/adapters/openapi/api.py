@@ -12,16 +12,17 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from yarl import URL
 
 from skillway.contracts import json_text
+from skillway.contracts.contract import Effect
 from skillway.contracts.errors import Code, Refusal, SkillError, Stage
 from skillway.contracts.limits import MIB
 from skillway.skill_services.adapters.openapi.credentials import Credentials
+from skillway.skill_services.adapters.openapi.operation import EFFECTS
 from skillway.skill_services.adapters.openapi.request import Request
 
 _MOST_BYTES = 16 * MIB
 _ERROR_CHARACTERS = 2000
 _CONNECT_SECONDS = 5
 _PROBE_SECONDS = 2
-_WRITES = ("POST", "PATCH")
 
 
 class ApiFault(Exception):
@@ -83,7 +84,7 @@ class Api:
         if reply.status == 303:
             return {"see_other": reply.location}
         # A 302 may lead to the result of a POST, or to a page on which to sign in first.
-        if reply.status in (502, 504) or (reply.status == 302 and request.method in _WRITES):
+        if reply.status in (502, 504) or (reply.status == 302 and _is_write(request)):
             raise _lost()
         said = "redirects are not followed" if reply.status < 400 else (reply.text or "").strip()
         message = f"The API answered {reply.status}: {said[:_ERROR_CHARACTERS] or 'no reason'}"
@@ -103,7 +104,7 @@ class Api:
             async for chunk in response.content.iter_any():
                 content += chunk
                 if len(content) > _MOST_BYTES:
-                    if response.ok and request.method in _WRITES:
+                    if response.ok and _is_write(request):
                         raise _lost()
                     raise SkillError(
                         f"The API answered {response.status}, but with more than the limit of "
@@ -128,6 +129,10 @@ def _data_of(reply: _Reply) -> Any:
     if reply.text is not None and "\0" not in reply.text:
         return reply.text
     return {"media_type": reply.media_type, "base64": base64.b64encode(reply.content).decode()}
+
+
+def _is_write(request: Request) -> bool:
+    return EFFECTS[request.method.lower()] is Effect.WRITE
 
 
 def _lost() -> Refusal:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
+from skillway.contracts.contract import Effect
 from skillway.contracts.schemas import objects_in
 from skillway.skill_services.adapters.environment import HEADER_NAME
 from skillway.skill_services.adapters.openapi.credentials import Place, place_of
@@ -20,6 +21,15 @@ _STYLES = {
     "header": ("simple",),
     "cookie": ("form",),
     "query": ("form", "spaceDelimited", "pipeDelimited", "deepObject"),
+}
+EFFECTS = {
+    "get": Effect.READ,
+    "head": Effect.READ,
+    "options": Effect.READ,
+    "put": Effect.IDEMPOTENT,
+    "delete": Effect.IDEMPOTENT,
+    "post": Effect.WRITE,
+    "patch": Effect.WRITE,
 }
 _PLAIN_JSON = ("application/json", "application/merge-patch+json")
 # These say who is asking, or where and how the request travels.

@@ -12,7 +12,7 @@ from typing import Any
 
 from skillway.authoring.context import Context
 from skillway.authoring.definition import Skill
-from skillway.contracts.contract import Contract, Effect
+from skillway.contracts.contract import Contract
 from skillway.contracts.errors import ContractError, SkillwayError
 from skillway.skill_services.adapters.names import check_naming, marked, skill_name, spelled_safely
 from skillway.skill_services.adapters.openapi.api import Api, open_session
@@ -25,20 +25,11 @@ from skillway.skill_services.adapters.openapi.document import (
     read_document,
     server_of,
 )
-from skillway.skill_services.adapters.openapi.operation import read_operation
+from skillway.skill_services.adapters.openapi.operation import EFFECTS, read_operation
 from skillway.skill_services.adapters.openapi.request import Paths, build_request
 
 log = logging.getLogger(__name__)
 
-_EFFECTS = {
-    "get": Effect.READ,
-    "head": Effect.READ,
-    "options": Effect.READ,
-    "put": Effect.IDEMPOTENT,
-    "delete": Effect.IDEMPOTENT,
-    "post": Effect.WRITE,
-    "patch": Effect.WRITE,
-}
 # What reading a part of a document raises when that part has the wrong shape.
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 
@@ -76,12 +67,12 @@ async def openapi_skills(
     entries = list(_entries(document))
     paths = {
         method: Paths([entry.path for entry in entries if entry.method == method])
-        for method in _EFFECTS
+        for method in EFFECTS
     }
 
     def skill_of(name: str, entry: _Entry, api: Api) -> Skill:
         node = entry.item[entry.method]
-        if entry.method not in _EFFECTS:
+        if entry.method not in EFFECTS:
             raise Unmappable("its method would only echo the request, credentials and all")
         own_server = server_of(node) or server_of(entry.item)
         if not base_url and own_server not in (None, server_of(document)):
@@ -99,7 +90,7 @@ async def openapi_skills(
             version,
             _description(entry),
             operation.input_schema,
-            effect=_EFFECTS[entry.method],
+            effect=EFFECTS[entry.method],
             timeout=timeout,
         )
         return Skill(contract, call, ready=api.ready)
@@ -134,7 +125,7 @@ def _entries(document: Node) -> Iterator[_Entry]:
         item: Node = {}
         with _reporting(path):
             item = dict(followed(node, document))
-        for method in (*_EFFECTS, "trace"):
+        for method in (*EFFECTS, "trace"):
             if method in item:
                 named = isinstance(item[method], dict) and item[method].get("operationId")
                 title = str(named or f"{method} {path.replace('{', 'by ')}")

@@ -39,6 +39,7 @@ class Controller:
         self.deciding = False
 
     async def tick(self) -> None:
+        problem: Exception | None = None
         try:
             await self._witness.publish()
             rollouts = self._witness.rollouts
@@ -54,12 +55,12 @@ class Controller:
                 try:
                     await self._judge(self._catalogue.routes[skill])
                 except Refusal as refusal:
-                    self._outage.report(refusal, skill)
-                else:
-                    self._outage.clear(skill)
+                    # The other skills are still judged.
+                    problem = refusal
         except ConsulError as error:
-            self.deciding = False
-            self._outage.report(error)
+            self.deciding, problem = False, error
+        if problem:
+            self._outage.report(problem)
         else:
             self._outage.clear()
 
@@ -75,7 +76,8 @@ class Controller:
         now = time.time()
         decision = next_step(rollout, evidence, now, self._absent_since.get(route.skill))
         transition: Transition
-        if reason := _switched_off(route, rollout):
+        if rollout.canary in route.disabled:
+            reason = f"{rollout.canary} was disabled."
             transition = partial(transitions.withdrawn, state=RolloutState.ABORTED)
         elif self._held(route, rollout):
             return
@@ -99,9 +101,3 @@ class Controller:
     def _held(self, route: Route, rollout: Rollout) -> bool:
         """Without the stable version there is nothing to compare with, or to go back to."""
         return route.is_disabled(rollout.stable) or not self.serves(route.skill, rollout.stable)
-
-
-def _switched_off(route: Route, rollout: Rollout) -> str | None:
-    if rollout.canary in route.retired:
-        return f"{rollout.canary} was retired."
-    return f"{rollout.canary} was disabled." if rollout.canary in route.disabled else None

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from harness.mesh import Mesh, local_consul
+from tests.support.scripted_model import ScriptedModel
 
 settings.register_profile(
     "seeded",
@@ -30,6 +31,12 @@ def mesh(consul, tmp_path):
 @pytest.fixture(scope="module")
 def module_mesh(consul, tmp_path_factory):
     yield from _mesh(consul, tmp_path_factory.mktemp("mesh"))
+
+
+@pytest.fixture(scope="module")
+def model():
+    with ScriptedModel() as started:
+        yield started
 
 
 def _mesh(consul, folder):

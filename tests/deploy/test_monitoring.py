@@ -16,7 +16,7 @@ from harness.ports import reserved_port
 from harness.processes import eventually
 from tests.support.collector import Collector, exporting_to
 from tests.support.data import ROOT
-from tests.support.scripted_model import ScriptedModel, call, calls
+from tests.support.scripted_model import call, calls
 from tests.support.shop import KEYS, open_shop
 from tests.support.snippets import page
 from tests.support.system_programs import system_program
@@ -32,12 +32,6 @@ RULES = [
 @pytest.fixture(scope="module")
 def collector():
     with Collector() as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
-def model():
-    with ScriptedModel() as started:
         yield started
 
 

@@ -15,6 +15,8 @@ class Span:
     id: str
     parent: str
     attributes: dict
+    # All of it, events and status too, for tests that search it for a secret.
+    text: str
 
 
 class Collector(trace_service_pb2_grpc.TraceServiceServicer):
@@ -39,7 +41,9 @@ class Collector(trace_service_pb2_grpc.TraceServiceServicer):
             service = _plain(resource.resource.attributes)["service.name"]
             for span in (span for scope in resource.scope_spans for span in scope.spans):
                 ids = span.trace_id.hex(), span.span_id.hex(), span.parent_span_id.hex()
-                self.spans.append(Span(service, span.name, *ids, _plain(span.attributes)))
+                self.spans.append(
+                    Span(service, span.name, *ids, _plain(span.attributes), str(span))
+                )
         return trace_service_pb2.ExportTraceServiceResponse()
 
 

@@ -21,7 +21,7 @@ from skillway.protos import gateway_pb2
 from tests.support.data import ROOT
 from tests.support.issuer import Issuer
 from tests.support.probes import runs, tool_call
-from tests.support.scripted_model import ScriptedModel, call, calls
+from tests.support.scripted_model import call, calls
 
 CONFIG = """
 callers:
@@ -127,12 +127,6 @@ SERVICE = gateway_pb2.DESCRIPTOR.services_by_name["GatewayService"]
 @pytest.fixture(scope="module")
 def issuer():
     with Issuer() as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
-def model():
-    with ScriptedModel() as started:
         yield started
 
 

@@ -17,7 +17,6 @@ from skillway.discovery.mesh import Mesh
 from skillway.gateway.fronts.http.endpoint import Rule
 from skillway.gateway.fronts.http.openapi.document import openapi_document
 from skillway.network import Address
-from tests.support.scripted_model import ScriptedModel
 from tests.support.shop import open_shop
 
 SCHEMATHESIS = "schemathesis==4.32.5"
@@ -36,12 +35,6 @@ versions.values = ["1.0.0", "1.1.0"]
 "path.name" = { dictionary = "names", probability = 0.8 }
 "path.version" = { dictionary = "versions", probability = 0.8 }
 """
-
-
-@pytest.fixture(scope="module")
-def model():
-    with ScriptedModel() as started:
-        yield started
 
 
 @pytest.fixture(scope="module")

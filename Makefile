@@ -7,7 +7,7 @@ GENERATOR := grpcio-tools==1.66.2
 .PHONY: demo test test-model chaos bench lint protos pins up down
 
 demo: .venv/has-gateway
-	$(BIN)/python -m demo
+	$(BIN)/python -m tools.demo
 
 test: .venv/has-all
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
@@ -16,7 +16,7 @@ test-model: .venv/has-all
 	$(BIN)/pytest -m model
 
 chaos: .venv/has-gateway
-	$(BIN)/python -m chaos $(ARGS)
+	$(BIN)/python -m tools.chaos $(ARGS)
 
 bench: .venv/has-all
 	$(BIN)/python -m benchmarks $(ARGS)

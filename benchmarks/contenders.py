@@ -12,12 +12,12 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from benchmarks.load import ARGUMENTS, Contender, grpc_frame
 from benchmarks.servers import trivial_skill
-from harness.gateway import Gateway
-from harness.mesh import Mesh
-from harness.ports import reserved_port
-from harness.processes import Process
-from skillway import tokens
 from skillway.protos import gateway_pb2, skill_pb2
+from skillway.transport import tokens
+from tools.harness.gateway import Gateway
+from tools.harness.mesh import Mesh
+from tools.harness.ports import reserved_port
+from tools.harness.processes import Process
 
 SERVERS = Path(trivial_skill.__file__).parent
 KEY = "benchmark"

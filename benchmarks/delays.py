@@ -10,8 +10,8 @@ from pathlib import Path
 
 from benchmarks import contenders
 from benchmarks.load import ARGUMENTS
-from harness.mesh import Mesh
-from harness.processes import clean_environment, eventually
+from tools.harness.mesh import Mesh
+from tools.harness.processes import clean_environment, eventually
 
 _TIMES = 10
 _EMPTY_APP = "import typer; app = typer.Typer(); app.command()(lambda: None); app()"

@@ -11,9 +11,9 @@ import uvloop
 
 from benchmarks import contenders
 from benchmarks.load import ARGUMENTS, memory_mib
-from harness.gateway import Gateway
-from harness.mesh import Mesh
 from skillway.contracts.limits import Limits
+from tools.harness.gateway import Gateway
+from tools.harness.mesh import Mesh
 
 _SLOW_SECONDS = 5
 _RATE = 5 * Limits().calls_in_flight / 2 / _SLOW_SECONDS

@@ -9,9 +9,9 @@ import platformdirs
 
 from benchmarks.contenders import MCP_HEADERS, SERVERS, listening, mcp_call
 from benchmarks.load import Contender
-from harness.gateway import Gateway
-from harness.mesh import Mesh
-from harness.ports import reserved_port
+from tools.harness.gateway import Gateway
+from tools.harness.mesh import Mesh
+from tools.harness.ports import reserved_port
 
 FASTMCP = "fastmcp==3.4.*"
 CONTEXTFORGE = "mcp-contextforge-gateway==1.0.7"

@@ -17,7 +17,7 @@ from skillway.contracts.result import Result
 from skillway.contracts.rollout import Rollout, RolloutState
 from skillway.contracts.route import Action, Change, Route
 from skillway.gateway.access.identity import NOBODY
-from skillway.gateway.dispatch.call import Attempt, Call, CallRecord, Draw, Plan, Requester
+from skillway.gateway.calls.call import Attempt, Call, CallRecord, Draw, Plan, Requester
 from skillway.gateway.rollout import transitions
 from skillway.gateway.rollout.counts import Tally, total
 from skillway.gateway.rollout.decision import Advance, RollBack, next_step

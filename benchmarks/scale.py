@@ -14,15 +14,15 @@ from pathlib import Path
 from benchmarks import contenders
 from benchmarks.load import memory_mib
 from benchmarks.speed import ratio, rounds
-from harness import gateway as harness_gateway
-from harness.gateway import Gateway
-from harness.mesh import Mesh
-from harness.processes import eventually
 from skillway import Contract
 from skillway.contracts.route import Action, Change, Route
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.instances import Instance
 from skillway.gateway.agent.search.index import Index
+from tools.harness import gateway as harness_gateway
+from tools.harness.gateway import Gateway
+from tools.harness.mesh import Mesh
+from tools.harness.processes import eventually
 
 CATALOGUE = Path(__file__).resolve().parents[2] / "shared" / "data" / "catalogue.jsonl"
 _ECHO = Path(harness_gateway.__file__).with_name("echo_skills.py")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks import contenders
 from benchmarks.load import ARGUMENTS, memory_mib
-from harness.mesh import Mesh
+from tools.harness.mesh import Mesh
 
 CALLS = 500_000
 _SCRIPT = """

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from benchmarks import chart, contenders, peers
 from benchmarks.load import Contender, Measure, measure, median
-from harness.mesh import Mesh
 from skillway.cli.output import print_table
+from tools.harness.mesh import Mesh
 
 ROUNDS = 7
 _SECONDS = 2

@@ -16,7 +16,7 @@ from consul.exceptions import ACLPermissionDenied, ClientError, ConsulException
 
 from skillway.contracts.errors import SkillwayError
 from skillway.discovery.mesh import Mesh
-from skillway.network import Address
+from skillway.transport.network import Address
 
 REQUEST_SECONDS = 10
 

@@ -4,7 +4,7 @@ import contextlib
 
 from skillway.contracts import documents
 from skillway.discovery.connection import Connection
-from skillway.tokens import key_id
+from skillway.transport.tokens import key_id
 
 
 async def publish_key(connection: Connection, public_key: bytes) -> None:

@@ -9,7 +9,7 @@ from skillway.contracts.contract import NAME, Contract
 from skillway.contracts.errors import SkillwayError
 from skillway.contracts.versions import is_version
 from skillway.discovery.mesh import Mesh
-from skillway.network import Address
+from skillway.transport.network import Address
 
 # The status by which a skill says so. "critical" is also that of a missed heartbeat.
 NOT_READY = "warning"

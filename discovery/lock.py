@@ -26,8 +26,8 @@ class Lock:
     async def hold(self) -> bool:
         """Take or keep the lock. Call it at least once a second: a silent holder loses it."""
         ask, session = self._connection.ask, await self._live_session()
-        beat = documents.encode("lock", {"holder": self._holder, "at": time.time()})
-        if await ask(f"lock {self._key}", self._api.kv.put(self._key, beat, acquire=session)):
+        heartbeat = documents.encode("lock", {"holder": self._holder, "at": time.time()})
+        if await ask(f"lock {self._key}", self._api.kv.put(self._key, heartbeat, acquire=session)):
             return True
         _, item = await ask(f"read {self._key}", self._api.kv.get(self._key))
         if item and item["ModifyIndex"] != self._seen_index:

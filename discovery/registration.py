@@ -10,16 +10,16 @@ from itertools import cycle, islice
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import ContractError
 from skillway.discovery.connection import Connection, ConsulDenied, ConsulError
-from skillway.discovery.contract_book import ContractBook
+from skillway.discovery.contract_store import ContractStore
 from skillway.discovery.instances import NOT_READY, Instance
-from skillway.network import Address
 from skillway.tasks import Outage, each
+from skillway.transport.network import Address
 
 log = logging.getLogger(__name__)
 
-BEAT_SECONDS = 1
-_BEATS_A_SECOND = 40
-_START_PATIENCE_SECONDS = 5
+HEARTBEAT_SECONDS = 1
+_HEARTBEATS_A_SECOND = 40
+_START_TIMEOUT_SECONDS = 5
 
 
 class Registration:
@@ -31,16 +31,16 @@ class Registration:
         self._lost = False
         self._outage = Outage("Calls are still served.", "Registered in Consul again.")
         # Instances take turns, so that a process with a thousand does not flood its agent.
-        round_seconds = max(3, math.ceil(len(contracts) / _BEATS_A_SECOND))
-        self._per_beat = math.ceil(len(contracts) / round_seconds)
+        round_seconds = max(3, math.ceil(len(contracts) / _HEARTBEATS_A_SECOND))
+        self._per_heartbeat = math.ceil(len(contracts) / round_seconds)
         self._ttl = f"{3 * round_seconds + 1}s"
 
     async def start(self, ready: Mapping[Instance, bool]) -> None:
         self._ready.update(ready)
-        give_up = time.monotonic() + _START_PATIENCE_SECONDS
+        give_up = time.monotonic() + _START_TIMEOUT_SECONDS
         while True:
             try:
-                await ContractBook(self._connection).publish(list(self._contracts.values()))
+                await ContractStore(self._connection).publish(list(self._contracts.values()))
                 await each(self._contracts, self._register)
                 return
             except ConsulError as error:
@@ -48,15 +48,15 @@ class Registration:
                     raise
             await asyncio.sleep(0.5)
 
-    async def beat(self, ready: Mapping[Instance, bool]) -> None:
-        """Call every `BEAT_SECONDS`. After any failure, all is registered again."""
+    async def heartbeat(self, ready: Mapping[Instance, bool]) -> None:
+        """Call every `HEARTBEAT_SECONDS`. After any failure, all is registered again."""
         changed = [instance for instance in ready if ready[instance] != self._ready[instance]]
         self._ready.update(ready)
         try:
             if self._lost:
                 await each(self._contracts, self._register_again)
             else:
-                await each({*changed, *islice(self._turns, self._per_beat)}, self._report)
+                await each({*changed, *islice(self._turns, self._per_heartbeat)}, self._report)
         except ConsulError as error:
             self._lost = True
             self._outage.report(error)
@@ -76,10 +76,10 @@ class Registration:
 
     async def _register_again(self, instance: Instance) -> None:
         try:
-            await ContractBook(self._connection).publish([self._contracts[instance]])
+            await ContractStore(self._connection).publish([self._contracts[instance]])
         except ContractError as error:
             log.error("%s", error)
-        # Registered even so, or every beat would fail. Gateways ignore a digest that differs.
+        # Registered even so, or every heartbeat would fail. Gateways ignore a digest that differs.
         await self._register(instance)
 
     async def _register(self, instance: Instance) -> None:

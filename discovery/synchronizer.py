@@ -15,10 +15,10 @@ from skillway.contracts.documents import Unreadable
 from skillway.contracts.route import Action, Change, Route
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.connection import Connection, ConsulDenied, ConsulError, Entry
-from skillway.discovery.contract_book import ContractBook
+from skillway.discovery.contract_store import ContractStore
 from skillway.discovery.gateway_keys import publish_key
 from skillway.discovery.instances import CheckReader
-from skillway.discovery.route_book import ROUTES_PER_WRITE, RouteBook, StoredRoute
+from skillway.discovery.route_store import ROUTES_PER_WRITE, RouteStore, StoredRoute
 from skillway.discovery.watch import Watch
 from skillway.tasks import Outage, Tasks, each
 
@@ -40,8 +40,8 @@ class Synchronizer:
         self._catalogue = catalogue
         self._public_key = public_key
         self._on_created = on_created
-        self._contracts = ContractBook(connection)
-        self._routes = RouteBook(connection)
+        self._contracts = ContractStore(connection)
+        self._routes = RouteStore(connection)
         self._checks = CheckReader(connection.mesh)
         self._stored: dict[str, StoredRoute] = {}
         self._parsed: dict[Entry, StoredRoute] = {}

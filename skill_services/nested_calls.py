@@ -4,13 +4,13 @@ import time
 
 import grpc
 
-from skillway import network, wire
 from skillway.contracts.errors import Code, Failure, Stage
 from skillway.contracts.limits import LATE_STEP_SECONDS, LONGEST_TIMEOUT_SECONDS
 from skillway.contracts.result import Result
 from skillway.protos.gateway_pb2 import InvokeRequest
 from skillway.protos.gateway_pb2_grpc import GatewayServiceStub
 from skillway.protos.skill_pb2 import CallContext
+from skillway.transport import network, wire
 
 _MOST_IDLE_CHANNELS = 32
 

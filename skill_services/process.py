@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from skillway import network
 from skillway.discovery.connection import Connection
 from skillway.discovery.instances import Instance
-from skillway.discovery.registration import BEAT_SECONDS, Registration
+from skillway.discovery.registration import HEARTBEAT_SECONDS, Registration
 from skillway.protos import skill_pb2_grpc
-from skillway.skill_services.guard import REFRESH_SECONDS, Guard
 from skillway.skill_services.readiness import Readiness
 from skillway.skill_services.runner import Runner
 from skillway.skill_services.servicer import SkillServicer
+from skillway.skill_services.token_verifier import REFRESH_SECONDS, TokenVerifier
 from skillway.tasks import Tasks
-from skillway.tracing import Tracing
+from skillway.transport import network
+from skillway.transport.tracing import Tracing
 
 log = logging.getLogger(__name__)
 
@@ -47,10 +47,10 @@ async def serve(
     served = {Instance.of(connection.mesh, r.contract, address, process): r for r in runners}
     registration = Registration(connection, {i: runner.contract for i, runner in served.items()})
     async with Tasks() as tasks:
-        guard, readiness = Guard(connection), Readiness(served, tasks)
+        verifier, readiness = TokenVerifier(connection), Readiness(served, tasks)
         tracing = Tracing.from_environment(runners[0].contract.name)
         gateway_name = listening.gateway_name if listening.tls and listening.tls.ca else None
-        servicer = SkillServicer(served, guard, readiness, tracing, gateway_name)
+        servicer = SkillServicer(served, verifier, readiness, tracing, gateway_name)
         status = health.aio.HealthServicer()
         for name in (_SERVICE, process):
             await status.set(name, health_pb2.HealthCheckResponse.SERVING)
@@ -62,13 +62,15 @@ async def serve(
         await server.start()
         try:
             await readiness.update()
-            tasks.every(BEAT_SECONDS, readiness.update)
+            tasks.every(HEARTBEAT_SECONDS, readiness.update)
             await registration.start(readiness.ready)
-            await guard.refresh()
-            tasks.every(REFRESH_SECONDS, guard.refresh)
+            await verifier.refresh()
+            tasks.every(REFRESH_SECONDS, verifier.refresh)
             log.info("Serving %s on %s", _summary(runners), address)
-            async with Tasks() as heart:
-                heart.every(BEAT_SECONDS, lambda: registration.beat(dict(readiness.ready)))
+            async with Tasks() as heartbeats:
+                heartbeats.every(
+                    HEARTBEAT_SECONDS, lambda: registration.heartbeat(dict(readiness.ready))
+                )
                 await stop.wait()
             log.info("Draining")
         finally:

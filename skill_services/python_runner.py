@@ -13,14 +13,14 @@ from skillway.authoring.definition import Skill, is_async
 from skillway.authoring.running import run_skill
 from skillway.authoring.workflow import Workflow
 from skillway.contracts.errors import Failure, SkillwayError
-from skillway.network import Tls
 from skillway.protos.skill_pb2 import SkillServiceInvokeRequest
 from skillway.skill_services.importing import authors_traceback
 from skillway.skill_services.loading import Service
 from skillway.skill_services.nested_calls import NestedCalls
 from skillway.skill_services.runner import ReadyCheck, Runner
 from skillway.skill_services.threads import SkillThreads
-from skillway.tracing import Span
+from skillway.transport.network import Tls
+from skillway.transport.tracing import Span
 
 
 class PythonRunner:
@@ -50,7 +50,7 @@ class PythonRunner:
             self._state,
             Workflow(send, deadline),
         )
-        in_thread = partial(self.threads.run, patience=call.timeout / 2)
+        in_thread = partial(self.threads.run, timeout=call.timeout / 2)
         return await run_skill(self._skill, request.arguments_json, context, timeout, in_thread)
 
 

@@ -10,7 +10,7 @@ from skillway.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 
 
 class Readiness:
@@ -26,7 +26,7 @@ class Readiness:
             if check not in self._asked or self._asked[check].done():
                 self._asked[check] = self._tasks.spawn(_objection(check))
         if self._asked:
-            await asyncio.wait(self._asked.values(), timeout=_PATIENCE_SECONDS)
+            await asyncio.wait(self._asked.values(), timeout=_TIMEOUT_SECONDS)
         for instance, checks in self._checks.items():
             answers = (self._asked[check] for check in checks)
             objections = (a.result() if a.done() else "ready() hangs" for a in answers)

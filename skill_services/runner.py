@@ -6,7 +6,7 @@ from typing import Protocol
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Failure
 from skillway.protos.skill_pb2 import SkillServiceInvokeRequest
-from skillway.tracing import Span
+from skillway.transport.tracing import Span
 
 ReadyCheck = Callable[[], Awaitable[bool]]
 

@@ -8,16 +8,16 @@ from typing import Any
 import grpc
 from opentelemetry.trace import SpanKind
 
-from skillway import wire
 from skillway.contracts.contract import Effect
 from skillway.contracts.errors import Code, Failure, Stage
 from skillway.discovery.instances import Instance
 from skillway.protos import skill_pb2, skill_pb2_grpc
-from skillway.skill_services.guard import Guard
 from skillway.skill_services.readiness import Readiness
 from skillway.skill_services.runner import Runner
+from skillway.skill_services.token_verifier import TokenVerifier
 from skillway.tasks import Tasks
-from skillway.tracing import Tracing
+from skillway.transport import wire
+from skillway.transport.tracing import Tracing
 
 RpcContext = grpc.aio.ServicerContext[Any, Any]
 
@@ -30,13 +30,13 @@ class SkillServicer(skill_pb2_grpc.SkillServiceServicer):
     def __init__(
         self,
         runners: Mapping[Instance, Runner],
-        guard: Guard,
+        verifier: TokenVerifier,
         readiness: Readiness,
         tracing: Tracing,
         gateway_name: str | None,
     ) -> None:
         self._served = {instance.id: (instance, runner) for instance, runner in runners.items()}
-        self._guard = guard
+        self._verifier = verifier
         self._readiness = readiness
         self._tracing = tracing
         self._gateway_name = gateway_name
@@ -62,7 +62,7 @@ class SkillServicer(skill_pb2_grpc.SkillServiceServicer):
     ) -> skill_pb2.SkillServiceInvokeResponse:
         metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
         token = metadata.get("authorization", "").removeprefix("Bearer ")
-        if not self._is_gateway(context) or not await self._guard.admits(token, request.skill):
+        if not self._is_gateway(context) or not await self._verifier.admits(token, request.skill):
             message = "This skill runs calls from gateways only. Call it through one."
             await context.abort(grpc.StatusCode.UNAUTHENTICATED, message)
         instance, runner = self._served.get(request.instance, (None, None))

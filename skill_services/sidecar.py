@@ -8,12 +8,12 @@ from contextlib import asynccontextmanager
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from skillway import network, wire
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Failure, SkillwayError, Stage
 from skillway.protos import skill_pb2, skill_pb2_grpc
 from skillway.skill_services.runner import ReadyCheck, Runner
-from skillway.tracing import Span
+from skillway.transport import network, wire
+from skillway.transport.tracing import Span
 
 log = logging.getLogger(__name__)
 

@@ -16,10 +16,10 @@ class SkillThreads:
         self._pool = ThreadPoolExecutor(THREADS, skill)
         self._free = asyncio.Semaphore(THREADS)
 
-    async def run(self, work: Callable[[], Any], patience: float) -> Any:
+    async def run(self, work: Callable[[], Any], timeout: float) -> Any:
         """Work that gets no thread in time is refused, and so is known never to have started."""
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 await self._free.acquire()
         except TimeoutError:
             message = f"All {THREADS} threads of {self._skill} are busy. Try again shortly."

@@ -7,7 +7,6 @@ from typing import Any, Self, TypedDict, Unpack
 import grpc
 from pydantic_core import to_json
 
-from skillway import network, wire
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import SkillwayError
@@ -15,7 +14,8 @@ from skillway.contracts.openai_forms import openai_tool, tool_message
 from skillway.contracts.result import CallError, Result
 from skillway.protos import gateway_pb2 as pb
 from skillway.protos.gateway_pb2_grpc import GatewayServiceStub
-from skillway.tracing import current_traceparent
+from skillway.transport import network, wire
+from skillway.transport.tracing import current_traceparent
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 

@@ -3,8 +3,8 @@ import secrets
 import pytest
 from hypothesis import HealthCheck, settings
 
-from harness.mesh import Mesh, local_consul
 from tests.support.scripted_model import ScriptedModel
+from tools.harness.mesh import Mesh, local_consul
 
 settings.register_profile(
     "seeded",

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, m
 from skillway.contracts.contract import NAME
 from skillway.contracts.limits import MESSAGE_BYTES, Limits
 from skillway.gateway.access.identity import Patterns
-from skillway.network import is_loopback
+from skillway.transport.network import is_loopback
 
 
 def _pattern(text: str) -> str:

@@ -7,12 +7,12 @@ from skillway.contracts import json_text
 from skillway.contracts.errors import Code, Refusal
 from skillway.contracts.result import Result
 from skillway.gateway.agent.events import Emit, Notice
-from skillway.gateway.agent.ledger import Fate, SessionState
+from skillway.gateway.agent.executor import Journal
+from skillway.gateway.agent.ledger import SessionState, Status
 from skillway.gateway.agent.memory import Note, Waiting
 from skillway.gateway.agent.window import shortened
-from skillway.gateway.agent.work import Journal
+from skillway.gateway.calls.call import Requester
 from skillway.gateway.dispatch.approvals import Approvals
-from skillway.gateway.dispatch.call import Requester
 
 _ELSEWHERE = json_text.dumps({"error": "Unknown: it expired, or was answered outside this chat."})
 
@@ -30,7 +30,7 @@ class Answering:
         taken = False
         for waiting in note.waiting:
             deed = note.deeds[waiting.deed]
-            before, deed.fate = deed.fate, Fate.UNKNOWN
+            before, deed.fate = deed.fate, Status.UNKNOWN
             try:
                 await journal(note.deeds)
                 emit(Notice(f"calling {deed.skill}"))
@@ -39,7 +39,7 @@ class Answering:
                 deed.fate = before
                 raise
             if result is None:
-                deed.fate = Fate.UNKNOWN if before is Fate.WAITING else before
+                deed.fate = Status.UNKNOWN if before is Status.WAITING else before
                 continue
             taken = note.confirmed = True
             deed.end(result)
@@ -57,9 +57,9 @@ class Answering:
         for waiting in note.waiting:
             deed = note.deeds[waiting.deed]
             if await self._answer(note, waiting, False):
-                taken, deed.fate = True, Fate.NOT_RUN
-            elif deed.fate is Fate.WAITING:
-                deed.fate = Fate.UNKNOWN
+                taken, deed.fate = True, Status.NOT_RUN
+            elif deed.fate is Status.WAITING:
+                deed.fate = Status.UNKNOWN
         return taken
 
     async def _answer(self, note: Note, waiting: Waiting, approve: bool) -> Result | None:

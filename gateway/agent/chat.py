@@ -12,15 +12,15 @@ from skillway.contracts.errors import Refusal
 from skillway.gateway.access.identity import Identity
 from skillway.gateway.agent.errors import ChatError
 from skillway.gateway.agent.events import Emit, Event, Heartbeat, Started
-from skillway.gateway.agent.ledger import Deed
+from skillway.gateway.agent.ledger import ToolCallRecord
 from skillway.gateway.agent.loop import Agent
 from skillway.gateway.agent.model.reply import Reply
 from skillway.gateway.agent.repeats import Repeats
 from skillway.gateway.agent.request import ChatRequest
-from skillway.gateway.dispatch.call import Requester
-from skillway.gateway.dispatch.call_path import check_label
+from skillway.gateway.calls.call import Requester
+from skillway.gateway.dispatch.pipeline import check_label
 from skillway.tasks import Tasks
-from skillway.tracing import Tracing
+from skillway.transport.tracing import Tracing
 
 log = logging.getLogger(__name__)
 
@@ -121,7 +121,7 @@ class Chat:
         return await self._repeats.once(request, requester, key, emit, answer)
 
 
-async def _no_journal(_: Sequence[Deed]) -> None:
+async def _no_journal(_: Sequence[ToolCallRecord]) -> None:
     """Without a key, no later request can be known for a repeat."""
 
 

@@ -8,18 +8,18 @@ from skillway.contracts.contract import Contract
 from skillway.discovery.snapshot import SkillView
 from skillway.gateway.agent.search.live import LiveIndex
 from skillway.gateway.agent.shortlist import shortlist
-from skillway.gateway.dispatch.call import Requester
-from skillway.gateway.dispatch.directory import Directory
+from skillway.gateway.calls.call import Requester
 from skillway.gateway.dispatch.session_context import SessionContext
+from skillway.gateway.routing.router import Router
 from skillway.gateway.store.database import StoreDown
-from skillway.tracing import Tracing
+from skillway.transport.tracing import Tracing
 
 _NAMED_IN_SPAN = 5
 
 
 @dataclass(frozen=True, slots=True)
 class Finder:
-    directory: Directory
+    router: Router
     session_context: SessionContext
     index: LiveIndex
     tracing: Tracing
@@ -31,7 +31,7 @@ class Finder:
         return found
 
     def views(self, requester: Requester) -> dict[str, SkillView]:
-        return {view.name: view for view in self.directory.offered(requester.identity)}
+        return {view.name: view for view in self.router.offered(requester.identity)}
 
     async def context(self, requester: Requester, skills: Mapping[str, Contract]) -> set[str]:
         if any(contract.requires for contract in skills.values()):

@@ -16,7 +16,7 @@ _UNCERTAIN = (Code.OUTCOME_UNKNOWN, Code.SKILL_CRASHED, Code.INVALID_OUTPUT, Cod
 _FAULTS = (*_UNCERTAIN, Code.UNAVAILABLE)
 
 
-class Fate(StrEnum):
+class Status(StrEnum):
     DONE = "done"
     UNKNOWN = "unknown"
     FAILED = "failed"
@@ -25,30 +25,30 @@ class Fate(StrEnum):
 
 
 @dataclass(slots=True)
-class Deed:
+class ToolCallRecord:
     skill: str
     # Equal for calls that are equal once cleaned.
     fingerprint: str
     # The arguments, without their secrets.
     shown: str
     effect: Effect
-    fate: Fate = Fate.NOT_RUN
+    fate: Status = Status.NOT_RUN
 
     @property
     def changed_something(self) -> bool:
-        return self.effect != Effect.READ and self.fate in (Fate.DONE, Fate.UNKNOWN)
+        return self.effect != Effect.READ and self.fate in (Status.DONE, Status.UNKNOWN)
 
     def end(self, result: Result) -> None:
         if result.error is None:
-            self.fate = Fate.DONE
+            self.fate = Status.DONE
         elif result.error.code is Code.APPROVAL_REQUIRED:
-            self.fate = Fate.WAITING
+            self.fate = Status.WAITING
         elif self.effect != Effect.READ and (
             result.error.code in _UNCERTAIN or result.error.stage is Stage.OUTPUT
         ):
-            self.fate = Fate.UNKNOWN
+            self.fate = Status.UNKNOWN
         else:
-            self.fate = Fate.FAILED
+            self.fate = Status.FAILED
 
 
 @dataclass(slots=True)
@@ -69,13 +69,13 @@ class SessionState:
             self.faults[skill] = self.faults.get(skill, 0) + 1
 
 
-def repeats(deed: Deed, earlier: Iterable[Deed]) -> int:
+def repeats(deed: ToolCallRecord, earlier: Iterable[ToolCallRecord]) -> int:
     return sum(other.fingerprint == deed.fingerprint for other in earlier)
 
 
-def is_second_write(deed: Deed, earlier: Iterable[Deed]) -> bool:
+def is_second_write(deed: ToolCallRecord, earlier: Iterable[ToolCallRecord]) -> bool:
     return deed.effect == Effect.WRITE and any(
         other.fingerprint == deed.fingerprint
-        and (other.changed_something or other.fate is Fate.WAITING)
+        and (other.changed_something or other.fate is Status.WAITING)
         for other in earlier
     )

@@ -15,19 +15,19 @@ from skillway.gateway.agent import window, wording
 from skillway.gateway.agent.answering import Answering
 from skillway.gateway.agent.errors import ChatError
 from skillway.gateway.agent.events import Emit
+from skillway.gateway.agent.executor import Journal, Planned, ToolExecutor
 from skillway.gateway.agent.finder import Finder
 from skillway.gateway.agent.memory import Memory, Note, Recollection
 from skillway.gateway.agent.meter import MeteredModel
 from skillway.gateway.agent.model.model import Prompt
 from skillway.gateway.agent.model.reply import Message, Reply, ToolCall, text_of
-from skillway.gateway.agent.offer import Offer
+from skillway.gateway.agent.reply_builder import ReplyBuilder
 from skillway.gateway.agent.request import ChatRequest
 from skillway.gateway.agent.settings import ChatSettings
-from skillway.gateway.agent.voice import Voice
+from skillway.gateway.agent.toolset import Toolset
 from skillway.gateway.agent.wording import Words
-from skillway.gateway.agent.work import Journal, Planned, Work
+from skillway.gateway.calls.call import Requester
 from skillway.gateway.dispatch.approvals import Approvals
-from skillway.gateway.dispatch.call import Requester
 from skillway.gateway.dispatch.dispatcher import Dispatcher
 
 log = logging.getLogger(__name__)
@@ -70,17 +70,19 @@ class _Turn:
         session = client.session or (earlier.session if earlier else secrets.token_hex(16))
         requester = replace(client, session=session)
         self._note = Note(session, deeds=list(interrupted.deeds) if interrupted else [])
-        self._voice = Voice(emit if request.stream else None, wording.is_chinese(request.messages))
+        self._replies = ReplyBuilder(
+            emit if request.stream else None, wording.is_chinese(request.messages)
+        )
         self._answering = Answering(agent.approvals, requester, settings.result_tokens)
-        self._offer = Offer(agent.finder, requester, past.state, request.tools, settings)
-        self._work = Work(
+        self._toolset = Toolset(agent.finder, requester, past.state, request.tools, settings)
+        self._executor = ToolExecutor(
             agent.dispatcher,
             agent.catalogue,
             agent.access.limits,
             settings.result_tokens,
             requester,
             datetime.now(client.time_zone),
-            self._offer,
+            self._toolset,
             past.state,
             self._note,
             emit,
@@ -102,29 +104,31 @@ class _Turn:
 
     async def _settle_question(self) -> Reply | None:
         """Anything but a yes drops the calls that the last reply asked about."""
-        past, work = self._past, self._work
+        past, executor = self._past, self._executor
         asked = past.notes.get(past.last)
         if not (asked and asked.waiting):
-            return None if past.verdict is None else self._voice.say(Words.GONE)
+            return None if past.verdict is None else self._replies.say(Words.GONE)
         if past.verdict:
-            taken = await self._answering.confirm(asked, past.state, work.emit, work.journal)
+            taken = await self._answering.confirm(
+                asked, past.state, executor.emit, executor.journal
+            )
         else:
             taken = await self._answering.decline(asked)
         if taken:
             asked.answered = True
             await self._agent.memory.keep_answer(self._client, asked)
         if past.verdict is None and taken:
-            self._voice.preface(Words.DROPPED)
+            self._replies.preface(Words.DROPPED)
         if past.verdict is None or (past.verdict and taken):
             return None
         return self._stop(Words.CANCELLED if taken else Words.GONE)
 
     async def _loop(self) -> Reply:
-        work = self._work
+        executor = self._executor
         history = self._past.for_model()
-        await self._offer.search(history)
-        self._offer.include([deed.skill for deed in self._note.deeds])
-        self._offer.include([self._request.chosen_tool or ""])
+        await self._toolset.search(history)
+        self._toolset.include([deed.skill for deed in self._note.deeds])
+        self._toolset.include([self._request.chosen_tool or ""])
         steps = 0
         while True:
             reply = await self._ask(history)
@@ -134,30 +138,30 @@ class _Turn:
             if not reply.calls:
                 said = reply.text.strip() or reply.extras.get("refusal")
                 empty = not said and reply.finish_reason in ("stop", "tool_calls")
-                return self._stop(Words.EMPTY) if empty else self._voice.pass_on(reply)
-            if len(ours) > work.limits.tool_calls:
+                return self._stop(Words.EMPTY) if empty else self._replies.pass_on(reply)
+            if len(ours) > executor.limits.tool_calls:
                 return self._stop(Words.MANY)
-            planned = work.plan(ours)
+            planned = executor.plan(ours)
             if not theirs and (reason := self._reason_to_stop(reply, steps, planned)):
                 return self._stop(reason)
-            await work.run(reply, planned)
+            await executor.run(reply, planned)
             if theirs:
                 return await self._hand_over(reply, theirs)
             if self._note.waiting:
-                return self._voice.ask(self._note)
+                return self._replies.ask(self._note)
 
     def _reason_to_stop(self, reply: Reply, steps: int, planned: list[Planned]) -> Words | None:
         if steps >= self._agent.settings.steps:
             return Words.STEPS
-        if self._voice.usage["total_tokens"] >= self._agent.settings.token_budget:
+        if self._replies.usage["total_tokens"] >= self._agent.settings.token_budget:
             return Words.TOKENS
         if reply.finish_reason == "length" and steps > 1:
             return Words.CUT
-        return Words.LOOP if self._work.goes_in_circles(planned) else None
+        return Words.LOOP if self._executor.goes_in_circles(planned) else None
 
     async def _ask(self, history: list[Message]) -> Reply:
         request, note, deadline = self._request, self._note, self._client.deadline
-        rules, tools = await self._offer.briefing(self._work.now)
+        rules, tools = await self._toolset.prompt_and_tools(self._executor.now)
         system = "\n\n".join([*map(text_of, request.instructions), rules])
         messages = [{"role": "system", "content": system}]
         messages += window.windowed([*history, *note.steps], self._agent.settings)
@@ -171,11 +175,11 @@ class _Turn:
         try:
             async with asyncio.timeout(deadline and deadline - time.time()):
                 reply = await self._agent.model.ask(
-                    prompt, self._voice.listener(), self._client.traceparent
+                    prompt, self._replies.listener(), self._client.traceparent
                 )
         except TimeoutError:
             raise ChatError(504, "timeout", "The request's deadline passed.") from None
-        self._voice.count(prompt, reply)
+        self._replies.count(prompt, reply)
         # Some model servers ignore `tool_choice`.
         return replace(reply, calls=()) if parameters.get("tool_choice") == "none" else reply
 
@@ -185,15 +189,15 @@ class _Turn:
             await self._answering.decline(self._note)
         while self._note.waiting:
             self._note.steps[self._note.waiting.pop().step]["content"] = _CALL_ALONE
-        return self._voice.pass_on(replace(reply, calls=theirs))
+        return self._replies.pass_on(replace(reply, calls=theirs))
 
     def _stop(self, reason: Words) -> Reply:
-        return self._voice.say(reason, self._note.deeds)
+        return self._replies.say(reason, self._note.deeds)
 
     def _without_secrets(self, step: Message) -> Message:
         calls = [
             call | {"function": call["function"] | {"arguments": "{}"}}
-            if self._work.is_secretive(call["function"]["name"])
+            if self._executor.is_secretive(call["function"]["name"])
             else call
             for call in step.get("tool_calls", ())
         ]

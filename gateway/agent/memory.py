@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 
 from skillway.contracts import documents
 from skillway.gateway.agent import wording
-from skillway.gateway.agent.ledger import Deed, SessionState
+from skillway.gateway.agent.ledger import SessionState, ToolCallRecord
 from skillway.gateway.agent.model.reply import Message, Reply, text_of
-from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.calls.call import Requester
 from skillway.gateway.store.chat_notes import ChatNotes
 from skillway.gateway.store.database import StoreDown
 from skillway.gateway.store.sessions import IDLE_SECONDS
@@ -33,7 +33,7 @@ class Note:
     # The model's calls and their results.
     steps: list[Message] = field(default_factory=list)
     # Since the user's request, which may have been some questions ago.
-    deeds: list[Deed] = field(default_factory=list)
+    deeds: list[ToolCallRecord] = field(default_factory=list)
     question: str = ""
     waiting: list[Waiting] = field(default_factory=list)
     answered: bool = False

@@ -7,7 +7,7 @@ from skillway.gateway.agent.errors import ChatError
 from skillway.gateway.agent.model.model import Model, Prompt
 from skillway.gateway.agent.model.reply import Reply
 from skillway.gateway.agent.model.server import TextSink
-from skillway.tracing import Tracing
+from skillway.transport.tracing import Tracing
 
 
 class MeteredModel:

@@ -11,12 +11,12 @@ from skillway.contracts import documents
 from skillway.gateway.agent import wording
 from skillway.gateway.agent.errors import ChatError
 from skillway.gateway.agent.events import Emit, Text
-from skillway.gateway.agent.ledger import Deed
+from skillway.gateway.agent.executor import Journal
+from skillway.gateway.agent.ledger import ToolCallRecord
 from skillway.gateway.agent.model.reply import Reply
+from skillway.gateway.agent.reply_builder import ReplyBuilder
 from skillway.gateway.agent.request import ChatRequest
-from skillway.gateway.agent.voice import Voice
-from skillway.gateway.agent.work import Journal
-from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.calls.call import Requester
 from skillway.gateway.store.chat_notes import ChatNotes
 from skillway.gateway.store.database import StoreDown
 from skillway.gateway.store.idempotency import KEPT_SECONDS, EarlierCall, IdempotencyRecords
@@ -47,8 +47,8 @@ class Repeats:
             if earlier.result:
                 reply: Reply = documents.decode("chat_reply", earlier.result, Reply)
             elif deeds := await self._journal(scope):
-                voice = Voice(None, wording.is_chinese(request.messages))
-                reply = voice.say(wording.Words.BROKE_OFF, deeds)
+                replies = ReplyBuilder(None, wording.is_chinese(request.messages))
+                reply = replies.say(wording.Words.BROKE_OFF, deeds)
             else:
                 continue
             if request.stream and reply.text:
@@ -89,9 +89,9 @@ class Repeats:
         with contextlib.suppress(StoreDown):
             await self._records.settle(scope, owner, result)
 
-    async def _write_journal(self, scope: str, deeds: Sequence[Deed]) -> None:
+    async def _write_journal(self, scope: str, deeds: Sequence[ToolCallRecord]) -> None:
         await self._notes.put({scope: documents.encode("chat_deeds", deeds)}, KEPT_SECONDS)
 
-    async def _journal(self, scope: str) -> list[Deed]:
+    async def _journal(self, scope: str) -> list[ToolCallRecord]:
         found = await self._notes.get([scope])
-        return documents.decode("chat_deeds", found[scope], list[Deed]) if found else []
+        return documents.decode("chat_deeds", found[scope], list[ToolCallRecord]) if found else []

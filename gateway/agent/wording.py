@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from enum import Enum
 
 from skillway.contracts.json_text import legible
-from skillway.gateway.agent.ledger import Deed, Fate
+from skillway.gateway.agent.ledger import Status, ToolCallRecord
 from skillway.gateway.agent.model.reply import Message, text_of
 
 _REFERENCE = re.compile(r"\(ref ([0-9a-f]{24})[0-9a-f, ]*\)")
@@ -75,7 +75,7 @@ def verdict(message: Message) -> bool | None:
     return False if re.fullmatch(rf"{polite}(?:(?:no|不)[ ,]+)?(?:{_NO}){polite}", text) else None
 
 
-def question(waiting: Sequence[Deed], references: Sequence[str], chinese: bool) -> str:
+def question(waiting: Sequence[ToolCallRecord], references: Sequence[str], chinese: bool) -> str:
     """It shows the arguments whole, since they are what the user agrees to."""
     calls = _block([_line(deed) for deed in waiting])
     how = f"{Words.HOW.said(chinese)} (ref {', '.join(references)})"
@@ -91,9 +91,9 @@ def without_references(text: str) -> str:
     return _REFERENCE.sub("", text).rstrip()
 
 
-def account(deeds: Sequence[Deed], chinese: bool) -> str:
+def account(deeds: Sequence[ToolCallRecord], chinese: bool) -> str:
     """What was done, and what was not."""
-    headings = {Fate.DONE: Words.DONE, Fate.UNKNOWN: Words.UNKNOWN}
+    headings = {Status.DONE: Words.DONE, Status.UNKNOWN: Words.UNKNOWN}
     settled = {deed.fingerprint for deed in deeds if deed.fate in headings}
     groups: dict[Words, list[str]] = {Words.DONE: [], Words.UNKNOWN: [], Words.NOT_DONE: []}
     for deed in deeds:
@@ -108,7 +108,7 @@ def account(deeds: Sequence[Deed], chinese: bool) -> str:
     return "\n".join(parts)
 
 
-def _line(deed: Deed) -> str:
+def _line(deed: ToolCallRecord) -> str:
     return legible(f"{deed.skill} {deed.shown}".replace("```", "``\\u0060"))
 
 

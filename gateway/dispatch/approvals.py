@@ -8,11 +8,11 @@ from skillway.contracts.errors import Code, Failure, Refusal, Stage
 from skillway.contracts.result import Result
 from skillway.gateway.access.access import Access
 from skillway.gateway.access.identity import Identity
-from skillway.gateway.dispatch.auditing import Auditor
-from skillway.gateway.dispatch.call import Call, Origin, Requester
+from skillway.gateway.calls.call import Call, Origin, Requester
 from skillway.gateway.dispatch.dispatcher import Dispatcher
 from skillway.gateway.store.approvals import HeldCall, HeldCalls
 from skillway.gateway.store.database import StoreDown
+from skillway.gateway.telemetry.auditing import Auditor
 from skillway.tasks import Tasks
 
 _ID = re.compile(r"[0-9a-f]{24}")

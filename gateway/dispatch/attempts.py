@@ -8,45 +8,45 @@ from opentelemetry.trace import SpanKind
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Failure
 from skillway.contracts.result import Result
+from skillway.gateway.calls.call import Attempt, CallState, Plan
 from skillway.gateway.dispatch import failures
-from skillway.gateway.dispatch.call import Attempt, Plan, Progress
-from skillway.gateway.dispatch.fleet import Fleet, Member
 from skillway.gateway.dispatch.retry_budget import RetryBudget
 from skillway.gateway.dispatch.sender import Delivery, Sender
-from skillway.tracing import Tracing
+from skillway.gateway.upstream.balancer import Backend, Balancer
+from skillway.transport.tracing import Tracing
 
 _MOST_RUNS = 3
 _FIRST_CONNECTION_SECONDS = 1
 
 
 class Attempts:
-    def __init__(self, fleet: Fleet, sender: Sender, tracing: Tracing) -> None:
-        self._fleet = fleet
+    def __init__(self, balancer: Balancer, sender: Sender, tracing: Tracing) -> None:
+        self._balancer = balancer
         self._sender = sender
         self._tracing = tracing
         self._budgets: dict[str, RetryBudget] = {}
 
-    async def run(self, progress: Progress, plan: Plan) -> Result:
-        name, trace_id = plan.contract.name, progress.span.trace_id
+    async def run(self, state: CallState, plan: Plan) -> Result:
+        name, trace_id = plan.contract.name, state.span.trace_id
         deadline = time.time() + plan.contract.timeout
-        deadline = min(progress.call.requester.deadline or deadline, deadline)
+        deadline = min(state.call.requester.deadline or deadline, deadline)
         budget = self._budget(name)
         budget.note_call()
         order = [plan.contract, *plan.fallbacks]
-        tried: list[Member] = []
+        tried: list[Backend] = []
         result = None
         while True:
-            member = await self._pick(progress, plan, order, tried)
+            backend = await self._pick(state, plan, order, tried)
             seconds = deadline - time.time()
-            if member is None or seconds <= 0 or progress.abandoned:
-                refusal = failures.timed_out(name) if member else failures.unavailable(name)
+            if backend is None or seconds <= 0 or state.abandoned:
+                refusal = failures.timed_out(name) if backend else failures.unavailable(name)
                 return result or Result(name, trace_id, error=refusal)
-            contract = next(c for c in order if c.version == member.instance.version)
-            delivery = await self._attempt(progress, contract, member, seconds)
+            contract = next(c for c in order if c.version == backend.instance.version)
+            delivery = await self._attempt(state, contract, backend, seconds)
             failure = delivery.failure and failures.for_caller(contract, delivery.failure, trace_id)
             # A later refusal must not hide that an earlier attempt ran.
-            if delivery.ran or not progress.ran:
-                instance = member.instance
+            if delivery.ran or not state.ran:
+                instance = backend.instance
                 result = Result(
                     name, trace_id, delivery.data_json, failure, instance.version, instance.id
                 )
@@ -54,51 +54,51 @@ class Attempts:
                 contract, delivery.failure, delivery.ran
             ):
                 return result or Result(name, trace_id, error=failure)
-            tried.append(member)
+            tried.append(backend)
             if delivery.ran:
                 order = _after_failure(order, contract, delivery.failure, plan)
-                if sum(a.ran for a in progress.attempts) >= _MOST_RUNS or not budget.spend(
+                if sum(a.ran for a in state.attempts) >= _MOST_RUNS or not budget.spend(
                     time.time()
                 ):
                     order = []
 
     async def _pick(
-        self, progress: Progress, plan: Plan, order: list[Contract], tried: list[Member]
-    ) -> Member | None:
+        self, state: CallState, plan: Plan, order: list[Contract], tried: list[Backend]
+    ) -> Backend | None:
         # A fallback is asked only once it is needed whether it takes these arguments.
         def fitting() -> Iterator[Contract]:
-            arguments = progress.arguments
+            arguments = state.arguments
             return (c for c in order if c is plan.contract or not c.input_problems(arguments))
 
-        if member := self._fleet.pick(fitting(), tried):
-            return member
-        await self._fleet.settle(order, _FIRST_CONNECTION_SECONDS)
-        return self._fleet.pick(fitting(), tried)
+        if backend := self._balancer.pick(fitting(), tried):
+            return backend
+        await self._balancer.settle(order, _FIRST_CONNECTION_SECONDS)
+        return self._balancer.pick(fitting(), tried)
 
     async def _attempt(
-        self, progress: Progress, contract: Contract, member: Member, seconds: float
+        self, state: CallState, contract: Contract, backend: Backend, seconds: float
     ) -> Delivery:
-        started, probe = time.time(), member.breaker.begin(time.monotonic())
-        member.in_flight += 1
-        member.link.in_flight += 1
-        progress.running = contract
+        started, probe = time.time(), backend.breaker.begin(time.monotonic())
+        backend.in_flight += 1
+        backend.channel.in_flight += 1
+        state.running = contract
         code: Code | None = Code.OUTCOME_UNKNOWN
         ran, faulty = True, None
-        with self._tracing.child("attempt", progress.span, SpanKind.CLIENT) as span:
+        with self._tracing.child("attempt", state.span, SpanKind.CLIENT) as span:
             try:
                 delivery = await self._sender.send(
-                    progress, contract, member, seconds, span.traceparent
+                    state, contract, backend, seconds, span.traceparent
                 )
                 code, ran = delivery.failure.code if delivery.failure else None, delivery.ran
                 faulty = failures.blames_instance(delivery.failure, ran, seconds, contract.timeout)
                 return delivery
             finally:
-                progress.running = None
-                member.in_flight -= 1
-                member.link.in_flight -= 1
-                member.breaker.end(probe, faulty, time.monotonic())
-                instance = member.instance
-                progress.attempts.append(
+                state.running = None
+                backend.in_flight -= 1
+                backend.channel.in_flight -= 1
+                backend.breaker.end(probe, faulty, time.monotonic())
+                instance = backend.instance
+                state.attempts.append(
                     Attempt(
                         instance.version, instance.id, started, time.time() - started, code, ran
                     )

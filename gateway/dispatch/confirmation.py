@@ -8,28 +8,28 @@ from skillway.contracts import json_text
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.result import Result
 from skillway.discovery.catalogue import Catalogue
-from skillway.gateway.dispatch.auditing import shown_arguments
-from skillway.gateway.dispatch.call import Plan, Progress
-from skillway.gateway.dispatch.fleet import Fleet
+from skillway.gateway.calls.call import CallState, Plan
 from skillway.gateway.dispatch.idempotency import fingerprint
 from skillway.gateway.store.approvals import HeldCall, HeldCalls
 from skillway.gateway.store.database import StoreDown
+from skillway.gateway.telemetry.auditing import shown_arguments
+from skillway.gateway.upstream.balancer import Balancer
 
 HOLD_SECONDS = 15 * 60
 MOST_HELD = 1000
 
 
 class Confirmation:
-    def __init__(self, held_calls: HeldCalls, catalogue: Catalogue, fleet: Fleet) -> None:
+    def __init__(self, held_calls: HeldCalls, catalogue: Catalogue, balancer: Balancer) -> None:
         self._held_calls = held_calls
         self._catalogue = catalogue
-        self._fleet = fleet
+        self._balancer = balancer
 
-    async def hold(self, progress: Progress, plan: Plan) -> Refusal:
-        call, now = progress.call, time.time()
+    async def hold(self, state: CallState, plan: Plan) -> Refusal:
+        call, now = state.call, time.time()
         identity = call.requester.identity
-        fitting = (c for c in plan.fallbacks if not c.input_problems(progress.arguments))
-        contract = next(filter(self._fleet.healthy, (plan.contract, *fitting)), plan.contract)
+        fitting = (c for c in plan.fallbacks if not c.input_problems(state.arguments))
+        contract = next(filter(self._balancer.healthy, (plan.contract, *fitting)), plan.contract)
         held = HeldCall(
             id=secrets.token_hex(12),
             created_at=now,
@@ -45,11 +45,11 @@ class Confirmation:
             asked_version=identity.parent.depends_on[call.skill]
             if identity.parent
             else call.version,
-            arguments_json=progress.arguments_json or "{}",
-            shown_json=shown_arguments(self._catalogue, progress, valid=True),
+            arguments_json=state.arguments_json or "{}",
+            shown_json=shown_arguments(self._catalogue, state, valid=True),
             idempotency_key=call.idempotency_key,
             fingerprint=fingerprint(call) if call.idempotency_key else None,
-            traceparent=progress.span.traceparent,
+            traceparent=state.span.traceparent,
             drawn_at=plan.draw.revision if contract is plan.contract else None,
         )
         if await self._held_calls.count(identity.caller) >= MOST_HELD:
@@ -66,11 +66,11 @@ class Confirmation:
             approval_id=held.id,
         )
 
-    async def close_workflow(self, progress: Progress, result: Result) -> None:
+    async def close_workflow(self, state: CallState, result: Result) -> None:
         """A yes to a step of a workflow that failed would run it after the rest was undone."""
         if result.error:
-            for approval_id in progress.held:
+            for approval_id in state.held:
                 with contextlib.suppress(StoreDown):
                     await self._held_calls.take(approval_id)
-        elif parent := progress.call.requester.identity.parent:
-            parent.held.extend(progress.held)
+        elif parent := state.call.requester.identity.parent:
+            parent.held.extend(state.held)

@@ -10,12 +10,12 @@ from opentelemetry.trace import SpanKind
 from skillway.contracts.contract import Effect
 from skillway.contracts.errors import Code, Failure, Refusal, Stage
 from skillway.contracts.result import Result
+from skillway.gateway.calls.call import Call, CallRecord, CallState
 from skillway.gateway.dispatch import failures
-from skillway.gateway.dispatch.auditing import new_id
-from skillway.gateway.dispatch.call import Call, CallRecord, Progress
-from skillway.gateway.dispatch.call_path import CallPath
+from skillway.gateway.dispatch.pipeline import Pipeline
+from skillway.gateway.telemetry.auditing import new_id
 from skillway.tasks import Tasks
-from skillway.tracing import Tracing
+from skillway.transport.tracing import Tracing
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ Observer = Callable[[CallRecord], None]
 
 
 class Dispatcher:
-    def __init__(self, path: CallPath, tracing: Tracing) -> None:
+    def __init__(self, path: Pipeline, tracing: Tracing) -> None:
         self._path = path
         self._tracing = tracing
         self._observers: list[Observer] = []
@@ -53,53 +53,53 @@ class Dispatcher:
         known = call.skill in self._path.catalogue.snapshot
         name = f"execute_tool {call.skill}" if known else "execute_tool"
         span = self._tracing.span(name, call.requester.traceparent, SpanKind.INTERNAL)
-        progress = Progress(new_id(), call, span, time.time())
+        state = CallState(new_id(), call, span, time.time())
         if call.idempotency_key is None and self._path.only_reads(call):
-            return await self._run(progress)
-        return await self._run_apart(progress)
+            return await self._run(state)
+        return await self._run_apart(state)
 
     async def drain(self) -> None:
         await self._outliving.wait()
         while self._path.admission.in_flight:  # noqa: ASYNC110 (an event would cost every call)
             await asyncio.sleep(0.02)
 
-    async def _run_apart(self, progress: Progress) -> CallRecord:
+    async def _run_apart(self, state: CallState) -> CallRecord:
         """In a task of its own, so that a write that has begun outlives its caller."""
-        call, task = progress.call, self._outliving.spawn(self._run(progress))
+        call, task = state.call, self._outliving.spawn(self._run(state))
         # A workflow waits past its deadline, since it may have to undo this call.
         deadline = None if call.requester.identity.parent else call.requester.deadline
         try:
             await asyncio.wait([task], timeout=deadline and deadline - time.time())
         finally:
             if not task.done():
-                progress.abandoned = True
-                reading = progress.running and progress.running.effect == Effect.READ
+                state.abandoned = True
+                reading = state.running and state.running.effect == Effect.READ
                 if reading and call.idempotency_key is None:
                     task.cancel()
         if task.done():
             return task.result()
-        return progress.end(_cut_short(progress), time.time())
+        return state.end(_cut_short(state), time.time())
 
-    async def _run(self, progress: Progress) -> CallRecord:
-        call, span = progress.call, progress.span
+    async def _run(self, state: CallState) -> CallRecord:
+        call, span = state.call, state.span
         with span:
             try:
-                result = await self._path.follow(progress)
+                result = await self._path.follow(state)
             except Refusal as refusal:
-                result = _failed(progress, refusal.failure)
+                result = _failed(state, refusal.failure)
             except asyncio.CancelledError:
-                progress.abandoned = True
-                self._end(progress, _cut_short(progress))
+                state.abandoned = True
+                self._end(state, _cut_short(state))
                 raise
             except Exception:
                 log.exception("A call of %r failed", call.skill, extra={"trace_id": span.trace_id})
-                tell = failures.outcome_unknown if progress.ran else failures.unavailable
-                result = _failed(progress, tell(call.skill))
-            return self._end(progress, result)
+                tell = failures.outcome_unknown if state.ran else failures.unavailable
+                result = _failed(state, tell(call.skill))
+            return self._end(state, result)
 
-    def _end(self, progress: Progress, result: Result) -> CallRecord:
-        record, call = progress.end(result, time.time()), progress.call
-        progress.span.set(
+    def _end(self, state: CallState, result: Result) -> CallRecord:
+        record, call = state.end(result, time.time()), state.call
+        state.span.set(
             {
                 "gen_ai.operation.name": "execute_tool",
                 "gen_ai.tool.name": result.skill,
@@ -110,7 +110,7 @@ class Dispatcher:
             }
         )
         if result.error:
-            progress.span.fail(result.error.code)
+            state.span.fail(result.error.code)
         for observer in self._observers:
             try:
                 observer(record)
@@ -119,15 +119,15 @@ class Dispatcher:
         return record
 
 
-def _failed(progress: Progress, failure: Failure) -> Result:
-    version = progress.plan.contract.version if progress.plan else None
-    return Result(progress.call.skill[:80], progress.span.trace_id, error=failure, version=version)
+def _failed(state: CallState, failure: Failure) -> Result:
+    version = state.plan.contract.version if state.plan else None
+    return Result(state.call.skill[:80], state.span.trace_id, error=failure, version=version)
 
 
-def _cut_short(progress: Progress) -> Result:
+def _cut_short(state: CallState) -> Result:
     """What can be said when the caller stops waiting."""
-    plan, skill = progress.plan, progress.call.skill
+    plan, skill = state.plan, state.call.skill
     versions = (plan.contract, *plan.fallbacks) if plan else ()
-    if progress.ran and not all(map(failures.repeatable, versions)):
-        return _failed(progress, failures.outcome_unknown(skill))
-    return _failed(progress, failures.timed_out(skill))
+    if state.ran and not all(map(failures.repeatable, versions)):
+        return _failed(state, failures.outcome_unknown(skill))
+    return _failed(state, failures.timed_out(skill))

@@ -7,15 +7,15 @@ from collections.abc import Awaitable, Callable
 from skillway.contracts import documents, json_text
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.result import Result
+from skillway.gateway.calls.call import Call, CallState
 from skillway.gateway.dispatch import failures
-from skillway.gateway.dispatch.call import Call, Progress
 from skillway.gateway.store.database import StoreDown
 from skillway.gateway.store.idempotency import EarlierCall, IdempotencyRecords
 
 UPKEEP_SECONDS = 1
 _MOST_UNSETTLED = 1024
 
-Perform = Callable[[Progress], Awaitable[Result]]
+Perform = Callable[[CallState], Awaitable[Result]]
 
 
 def fingerprint(call: Call) -> str:
@@ -36,31 +36,31 @@ class Idempotency:
         # What the store could not take when the call ended, by scope and owner.
         self._unsettled: dict[tuple[str, str], bytes | None] = {}
 
-    async def once(self, progress: Progress, only_reads: bool, perform: Perform) -> Result:
-        call = progress.call
+    async def once(self, state: CallState, only_reads: bool, perform: Perform) -> Result:
+        call = state.call
         scope = call.requester.private_key(call.skill, call.idempotency_key or "")
         own = fingerprint(call)
         try:
-            earlier = await self._records.claim(scope, own, progress.id)
+            earlier = await self._records.claim(scope, own, state.id)
         except StoreDown as down:
             if down.tried and len(self._unsettled) < _MOST_UNSETTLED:
-                self._unsettled[scope, progress.id] = None
+                self._unsettled[scope, state.id] = None
             if only_reads:
-                return await perform(progress)
+                return await perform(state)
             raise
         if earlier:
-            return _repeat(progress, earlier, own)
+            return _repeat(state, earlier, own)
         self._held.add(scope)
         try:
-            result = await perform(progress)
-            kept = documents.encode("result", result) if _uses_key(progress, result) else None
+            result = await perform(state)
+            kept = documents.encode("result", result) if _uses_key(state, result) else None
         except BaseException:
             # If it ran, the claim lapses, and a repeat is told that the outcome is unknown.
-            if not progress.ran:
-                await self._settle(scope, progress.id, None)
+            if not state.ran:
+                await self._settle(scope, state.id, None)
             raise
         else:
-            await self._settle(scope, progress.id, kept)
+            await self._settle(scope, state.id, kept)
             return result
         finally:
             self._held.discard(scope)
@@ -82,21 +82,21 @@ class Idempotency:
             self._unsettled[scope, owner] = result
 
 
-def _uses_key(progress: Progress, result: Result) -> bool:
+def _uses_key(state: CallState, result: Result) -> bool:
     """A failure that the caller is told to retry would otherwise be its answer for a day."""
-    return progress.ran and not (result.error and result.error.retryable)
+    return state.ran and not (result.error and result.error.retryable)
 
 
-def _repeat(progress: Progress, earlier: EarlierCall, own_fingerprint: str) -> Result:
-    skill = progress.call.skill
+def _repeat(state: CallState, earlier: EarlierCall, own_fingerprint: str) -> Result:
+    skill = state.call.skill
     if earlier.fingerprint != own_fingerprint:
         message = f"This idempotency key was used for {skill} with other arguments. Use a new key."
         raise Refusal(Code.IDEMPOTENCY_CONFLICT, Stage.EXECUTE, message)
     if earlier.result is None and earlier.running:
         message = "The first call with this idempotency key is still running. Ask again shortly."
         raise Refusal(Code.IDEMPOTENCY_CONFLICT, Stage.EXECUTE, message, retryable=True)
-    progress.replayed = True
+    state.replayed = True
     if earlier.result is None:
-        return Result(skill, progress.span.trace_id, error=failures.outcome_unknown(skill))
+        return Result(skill, state.span.trace_id, error=failures.outcome_unknown(skill))
     result: Result = documents.decode("result", earlier.result, Result)
     return result

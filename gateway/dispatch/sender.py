@@ -8,16 +8,16 @@ import grpc
 from cachetools import TTLCache
 from msgspec import Struct
 
-from skillway import tokens, wire
 from skillway.contracts.contract import Contract, Effect
 from skillway.contracts.errors import Code, Failure, Refusal, Stage
 from skillway.contracts.json_text import longer_than
 from skillway.contracts.limits import COMPENSATION_SECONDS
 from skillway.gateway.access.access import Access
 from skillway.gateway.access.identity import Parent
-from skillway.gateway.dispatch.call import Progress
-from skillway.gateway.dispatch.fleet import Member
+from skillway.gateway.calls.call import CallState
+from skillway.gateway.upstream.balancer import Backend
 from skillway.protos.skill_pb2 import Error, SkillServiceInvokeRequest
+from skillway.transport import tokens, wire
 
 # A skill's runtime answers with these, and only before the handler starts.
 _REFUSED_STATUSES = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.NOT_FOUND)
@@ -43,18 +43,18 @@ class Sender:
         )
 
     async def send(
-        self, progress: Progress, contract: Contract, member: Member, seconds: float, trace: str
+        self, state: CallState, contract: Contract, backend: Backend, seconds: float, trace: str
     ) -> Delivery:
         """`seconds` is how long the caller will wait, and `trace` the attempt's traceparent."""
-        request = _request(progress, contract, member.instance.id, seconds)
-        patience = _patience(progress, contract, seconds)
+        request = _request(state, contract, backend.instance.id, seconds)
+        timeout = _timeout(state, contract, seconds)
         metadata = ("authorization", self._authorization(contract.name)), ("traceparent", trace)
-        with self._nested_token(progress, contract, patience) as token:
+        with self._nested_token(state, contract, timeout) as token:
             if token:
                 request.context.gateway_token = token
                 request.context.gateway_address = self._gateway_address
             try:
-                response = await member.link.invoke(request, timeout=patience, metadata=metadata)
+                response = await backend.channel.invoke(request, timeout=timeout, metadata=metadata)
             except grpc.aio.AioRpcError as error:
                 return self._from_status(error, contract)
         if response.HasField("error"):
@@ -69,14 +69,14 @@ class Sender:
             return value
 
     def _nested_token(
-        self, progress: Progress, contract: Contract, seconds: float
+        self, state: CallState, contract: Contract, seconds: float
     ) -> AbstractContextManager[str | None]:
         if not contract.depends_on:
             return nullcontext()
-        call, identity = progress.call, progress.call.requester.identity
+        call, identity = state.call, state.call.requester.identity
         chain = (*(identity.parent.chain if identity.parent else ()), contract)
         session, deadline = call.requester.session, time.time() + seconds
-        parent = Parent(progress.id, chain, session, deadline, call.unconfirmed_chat, progress.held)
+        parent = Parent(state.id, chain, session, deadline, call.unconfirmed_chat, state.held)
         return self._access.nested_token(replace(identity, parent=parent))
 
     def _from_data(self, data_json: str, contract: Contract) -> Delivery:
@@ -121,19 +121,19 @@ class Sender:
 
 
 def _request(
-    progress: Progress, contract: Contract, instance: str, seconds: float
+    state: CallState, contract: Contract, instance: str, seconds: float
 ) -> SkillServiceInvokeRequest:
-    call, requester = progress.call, progress.call.requester
+    call, requester = state.call, state.call.requester
     request = SkillServiceInvokeRequest(
         skill=contract.name,
         version=contract.version,
         digest=contract.digest,
         instance=instance,
-        arguments_json=progress.arguments_json,
+        arguments_json=state.arguments_json,
     )
     # Filled in place, since a message given to another is copied.
     context = request.context
-    context.caller, context.trace_id = requester.identity.caller, progress.span.trace_id
+    context.caller, context.trace_id = requester.identity.caller, state.span.trace_id
     context.timeout = seconds
     if requester.identity.user:
         context.user = requester.identity.user
@@ -144,12 +144,12 @@ def _request(
     return request
 
 
-def _patience(progress: Progress, contract: Contract, seconds: float) -> float:
+def _timeout(state: CallState, contract: Contract, seconds: float) -> float:
     """A write that has begun runs to its end, and its result is kept for a repeat of its key."""
     if contract.effect == Effect.WRITE:
         seconds = contract.timeout
     elif contract.effect == Effect.IDEMPOTENT:
-        seconds = max(seconds, progress.started_at + contract.timeout - time.time())
+        seconds = max(seconds, state.started_at + contract.timeout - time.time())
     return seconds + COMPENSATION_SECONDS if contract.depends_on else seconds
 
 

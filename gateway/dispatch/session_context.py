@@ -7,16 +7,16 @@ from skillway.contracts.contract import Contract, Effect
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.result import Result
 from skillway.contracts.schemas import objects_in
-from skillway.gateway.dispatch.call import Requester
-from skillway.gateway.dispatch.directory import Directory
+from skillway.gateway.calls.call import Requester
+from skillway.gateway.routing.router import Router
 from skillway.gateway.store.database import StoreDown
 from skillway.gateway.store.sessions import Sessions
 
 
 class SessionContext:
-    def __init__(self, sessions: Sessions, directory: Directory) -> None:
+    def __init__(self, sessions: Sessions, router: Router) -> None:
         self._sessions = sessions
-        self._directory = directory
+        self._router = router
 
     async def held(self, requester: Requester) -> set[str]:
         """The names that the session holds. Raises `StoreDown`."""
@@ -42,7 +42,7 @@ class SessionContext:
     def _missing(self, requester: Requester, contract: Contract, names: Collection[str]) -> Refusal:
         providers = [
             view.name
-            for view in self._directory.offered(requester.identity)
+            for view in self._router.offered(requester.identity)
             if set(view.stable.provides) & set(names) and view.name != contract.name
         ]
         message = f"{contract.name} needs {', '.join(sorted(names))} in this session."

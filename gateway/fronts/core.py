@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.snapshot import SkillView
 from skillway.gateway.access.access import Access
+from skillway.gateway.calls.call import Requester
+from skillway.gateway.control.editing import RouteEditor
+from skillway.gateway.control.operations import Operations
 from skillway.gateway.dispatch.approvals import Approvals
-from skillway.gateway.dispatch.auditing import Auditor
-from skillway.gateway.dispatch.call import Requester
-from skillway.gateway.dispatch.directory import Directory
 from skillway.gateway.dispatch.dispatcher import Dispatcher
-from skillway.gateway.dispatch.fleet import Fleet
 from skillway.gateway.dispatch.lifecycle import Lifecycle
 from skillway.gateway.dispatch.session_context import SessionContext
-from skillway.gateway.rollout.editing import RouteEditor
-from skillway.gateway.rollout.operations import Operations
+from skillway.gateway.routing.router import Router
 from skillway.gateway.store.store import Store
-from skillway.tracing import Tracing
+from skillway.gateway.telemetry.auditing import Auditor
+from skillway.gateway.upstream.balancer import Balancer
+from skillway.transport.tracing import Tracing
 
 # The offered skills that best fit a query, at most so many, the best first.
 ToolSearch = Callable[[Requester, str, int], Awaitable[Sequence[SkillView]]]
@@ -27,8 +27,8 @@ ToolSearch = Callable[[Requester, str, int], Awaitable[Sequence[SkillView]]]
 class Core:
     access: Access
     catalogue: Catalogue
-    fleet: Fleet
-    directory: Directory
+    balancer: Balancer
+    router: Router
     dispatcher: Dispatcher
     approvals: Approvals
     session_context: SessionContext

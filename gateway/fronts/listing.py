@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from skillway.contracts.contract import Contract
 from skillway.discovery.snapshot import SkillView, compatible
-from skillway.gateway.dispatch.fleet import Fleet
+from skillway.gateway.routing.router import Router
+from skillway.gateway.upstream.balancer import Balancer
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +40,8 @@ class SkillListing:
     versions: list[VersionListing]
 
 
-def listing_of(view: SkillView, fleet: Fleet) -> SkillListing:
-    route, standing_in = view.route, fleet.stand_in(view)
+def listing_of(view: SkillView, balancer: Balancer, router: Router) -> SkillListing:
+    route, standing_in = view.route, router.stand_in(view)
 
     def version_of(contract: Contract) -> VersionListing:
         version = contract.version
@@ -54,7 +55,7 @@ def listing_of(view: SkillView, fleet: Fleet) -> SkillListing:
             standing_in=version == standing_in,
             instances=[
                 InstanceListing(m.instance.id, m.instance.address, m.healthy, not m.breaker.closed)
-                for m in fleet.members(contract)
+                for m in balancer.backends(contract)
             ],
         )
 

@@ -13,8 +13,8 @@ from skillway.discovery.snapshot import SkillView
 from skillway.discovery.synchronizer import Synchronizer
 from skillway.gateway.access.identity import Grants
 from skillway.gateway.dispatch.admission import Admission
-from skillway.gateway.fronts.call_counts import CallCounts
 from skillway.gateway.fronts.core import Core
+from skillway.gateway.telemetry.call_counts import CallCounts
 
 
 class Metrics:
@@ -63,7 +63,7 @@ class Metrics:
                 weights.add_metric([view.name, version], weight)
                 states = [
                     "down" if not m.healthy else "healthy" if m.breaker.closed else "ejected"
-                    for m in self._core.fleet.members(contract)
+                    for m in self._core.balancer.backends(contract)
                 ]
                 for state in ("healthy", "ejected", "down"):
                     instances.add_metric([view.name, version, state], states.count(state))
@@ -71,14 +71,14 @@ class Metrics:
 
     def _is_up(self, view: SkillView) -> bool | None:
         """None for a skill that an operator has switched off, which should page nobody."""
-        fleet, route = self._core.fleet, view.route
+        balancer, route = self._core.balancer, view.route
         if route is None:
             return False
         enabled = [version for version in route.weights if not route.is_disabled(version)]
         if not enabled:
             return None
         serving = (contract for v, contract in view.contracts.items() if v in enabled)
-        return any(map(fleet.healthy, serving)) or fleet.stand_in(view) is not None
+        return any(map(balancer.healthy, serving)) or self._core.router.stand_in(view) is not None
 
 
 @dataclass(frozen=True, slots=True)

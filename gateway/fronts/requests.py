@@ -12,8 +12,8 @@ from skillway.contracts.errors import Code, Failure, Refusal, Stage
 from skillway.contracts.limits import LONGEST_TIMEOUT_SECONDS
 from skillway.contracts.result import Result
 from skillway.gateway.access.identity import NOBODY, Identity
-from skillway.gateway.dispatch.call import Call, Origin, Requester
-from skillway.gateway.dispatch.call_path import check_label
+from skillway.gateway.calls.call import Call, Origin, Requester
+from skillway.gateway.dispatch.pipeline import check_label
 from skillway.gateway.fronts.core import Core, ToolSearch
 
 Header = Callable[[str], str | None]
@@ -77,8 +77,8 @@ async def list_tools(
     if query.strip():
         views = await search(requester, query, limit or _TOOLS_FOR_A_QUERY)
     else:
-        views = core.directory.offered(requester.identity)[:limit]
-    return await core.directory.show(requester, views)
+        views = core.router.offered(requester.identity)[:limit]
+    return await core.router.show(requester, views)
 
 
 async def run_tool_calls(

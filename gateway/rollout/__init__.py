@@ -1,1 +1,1 @@
-"""Changes of route, by an operator or on evidence."""
+"""Canaries: the evidence on them, and the decisions that follow from it."""

@@ -9,13 +9,13 @@ from skillway.contracts.rollout import Rollout, RolloutState
 from skillway.contracts.route import Action, Route
 from skillway.discovery.connection import ConsulError
 from skillway.gateway.access.identity import Identity
-from skillway.gateway.dispatch.fleet import Fleet
+from skillway.gateway.control.changes import conflict
+from skillway.gateway.control.editing import RouteEditor
+from skillway.gateway.control.operations import Operations, change_by
 from skillway.gateway.rollout import report, transitions
-from skillway.gateway.rollout.changes import conflict
-from skillway.gateway.rollout.editing import RouteEditor
 from skillway.gateway.rollout.evidence import Evidence
-from skillway.gateway.rollout.operations import Operations, change_by
-from skillway.gateway.rollout.witness import Witness
+from skillway.gateway.rollout.stats import StatsCollector
+from skillway.gateway.upstream.balancer import Balancer
 
 
 class Order(StrEnum):
@@ -35,12 +35,12 @@ _DONE = {
 
 class Commands:
     def __init__(
-        self, operations: Operations, editor: RouteEditor, witness: Witness, fleet: Fleet
+        self, operations: Operations, editor: RouteEditor, stats: StatsCollector, balancer: Balancer
     ) -> None:
         self._operations = operations
         self._editor = editor
-        self._witness = witness
-        self._fleet = fleet
+        self._stats = stats
+        self._balancer = balancer
 
     async def status(self, skill: str) -> report.Document:
         route = self._operations.route(skill)
@@ -60,7 +60,7 @@ class Commands:
         first = self._operations.route(skill)
         stable = await self._operations.contract(skill, first.stable)
         canary = await self._operations.contract(skill, request.version)
-        await self._fleet.settle([stable, canary], 1)
+        await self._balancer.settle([stable, canary], 1)
         shadow = ", after a shadow" if request.shadow else ""
         reason = f"Started a rollout of {canary.version} in steps of {steps}{shadow}."
         change = change_by(by, Action.ROLLOUT, reason)
@@ -71,7 +71,7 @@ class Commands:
                 raise conflict(f"The stable version of {skill} has just changed. Try again.")
             started = transitions.started(route, stable, canary, request, change)
             self._operations.check_may_serve(by, route, canary, request.allow_breaking)
-            if not self._fleet.healthy(stable):
+            if not self._balancer.healthy(stable):
                 raise conflict(
                     f"{stable} has no healthy instance, so there is nothing to compare with. "
                     f"Start one, or move all calls: skillway split {skill} {canary.version}=100"
@@ -106,7 +106,7 @@ class Commands:
 
     async def _evidence(self, skill: str, rollout: Rollout) -> Evidence | None:
         try:
-            return await self._witness.evidence(skill, rollout) if rollout.active else None
+            return await self._stats.evidence(skill, rollout) if rollout.active else None
         except ConsulError:
             return None
 
@@ -118,6 +118,6 @@ class Commands:
         for version in (rollout.stable, rollout.canary):
             if route.is_disabled(version):
                 return f"Held, since {version} is disabled."
-            if not self._fleet.healthy(await self._operations.contract(route.skill, version)):
+            if not self._balancer.healthy(await self._operations.contract(route.skill, version)):
                 return f"Held, since {version} has no healthy instance."
         return None

@@ -11,11 +11,11 @@ from skillway.contracts.route import Action, Change, Route
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.connection import ConsulError
 from skillway.discovery.lock import Lock
-from skillway.gateway.dispatch.fleet import Fleet
+from skillway.gateway.control.editing import RouteEditor
 from skillway.gateway.rollout import report, transitions
 from skillway.gateway.rollout.decision import Advance, RollBack, next_step
-from skillway.gateway.rollout.editing import RouteEditor
-from skillway.gateway.rollout.witness import Witness
+from skillway.gateway.rollout.stats import StatsCollector
+from skillway.gateway.upstream.balancer import Balancer
 from skillway.tasks import Outage
 
 log = logging.getLogger(__name__)
@@ -27,13 +27,18 @@ Transition = Callable[[Route, Change], Route]
 
 class Controller:
     def __init__(
-        self, witness: Witness, lock: Lock, editor: RouteEditor, catalogue: Catalogue, fleet: Fleet
+        self,
+        stats: StatsCollector,
+        lock: Lock,
+        editor: RouteEditor,
+        catalogue: Catalogue,
+        balancer: Balancer,
     ) -> None:
-        self._witness = witness
+        self._stats = stats
         self._lock = lock
         self._editor = editor
         self._catalogue = catalogue
-        self._fleet = fleet
+        self._balancer = balancer
         self._absent_since: dict[str, float] = {}
         self._outage = Outage("Rollouts hold their weights meanwhile.", "Rollouts go on.")
         self.deciding = False
@@ -41,8 +46,8 @@ class Controller:
     async def tick(self) -> None:
         problem: Exception | None = None
         try:
-            await self._witness.publish()
-            rollouts = self._witness.rollouts
+            await self._stats.publish()
+            rollouts = self._stats.rollouts
             self._absent_since = {
                 skill: self._absent_since.get(skill, time.time())
                 for skill, rollout in rollouts.items()
@@ -66,13 +71,13 @@ class Controller:
 
     def serves(self, skill: str, version: str) -> bool:
         contract = self._catalogue.contract(skill, version)
-        return contract is not None and self._fleet.healthy(contract)
+        return contract is not None and self._balancer.healthy(contract)
 
     async def _judge(self, route: Route) -> None:
         rollout = route.rollout
         if rollout is None or not rollout.active:
             return
-        evidence = await self._witness.evidence(route.skill, rollout)
+        evidence = await self._stats.evidence(route.skill, rollout)
         now = time.time()
         decision = next_step(rollout, evidence, now, self._absent_since.get(route.skill))
         transition: Transition

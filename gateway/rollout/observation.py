@@ -4,7 +4,7 @@ import hashlib
 
 from skillway.contracts.errors import Code, Stage
 from skillway.contracts.rollout import Rollout
-from skillway.gateway.dispatch.call import CallRecord, Plan
+from skillway.gateway.calls.call import CallRecord, Plan
 from skillway.gateway.rollout.counts import Tally
 from skillway.gateway.rollout.outcome import Outcome, Signal, bucket_of
 

@@ -10,13 +10,13 @@ from msgspec import structs
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 from skillway.contracts.rollout import Rollout
+from skillway.gateway.calls.call import CallRecord, CallState, Plan
 from skillway.gateway.dispatch.attempts import Attempts
-from skillway.gateway.dispatch.auditing import new_id
-from skillway.gateway.dispatch.call import CallRecord, Plan, Progress
 from skillway.gateway.rollout.counts import Tally
 from skillway.gateway.rollout.observation import is_fresh_draw, outcome_of
+from skillway.gateway.telemetry.auditing import new_id
 from skillway.tasks import Tasks
-from skillway.tracing import Tracing
+from skillway.transport.tracing import Tracing
 
 _MOST_COPIES = 64
 _MOST_COMPARED = 10_000
@@ -64,10 +64,10 @@ class Shadow:
         call = structs.replace(live.call, requester=requester, idempotency_key=None)
         plan = Plan(candidate)
         with self._tracing.span(f"shadow {candidate.name}", None) as span:
-            progress = Progress(
+            state = CallState(
                 new_id(), call, span, time.time(), plan, live.arguments, live.arguments_json
             )
-            return progress.end(await self._attempts.run(progress, plan), time.time())
+            return state.end(await self._attempts.run(state, plan), time.time())
 
 
 def differing_fields(live_json: str, copy_json: str) -> set[str]:

@@ -10,7 +10,7 @@ from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.rollout import DEFAULT_SOAK, DEFAULT_STEPS, Rollout, RolloutState
 from skillway.contracts.route import Change, Route
 from skillway.discovery.snapshot import compatible
-from skillway.gateway.rollout.changes import conflict
+from skillway.gateway.control.changes import conflict
 
 _MOST_STEPS = 20
 _LONGEST_SOAK = 30 * 24 * 3600

@@ -27,7 +27,7 @@ from skillway.tasks import Outage
 T = TypeVar("T")
 
 PROBE_SECONDS = 0.5
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 _SCAN_SECONDS = 30
 _ROWS_PER_DELETE = 5000
 
@@ -68,7 +68,7 @@ class Database:
             false(), *(column.like(p.replace("_", r"\_").replace("*", "%")) for p in patterns)
         )
 
-    async def read(self, work: Callable[[Connection], T], timeout: float = _PATIENCE_SECONDS) -> T:
+    async def read(self, work: Callable[[Connection], T], timeout: float = _TIMEOUT_SECONDS) -> T:
         self._require_up()
         return await self._run(self._readers, work, timeout, "read")
 
@@ -85,7 +85,7 @@ class Database:
     async def write(self, work: Callable[[Connection], T]) -> T:
         """One transaction. After `StoreDown` it may still have been committed."""
         self._require_up()
-        return await self._run(self._writers, work, _PATIENCE_SECONDS, "write")
+        return await self._run(self._writers, work, _TIMEOUT_SECONDS, "write")
 
     async def prune(self, table: Table, old: ColumnElement[bool]) -> None:
         """Delete in small transactions, so that calls are not kept waiting."""

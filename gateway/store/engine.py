@@ -55,9 +55,9 @@ def _sqlite(path: Path) -> Engine:
 
 
 def _postgresql(url: URL) -> Engine:
-    patience = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "5"}
+    timeout = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "5"}
     return create_engine(
-        url.set(drivername="postgresql+psycopg", query=patience | dict(url.query)),
+        url.set(drivername="postgresql+psycopg", query=timeout | dict(url.query)),
         pool_size=2 * CONNECTIONS + 3,
         pool_pre_ping=True,
         hide_parameters=True,

@@ -16,7 +16,7 @@ TOUCH_SECONDS = 5
 _MOST_TOUCHED = 100_000
 _SESSIONS_PER_UPDATE = 500
 # A call waits no longer than this for its pin; then the hash decides.
-_PIN_PATIENCE_SECONDS = 2
+_PIN_TIMEOUT_SECONDS = 2
 
 _PINS = select(pins.c.session, pins.c.version, pins.c.revision).where(
     pins.c.session.in_(bindparam("sessions")),
@@ -60,7 +60,7 @@ class Sessions:
         values = {"sessions": list(sessions), "skill": skill, "since": _idle_before()}
         try:
             rows = await self._database.read(
-                lambda sql: sql.execute(_PINS, values).all(), _PIN_PATIENCE_SECONDS
+                lambda sql: sql.execute(_PINS, values).all(), _PIN_TIMEOUT_SECONDS
             )
         except StoreDown:
             return {}
@@ -68,9 +68,7 @@ class Sessions:
 
     async def pins(self, session: str) -> dict[str, Pin]:
         query = select(pins).where(pins.c.session == session, pins.c.seen_at > _idle_before())
-        rows = await self._database.read(
-            lambda sql: sql.execute(query).all(), _PIN_PATIENCE_SECONDS
-        )
+        rows = await self._database.read(lambda sql: sql.execute(query).all(), _PIN_TIMEOUT_SECONDS)
         return {row.skill: Pin(row.version, row.revision) for row in rows}
 
     async def set_pins(self, session: str, chosen: Mapping[str, Pin]) -> None:

@@ -5,7 +5,7 @@ from sqlalchemy import Connection, select
 from skillway.contracts.errors import SkillwayError
 from skillway.gateway.store.database import Database
 from skillway.gateway.store.tables import identity
-from skillway.tokens import Signer, new_private_key
+from skillway.transport.tokens import Signer, new_private_key
 
 
 async def load_signer(database: Database, mesh: str) -> Signer:

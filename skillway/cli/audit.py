@@ -90,8 +90,8 @@ def _moment(text: str | None) -> str | None:
 def _print_csv(found: Iterable[dict[str, Any]]) -> None:
     import csv
 
-    from skillway.cli.output import printable
     from skillway.contracts import json_text
+    from skillway.terminal import printable
 
     writer = csv.writer(sys.stdout)
     writer.writerow(_COLUMNS)

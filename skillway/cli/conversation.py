@@ -9,10 +9,10 @@ import time
 
 import aiohttp
 
-from skillway.cli.output import printable
 from skillway.contracts import json_text
 from skillway.contracts.errors import SkillwayError
 from skillway.contracts.limits import MESSAGE_BYTES
+from skillway.terminal import printable
 
 _ATTEMPTS = 3
 # A gateway sends a heartbeat every few seconds.

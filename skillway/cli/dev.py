@@ -7,6 +7,7 @@ import typer
 
 from skillway.cli import options
 from skillway.cli.options import option
+from skillway.terminal import LogFormat
 
 
 def dev(
@@ -26,12 +27,12 @@ def dev(
 
     require_extra("gateway", "skillway dev")
 
-    from skillway.cli.running import run_until_stopped
-    from skillway.cli.wiring import development
-    from skillway.cli.wiring.settings import Settings
+    from skillway.dev import development
     from skillway.discovery.connection import ConsulSettings
     from skillway.discovery.mesh import Mesh
-    from skillway.network import Address, listening_socket
+    from skillway.gateway.app.settings import Settings
+    from skillway.running import run_until_stopped
+    from skillway.transport.network import Address, listening_socket
 
     sources, addresses = (
         development.sources(targets or ()),
@@ -53,5 +54,5 @@ def dev(
             drain_notice=0,
         )
         run_until_stopped(
-            lambda stop: development.run(settings, sources, data, stop), options.LogFormat.TEXT
+            lambda stop: development.run(settings, sources, data, stop), LogFormat.TEXT
         )

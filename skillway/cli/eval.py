@@ -40,7 +40,7 @@ def evaluate(
     require_extra("gateway", "skillway eval")
 
     from skillway.cli import output
-    from skillway.cli.wiring.evaluation import Evaluation
+    from skillway.cli.evaluation import Evaluation
     from skillway.contracts.errors import SkillwayError
 
     if (min_right_skill or min_right_arguments) and not model_url:

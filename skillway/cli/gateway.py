@@ -5,6 +5,7 @@ from typing import Annotated
 
 from skillway.cli import options
 from skillway.cli.options import option
+from skillway.terminal import LogFormat
 
 
 def gateway(
@@ -40,20 +41,20 @@ def gateway(
     drain_notice: Annotated[
         float, option("drain-notice", "How long to serve on after SIGTERM.", "SECONDS", min=0)
     ] = 1,
-    log_format: options.Logs = options.LogFormat.TEXT,
+    log_format: options.Logs = LogFormat.TEXT,
 ) -> None:
     """Run a gateway."""
     from skillway.cli.extras import require_extra
 
     require_extra("gateway", "The gateway")
 
-    from skillway.cli.running import run_until_stopped
-    from skillway.cli.wiring.gateway import run_gateway
-    from skillway.cli.wiring.settings import Settings, default_store
     from skillway.discovery.connection import ConsulSettings
     from skillway.discovery.mesh import Mesh
-    from skillway.gateway.dispatch.link import SkillTls
-    from skillway.network import Address, Tls
+    from skillway.gateway.app.gateway import run_gateway
+    from skillway.gateway.app.settings import Settings, default_store
+    from skillway.gateway.upstream.channel import SkillTls
+    from skillway.running import run_until_stopped
+    from skillway.transport.network import Address, Tls
 
     consul, to_skills = (
         ConsulSettings.from_environment(),

@@ -83,8 +83,8 @@ def main() -> None:
     try:
         app(prog_name="skillway")
     except Exception as error:
-        from skillway.cli.output import printable
         from skillway.contracts.errors import Refusal, SkillwayError
+        from skillway.terminal import printable
 
         if not isinstance(error, SkillwayError | Refusal):
             raise

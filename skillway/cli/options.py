@@ -1,10 +1,11 @@
 """Options that several commands share. Each option can also be set as SKILLWAY_<OPTION>."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from skillway.terminal import LogFormat
 
 DEFAULT_HTTP = "127.0.0.1:8080"
 DEFAULT_GRPC = "127.0.0.1:50051"
@@ -17,11 +18,6 @@ def option(name: str, meaning: str, metavar: str | None = None, **more: Any) -> 
     return typer.Option(
         f"--{name}", help=meaning, metavar=metavar, envvar=variable, show_envvar=False, **more
     )
-
-
-class LogFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
 
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The skill's name.")]

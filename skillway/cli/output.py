@@ -1,6 +1,5 @@
 """Prints for people and for programs. What a skill or a caller wrote stays text."""
 
-import re
 import shlex
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,13 +12,7 @@ from rich.console import Console
 from rich.table import Table
 
 from skillway.contracts import json_text
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: object) -> str:
-    """Without the characters by which text could take over a terminal."""
-    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", str(text))
+from skillway.terminal import printable
 
 
 def console() -> Console:

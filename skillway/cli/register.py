@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from skillway.cli import options
+from skillway.terminal import LogFormat
 
 
 def register(
@@ -16,13 +17,13 @@ def register(
     tls_key: options.TlsKey = None,
     tls_ca: options.TlsCa = None,
     gateway_name: options.GatewayName = "skillway-gateway",
-    log_format: options.Logs = options.LogFormat.TEXT,
+    log_format: options.Logs = LogFormat.TEXT,
 ) -> None:
     """Register and guard a skill in another language."""
-    from skillway.cli.running import run_until_stopped
-    from skillway.cli.wiring import skill_process
-    from skillway.network import Address
+    from skillway.cli import skill_process
+    from skillway.running import run_until_stopped
     from skillway.skill_services.sidecar import sidecar_runners
+    from skillway.transport.network import Address
 
     listening = skill_process.listening(listen, advertise, tls_cert, tls_key, tls_ca, gateway_name)
     runners = sidecar_runners(Address.parse(address))

@@ -8,6 +8,7 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 
 from skillway.cli import output
+from skillway.terminal import printable
 
 Document = Mapping[str, Any]
 
@@ -40,7 +41,7 @@ def follow(updates: Iterable[Document], as_json: bool) -> Document:
     told = None
     for status in updates:
         if told != (told := _headline(status)) and status["state"] in ("running", "paused"):
-            line = output.printable(f"{told} {status['reason']}")
+            line = printable(f"{told} {status['reason']}")
             print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
     return status
 
@@ -54,7 +55,7 @@ def _headline(status: Document) -> str:
 
 
 def _drawn(status: Document) -> Group:
-    parts: list[RenderableType] = [output.printable(f"{_headline(status)} {status['reason']}")]
+    parts: list[RenderableType] = [printable(f"{_headline(status)} {status['reason']}")]
     evidence, shadow = status["evidence"], status["shadow"]
     if evidence and evidence["canary"]["count"] + evidence["stable"]["count"]:
         headers = (
@@ -97,7 +98,7 @@ def _shadow_parts(shadow: Document) -> list[RenderableType]:
         f"  Answers that differ: {_share(shadow['differing'], shadow['compared'])}.",
         *(f"    {found['path']}: {found['count']:,}" for found in shadow["fields"][:_MOST_FIELDS]),
     ]
-    return [output.printable(line) for line in lines]
+    return [printable(line) for line in lines]
 
 
 def _share(part: int, whole: int) -> str:

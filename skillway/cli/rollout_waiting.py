@@ -12,19 +12,19 @@ _POLL_SECONDS = 0.5
 _PASSING_CODES = ("unavailable", "overloaded", "rate_limited")
 
 
-def for_instances(api: Api, name: str, version: str, patience: float) -> None:
-    give_up, told = time.monotonic() + patience, False
-    if version in _get(api, skill_path(name, "route"), patience)["retired"]:
+def for_instances(api: Api, name: str, version: str, timeout: float) -> None:
+    give_up, told = time.monotonic() + timeout, False
+    if version in _get(api, skill_path(name, "route"), timeout)["retired"]:
         raise SkillwayError(f"{name} {version} is retired. Enable it to bring it back.")
     while not any(
         instance["healthy"]
-        for listed in _get(api, skill_path(name), patience)["versions"]
+        for listed in _get(api, skill_path(name), timeout)["versions"]
         if listed["version"] == version
         for instance in listed["instances"]
     ):
         if time.monotonic() > give_up:
             raise SkillwayError(
-                f"{name} {version} has had no healthy instance for {patience:g} s (--patience). "
+                f"{name} {version} has had no healthy instance for {timeout:g} s (--patience). "
                 "Look at its log, and at `skillway skills`."
             )
         if not told:
@@ -33,7 +33,7 @@ def for_instances(api: Api, name: str, version: str, patience: float) -> None:
         time.sleep(_POLL_SECONDS)
 
 
-def updates(api: Api, first: dict[str, Any], patience: float) -> Iterator[dict[str, Any]]:
+def updates(api: Api, first: dict[str, Any], timeout: float) -> Iterator[dict[str, Any]]:
     """Each status of this rollout, the last being that of its end."""
     latest = first
     while True:
@@ -41,7 +41,7 @@ def updates(api: Api, first: dict[str, Any], patience: float) -> Iterator[dict[s
         if latest["state"] not in ("running", "paused"):
             return
         time.sleep(_POLL_SECONDS)
-        found = _get(api, skill_path(first["skill"], "rollout"), patience)
+        found = _get(api, skill_path(first["skill"], "rollout"), timeout)
         if found["started_at"] > first["started_at"]:
             raise SkillwayError(
                 f"This rollout ended, and another began. See: skillway history {first['skill']}"
@@ -50,8 +50,8 @@ def updates(api: Api, first: dict[str, Any], patience: float) -> Iterator[dict[s
         latest = found if found["started_at"] == first["started_at"] else latest
 
 
-def _get(api: Api, path: str, patience: float) -> Any:
-    give_up, told = time.monotonic() + patience, False
+def _get(api: Api, path: str, timeout: float) -> Any:
+    give_up, told = time.monotonic() + timeout, False
     while True:
         try:
             return api.get(path)

@@ -7,6 +7,7 @@ import typer
 
 from skillway.cli import options
 from skillway.cli.options import option
+from skillway.terminal import LogFormat
 
 
 def serve(
@@ -27,12 +28,12 @@ def serve(
     tls_key: options.TlsKey = None,
     tls_ca: options.TlsCa = None,
     gateway_name: options.GatewayName = "skillway-gateway",
-    log_format: options.Logs = options.LogFormat.TEXT,
+    log_format: options.Logs = LogFormat.TEXT,
 ) -> None:
     """Serve skills, and register them in Consul."""
-    from skillway.cli.running import run_until_stopped
-    from skillway.cli.wiring import skill_process
+    from skillway.cli import skill_process
     from skillway.contracts.errors import SkillwayError
+    from skillway.running import run_until_stopped
     from skillway.skill_services.loading import load_services
     from skillway.skill_services.python_runner import python_runners
 

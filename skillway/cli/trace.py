@@ -19,6 +19,7 @@ def trace(
     from skillway.cli import output
     from skillway.cli.audit import records
     from skillway.contracts.errors import SkillwayError
+    from skillway.terminal import printable
 
     wanted = trace_id.strip().lower()
     found = list(records(url, {"trace_id": wanted}))[::-1] if wanted else []
@@ -31,13 +32,11 @@ def trace(
     branches: dict[str | None, Tree] = {}
     for record in found:
         parent = branches.get(record.get("parent"), root)
-        branch = branches[record["id"]] = parent.add(
-            output.printable(_line(record, found[0]["at"]))
-        )
+        branch = branches[record["id"]] = parent.add(printable(_line(record, found[0]["at"])))
         if len(attempts := record.get("attempts", ())) > 1:
             for attempt in attempts:
                 outcome = attempt["code"] or "success"
-                branch.add(output.printable(f"attempt on {attempt['instance']}: {outcome}"))
+                branch.add(printable(f"attempt on {attempt['instance']}: {outcome}"))
     output.console().print(root)
 
 

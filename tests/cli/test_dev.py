@@ -4,9 +4,9 @@ import sys
 
 import psutil
 
-from harness.gateway import run_skillway
-from harness.processes import SKILLWAY, eventually
 from tests.support.dev import start_dev
+from tools.harness.gateway import run_skillway
+from tools.harness.processes import SKILLWAY, eventually
 
 
 def stop(gateway):

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from harness.processes import eventually
 from tests.support.data import ROOT
 from tests.support.dev import start_dev
+from tools.harness.processes import eventually
 
 pytestmark = pytest.mark.timeout(600)
 

@@ -11,15 +11,15 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
-from harness.gateway import Gateway
-from harness.ports import reserved_port
-from harness.postgres import Postgres
-from harness.processes import Process, clean_environment, eventually
 from skillway.skill_services.importing import skill_files
 from tests.support.collector import Collector
 from tests.support.data import ROOT
 from tests.support.programs import program
 from tests.support.snippets import snippet
+from tools.harness.gateway import Gateway
+from tools.harness.ports import reserved_port
+from tools.harness.postgres import Postgres
+from tools.harness.processes import Process, clean_environment, eventually
 
 SECRETS = ("POSTGRES_PASSWORD", "OPERATOR_KEY", "APP_KEY", "METRICS_KEY")
 

@@ -9,14 +9,14 @@ from contextlib import ExitStack
 import pytest
 import yaml
 
-from harness.gateway import Gateway
-from harness.ports import reserved_port
-from harness.postgres import Postgres
-from harness.processes import Process, clean_environment, eventually
-from skillway.discovery.programs import installed_program
+from skillway.dev.programs import installed_program
 from tests.support.cluster import Cluster
 from tests.support.data import ROOT
 from tests.support.snippets import snippet
+from tools.harness.gateway import Gateway
+from tools.harness.ports import reserved_port
+from tools.harness.postgres import Postgres
+from tools.harness.processes import Process, clean_environment, eventually
 
 FOLDERS = sorted(path.parent for path in (ROOT / "k8s").rglob("kustomization.yaml"))
 DRY_RUN = ("apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors")

@@ -11,15 +11,15 @@ from urllib.parse import urlencode
 import pytest
 import yaml
 
-from harness.gateway import Gateway
-from harness.ports import reserved_port
-from harness.processes import eventually
 from tests.support.collector import Collector, exporting_to
 from tests.support.data import ROOT
 from tests.support.scripted_model import call, calls
 from tests.support.shop import KEYS, open_shop
 from tests.support.snippets import page
 from tests.support.system_programs import system_program
+from tools.harness.gateway import Gateway
+from tools.harness.ports import reserved_port
+from tools.harness.processes import eventually
 
 MONITORING = ROOT / "deploy" / "monitoring"
 RULES = [

@@ -2,7 +2,7 @@ from skillway import Contract
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.instances import CheckReader, Instance
 from skillway.discovery.mesh import Mesh
-from skillway.network import Address
+from skillway.transport.network import Address
 
 MESH = Mesh()
 CONTRACTS = [Contract(f"skill_{n}", "1.0.0", "One of many.", {}) for n in range(50)]

@@ -4,9 +4,9 @@ import signal
 
 import pytest
 
-from harness.mesh import Mesh
-from harness.processes import eventually
 from tests.support.probes import ask_consul, metric, probed_gateway, serve_probes, wait_for_probes
+from tools.harness.mesh import Mesh
+from tools.harness.processes import eventually
 
 
 @pytest.fixture

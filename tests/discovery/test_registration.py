@@ -3,11 +3,11 @@ import urllib.error
 
 import pytest
 
-from harness.mesh import Mesh, local_consul
-from harness.processes import eventually
 from skillway.discovery.watch import next_index
 from tests.support.data import ROOT
 from tests.support.probes import ask_consul, metric, probed_gateway
+from tools.harness.mesh import Mesh, local_consul
+from tools.harness.processes import eventually
 
 SKILL = '''
 from skillway import skill

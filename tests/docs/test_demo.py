@@ -1,12 +1,12 @@
 import subprocess
 import sys
 
-from harness.processes import clean_environment
 from tests.support.data import ROOT
+from tools.harness.processes import clean_environment
 
 
 def test_the_demo_splits_rolls_back_and_promotes():
-    command = [sys.executable, "-m", "demo"]
+    command = [sys.executable, "-m", "tools.demo"]
     done = subprocess.run(
         command, cwd=ROOT, env=clean_environment(), capture_output=True, text=True
     )

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from harness.gateway import Gateway
-from harness.ports import reserved_port
-from harness.processes import eventually
 from tests.support.data import ROOT
 from tests.support.programs import program
 from tests.support.scripted_model import ScriptedModel, call, calls
 from tests.support.snippets import blocks, page
+from tools.harness.gateway import Gateway
+from tools.harness.ports import reserved_port
+from tools.harness.processes import eventually
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 LONG_LIVED = re.compile(r"skillway (dev|gateway|serve) ")

@@ -3,11 +3,11 @@
 import json
 import subprocess
 
-from harness.ports import reserved_port
-from harness.processes import eventually
 from tests.support.data import ROOT
 from tests.support.npm import node, node_modules
 from tests.support.programs import program
+from tools.harness.ports import reserved_port
+from tools.harness.processes import eventually
 
 EXAMPLE = ROOT / "skill_services" / "examples" / "node"
 

@@ -2,8 +2,8 @@ import socket
 
 import pytest
 
-from harness.ports import reserved_port
-from harness.processes import eventually
+from tools.harness.ports import reserved_port
+from tools.harness.processes import eventually
 
 GOOD = '''from skillway import skill
 

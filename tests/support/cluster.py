@@ -8,9 +8,9 @@ from contextlib import ExitStack
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from harness.ports import reserved_port
-from harness.processes import Process, clean_environment
-from skillway.discovery.programs import installed_program
+from skillway.dev.programs import installed_program
+from tools.harness.ports import reserved_port
+from tools.harness.processes import Process, clean_environment
 
 
 class Cluster:

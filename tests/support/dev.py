@@ -2,8 +2,8 @@
 
 import contextlib
 
-from harness.gateway import Gateway
-from harness.ports import reserved_port
+from tools.harness.gateway import Gateway
+from tools.harness.ports import reserved_port
 
 
 @contextlib.contextmanager

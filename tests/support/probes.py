@@ -4,7 +4,7 @@ import json
 import urllib.request
 from pathlib import Path
 
-from harness.processes import eventually
+from tools.harness.processes import eventually
 
 SOURCE = Path(__file__).with_name("probe_skills.py")
 

@@ -1,6 +1,6 @@
 """Programs that tests run: the one on PATH, or else conda-forge's."""
 
-from skillway.discovery.programs import find_program, installed_program
+from skillway.dev.programs import find_program, installed_program
 
 _PACKAGES = {
     **dict.fromkeys(("node", "npm", "npx"), "nodejs=22"),

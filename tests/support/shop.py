@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from harness.processes import eventually
+from tools.harness.processes import eventually
 
 SKILLS = Path(__file__).with_name("shop_skills.py")
 CONFIG = """

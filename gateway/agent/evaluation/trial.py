@@ -11,18 +11,18 @@ from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.limits import Limits
 from skillway.contracts.openai_forms import tool_message
 from skillway.contracts.result import Result
-from skillway.gateway.agent.briefing import (
+from skillway.gateway.agent.evaluation.cases import Case
+from skillway.gateway.agent.model.model import Model, Prompt
+from skillway.gateway.agent.model.reply import Message, ToolCall
+from skillway.gateway.agent.prompt import (
     FIND_SKILLS,
     FIND_SKILLS_CONTRACT,
     as_tool,
     found_skills,
     system_prompt,
 )
-from skillway.gateway.agent.evaluation.cases import Case
-from skillway.gateway.agent.model.model import Model, Prompt
-from skillway.gateway.agent.model.reply import Message, ToolCall
 from skillway.gateway.agent.settings import ChatSettings
-from skillway.gateway.dispatch.cleaning import clean_arguments
+from skillway.gateway.arguments import clean_arguments
 
 # Takes a request and the session's context, and gives the shortlist.
 Shortlister = Callable[[str, Collection[str]], Awaitable[list[str]]]

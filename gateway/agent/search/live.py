@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from skillway.gateway.agent.search.index import Index
 
 # How long a search waits for a new index before it makes do with the one that there is.
-_PATIENCE_SECONDS = 3
+_TIMEOUT_SECONDS = 3
 _LOOK_SECONDS = 1
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ class LiveIndex:
 
     async def search(self, query: str, among: Container[str]) -> list[str]:
         with suppress(TimeoutError):
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
                 await self.caught_up()
         while not (index := self._by_words or self._index):
             if building := self._refresh():

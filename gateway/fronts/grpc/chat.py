@@ -12,7 +12,7 @@ from skillway.gateway.agent.errors import ChatError, bad_request
 from skillway.gateway.agent.events import Notice, Started, Text
 from skillway.gateway.agent.model.reply import Reply
 from skillway.gateway.agent.request import ChatRequest
-from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.calls.call import Requester
 from skillway.protos import gateway_pb2 as pb
 
 _CODES = {

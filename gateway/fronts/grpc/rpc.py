@@ -4,14 +4,14 @@ from typing import Any, NoReturn
 
 import grpc
 
-from skillway import wire
 from skillway.contracts.errors import Failure, Refusal
 from skillway.contracts.result import Result
 from skillway.gateway.access import rules
 from skillway.gateway.access.identity import Identity
-from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts import requests
 from skillway.gateway.fronts.core import Core
+from skillway.transport import wire
 
 RpcContext = grpc.aio.ServicerContext[Any, Any]
 

@@ -2,16 +2,16 @@
 
 from collections.abc import AsyncIterator, Callable
 
-from skillway import wire
 from skillway.contracts import json_text
 from skillway.contracts.errors import Code, Refusal, Stage
-from skillway.gateway.dispatch.call import Call, Requester
+from skillway.gateway.calls.call import Call, Requester
 from skillway.gateway.fronts import requests
 from skillway.gateway.fronts.core import Core, ToolSearch
 from skillway.gateway.fronts.grpc.rpc import Rpc, RpcContext, abort
 from skillway.gateway.fronts.listing import SkillListing, listing_of
 from skillway.protos import gateway_pb2 as pb
 from skillway.protos.gateway_pb2_grpc import GatewayServiceServicer
+from skillway.transport import wire
 
 # It may raise `Refusal`.
 ChatRpc = Callable[[pb.ChatRequest, Requester], AsyncIterator[pb.ChatResponse]]
@@ -28,15 +28,17 @@ class GatewayService(GatewayServiceServicer):
     ) -> pb.ListSkillsResponse:
         core = self._core
         async with Rpc(core, context, "ListSkills") as requester:
-            views = core.directory.visible(requester.identity)
-        return pb.ListSkillsResponse(skills=[_listing(listing_of(v, core.fleet)) for v in views])
+            views = core.router.visible(requester.identity)
+        return pb.ListSkillsResponse(
+            skills=[_listing(listing_of(v, core.balancer, core.router)) for v in views]
+        )
 
     async def GetContract(
         self, request: pb.GetContractRequest, context: RpcContext
     ) -> pb.GetContractResponse:
         core = self._core
         async with Rpc(core, context, "GetContract", request.skill) as requester:
-            contract = core.directory.find(requester.identity, request.skill).stable
+            contract = core.router.find(requester.identity, request.skill).stable
             if request.version:
                 contract = await core.operations.contract(request.skill, request.version)
         return pb.GetContractResponse(contract=wire.contract_to_proto(contract))

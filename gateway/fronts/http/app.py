@@ -17,11 +17,11 @@ from skillway.contracts.limits import MESSAGE_BYTES
 from skillway.contracts.result import Result
 from skillway.gateway.access import rules
 from skillway.gateway.access.identity import NOBODY
-from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts import requests
 from skillway.gateway.fronts.core import Core
 from skillway.gateway.fronts.http.endpoint import Endpoint, Rule, result_reply
-from skillway.network import is_loopback
+from skillway.transport.network import is_loopback
 
 _ANYONE = Requester(NOBODY)
 

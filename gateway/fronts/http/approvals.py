@@ -6,7 +6,7 @@ import msgspec
 from aiohttp import web
 
 from skillway.contracts import json_text
-from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.core import Core
 from skillway.gateway.fronts.http.endpoint import (
     Endpoint,

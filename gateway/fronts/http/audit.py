@@ -8,7 +8,7 @@ from aiohttp import web
 
 from skillway.contracts import json_text
 from skillway.gateway.access import rules
-from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.core import Core
 from skillway.gateway.fronts.http.endpoint import Endpoint, Rule, json_reply, read_query
 from skillway.gateway.fronts.times import iso_time

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from skillway.contracts import json_text
 from skillway.contracts.openai_forms import openai_tool, tool_message
-from skillway.gateway.dispatch.call import Call, Requester
+from skillway.gateway.calls.call import Call, Requester
 from skillway.gateway.fronts import requests
 from skillway.gateway.fronts.core import Core, ToolSearch
 from skillway.gateway.fronts.http.endpoint import (
@@ -42,12 +42,14 @@ class _ToolsQuery(msgspec.Struct):
 
 def call_endpoints(core: Core, search: ToolSearch) -> list[Endpoint]:
     async def skills(request: web.Request, requester: Requester) -> web.Response:
-        views = core.directory.visible(requester.identity)
-        return json_reply({"skills": [listing_of(view, core.fleet) for view in views]})
+        views = core.router.visible(requester.identity)
+        return json_reply(
+            {"skills": [listing_of(view, core.balancer, core.router) for view in views]}
+        )
 
     async def skill(request: web.Request, requester: Requester) -> web.Response:
-        view = core.directory.find(requester.identity, request.match_info["name"])
-        return json_reply(listing_of(view, core.fleet))
+        view = core.router.find(requester.identity, request.match_info["name"])
+        return json_reply(listing_of(view, core.balancer, core.router))
 
     async def contract(request: web.Request, requester: Requester) -> web.Response:
         name, version = request.match_info["name"], request.match_info["version"]

@@ -14,7 +14,7 @@ from skillway.gateway.agent.errors import ChatError
 from skillway.gateway.agent.events import Event, Heartbeat, Notice, Started, Text
 from skillway.gateway.agent.model.reply import Reply
 from skillway.gateway.agent.request import ChatRequest
-from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts import requests
 from skillway.gateway.fronts.core import Core
 from skillway.gateway.fronts.http.endpoint import Endpoint, Rule, json_reply, read_json

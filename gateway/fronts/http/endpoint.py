@@ -11,7 +11,7 @@ from aiohttp import web
 from skillway.contracts import json_text
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.result import Result
-from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.calls.call import Requester
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.core import Core
 from skillway.gateway.fronts.http.endpoint import Endpoint, Rule, json_reply
 from skillway.gateway.fronts.metrics import Metrics

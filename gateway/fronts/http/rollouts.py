@@ -11,7 +11,8 @@ from skillway.contracts.contract import Contract
 from skillway.contracts.errors import ContractError
 from skillway.contracts.limits import CONTRACT_BYTES
 from skillway.contracts.rollout import DEFAULT_SOAK, DEFAULT_STEPS
-from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.calls.call import Requester
+from skillway.gateway.control.review import Review
 from skillway.gateway.fronts.http.endpoint import (
     Endpoint,
     Rule,
@@ -23,7 +24,6 @@ from skillway.gateway.fronts.http.endpoint import (
 from skillway.gateway.fronts.listing import plain_number
 from skillway.gateway.fronts.times import iso_time
 from skillway.gateway.rollout.commands import Commands, Order
-from skillway.gateway.rollout.review import Review
 from skillway.gateway.rollout.transitions import Request
 
 _ROLLOUT = "/v1/skills/{name}/rollout"

@@ -6,7 +6,7 @@ import msgspec
 from aiohttp import web
 
 from skillway.contracts.route import Route
-from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.core import Core
 from skillway.gateway.fronts.http.endpoint import Endpoint, Rule, json_reply, read_json, read_query
 from skillway.gateway.fronts.listing import plain_number

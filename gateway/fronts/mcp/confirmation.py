@@ -11,7 +11,7 @@ from mcp.shared.exceptions import MCPError
 from skillway.contracts.errors import Code, Refusal
 from skillway.contracts.json_text import legible
 from skillway.contracts.result import Result
-from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.core import Core
 from skillway.gateway.fronts.mcp.exchange import Exchange
 from skillway.gateway.store.approvals import HeldCall

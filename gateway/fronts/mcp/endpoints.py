@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from aiohttp import web
 
-from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.core import Core, ToolSearch
 from skillway.gateway.fronts.http.endpoint import Endpoint, Rule
 from skillway.gateway.fronts.mcp.notices import Changes

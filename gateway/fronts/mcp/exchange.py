@@ -10,7 +10,7 @@ from mcp.shared.message import ServerMessageMetadata
 from mcp.shared.transport_context import TransportContext
 
 from skillway.contracts import json_text
-from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.http.endpoint import json_reply
 
 _STREAM_HEADERS = {

@@ -13,8 +13,8 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from skillway.contracts import json_text
 from skillway.contracts.errors import Refusal
 from skillway.contracts.result import Result
-from skillway.gateway.dispatch.call import Call, Origin
-from skillway.gateway.dispatch.cleaning import clean_arguments
+from skillway.gateway.arguments import clean_arguments
+from skillway.gateway.calls.call import Call, Origin
 from skillway.gateway.fronts import requests
 from skillway.gateway.fronts.core import Core, ToolSearch
 from skillway.gateway.fronts.mcp import confirmation, searching, translation

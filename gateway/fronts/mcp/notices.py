@@ -80,7 +80,7 @@ class Changes:
     def _offer(self, name: str) -> Hashable:
         """All that decides which contract a client is shown, and not the number of instances."""
         view = self._core.catalogue.snapshot.get(name)
-        if view is None or view.route is None or not self._core.directory.is_offered(view):
+        if view is None or view.route is None or not self._core.router.is_offered(view):
             return None
         served = (view.contracts[version] for version, found in view.instances.items() if found)
         return view.route.revision, *(contract.digest for contract in served)

@@ -21,7 +21,7 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from skillway.contracts import json_text
 from skillway.contracts.errors import Refusal
-from skillway.gateway.dispatch.call import Requester
+from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.core import Core
 from skillway.gateway.fronts.http.endpoint import SMALL_BODY_BYTES, read_body, read_query
 from skillway.gateway.fronts.mcp import confirmation

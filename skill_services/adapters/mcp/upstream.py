@@ -34,7 +34,7 @@ class Upstream:
         self._target = target
         self._on_tools = on_tools
         # A server that runs one call at a time is not hung until it has outlasted that call.
-        self._patience = call_seconds + _CHECK_SECONDS
+        self._timeout = call_seconds + _CHECK_SECONDS
         self._client: Client | None = None
         self._mode = "auto"
         self._check_now = asyncio.Event()
@@ -133,7 +133,7 @@ class Upstream:
             with anyio.move_on_after(_CHECK_SECONDS):
                 await self._check_now.wait()
             self._check_now.clear()
-            with anyio.fail_after(self._patience):
+            with anyio.fail_after(self._timeout):
                 try:
                     tools = await _list_tools(client)
                 except MCPError:

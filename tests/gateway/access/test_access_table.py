@@ -9,19 +9,19 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 from google.protobuf import json_format, message_factory
 
-from harness.processes import eventually
 from skillway import Client
-from skillway.cli.wiring.gateway import open_gateway
-from skillway.cli.wiring.settings import Settings
 from skillway.discovery.connection import ConsulSettings
 from skillway.discovery.mesh import Mesh
+from skillway.gateway.app.gateway import open_gateway
+from skillway.gateway.app.settings import Settings
 from skillway.gateway.fronts.http.endpoint import Rule
-from skillway.network import Address
 from skillway.protos import gateway_pb2
+from skillway.transport.network import Address
 from tests.support.data import ROOT
 from tests.support.issuer import Issuer
 from tests.support.probes import runs, tool_call
 from tests.support.scripted_model import call, calls
+from tools.harness.processes import eventually
 
 CONFIG = """
 callers:

@@ -10,12 +10,12 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from harness.gateway import run_skillway
-from harness.mesh import Mesh, local_consul
-from harness.ports import reserved_port
-from harness.processes import eventually
 from skillway import Client
-from skillway.network import Tls
+from skillway.transport.network import Tls
+from tools.harness.gateway import run_skillway
+from tools.harness.mesh import Mesh, local_consul
+from tools.harness.ports import reserved_port
+from tools.harness.processes import eventually
 
 ORDERS = "skillway.skill_services.examples.orders"
 

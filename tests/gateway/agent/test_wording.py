@@ -2,7 +2,7 @@ import pytest
 
 from skillway.contracts.contract import Effect
 from skillway.gateway.agent import wording
-from skillway.gateway.agent.ledger import Deed
+from skillway.gateway.agent.ledger import ToolCallRecord
 
 ANSWERS = {
     True: ["yes", "Yes.", " YES! ", "y", "ok, go ahead", "yes please", '"yes"', "ｙｅｓ", "确认",
@@ -23,7 +23,7 @@ def test_only_a_plain_yes_or_no_is_an_answer(text, expected):
 
 
 def test_reference_in_the_arguments_is_not_taken_for_the_questions_own():
-    deed = Deed("pay", "", f'{{"memo":"(ref {"b" * 24})"}}', Effect.WRITE)
+    deed = ToolCallRecord("pay", "", f'{{"memo":"(ref {"b" * 24})"}}', Effect.WRITE)
     assert wording.reference_in(wording.question([deed], ["a" * 24, "c" * 24], False)) == "a" * 24
 
 
@@ -41,6 +41,6 @@ def test_gateway_speaks_the_language_of_the_request_not_of_the_yes(text, chinese
 
 
 def test_calls_that_look_alike_are_each_shown():
-    deed = Deed("pay", "", '{"pin":"***","to":"a\u200b"}', Effect.WRITE)
+    deed = ToolCallRecord("pay", "", '{"pin":"***","to":"a\u200b"}', Effect.WRITE)
     question = wording.question([deed, deed], ["a" * 24, "c" * 24], False)
     assert question.count('"to":"a\\u200b"') == 2

@@ -7,8 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from harness.ports import reserved_port
-from harness.processes import eventually
 from skillway import AsyncClient
 from tests.support.probes import (
     metric,
@@ -18,6 +16,8 @@ from tests.support.probes import (
     wait_for_probes,
     wait_for_run,
 )
+from tools.harness.ports import reserved_port
+from tools.harness.processes import eventually
 
 
 def ejected(gateway, name):

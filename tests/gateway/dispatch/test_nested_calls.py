@@ -7,11 +7,11 @@ import sqlite3
 import grpc
 import pytest
 
-from harness.processes import eventually
-from skillway import tokens
 from skillway.protos import skill_pb2, skill_pb2_grpc
+from skillway.transport import tokens
 from tests.support.collector import Collector, exporting_to
 from tests.support.probes import ask_consul, runs, serve_probes, tool_call, wait_for_probes
+from tools.harness.processes import eventually
 
 SKILLS = '''
 import asyncio, os

@@ -2,9 +2,9 @@ import pytest
 
 from skillway.contracts.errors import Code, Failure, Refusal, Stage
 from skillway.gateway.dispatch.admission import Admission
-from skillway.gateway.dispatch.breaker import Breaker
 from skillway.gateway.dispatch.failures import blames_instance
 from skillway.gateway.dispatch.retry_budget import RetryBudget
+from skillway.gateway.upstream.breaker import Breaker
 
 
 def attempt(breaker, faulty, now=0):

@@ -9,11 +9,11 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_status import rpc_status
 
-from harness.ports import reserved_port
-from harness.processes import eventually
 from skillway import AsyncClient, CallError, Client
 from skillway.protos import gateway_pb2, gateway_pb2_grpc
 from tests.support.probes import probed_gateway, runs, tool_call, wait_for_run
+from tools.harness.ports import reserved_port
+from tools.harness.processes import eventually
 
 SKILLS = '''
 from datetime import date, datetime

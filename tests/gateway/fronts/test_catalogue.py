@@ -1,16 +1,17 @@
 """A real catalogue of 1,088 tools, and the 823 calls that go with it."""
 
-from harness.processes import eventually
 from skillway import Client
 from tests.support.data import DATA, ROOT, rows
 from tests.support.probes import tool_call
+from tools.harness.processes import eventually
 
 
 def test_every_public_contract_is_listed_and_every_call_arrives_unchanged(mesh):
     catalogue, requests = rows("catalogue.jsonl"), rows("requests.jsonl")
     gateway = mesh.gateway()
     mesh.serve(
-        ROOT / "harness" / "echo_skills.py", env={"ECHO_CATALOGUE": str(DATA / "catalogue.jsonl")}
+        ROOT / "tools" / "harness" / "echo_skills.py",
+        env={"ECHO_CATALOGUE": str(DATA / "catalogue.jsonl")},
     )
     eventually(lambda: len(gateway.get("/v1/tools").json["tools"]) == len(catalogue), 120)
     tools = [tool["function"] for tool in gateway.get("/v1/tools").json["tools"]]

@@ -9,15 +9,15 @@ import jsonschema_rs
 import platformdirs
 import pytest
 
-from harness.processes import clean_environment
-from skillway.cli.wiring.gateway import open_gateway
-from skillway.cli.wiring.settings import Settings
 from skillway.discovery.connection import ConsulSettings
 from skillway.discovery.mesh import Mesh
+from skillway.gateway.app.gateway import open_gateway
+from skillway.gateway.app.settings import Settings
 from skillway.gateway.fronts.http.endpoint import Rule
 from skillway.gateway.fronts.http.openapi.document import openapi_document
-from skillway.network import Address
+from skillway.transport.network import Address
 from tests.support.shop import open_shop
+from tools.harness.processes import clean_environment
 
 SCHEMATHESIS = "schemathesis==4.32.5"
 CHECKS = (

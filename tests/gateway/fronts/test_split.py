@@ -7,10 +7,10 @@ from collections import Counter
 
 import pytest
 
-from harness.processes import eventually
 from skillway import AsyncClient
 from skillway.tasks import each
 from tests.support.probes import probed_gateway, serve_probes, wait_for_probes
+from tools.harness.processes import eventually
 
 
 @pytest.fixture(scope="module")

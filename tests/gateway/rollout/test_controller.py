@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.mesh import Mesh, local_consul
-from harness.processes import eventually
+from tools.harness.mesh import Mesh, local_consul
+from tools.harness.processes import eventually
 
 SKILLS = Path(__file__).with_name("rollout_skills.py")
 NUMBERS = count()

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from benchmarks.rollout_simulation import observed
 from skillway.contracts.errors import Code, Failure, Stage
 from skillway.contracts.rollout import Rollout, RolloutState
-from skillway.gateway.dispatch.call import Attempt, Draw
+from skillway.gateway.calls.call import Attempt, Draw
 from skillway.gateway.rollout.counts import Tally, total
 from skillway.gateway.rollout.observation import count_call
 from skillway.gateway.rollout.outcome import Signal

@@ -7,7 +7,7 @@ from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Refusal
 from skillway.contracts.rollout import RolloutState
 from skillway.contracts.route import Action, Change, Route
-from skillway.gateway.rollout import changes
+from skillway.gateway.control import changes
 from skillway.gateway.rollout.transitions import Request, advanced, set_to, started, withdrawn
 
 STABLE = Contract("tool", "1.0.0", "A tool.", {}, effect="read")

@@ -4,8 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.postgres import Postgres
-from harness.processes import eventually
 from tests.support.probes import (
     metric,
     runs,
@@ -14,6 +12,8 @@ from tests.support.probes import (
     wait_for_probes,
     wait_for_run,
 )
+from tools.harness.postgres import Postgres
+from tools.harness.processes import eventually
 
 
 @pytest.fixture(scope="module")

@@ -9,13 +9,13 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from harness.postgres import Postgres
 from skillway.contracts.errors import SkillwayError
 from skillway.gateway.store.audit import AuditQuery, AuditRow
 from skillway.gateway.store.engine import open_engine
 from skillway.gateway.store.sessions import Pin
 from skillway.gateway.store.store import open_store
 from skillway.gateway.store.tables import metadata
+from tools.harness.postgres import Postgres
 
 
 @pytest.fixture

@@ -10,12 +10,12 @@ from pathlib import Path
 import psutil
 import pytest
 
-from harness.ports import reserved_port
-from harness.processes import eventually
 from tests.support.data import rows
 from tests.support.mcp_clients import PROTOCOLS, call_tool, connect
 from tests.support.npm import node, node_modules
 from tests.support.snippets import commands
+from tools.harness.ports import reserved_port
+from tools.harness.processes import eventually
 
 SERVER = Path(__file__).with_name("wrapped_server.py")
 PICTURE = b"\x89PNG\r\n\x1a\n\xff"

@@ -15,7 +15,7 @@ from skillway.contracts.errors import Code, Stage
 from skillway.contracts.result import Status
 from skillway.contracts.rollout import RolloutState
 from skillway.contracts.route import Action
-from skillway.gateway.dispatch.call import Origin, Requester
+from skillway.gateway.calls.call import Origin, Requester
 from skillway.gateway.fronts.http.endpoint import Endpoint, Rule
 from skillway.gateway.rollout.evidence import Verdict
 from skillway.gateway.rollout.outcome import Signal

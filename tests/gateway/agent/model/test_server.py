@@ -2,12 +2,12 @@ import threading
 
 import pytest
 
-from harness.ports import reserved_port
 from skillway.gateway.agent.errors import ChatError
 from skillway.gateway.agent.model.model import Model, Prompt
 from skillway.gateway.agent.model.server import ModelServer
 from skillway.gateway.agent.settings import ChatSettings, ToolMode
 from tests.support.scripted_model import Fail, ScriptedModel
+from tools.harness.ports import reserved_port
 
 BODY = {"model": "m", "messages": []}
 

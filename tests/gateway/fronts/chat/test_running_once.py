@@ -10,11 +10,11 @@ from dataclasses import replace
 import openai
 import pytest
 
-from harness.ports import reserved_port
-from harness.processes import eventually
 from tests.support.office import Person
 from tests.support.programs import program
 from tests.support.scripted_model import Say, call, calls
+from tools.harness.ports import reserved_port
+from tools.harness.processes import eventually
 
 YES = {"role": "user", "content": "yes"}
 PAY = [{"role": "user", "content": "Pay."}]

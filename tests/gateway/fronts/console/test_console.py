@@ -6,10 +6,10 @@ import re
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from harness.processes import eventually
 from tests.support.shop import open_shop
 from tests.support.shop_skills import MARKUP
 from tests.support.system_programs import system_program
+from tools.harness.processes import eventually
 
 PATIENCE_MS = 60_000
 HUGE = 9007199254740993

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from harness.processes import eventually
 from tests.support.mcp_clients import PROTOCOLS
 from tests.support.npm import node, node_modules
 from tests.support.snippets import page
+from tools.harness.processes import eventually
 
 SUITE = "@modelcontextprotocol/conformance"
 RELEASE = re.search(rf"`{SUITE}` (\S+),", page("mcp.md"))[1]

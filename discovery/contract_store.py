@@ -1,0 +1,109 @@
+"""Contracts in Consul's KV store, where a name and version never change their contract."""
+
+import contextlib
+from collections.abc import Sequence
+
+from skillway.contracts import documents
+from skillway.contracts.compatibility import breaking_changes, differences
+from skillway.contracts.contract import Contract
+from skillway.contracts.errors import ContractError
+from skillway.contracts.versions import major_of, next_major, next_patch
+from skillway.discovery.connection import Connection
+from skillway.discovery.route_store import RouteStore
+from skillway.tasks import each
+
+
+class ContractStore:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    async def fetch(self, skill: str, version: str) -> Contract | None:
+        entry = await self._connection.get(self._key(skill, version))
+        if entry is None:
+            return None
+        contract = documents.decode_contract(entry.value)
+        # A team may write only its own keys, so the key decides whose contract this is.
+        if (contract.name, contract.version) != (skill, version):
+            raise documents.Unreadable(f"it is that of {contract}")
+        return contract
+
+    async def publish(self, contracts: Sequence[Contract]) -> None:
+        """Store the contracts. If one clashes with a stored one, store none."""
+        indexes = await each(contracts, self._index_to_write_at)
+        await self._refuse_cycles(contracts)
+
+        async def write(pending: tuple[Contract, int | None]) -> None:
+            contract, index = pending
+            while index is not None and not await self._put(contract, index):
+                index = await self._index_to_write_at(contract)
+
+        await each(zip(contracts, indexes, strict=True), write)
+
+    async def restore(self, contract: Contract) -> None:
+        await self._put(contract, 0)
+
+    async def forget(self, skill: str, version: str) -> None:
+        await self._connection.delete(self._key(skill, version))
+
+    def _key(self, skill: str, version: str) -> str:
+        return self._connection.mesh.key("contracts", skill, version)
+
+    async def _put(self, contract: Contract, index: int) -> bool:
+        key = self._key(contract.name, contract.version)
+        return await self._connection.put(key, documents.encode_contract(contract), index)
+
+    async def _index_to_write_at(self, contract: Contract) -> int | None:
+        """None if the contract is stored already."""
+        entry = await self._connection.get(self._key(contract.name, contract.version))
+        if entry is None:
+            return 0
+        if entry.value == documents.encode_contract(contract):
+            return None
+        try:
+            stored = documents.decode_contract(entry.value)
+        except documents.NewerFormat as error:
+            raise ContractError(f"{contract} is registered already, and {error}.") from None
+        except documents.Unreadable:
+            return entry.index
+        if stored != contract:
+            raise ContractError(_clash(stored, contract))
+        return None
+
+    async def _refuse_cycles(self, own: Sequence[Contract]) -> None:
+        known: dict[str, list[Contract]] = {}
+        cleared: set[Contract] = set()
+
+        async def visit(contract: Contract, path: tuple[Contract, ...]) -> None:
+            if contract in path:
+                circle = " -> ".join(map(str, (*path[path.index(contract) :], contract)))
+                raise ContractError(f"Skills may not depend on each other in a circle: {circle}.")
+            if contract in cleared:
+                return
+            for name, major in contract.depends_on.items():
+                if name not in known:
+                    known[name] = [c for c in own if c.name == name] + await self._unretired(name)
+                for dependency in known[name]:
+                    if major_of(dependency.version) == major:
+                        await visit(dependency, (*path, contract))
+            cleared.add(contract)
+
+        for contract in own:
+            await visit(contract, ())
+
+    async def _unretired(self, skill: str) -> list[Contract]:
+        route = (await RouteStore(self._connection).read(skill)).route
+        contracts = []
+        prefix = self._connection.mesh.prefix("contracts", skill)
+        for entry in await self._connection.entries(prefix):
+            with contextlib.suppress(documents.Unreadable):
+                contracts.append(documents.decode_contract(entry.value))
+        return [c for c in contracts if not route or c.version not in route.retired]
+
+
+def _clash(stored: Contract, brought: Contract) -> str:
+    changes = "; ".join(map(str, differences(stored, brought)[:5]))
+    raised = next_major if breaking_changes(stored, brought) else next_patch
+    return (
+        f"{stored} is already registered with another contract ({changes}).\n"
+        f"A version never changes: raise it to {raised(stored.version)}."
+    )

@@ -1,0 +1,69 @@
+"""Routes in Consul's KV store: written by compare-and-set, each revision kept as history."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from skillway.contracts import documents
+from skillway.contracts.route import Route
+from skillway.discovery.connection import Connection, Entry
+
+# A transaction takes 64 operations, and a route needs two.
+ROUTES_PER_WRITE = 32
+
+
+@dataclass(frozen=True, slots=True)
+class StoredRoute:
+    """What Consul holds for a skill. The default stands for a key that does not exist."""
+
+    route: Route | None = None
+    index: int = 0
+    problem: documents.Unreadable | None = None
+
+    @property
+    def writable(self) -> bool:
+        return not isinstance(self.problem, documents.NewerFormat)
+
+
+class RouteStore:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._mesh = connection.mesh
+        self.prefix = self._mesh.prefix("routes")
+
+    def skill_of(self, entry: Entry) -> str | None:
+        skill = entry.key.removeprefix(self.prefix).partition("/")[0]
+        return skill if entry.key == self._key(skill) else None
+
+    def parse(self, skill: str, entry: Entry) -> StoredRoute:
+        try:
+            route = documents.decode_route(entry.value)
+            if route.skill != skill:
+                raise documents.Unreadable(f"it is that of {route.skill}")
+        except documents.Unreadable as problem:
+            return StoredRoute(None, entry.index, problem)
+        return StoredRoute(route, entry.index)
+
+    async def read(self, skill: str) -> StoredRoute:
+        entry = await self._connection.get(self._key(skill))
+        return self.parse(skill, entry) if entry else StoredRoute()
+
+    async def write(self, routes: Sequence[tuple[Route, int]]) -> bool:
+        """Store each route if its key is still at the given index. All are stored, or none."""
+        writes: list[tuple[str, bytes, int | None]] = []
+        for route, index in routes:
+            document = documents.encode_route(route)
+            history_key = self._mesh.key("history", route.skill, f"{route.revision:010}")
+            writes += [(self._key(route.skill), document, index), (history_key, document, None)]
+        return await self._connection.put_together(writes)
+
+    async def history(self, skill: str) -> list[Route]:
+        """Oldest first."""
+        routes = []
+        for entry in await self._connection.entries(self._mesh.prefix("history", skill)):
+            with contextlib.suppress(documents.Unreadable):
+                routes.append(documents.decode_route(entry.value))
+        return routes
+
+    def _key(self, skill: str) -> str:
+        return self._mesh.key("routes", skill, "current")

@@ -1,0 +1,176 @@
+"""Runs a model's calls through the call path, behind the guards, and notes what came of them."""
+
+import asyncio
+import hashlib
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from skillway.contracts import json_text
+from skillway.contracts.contract import Contract, Effect
+from skillway.contracts.errors import Code, Failure, Refusal, Stage
+from skillway.contracts.limits import Limits
+from skillway.contracts.openai_forms import tool_message
+from skillway.contracts.result import Result
+from skillway.discovery.catalogue import Catalogue
+from skillway.gateway.agent import ledger
+from skillway.gateway.agent.events import Emit, Notice
+from skillway.gateway.agent.ledger import SessionState, Status, ToolCallRecord
+from skillway.gateway.agent.memory import Note, Waiting
+from skillway.gateway.agent.model.reply import Reply, ToolCall
+from skillway.gateway.agent.prompt import FIND_SKILLS, FIND_SKILLS_CONTRACT
+from skillway.gateway.agent.toolset import Toolset
+from skillway.gateway.agent.window import shortened
+from skillway.gateway.arguments import clean_arguments
+from skillway.gateway.calls.call import Call, Origin, Requester
+from skillway.gateway.dispatch.dispatcher import Dispatcher
+from skillway.gateway.telemetry.auditing import shown_arguments
+
+# Gets the deeds before any write among them starts. If it raises, none starts.
+Journal = Callable[[Sequence[ToolCallRecord]], Awaitable[None]]
+
+NOT_CONFIRMED = json_text.dumps({"error": "Not run: the user has not confirmed it."})
+
+
+@dataclass(slots=True)
+class Planned:
+    call: ToolCall
+    deed: ToolCallRecord
+    # Set where the call is answered without the call path.
+    refusal: Failure | None = None
+
+
+@dataclass(slots=True)
+class ToolExecutor:
+    dispatcher: Dispatcher
+    catalogue: Catalogue
+    limits: Limits
+    result_tokens: int
+    requester: Requester
+    now: datetime
+    toolset: Toolset
+    state: SessionState
+    note: Note
+    emit: Emit
+    journal: Journal
+
+    def plan(self, calls: Sequence[ToolCall]) -> list[Planned]:
+        """Each becomes a deed that has not run."""
+        planned = [Planned(call, self._deed(call)) for call in calls]
+        self.note.deeds += [step.deed for step in planned]
+        return planned
+
+    def goes_in_circles(self, planned: Sequence[Planned]) -> bool:
+        """Whether the model asks for nothing but what it has already asked for twice."""
+        earlier = self.note.deeds[: -len(planned)]
+        return all(ledger.repeats(step.deed, earlier) >= ledger.MOST_REPEATS for step in planned)
+
+    async def run(self, reply: Reply, planned: Sequence[Planned]) -> None:
+        deeds, first = self.note.deeds, len(self.note.deeds) - len(planned)
+        for place, step in enumerate(planned, first):
+            step.refusal = self._guard(step.deed, deeds[:place])
+            step.deed.fate = Status.NOT_RUN if step.refusal else Status.UNKNOWN
+        if any(step.deed.changed_something for step in planned):
+            try:
+                await self.journal(deeds)
+            except Refusal:
+                for step in planned:
+                    step.deed.fate = Status.NOT_RUN
+                raise
+        results = await asyncio.gather(*map(self._result, planned))
+        readable = {step.call.id: step.call for step in planned}
+        calls = tuple(readable.get(call.id, call) for call in reply.calls)
+        self.note.steps.append(replace(reply, calls=calls).to_message())
+        for place, (step, result) in enumerate(zip(planned, results, strict=True), first):
+            content = shortened(result.to_tool_content(), self.result_tokens)
+            if result.error and result.error.approval_id:
+                content = NOT_CONFIRMED
+                waiting = Waiting(result.error.approval_id, len(self.note.steps), place)
+                self.note.waiting.append(waiting)
+            self.note.steps.append(tool_message(step.call.id, content))
+
+    def _contract(self, name: str) -> Contract | None:
+        if name == FIND_SKILLS and self.toolset.can_find:
+            return FIND_SKILLS_CONTRACT
+        view = self.catalogue.snapshot.get(name)
+        allowed = name in self.requester.identity.grants.skills
+        return self.toolset.shown.get(name) or (view.stable if view and allowed else None)
+
+    def _deed(self, call: ToolCall) -> ToolCallRecord:
+        contract, view = self._contract(call.name), self.catalogue.snapshot.get(call.name)
+        text, shown = call.arguments.encode(errors="replace"), "{}"
+        if contract:
+            try:
+                cleaned = clean_arguments(call.arguments, contract, self.limits, self.now)[1]
+                text = json_text.canonical(json_text.loads_exactly(cleaned))
+                shown = shown if self.is_secretive(call.name) else _compact(cleaned)
+            except Refusal:
+                pass
+        fingerprint = hashlib.sha256(call.name.encode(errors="replace") + b" " + text).hexdigest()
+        # Another version may take the call, so the riskiest one counts.
+        effects = {c.effect for c in view.contracts.values()} if view else {Effect.READ}
+        effect = next(effect for effect in reversed(Effect) if effect in effects)
+        return ToolCallRecord(call.name[:80], fingerprint, shown, effect)
+
+    def is_secretive(self, name: str) -> bool:
+        view = self.catalogue.snapshot.get(name)
+        return view is not None and any(c.has_secrets for c in view.contracts.values())
+
+    def _guard(self, deed: ToolCallRecord, earlier: Sequence[ToolCallRecord]) -> Failure | None:
+        if self.state.rests(deed.skill):
+            message = f"{deed.skill} failed twice in a row, and rests. Tell the user so."
+            return Failure(Code.UNAVAILABLE, Stage.ROUTE, message)
+        if ledger.is_second_write(deed, earlier):
+            message = "This very call was already made, and is not run again. Use its result."
+            return Failure(Code.CONFLICT, Stage.EXECUTE, message)
+        if ledger.repeats(deed, earlier) >= ledger.MOST_REPEATS:
+            message = "This very call was already made twice. Use its result."
+            return Failure(Code.CONFLICT, Stage.EXECUTE, message)
+        return None
+
+    async def _result(self, step: Planned) -> Result:
+        call, deed = step.call, step.deed
+        contract = self._contract(call.name)
+        if not _is_object(call.arguments):
+            # Model servers refuse a conversation in which an earlier call is not JSON.
+            step.call = replace(call, arguments=deed.shown)
+        if step.refusal:
+            return Result(deed.skill, "", error=step.refusal)
+        if contract:
+            self.emit(Notice(f"calling {contract.name}"))
+        if contract is FIND_SKILLS_CONTRACT:
+            result = await self._find(call)
+        else:
+            record = await self.dispatcher.record_of(
+                Call(self.requester, call.name, call.arguments, Origin.CHAT, tool_call_id=call.id)
+            )
+            result = record.result
+            if record.ran or (result.error and result.error.approval_id):
+                # What ran or is held, which a clock may have moved since `_deed` read it.
+                deed.shown = _compact(shown_arguments(self.catalogue, record, valid=True))
+            if contract:
+                self.toolset.include([call.name])
+                self.state.count(call.name, result)
+        deed.end(result)
+        return result
+
+    async def _find(self, call: ToolCall) -> Result:
+        try:
+            arguments, _ = clean_arguments(
+                call.arguments, FIND_SKILLS_CONTRACT, self.limits, self.now
+            )
+            FIND_SKILLS_CONTRACT.check_input(arguments)
+        except Refusal as refusal:
+            return Result(FIND_SKILLS, "", error=refusal.failure)
+        return Result(FIND_SKILLS, "", await self.toolset.find(arguments["query"]))
+
+
+def _compact(text: str) -> str:
+    return json_text.dumps(json_text.loads_exactly(text))
+
+
+def _is_object(text: str) -> bool:
+    try:
+        return isinstance(json_text.loads(text), dict)
+    except (ValueError, RecursionError):
+        return False

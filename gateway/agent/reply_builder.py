@@ -1,0 +1,82 @@
+"""Makes one reply out of all that the model and the gateway say along the way."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from skillway.gateway.agent import window, wording
+from skillway.gateway.agent.events import Emit, Text
+from skillway.gateway.agent.ledger import ToolCallRecord
+from skillway.gateway.agent.memory import Note
+from skillway.gateway.agent.model.model import Prompt
+from skillway.gateway.agent.model.reply import Reply, Usage, summed
+from skillway.gateway.agent.model.server import TextSink
+from skillway.gateway.agent.wording import Words
+
+
+class ReplyBuilder:
+    """A stream cannot take back what a model said before its calls. A plain reply leaves it out."""
+
+    def __init__(self, stream: Emit | None, chinese: bool) -> None:
+        self._stream = stream
+        self._chinese = chinese
+        self._streamed: list[str] = []
+        self._gap = ""
+        self._preface = ""
+        self.usage: Usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+
+    def preface(self, words: Words) -> None:
+        """Stands before whatever else is said."""
+        self._preface = words.said(self._chinese)
+        self._emit("content", self._preface)
+
+    def listener(self) -> TextSink | None:
+        """For the model's next reply."""
+        self._new_paragraph()
+        return self._emit if self._stream else None
+
+    def count(self, prompt: Prompt, reply: Reply) -> None:
+        """Where the server gives no counts they are estimated, so that the budget still holds."""
+        read = reply.usage.get("prompt_tokens") or (
+            window.message_tokens(prompt.messages) + window.tokens(prompt.tools)
+        )
+        written = reply.usage.get("completion_tokens") or window.message_tokens(
+            [reply.to_message()]
+        )
+        total = reply.usage.get("total_tokens") or read + written
+        counts = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": total}
+        self.usage = summed(self.usage, reply.usage | counts)
+
+    def pass_on(self, reply: Reply) -> Reply:
+        plain = "\n\n".join(filter(None, (self._preface, reply.text)))
+        text = "".join(self._streamed) if self._stream else plain
+        ending = "stop" if reply.finish_reason == "tool_calls" else reply.finish_reason
+        ending = "tool_calls" if reply.calls else ending
+        return replace(reply, text=text, finish_reason=ending, usage=self.usage)
+
+    def say(self, words: Words, deeds: Sequence[ToolCallRecord] | None = None) -> Reply:
+        account = "" if deeds is None else f"\n{wording.account(deeds, self._chinese)}"
+        return self._own(words.said(self._chinese) + account)
+
+    def ask(self, note: Note) -> Reply:
+        """Puts the question in the note too, by which a yes is later matched to it."""
+        held = [note.deeds[waiting.deed] for waiting in note.waiting]
+        references = [waiting.approval_id for waiting in note.waiting]
+        note.question = wording.question(held, references, self._chinese)
+        done = [deed for deed in note.deeds if deed.changed_something]
+        account = f"{wording.account(done, self._chinese)}\n" if done else ""
+        return self._own(account + note.question)
+
+    def _own(self, text: str) -> Reply:
+        self._new_paragraph()
+        self._emit("content", text)
+        return self.pass_on(Reply(text))
+
+    def _new_paragraph(self) -> None:
+        self._gap = "\n\n" if self._streamed else ""
+
+    def _emit(self, field: str, text: str) -> None:
+        if field == "content":
+            text, self._gap = self._gap + text, ""
+            self._streamed.append(text)
+        if self._stream:
+            self._stream(Text(text, field))

@@ -1,0 +1,82 @@
+"""What a model is offered at each step of one answer."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from skillway.contracts.contract import Contract
+from skillway.gateway.agent import prompt
+from skillway.gateway.agent.finder import Finder
+from skillway.gateway.agent.ledger import SessionState
+from skillway.gateway.agent.model.reply import Message, text_of
+from skillway.gateway.agent.settings import ChatSettings
+from skillway.gateway.agent.shortlist import interleaved, offerable, shortlist
+from skillway.gateway.calls.call import Requester
+
+_EARLIER_REQUESTS = 8
+_FROM_EARLIER_REQUESTS = 2
+
+
+class Toolset:
+    def __init__(
+        self,
+        finder: Finder,
+        requester: Requester,
+        state: SessionState,
+        clients_tools: Collection[str],
+        settings: ChatSettings,
+    ) -> None:
+        self._finder = finder
+        self._requester = requester
+        self._state = state
+        self._settings = settings
+        # A client's own tool hides a skill of the same name.
+        views = finder.views(requester)
+        self._views = {name: view for name, view in views.items() if name not in clients_tools}
+        self._found: list[str] = []
+        self._earlier: list[str] = []
+        # Called or found along the way, the latest first. They come on top of the shortlist.
+        self._asked_for: list[str] = []
+        self.can_find = prompt.FIND_SKILLS not in {*views, *clients_tools}
+        # The version of each skill that the model has seen.
+        self.shown: dict[str, Contract] = {}
+
+    async def search(self, messages: Sequence[Message]) -> None:
+        """Without a session, only the earlier requests tell which skills are in use."""
+        asked = [text_of(message) for message in messages if message["role"] == "user"]
+        *earlier, latest = asked[-_EARLIER_REQUESTS - 1 :] or [""]
+        search = self._finder.index.search
+        self._found = await self._finder.ranked(self._requester, latest, self._views)
+        queries = dict.fromkeys([earlier[-1], "\n".join(earlier)] if earlier else ())
+        rankings = [await search(query, self._views) for query in queries]
+        self._earlier = interleaved(found[:_FROM_EARLIER_REQUESTS] for found in rankings)
+
+    def include(self, names: Sequence[str]) -> None:
+        known = [name for name in names if name in self._views]
+        self._asked_for = list(dict.fromkeys(known + self._asked_for))
+
+    async def find(self, query: str) -> str:
+        skills = self._skills()
+        context = await self._finder.context(self._requester, skills)
+        found = await self._finder.ranked(self._requester, query, skills)
+        self.include(found[: self._settings.shortlist])
+        names = list(islice(offerable(found, skills, context), self._settings.shortlist))
+        return prompt.found_skills(names, skills, context)
+
+    async def prompt_and_tools(self, now: datetime) -> tuple[str, list[dict[str, Any]]]:
+        """The system prompt and the tools, for what the session holds by now."""
+        skills, size = self._skills(), self._settings.shortlist
+        context = await self._finder.context(self._requester, skills)
+        names = shortlist(skills, self._found, context, size, self._state.in_use + self._earlier)
+        names += islice(offerable(self._asked_for, skills, context), 2 * size)
+        views = [self._views[name] for name in dict.fromkeys(names)]
+        contracts = await self._finder.router.show(self._requester, views)
+        self.shown |= {contract.name: contract for contract in contracts}
+        if self.can_find and len(views) < len(skills):
+            contracts.append(prompt.FIND_SKILLS_CONTRACT)
+        rules = prompt.system_prompt(skills, names, context, now, self._settings.small_catalogue)
+        return rules, [prompt.as_tool(contract) for contract in contracts]
+
+    def _skills(self) -> dict[str, Contract]:
+        return {n: view.stable for n, view in self._views.items() if not self._state.rests(n)}

@@ -1,0 +1,1 @@
+"""Builds a gateway from its parts, and runs it."""

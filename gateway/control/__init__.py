@@ -1,0 +1,1 @@
+"""Operators' changes to routes, and plain deploys."""

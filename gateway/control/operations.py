@@ -1,0 +1,195 @@
+"""An operator's commands, with the checks that keep them from breaking callers."""
+
+import time
+from collections.abc import Callable
+
+from skillway.contracts.compatibility import breaking_changes
+from skillway.contracts.contract import NAME, Contract
+from skillway.contracts.documents import Unreadable
+from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.route import Action, Change, Route, Weights
+from skillway.contracts.versions import is_version, major_of
+from skillway.discovery.catalogue import Catalogue
+from skillway.discovery.connection import ConsulError
+from skillway.discovery.contract_store import ContractStore
+from skillway.gateway.access.identity import Identity
+from skillway.gateway.control import changes
+from skillway.gateway.control.editing import RouteEditor, consul_down
+from skillway.gateway.store.audit import AuditLog
+from skillway.gateway.upstream.balancer import Balancer
+
+_RECENT_SECONDS = 24 * 3600
+
+
+def change_by(identity: Identity, action: Action, reason: str) -> Change:
+    return Change(action, identity.caller, reason, time.time(), user=identity.user)
+
+
+class Operations:
+    """Whoever calls these has checked that the identity is an admin of the skill."""
+
+    def __init__(
+        self,
+        editor: RouteEditor,
+        catalogue: Catalogue,
+        balancer: Balancer,
+        contracts: ContractStore,
+        audit: AuditLog,
+    ) -> None:
+        self._editor = editor
+        self._catalogue = catalogue
+        self._balancer = balancer
+        self._contracts = contracts
+        self._audit = audit
+
+    def route(self, skill: str) -> Route:
+        return self._existing(skill, self._catalogue.routes.get(skill))
+
+    async def contract(self, skill: str, version: str) -> Contract:
+        """Of any version that was ever registered."""
+        contract = self._catalogue.contract(skill, version)
+        if contract is None and NAME.fullmatch(skill) and is_version(version):
+            try:
+                contract = await self._contracts.fetch(skill, version)
+            except ConsulError as error:
+                raise consul_down(error) from None
+            except Unreadable as error:
+                raise changes.conflict(f"Cannot read {skill} {version}: {error}.") from None
+        if contract is None:
+            raise self._unknown(skill, version)
+        return contract
+
+    async def split(
+        self, by: Identity, skill: str, weights: Weights, allow_breaking: bool, reason: str = ""
+    ) -> Route:
+        changes.check_weights(weights)
+        await self._balancer.settle([self._live(skill, version) for version in weights], 1)
+        spelled = " ".join(f"{version}={weight:g}" for version, weight in weights.items())
+        change = change_by(by, Action.SPLIT, reason or spelled)
+
+        def revise(route: Route | None) -> Route:
+            for version in filter(weights.get, weights):
+                self.check_may_serve(by, route, self._live(skill, version), allow_breaking)
+            return (
+                changes.split(route, weights, change)
+                if route
+                else Route.first(skill, weights, change)
+            )
+
+        return await self._editor.edit(skill, revise)
+
+    def check_may_serve(
+        self, by: Identity, route: Route | None, contract: Contract, allow_breaking: bool
+    ) -> None:
+        """Refuses to give weight to a version that is off, unhealthy or breaking."""
+        if route and route.is_disabled(contract.version):
+            raise changes.conflict(f"{contract} is disabled. Enable it first.")
+        if not self._balancer.healthy(contract):
+            raise changes.conflict(f"{contract} has no healthy instance. Start one first.")
+        if route is None or allow_breaking or contract.version in route.weights:
+            return
+        stable = self._catalogue.contract(route.skill, route.stable)
+        if stable and (breaks := breaking_changes(stable, contract)):
+            dependants = self.dependants(by, route.skill, major_of(stable.version))
+            raise Refusal(
+                Code.CONFLICT,
+                Stage.ROUTE,
+                f"{contract} would break callers of {stable.version}: "
+                f"{'; '.join(map(str, breaks[:10]))}."
+                + (f" Skills that depend on it: {', '.join(dependants)}." if dependants else "")
+                + " With --allow-breaking, only sessions that are shown it and callers that ask "
+                f"for it get it while {stable.version} has weight.",
+            )
+
+    async def undo(self, by: Identity, skill: str) -> Route:
+        change = change_by(by, Action.UNDO, "Back to the route before the last split or rollout.")
+        return await self._revise(skill, lambda route: changes.undo(route, change))
+
+    async def disable(self, by: Identity, skill: str, version: str | None) -> Route:
+        if version:
+            await self.contract(skill, version)
+        change = change_by(by, Action.DISABLE, f"Disabled {version or 'every version'}.")
+        return await self._revise(skill, lambda route: changes.disable(route, version, change))
+
+    async def enable(self, by: Identity, skill: str, version: str | None) -> Route:
+        if version:
+            await self.contract(skill, version)
+        change = change_by(by, Action.ENABLE, f"Enabled {version or 'every version'}.")
+        return await self._revise(skill, lambda route: changes.enable(route, version, change))
+
+    async def retire(self, by: Identity, skill: str, version: str | None, force: bool) -> Route:
+        route = self.route(skill)
+        if version:
+            await self.contract(skill, version)
+        if not force and version not in route.weights:
+            await self._refuse_if_in_use(by, route, version)
+        change = change_by(by, Action.RETIRE, f"Retired {version or 'every version'}.")
+
+        def revise(route: Route) -> Route:
+            if version in route.weights:
+                raise changes.conflict(
+                    f"{skill} {version} has weight. Split its traffic away first."
+                )
+            if route.rollout and route.rollout.active and version == route.rollout.canary:
+                raise changes.conflict(f"{skill} {version} is in a rollout. Abort that first.")
+            known = {*route.weights, *route.former, *self._catalogue.registered_versions(skill)}
+            return changes.retire(route, [version] if version else known, change)
+
+        return await self._revise(skill, revise)
+
+    def dependants(self, by: Identity, skill: str, major: str | None) -> list[str]:
+        """The live versions that depend on it. Those hidden from `by` are only counted."""
+        found = [
+            contract
+            for view in self._catalogue.snapshot.values()
+            for contract in view.contracts.values()
+            if skill in contract.depends_on
+            and major in (None, contract.depends_on[skill])
+            and (view.instances[contract.version] or view.stable is contract)
+        ]
+        named = sorted(str(contract) for contract in found if contract.name in by.grants.skills)
+        hidden = len(found) - len(named)
+        return [*named, f"{hidden} that you may not see"] if hidden else named
+
+    async def _refuse_if_in_use(self, by: Identity, route: Route, version: str | None) -> None:
+        major = major_of(version) if version else None
+        replaced = any(major_of(weighted) == major for weighted in route.weights)
+        dependants = [] if replaced else self.dependants(by, route.skill, major)
+        callers = await self._audit.callers_of(route.skill, version, time.time() - _RECENT_SECONDS)
+        if dependants or callers:
+            raise Refusal(
+                Code.CONFLICT,
+                Stage.ROUTE,
+                f"{route.skill} {version or ''}".rstrip() + " is still in use. "
+                f"Skills that depend on it: {', '.join(dependants) or 'none'}. "
+                f"Callers in the last 24 hours: {', '.join(callers) or 'none'}. "
+                "Retire it all the same with --force.",
+                details={"dependants": dependants, "callers": callers},
+            )
+
+    async def _revise(self, skill: str, revise: Callable[[Route], Route]) -> Route:
+        self.route(skill)
+        return await self._editor.edit(skill, lambda route: revise(self._existing(skill, route)))
+
+    def _existing(self, skill: str, route: Route | None) -> Route:
+        if route:
+            return route
+        if skill in self._catalogue.snapshot:
+            raise changes.conflict(f"{skill} has no route yet. Choose a version with a split.")
+        raise self._unknown(skill, None)
+
+    def _live(self, skill: str, version: str) -> Contract:
+        view = self._catalogue.snapshot.get(skill)
+        contract = self._catalogue.contract(skill, version)
+        if view is None or contract is None:
+            raise self._unknown(skill, version)
+        if view.route and version in view.route.retired:
+            raise changes.conflict(f"{contract} is retired. Enable it to bring it back.")
+        return contract
+
+    def _unknown(self, skill: str, version: str | None) -> Refusal:
+        if view := self._catalogue.snapshot.get(skill):
+            message = f"{skill} has no version {version!r}. It has {', '.join(view.contracts)}."
+        else:
+            message = f"There is no skill {skill[:80]!r}. `skillway skills` lists them."
+        return Refusal(Code.UNKNOWN_SKILL, Stage.ROUTE, message)

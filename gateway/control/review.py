@@ -1,0 +1,74 @@
+"""Compares contracts before any traffic moves: two versions, or a new one with what is live."""
+
+import asyncio
+from typing import Any
+
+from skillway.contracts.compatibility import differences
+from skillway.contracts.contract import Contract
+from skillway.contracts.errors import Code, Refusal
+from skillway.contracts.route import Route
+from skillway.contracts.versions import major_of
+from skillway.discovery.catalogue import Catalogue
+from skillway.gateway.access.identity import Identity
+from skillway.gateway.control.operations import Operations
+
+
+class Review:
+    def __init__(self, operations: Operations, catalogue: Catalogue) -> None:
+        self._operations = operations
+        self._catalogue = catalogue
+
+    async def diff(self, by: Identity, skill: str, old: str, new: str) -> dict[str, Any]:
+        contract = self._operations.contract
+        return await self._compared(by, await contract(skill, old), await contract(skill, new))
+
+    async def check(self, by: Identity, new: Contract) -> dict[str, Any]:
+        registered = await self._registered(new)
+        route = self._catalogue.routes.get(new.name)
+        if registered and registered != new:
+            return await self._compared(by, registered, new) | {"verdict": "clash"}
+        if route is None:
+            return await self._compared(by, new, new) | {"old": None, "verdict": "new"}
+        live = await self._operations.contract(new.name, _serving(route, new.version))
+        compared = await self._compared(by, live, new)
+        verdict = "breaking" if compared["breaking"] else "compatible"
+        return compared | {"verdict": "unchanged" if live == new else verdict}
+
+    async def _registered(self, new: Contract) -> Contract | None:
+        try:
+            return await self._operations.contract(new.name, new.version)
+        except Refusal as refusal:
+            if refusal.failure.code is not Code.UNKNOWN_SKILL:
+                raise
+            return None
+
+    async def _compared(self, by: Identity, old: Contract, new: Contract) -> dict[str, Any]:
+        # The largest contracts take a second, which calls must not wait for.
+        found = await asyncio.to_thread(differences, old, new)
+        breaking = any(difference.breaking for difference in found)
+        hit = self._operations.dependants(by, old.name, major_of(old.version)) if breaking else []
+        return {
+            "skill": old.name,
+            "old": old.version,
+            "new": new.version,
+            "breaking": breaking,
+            "differences": [
+                {
+                    "path": difference.path,
+                    "reason": difference.reason,
+                    "text": str(difference),
+                    "breaking": difference.breaking,
+                    "dependants": hit if difference.breaking else [],
+                }
+                for difference in found
+            ],
+        }
+
+
+def _serving(route: Route, version: str) -> str:
+    """The version whose callers this one would get. An older major has callers of its own."""
+    if version == route.stable or version in route.former:
+        return version
+    same_major = [v for v in route.former if major_of(v) == major_of(version)]
+    is_older = int(major_of(version)) < int(major_of(route.stable))
+    return same_major[-1] if is_older and same_major else route.stable

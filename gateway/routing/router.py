@@ -1,0 +1,148 @@
+"""The catalogue as one caller may see it, and the version that each request gets."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Mapping
+
+from msgspec.structs import replace
+from rapidfuzz import fuzz, process, utils
+
+from skillway.contracts.contract import Contract
+from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.versions import is_version
+from skillway.discovery.catalogue import Catalogue
+from skillway.discovery.snapshot import SkillView
+from skillway.gateway.access import rules
+from skillway.gateway.access.identity import Identity
+from skillway.gateway.calls.call import Call, Draw, Plan, Requester
+from skillway.gateway.routing.planning import Choice, choice_for, plan_call, plan_named, stand_in
+from skillway.gateway.routing.split import draw_version
+from skillway.gateway.store.approvals import HeldCall
+from skillway.gateway.store.database import StoreDown
+from skillway.gateway.store.sessions import Pin, Sessions
+from skillway.gateway.upstream.balancer import Balancer
+
+
+class Router:
+    def __init__(self, catalogue: Catalogue, balancer: Balancer, sessions: Sessions) -> None:
+        self._catalogue = catalogue
+        self._balancer = balancer
+        self._sessions = sessions
+        self._choices: dict[str, Choice] = {}
+        # Told of each session's new pins, by skill.
+        self.on_pinned: Callable[[Mapping[str, Pin]], None] = lambda _: None
+
+    def visible(self, identity: Identity) -> list[SkillView]:
+        """The skills that the identity may call, by name."""
+        snapshot = self._catalogue.snapshot
+        return [snapshot[name] for name in sorted(snapshot) if name in identity.grants.skills]
+
+    def offered(self, identity: Identity) -> list[SkillView]:
+        """Those of them that a model may be shown."""
+        return [view for view in self.visible(identity) if self.is_offered(view)]
+
+    def is_offered(self, view: SkillView) -> bool:
+        """Not internal, switched off, without a route, or without any instance left."""
+        try:
+            choice = self._choice(view, None)
+        except Refusal:
+            return False
+        return not view.internal and any(view.instances[v] for v in choice.unshown)
+
+    def stand_in(self, view: SkillView) -> str | None:
+        drained = self._balancer.drained.get(view.name)
+        return stand_in(view, drained, self._balancer.healthy) if drained else None
+
+    def find(self, identity: Identity, skill: str, *, for_model: bool = False) -> SkillView:
+        if skill not in identity.grants.skills:
+            raise rules.not_allowed(identity, skill, self._suggestion(identity, skill, for_model))
+        view = self._catalogue.snapshot.get(skill)
+        if view is None or (for_model and view.internal):
+            hint = self._suggestion(identity, skill, for_model)
+            raise Refusal(
+                Code.UNKNOWN_SKILL, Stage.ROUTE, f"There is no skill {skill[:80]!r}.{hint}"
+            )
+        return view
+
+    async def show(self, requester: Requester, views: Iterable[SkillView]) -> list[Contract]:
+        """The contracts of offered skills to show this requester. Its session is pinned to them."""
+        choices = [self._choice(view, None) for view in views if self.is_offered(view)]
+        key = requester.session_key
+        if key is None:
+            return [c.view.contracts[_unsplit_version(c)] for c in choices]
+        self._sessions.touch(key)
+        pins: dict[str, Pin] = {}
+        if split := [choice for choice in choices if len(choice.weights) > 1]:
+            with contextlib.suppress(StoreDown):
+                await self._pin(key, split, pins)
+        return [plan_call(c, key, pins.get(c.view.name), False).contract for c in choices]
+
+    async def plan(self, call: Call) -> Plan:
+        requester = call.requester
+        parent = requester.identity.parent
+        view = self.find(requester.identity, call.skill, for_model=call.written_by_model)
+        if call.approved:
+            return self._plan_approved(view, call.approved)
+        asked = parent.depends_on[call.skill] if parent else call.version
+        if asked and "." in asked and is_version(asked):
+            return plan_named(view, asked)
+        choice, key, pin = self._choice(view, asked), requester.session_key, None
+        if key:
+            self._sessions.touch(key)
+            # What a session's model was shown does not change what a skill was written against.
+            if len(choice.weights) > 1 and not parent:
+                pin = await self._sessions.pin(key, view.name)
+                choice = self._choice(self.find(requester.identity, call.skill), asked)
+        return plan_call(choice, key, pin, call.unconfirmed_chat)
+
+    def _choice(self, view: SkillView, asked: str | None) -> Choice:
+        standing_in = self.stand_in(view)
+        if asked or standing_in:
+            return choice_for(view, asked, standing_in)
+        choice = self._choices.get(view.name)
+        if choice is None or choice.view is not view:
+            choice = self._choices[view.name] = choice_for(view, None, None)
+        return choice
+
+    async def _pin(self, key: str, choices: list[Choice], pins: dict[str, Pin]) -> None:
+        """Fills `pins` only with what is stored, since calls will go by the store."""
+        pins |= await self._sessions.pins(key)
+        fresh = {
+            c.view.name: Pin(draw_version(c.weights, c.view.name, key), c.route.revision)
+            for c in choices
+            if not c.holds(pins.get(c.view.name))
+        }
+        if fresh:
+            await self._sessions.set_pins(key, fresh)
+            pins |= fresh
+            self.on_pinned(fresh)
+
+    def _plan_approved(self, view: SkillView, held: HeldCall) -> Plan:
+        asked = held.asked_version
+        with contextlib.suppress(Refusal):
+            plan = plan_named(view, held.version)
+            is_open = asked == held.version or held.version in self._choice(view, asked).weights
+            if is_open and plan.contract.digest == held.digest:
+                return replace(plan, draw=Draw(held.drawn_at))
+        message = f"{held.skill} {held.version} was withdrawn, so this approval is void. Ask again."
+        raise Refusal(Code.CONFLICT, Stage.CONFIRM, message)
+
+    def _suggestion(self, identity: Identity, skill: str, for_model: bool) -> str:
+        names = [
+            name
+            for name, view in self._catalogue.snapshot.items()
+            if name in identity.grants.skills and not (for_model and view.internal)
+        ]
+        near = process.extract(
+            skill[:80],
+            names,
+            scorer=fuzz.WRatio,
+            processor=utils.default_process,
+            score_cutoff=65,
+            limit=3,
+        )
+        return f" Did you mean {' or '.join(name for name, _, _ in near)}?" if near else ""
+
+
+def _unsplit_version(choice: Choice) -> str:
+    known = choice.known.version
+    return known if known in choice.unshown else next(iter(choice.unshown))

@@ -1,0 +1,1 @@
+"""Which instance gets a call, and the connection to it."""

@@ -1,0 +1,87 @@
+"""Builds a process that serves skills."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from skillway.authoring.definition import Skill
+from skillway.cli.extras import require_extra
+from skillway.contracts.errors import SkillwayError
+from skillway.discovery.connection import Connection, ConsulSettings
+from skillway.discovery.mesh import Mesh
+from skillway.skill_services.loading import Service, select
+from skillway.skill_services.process import Listening, serve
+from skillway.skill_services.python_runner import python_runners
+from skillway.skill_services.runner import Runner
+from skillway.transport.network import Address, Tls
+
+
+@dataclass(frozen=True, slots=True)
+class Adapter:
+    mcp: str | None
+    openapi: Path | None
+    version: str
+    prefix: str
+    base_url: str | None
+    only: Sequence[str]
+    timeout: float
+
+
+def listening(
+    listen: str,
+    advertise: str | None,
+    cert: Path | None,
+    key: Path | None,
+    ca: Path | None,
+    name: str,
+) -> Listening:
+    if ca and not cert:
+        raise SkillwayError("--tls-ca needs the skill's own --tls-cert and --tls-key.")
+    return Listening(
+        Address.parse(listen), advertise, Tls(cert, key, ca) if cert or key else None, name
+    )
+
+
+async def run(
+    runners: AbstractAsyncContextManager[list[Runner]],
+    mesh: str,
+    where: Listening,
+    stop: asyncio.Event,
+) -> None:
+    async with (
+        Connection(ConsulSettings.from_environment(), Mesh(mesh)) as consul,
+        runners as opened,
+    ):
+        await serve(opened, consul, where, stop)
+
+
+@asynccontextmanager
+async def adapted_runners(adapter: Adapter) -> AsyncIterator[list[Runner]]:
+    require_extra("adapters", "Serving an MCP server or an OpenAPI document")
+    async with _adapted_skills(adapter) as skills:
+        # The OpenAPI adapter applies the filter itself, since it also knows operations' ids.
+        services = select([Service("adapter", tuple(skills))], adapter.only if adapter.mcp else ())
+        if not services:
+            raise SkillwayError(f"{adapter.mcp or adapter.openapi} has nothing that can be served.")
+        async with python_runners(services, None) as runners:
+            yield runners
+
+
+def _adapted_skills(adapter: Adapter) -> AbstractAsyncContextManager[list[Skill]]:
+    version, prefix, timeout = adapter.version, adapter.prefix, adapter.timeout
+    if adapter.openapi:
+        from skillway.skill_services.adapters.openapi import openapi_skills
+
+        return openapi_skills(
+            adapter.openapi,
+            version,
+            prefix=prefix,
+            base_url=adapter.base_url,
+            only=adapter.only,
+            timeout=timeout,
+        )
+    from skillway.skill_services.adapters.mcp import mcp_skills
+
+    return mcp_skills(adapter.mcp or "", version, prefix=prefix, timeout=timeout)

@@ -1,1 +1,0 @@
-"""Builds a gateway from its parts."""

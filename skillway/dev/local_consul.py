@@ -1,0 +1,98 @@
+"""A private Consul on loopback, for `skillway dev`, the demo and tests."""
+
+import json
+import subprocess
+import time
+import urllib.request
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from skillway.contracts.errors import SkillwayError
+from skillway.dev.programs import find_program
+from skillway.transport.network import Address, free_port
+
+_START_SECONDS = 60
+
+
+class LocalConsul:
+    """With `keep`, its data survives a restart. `config` is merged into the agent's own."""
+
+    def __init__(
+        self, folder: Path, *, keep: bool = False, config: Mapping[str, Any] | None = None
+    ) -> None:
+        self._folder = folder
+        self._keep = keep
+        self._extra = dict(config or {})
+        self.ports = {"http": free_port(), "serf_lan": free_port(), "server": free_port()}
+        self.ports |= self._extra.pop("ports", {})
+        self.address = Address("127.0.0.1", self.ports["http"])
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+            self.wait_for_leader()
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        config = self._folder / "consul.json"
+        config.write_text(json.dumps(self._config()))
+        command = [str(find_program("consul")), "agent", "-config-file", str(config)]
+        with (self._folder / "consul.log").open("w") as output:
+            self.process = subprocess.Popen(
+                command if self._keep else [*command, "-dev"],
+                stdout=output,
+                stderr=output,
+                # Ctrl-C must not reach it before the skills have deregistered.
+                start_new_session=True,
+            )
+
+    def wait_for_leader(self) -> None:
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        give_up = time.monotonic() + _START_SECONDS
+        while self.process and self.process.poll() is None and time.monotonic() < give_up:
+            try:
+                with direct.open(f"http://{self.address}/v1/catalog/nodes", timeout=5) as reply:
+                    if json.load(reply) or "acl" in self._extra:
+                        return
+            except OSError:
+                pass
+            time.sleep(0.05)
+        last_words = (self._folder / "consul.log").read_text().strip().splitlines()[-3:]
+        raise SkillwayError("Consul did not start:\n" + "\n".join(last_words))
+
+    def stop(self) -> None:
+        # Its data survives this, and a clean exit can take many seconds.
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def _config(self) -> dict[str, Any]:
+        config = {
+            "node_name": "local",
+            "bind_addr": "127.0.0.1",
+            "client_addr": "127.0.0.1",
+            "ports": {"serf_wan": -1, "dns": -1, "grpc": -1, **self.ports},
+            "disable_update_check": True,
+            "disable_host_node_id": True,
+            "connect": {"enabled": False},
+            "log_level": "warn",
+            # All clients come from one address here.
+            "limits": {"http_max_conns_per_client": 2000},
+        }
+        if self._keep:
+            config |= {
+                "server": True,
+                "bootstrap_expect": 1,
+                "data_dir": str(self._folder / "data"),
+                "performance": {"raft_multiplier": 1},
+            }
+        return config | self._extra

@@ -1,0 +1,1 @@
+"""Programs that exercise skillway. They are not installed."""

@@ -17,8 +17,7 @@ from skillway.gateway.agent.loop import Agent
 from skillway.gateway.agent.model.reply import Reply
 from skillway.gateway.agent.repeats import Repeats
 from skillway.gateway.agent.request import ChatRequest
-from skillway.gateway.calls.call import Requester
-from skillway.gateway.dispatch.pipeline import check_label
+from skillway.gateway.calls.call import Requester, check_label
 from skillway.tasks import Tasks
 from skillway.transport.tracing import Tracing
 

@@ -13,12 +13,11 @@ from skillway.contracts.limits import Limits
 from skillway.contracts.openai_forms import tool_message
 from skillway.contracts.result import Result
 from skillway.discovery.catalogue import Catalogue
-from skillway.gateway.agent import ledger
+from skillway.gateway.agent import find_skills, ledger
 from skillway.gateway.agent.events import Emit, Notice
 from skillway.gateway.agent.ledger import SessionState, Status, ToolCallRecord
 from skillway.gateway.agent.memory import Note, Waiting
 from skillway.gateway.agent.model.reply import Reply, ToolCall
-from skillway.gateway.agent.prompt import FIND_SKILLS, FIND_SKILLS_CONTRACT
 from skillway.gateway.agent.toolset import Toolset
 from skillway.gateway.agent.window import shortened
 from skillway.gateway.arguments import clean_arguments
@@ -90,8 +89,8 @@ class ToolExecutor:
             self.note.steps.append(tool_message(step.call.id, content))
 
     def _contract(self, name: str) -> Contract | None:
-        if name == FIND_SKILLS and self.toolset.can_find:
-            return FIND_SKILLS_CONTRACT
+        if name == find_skills.NAME and self.toolset.can_find:
+            return find_skills.CONTRACT
         view = self.catalogue.snapshot.get(name)
         allowed = name in self.requester.identity.grants.skills
         return self.toolset.shown.get(name) or (view.stable if view and allowed else None)
@@ -138,7 +137,7 @@ class ToolExecutor:
             return Result(deed.skill, "", error=step.refusal)
         if contract:
             self.emit(Notice(f"calling {contract.name}"))
-        if contract is FIND_SKILLS_CONTRACT:
+        if contract is find_skills.CONTRACT:
             result = await self._find(call)
         else:
             record = await self.dispatcher.record_of(
@@ -156,13 +155,12 @@ class ToolExecutor:
 
     async def _find(self, call: ToolCall) -> Result:
         try:
-            arguments, _ = clean_arguments(
-                call.arguments, FIND_SKILLS_CONTRACT, self.limits, self.now
+            query = find_skills.read_query(
+                find_skills.CONTRACT, call.arguments, self.limits, self.now
             )
-            FIND_SKILLS_CONTRACT.check_input(arguments)
         except Refusal as refusal:
-            return Result(FIND_SKILLS, "", error=refusal.failure)
-        return Result(FIND_SKILLS, "", await self.toolset.find(arguments["query"]))
+            return Result(find_skills.NAME, "", error=refusal.failure)
+        return Result(find_skills.NAME, "", await self.toolset.find(query.text))
 
 
 def _compact(text: str) -> str:

@@ -7,20 +7,8 @@ from typing import Any
 from skillway.contracts.contract import Contract
 from skillway.contracts.json_text import dumps
 from skillway.contracts.openai_forms import openai_tool
+from skillway.gateway.agent import find_skills
 from skillway.gateway.agent.shortlist import lacking
-
-FIND_SKILLS = "find_skills"
-FIND_SKILLS_CONTRACT = Contract(
-    FIND_SKILLS,
-    "1.0.0",
-    "Finds more tools. Use it when none of the others fits the request.",
-    {
-        "type": "object",
-        "properties": {"query": {"type": "string", "description": "What the tool should do"}},
-        "required": ["query"],
-    },
-    effect="read",
-)
 
 _LONGEST_LINE = 120
 _RULES = """\
@@ -49,7 +37,7 @@ def system_prompt(
     parts = [_RULES]
     others = [contract for name, contract in skills.items() if name not in offered]
     if others and len(skills) <= small_catalogue:
-        parts.append(f"More tools, which {FIND_SKILLS} can give you:")
+        parts.append(f"More tools, which {find_skills.NAME} can give you:")
         parts += [f"- {one_line(contract, skills, context)}" for contract in others]
     # Last, since model servers cache a prompt as far as it stays the same.
     parts.append(f"It is now {now:%A} {now.isoformat(timespec='minutes')}.")

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from skillway.contracts.contract import Contract
-from skillway.gateway.agent import prompt
+from skillway.gateway.agent import find_skills, prompt
 from skillway.gateway.agent.finder import Finder
 from skillway.gateway.agent.ledger import SessionState
 from skillway.gateway.agent.model.reply import Message, text_of
@@ -38,7 +38,7 @@ class Toolset:
         self._earlier: list[str] = []
         # Called or found along the way, the latest first. They come on top of the shortlist.
         self._asked_for: list[str] = []
-        self.can_find = prompt.FIND_SKILLS not in {*views, *clients_tools}
+        self.can_find = find_skills.NAME not in {*views, *clients_tools}
         # The version of each skill that the model has seen.
         self.shown: dict[str, Contract] = {}
 
@@ -74,7 +74,7 @@ class Toolset:
         contracts = await self._finder.router.show(self._requester, views)
         self.shown |= {contract.name: contract for contract in contracts}
         if self.can_find and len(views) < len(skills):
-            contracts.append(prompt.FIND_SKILLS_CONTRACT)
+            contracts.append(find_skills.CONTRACT)
         rules = prompt.system_prompt(skills, names, context, now, self._settings.small_catalogue)
         return rules, [prompt.as_tool(contract) for contract in contracts]
 

@@ -1,31 +1,43 @@
-"""The life of a gateway: bind, assemble, serve, drain."""
+"""The life of a gateway: bind, build, serve, drain."""
 
 import asyncio
 import gc
 import logging
+import secrets
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
 from skillway.contracts.errors import SkillwayError
-from skillway.gateway.access.access import Access
-from skillway.gateway.app.chat import wire_chat
-from skillway.gateway.app.console import wire_console
-from skillway.gateway.app.core import Assembly, assemble
-from skillway.gateway.app.mcp import wire_mcp
-from skillway.gateway.app.rollouts import wire_rollouts
+from skillway.discovery.catalogue import Catalogue
+from skillway.discovery.connection import Connection
+from skillway.discovery.count_store import CountStore
+from skillway.discovery.lock import Lock
+from skillway.discovery.synchronizer import Synchronizer
+from skillway.gateway.access.access import RELOAD_SECONDS, Access
+from skillway.gateway.app.call_path import build_call_path
+from skillway.gateway.app.control import build_control
+from skillway.gateway.app.fronts import build_fronts
+from skillway.gateway.app.metrics import readings
 from skillway.gateway.app.settings import Settings
-from skillway.gateway.fronts.core import Core
+from skillway.gateway.control.deploys import CHECK_SECONDS
+from skillway.gateway.control.editing import RouteEditor
+from skillway.gateway.control.snapshot_keeper import SAVE_SECONDS, SnapshotKeeper
+from skillway.gateway.dispatch.lifecycle import Lifecycle
+from skillway.gateway.dispatch.sender import Sender
 from skillway.gateway.fronts.grpc.server import GrpcFront
-from skillway.gateway.fronts.grpc.service import GatewayService
 from skillway.gateway.fronts.http.app import serve_http
-from skillway.gateway.fronts.http.approvals import approval_endpoints
-from skillway.gateway.fronts.http.audit import audit_endpoints
-from skillway.gateway.fronts.http.calls import call_endpoints
 from skillway.gateway.fronts.http.endpoint import Endpoint
-from skillway.gateway.fronts.http.health import health_endpoints
-from skillway.gateway.fronts.http.routes import route_endpoints
+from skillway.gateway.rollout.controller import TICK_SECONDS
+from skillway.gateway.rollout.gauges import RolloutGauges
+from skillway.gateway.routing.gauges import SkillGauges
+from skillway.gateway.store.signing_key import load_signer
+from skillway.gateway.store.store import open_store
+from skillway.gateway.telemetry.metrics import Metrics
+from skillway.gateway.upstream.balancer import SWEEP_SECONDS, Balancer
+from skillway.tasks import Tasks
 from skillway.transport import network
+from skillway.transport.tracing import Tracing
 
 log = logging.getLogger(__name__)
 
@@ -34,9 +46,13 @@ _GRACE_SECONDS = 120
 
 @dataclass(frozen=True, slots=True)
 class Gateway:
-    core: Core
+    """A running gateway, as a program that embeds one sees it."""
+
     url: str
     endpoints: list[Endpoint]
+    catalogue: Catalogue
+    balancer: Balancer
+    editor: RouteEditor
 
 
 async def run_gateway(settings: Settings, stop: asyncio.Event) -> None:
@@ -46,7 +62,7 @@ async def run_gateway(settings: Settings, stop: asyncio.Event) -> None:
 
 @asynccontextmanager
 async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
-    access = Access(settings.config)
+    access, lifecycle = Access(settings.config), Lifecycle()
     _refuse_exposure(settings, access)
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(network.listening_socket(settings.http))
@@ -56,37 +72,86 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         scheme = network.TLS_SCHEME if settings.tls else ""
         own_address = f"{scheme}{grpc.advertised(settings.advertise)}"
 
-        assembly = await assemble(settings, access, own_address, stack)
-        core, chat = assembly.core, await wire_chat(assembly)
-        endpoints = [
-            *health_endpoints(core, assembly.metrics),
-            *call_endpoints(core, chat.search),
-            *route_endpoints(core),
-            *approval_endpoints(core),
-            *audit_endpoints(core),
-            *chat.endpoints,
-            *await wire_rollouts(assembly),
-            *await wire_mcp(assembly, chat.search),
-            *await wire_console(assembly),
-        ]
-        front = GrpcFront(server, GatewayService(core, chat.search, chat.rpc))
-        await front.start()
+        store = await stack.enter_async_context(open_store(settings.store, settings.audit_days))
+        signer = await load_signer(store.database, settings.mesh.name)
+        consul = await stack.enter_async_context(Connection(settings.consul, settings.mesh))
+        tasks = await stack.enter_async_context(Tasks())
+        tracing, own_id = Tracing.from_environment("skillway-gateway"), secrets.token_hex(8)
+
+        catalogue = Catalogue()
+        balancer = Balancer(catalogue, tasks, settings.skill_tls)
+        keeper = SnapshotKeeper(catalogue, balancer, store.snapshot)
+        await keeper.restore()
+        stack.push_async_callback(keeper.save)
+        sender, counts = Sender(signer, access, own_address), CountStore(consul, own_id)
+        path = build_call_path(access, catalogue, balancer, sender, store, counts, tracing, tasks)
+        lock = Lock(consul, "rollouts", own_id)
+        control = build_control(
+            catalogue,
+            balancer,
+            path,
+            consul,
+            lock,
+            keeper,
+            store.audit,
+            settings.stand_in_seconds,
+            tasks,
+        )
+        synchronizer = Synchronizer(consul, catalogue, signer.public_key, path.auditor.route)
+        synchronizer.start(tasks)
+        tasks.every(RELOAD_SECONDS, access.reload)
+        tasks.every(SWEEP_SECONDS, balancer.sweep)
+        tasks.every(SAVE_SECONDS, keeper.save)
+        tasks.every(CHECK_SECONDS, control.deploys.check)
+        stack.push_async_callback(control.controller.hand_over)
+        deciding = await stack.enter_async_context(Tasks())
+
+        metrics = Metrics(path.counts)
+        for reading in readings(access, synchronizer, store, path.admission):
+            metrics.registry.register(reading)
+        metrics.registry.register(SkillGauges(catalogue, path.router, balancer))
+        metrics.registry.register(RolloutGauges(catalogue, control.controller))
+        fronts = await build_fronts(
+            settings,
+            access,
+            lifecycle,
+            catalogue,
+            balancer,
+            path,
+            control,
+            store,
+            metrics,
+            tracing,
+            stack,
+        )
+        grpc_front = GrpcFront(server, fronts.service)
+        await grpc_front.start()
         # Left in reverse. gRPC stops last, since calls in flight may still make nested ones.
-        stack.push_async_callback(core.dispatcher.drain)
-        stack.push_async_callback(front.stop, _GRACE_SECONDS)
-        stack.push_async_callback(core.dispatcher.drain)
+        stack.push_async_callback(path.dispatcher.drain)
+        stack.push_async_callback(grpc_front.stop, _GRACE_SECONDS)
+        stack.push_async_callback(path.dispatcher.drain)
         tls = settings.tls.server_context() if settings.tls else None
-        await stack.enter_async_context(serve_http(core, endpoints, listener, tls, _GRACE_SECONDS))
+        await stack.enter_async_context(
+            serve_http(fronts.gate, access, fronts.endpoints, listener, tls, _GRACE_SECONDS)
+        )
         log.info("Gateway on %s, gRPC on %s", url, grpc)
-        becoming_ready = assembly.tasks.spawn(_become_ready(assembly, front))
+
+        async def become_ready() -> None:
+            await _first_snapshot(synchronizer, catalogue, balancer)
+            lifecycle.has_snapshot = True
+            deciding.every(TICK_SECONDS, control.controller.tick)
+            await grpc_front.set_ready(True)
+            log.info("Ready for calls")
+
+        becoming_ready = tasks.spawn(become_ready())
         try:
-            yield Gateway(core, url, endpoints)
+            yield Gateway(url, fronts.endpoints, catalogue, balancer, control.editor)
         finally:
             becoming_ready.cancel()
-            core.lifecycle.draining = True
-            await front.set_ready(False)
+            lifecycle.draining = True
+            await grpc_front.set_ready(False)
             await asyncio.sleep(settings.drain_notice)
-            core.lifecycle.closing.set()
+            lifecycle.closing.set()
 
 
 def _refuse_exposure(settings: Settings, access: Access) -> None:
@@ -98,15 +163,13 @@ def _refuse_exposure(settings: Settings, access: Access) -> None:
             )
 
 
-async def _become_ready(assembly: Assembly, front: GrpcFront) -> None:
-    core, synchronizer = assembly.core, assembly.synchronizer
+async def _first_snapshot(
+    synchronizer: Synchronizer, catalogue: Catalogue, balancer: Balancer
+) -> None:
     await synchronizer.tried.wait()
     # Without Consul, a snapshot from the store will do.
-    while not (synchronizer.has_read or core.catalogue.routes):  # noqa: ASYNC110 (two conditions)
+    while not (synchronizer.has_read or catalogue.routes):  # noqa: ASYNC110 (two conditions)
         await asyncio.sleep(0.05)
-    await core.balancer.settle(None, 2)
+    await balancer.settle(None, 2)
     # What is loaded by now lives for good; collections need not walk it again.
     gc.freeze()
-    core.lifecycle.has_snapshot = True
-    await front.set_ready(True)
-    log.info("Ready for calls")

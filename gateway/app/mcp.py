@@ -1,10 +1,44 @@
 """Builds the MCP front."""
 
-from skillway.gateway.app.core import Assembly
-from skillway.gateway.fronts.core import ToolSearch
+from typing import TYPE_CHECKING
+
+from skillway.discovery.catalogue import Catalogue
+from skillway.gateway.access.access import Access
+from skillway.gateway.dispatch.approvals import Approvals
+from skillway.gateway.dispatch.dispatcher import Dispatcher
+from skillway.gateway.dispatch.lifecycle import Lifecycle
+from skillway.gateway.fronts.gate import Gate
 from skillway.gateway.fronts.http.endpoint import Endpoint
 from skillway.gateway.fronts.mcp.endpoints import mcp_endpoints
+from skillway.gateway.fronts.mcp.notices import Changes
+from skillway.gateway.fronts.tools import Tools
+from skillway.gateway.routing.router import Router
+from skillway.gateway.store.sessions import Sessions
+
+if TYPE_CHECKING:
+    from skillway.gateway.fronts.mcp.transport import Transport
 
 
-async def wire_mcp(assembly: Assembly, search: ToolSearch) -> list[Endpoint]:
-    return mcp_endpoints(assembly.core, search)
+def build_mcp(
+    gate: Gate,
+    access: Access,
+    lifecycle: Lifecycle,
+    catalogue: Catalogue,
+    router: Router,
+    tools: Tools,
+    dispatcher: Dispatcher,
+    approvals: Approvals,
+    sessions: Sessions,
+) -> list[Endpoint]:
+    changes = Changes(catalogue, router, gate, lifecycle)
+
+    def load() -> "Transport":
+        from skillway.gateway.fronts.mcp.confirmation import Questions
+        from skillway.gateway.fronts.mcp.handlers import Handlers
+        from skillway.gateway.fronts.mcp.transport import Transport
+
+        questions = Questions(approvals, sessions, lifecycle)
+        handlers = Handlers(gate, access, catalogue, tools, dispatcher, questions, changes)
+        return Transport(handlers.server(), access, catalogue, questions, changes)
+
+    return mcp_endpoints(load)

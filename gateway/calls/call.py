@@ -10,7 +10,8 @@ from msgspec import Struct, field
 
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
-from skillway.contracts.errors import Code
+from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.limits import LABEL_CHARACTERS
 from skillway.contracts.result import Result
 from skillway.gateway.access.identity import Identity
 from skillway.gateway.store.approvals import HeldCall
@@ -23,6 +24,13 @@ class Origin(StrEnum):
     MODEL = "model"
     # A model wrote it in the gateway's own loop.
     CHAT = "chat"
+
+
+def check_label(what: str, text: str) -> None:
+    """Checks a session, user or idempotency key."""
+    if not 0 < len(text) <= LABEL_CHARACTERS or not text.isprintable():
+        message = f"{what} must be 1 to {LABEL_CHARACTERS} printable characters."
+        raise Refusal(Code.INVALID_ARGUMENTS, Stage.PARSE, message)
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from opentelemetry.trace import SpanKind
 
 from skillway.contracts.contract import Effect
-from skillway.contracts.errors import Code, Failure, Refusal, Stage
+from skillway.contracts.errors import Failure, Refusal
 from skillway.contracts.result import Result
 from skillway.gateway.calls.call import Call, CallRecord, CallState
 from skillway.gateway.dispatch import failures
@@ -23,25 +23,15 @@ Observer = Callable[[CallRecord], None]
 
 
 class Dispatcher:
-    def __init__(self, path: Pipeline, tracing: Tracing) -> None:
+    def __init__(self, path: Pipeline, observers: Sequence[Observer], tracing: Tracing) -> None:
         self._path = path
         self._tracing = tracing
-        self._observers: list[Observer] = []
+        self._observers = observers
         self._outliving = Tasks()
-
-    def observe(self, observer: Observer) -> None:
-        """The observer gets every record. It runs on the call's time, so it must not block."""
-        self._observers.append(observer)
 
     async def dispatch(self, call: Call) -> Result:
         """Never raises: a refusal is a result too."""
         return (await self.record_of(call)).result
-
-    def check_count(self, tool_calls: int) -> None:
-        most = self._path.access.limits.tool_calls
-        if tool_calls > most:
-            message = f"A request may hold {most} tool calls (limits.tool_calls). Send fewer."
-            raise Refusal(Code.TOO_LARGE, Stage.PARSE, message)
 
     async def dispatch_all(self, calls: Sequence[Call]) -> list[Result]:
         """Side by side. One that fails does not stop the others."""

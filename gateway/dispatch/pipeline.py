@@ -8,7 +8,6 @@ from msgspec import structs
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract, Effect, riskier
 from skillway.contracts.errors import Code, Failure, Refusal, Stage
-from skillway.contracts.limits import LABEL_CHARACTERS
 from skillway.contracts.result import Result
 from skillway.contracts.secrets import scrubbed
 from skillway.discovery.catalogue import Catalogue
@@ -16,7 +15,7 @@ from skillway.gateway.access import rules
 from skillway.gateway.access.access import Access
 from skillway.gateway.access.rate_limits import RateLimiter
 from skillway.gateway.arguments import clean_arguments
-from skillway.gateway.calls.call import Call, CallState, Plan
+from skillway.gateway.calls.call import Call, CallState, Plan, check_label
 from skillway.gateway.dispatch.admission import Admission
 from skillway.gateway.dispatch.attempts import Attempts
 from skillway.gateway.dispatch.confirmation import Confirmation
@@ -108,12 +107,6 @@ class Pipeline:
                 details = {**(refusal.failure.details or {}), "input_schema": contract.input_schema}
                 refusal.failure = replace(refusal.failure, details=details)
             raise
-
-
-def check_label(what: str, text: str) -> None:
-    if not 0 < len(text) <= LABEL_CHARACTERS or not text.isprintable():
-        message = f"{what} must be 1 to {LABEL_CHARACTERS} printable characters."
-        raise Refusal(Code.INVALID_ARGUMENTS, Stage.PARSE, message)
 
 
 def _within_parent(call: Call, plan: Plan) -> Plan:

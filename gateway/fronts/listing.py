@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from skillway.contracts.contract import Contract
 from skillway.discovery.snapshot import SkillView, compatible
+from skillway.gateway.access.identity import Identity
 from skillway.gateway.routing.router import Router
 from skillway.gateway.upstream.balancer import Balancer
 
@@ -40,28 +41,43 @@ class SkillListing:
     versions: list[VersionListing]
 
 
-def listing_of(view: SkillView, balancer: Balancer, router: Router) -> SkillListing:
-    route, standing_in = view.route, router.stand_in(view)
+@dataclass(frozen=True, slots=True)
+class Listings:
+    """The skills that an identity may see, with the health that this gateway finds them in."""
 
-    def version_of(contract: Contract) -> VersionListing:
-        version = contract.version
-        return VersionListing(
-            version,
-            weight=plain_number(route.weights.get(version, 0)) if route else 0,
-            effect=contract.effect,
-            stable=bool(route and route.stable == version),
-            disabled=bool(route and route.is_disabled(version)),
-            breaking=bool(route) and not compatible(view.stable, contract),
-            standing_in=version == standing_in,
-            instances=[
-                InstanceListing(m.instance.id, m.instance.address, m.healthy, not m.breaker.closed)
-                for m in balancer.backends(contract)
-            ],
-        )
+    _router: Router
+    _balancer: Balancer
 
-    rollout = route.rollout.state if route and route.rollout else None
-    versions = [version_of(contract) for contract in view.contracts.values()]
-    return SkillListing(view.name, view.stable.description, rollout, versions)
+    def visible(self, identity: Identity) -> list[SkillListing]:
+        return [self._listing(view) for view in self._router.visible(identity)]
+
+    def find(self, identity: Identity, skill: str) -> SkillListing:
+        return self._listing(self._router.find(identity, skill))
+
+    def _listing(self, view: SkillView) -> SkillListing:
+        route, standing_in = view.route, self._router.stand_in(view)
+
+        def version_of(contract: Contract) -> VersionListing:
+            version = contract.version
+            return VersionListing(
+                version,
+                weight=plain_number(route.weights.get(version, 0)) if route else 0,
+                effect=contract.effect,
+                stable=bool(route and route.stable == version),
+                disabled=bool(route and route.is_disabled(version)),
+                breaking=bool(route) and not compatible(view.stable, contract),
+                standing_in=version == standing_in,
+                instances=[
+                    InstanceListing(
+                        b.instance.id, b.instance.address, b.healthy, not b.breaker.closed
+                    )
+                    for b in self._balancer.backends(contract)
+                ],
+            )
+
+        rollout = route.rollout.state if route and route.rollout else None
+        versions = [version_of(contract) for contract in view.contracts.values()]
+        return SkillListing(view.name, view.stable.description, rollout, versions)
 
 
 def plain_number(weight: float) -> float:

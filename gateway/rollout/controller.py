@@ -1,5 +1,7 @@
 """The loop around the decision: every gateway publishes its counts, and one of them acts."""
 
+import asyncio
+import contextlib
 import logging
 import time
 from collections.abc import Callable
@@ -21,6 +23,7 @@ from skillway.tasks import Outage
 log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.5
+_HAND_OVER_SECONDS = 2
 
 Transition = Callable[[Route, Change], Route]
 
@@ -68,6 +71,13 @@ class Controller:
             self._outage.report(problem)
         else:
             self._outage.clear()
+
+    async def hand_over(self) -> None:
+        """At shutdown: leaves the last counts, and frees the lock for another gateway."""
+        with contextlib.suppress(ConsulError, TimeoutError):
+            async with asyncio.timeout(_HAND_OVER_SECONDS):
+                await self._stats.publish()
+                await self._lock.release()
 
     def serves(self, skill: str, version: str) -> bool:
         contract = self._catalogue.contract(skill, version)

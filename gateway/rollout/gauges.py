@@ -9,7 +9,7 @@ from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.rollout.controller import Controller
 
 
-class Gauges:
+class RolloutGauges:
     def __init__(self, catalogue: Catalogue, controller: Controller) -> None:
         self._catalogue = catalogue
         self._controller = controller

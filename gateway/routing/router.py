@@ -21,15 +21,19 @@ from skillway.gateway.store.database import StoreDown
 from skillway.gateway.store.sessions import Pin, Sessions
 from skillway.gateway.upstream.balancer import Balancer
 
+# Told of each session's new pins, by skill.
+PinListener = Callable[[Mapping[str, Pin]], None]
+
 
 class Router:
-    def __init__(self, catalogue: Catalogue, balancer: Balancer, sessions: Sessions) -> None:
+    def __init__(
+        self, catalogue: Catalogue, balancer: Balancer, sessions: Sessions, on_pinned: PinListener
+    ) -> None:
         self._catalogue = catalogue
         self._balancer = balancer
         self._sessions = sessions
         self._choices: dict[str, Choice] = {}
-        # Told of each session's new pins, by skill.
-        self.on_pinned: Callable[[Mapping[str, Pin]], None] = lambda _: None
+        self._on_pinned = on_pinned
 
     def visible(self, identity: Identity) -> list[SkillView]:
         """The skills that the identity may call, by name."""
@@ -114,7 +118,7 @@ class Router:
         if fresh:
             await self._sessions.set_pins(key, fresh)
             pins |= fresh
-            self.on_pinned(fresh)
+            self._on_pinned(fresh)
 
     def _plan_approved(self, view: SkillView, held: HeldCall) -> Plan:
         asked = held.asked_version

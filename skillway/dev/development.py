@@ -17,10 +17,9 @@ from skillway.contracts.route import Action, Change, Route
 from skillway.contracts.versions import oldest_first
 from skillway.dev.local_consul import LocalConsul
 from skillway.dev.skill_process import DevProcess
-from skillway.gateway.app.gateway import open_gateway
+from skillway.gateway.app.gateway import Gateway, open_gateway
 from skillway.gateway.app.settings import Settings
 from skillway.gateway.control import changes
-from skillway.gateway.fronts.core import Core
 from skillway.skill_services import examples
 from skillway.tasks import Tasks
 from skillway.transport.network import Address
@@ -63,7 +62,7 @@ async def run(settings: Settings, paths: list[Path], data: Path, stop: asyncio.E
         try:
             for process in processes:
                 await process.start()
-            tasks.every(0.2, lambda: _route_what_is_served(gateway.core, processes))
+            tasks.every(0.2, lambda: _route_what_is_served(gateway, processes))
             await _reload_on_save(processes, stop)
         finally:
             await asyncio.gather(*(process.stop() for process in processes))
@@ -92,7 +91,7 @@ async def _reload_on_save(processes: list[DevProcess], stop: asyncio.Event) -> N
         await asyncio.gather(*(process.restart() for process in touched))
 
 
-async def _route_what_is_served(core: Core, processes: list[DevProcess]) -> None:
+async def _route_what_is_served(gateway: Gateway, processes: list[DevProcess]) -> None:
     """An author who raises a version has chosen it, so no split is asked for."""
     if any(process.loading for process in processes):
         return
@@ -101,24 +100,24 @@ async def _route_what_is_served(core: Core, processes: list[DevProcess]) -> None
         for skill, version in process.served:
             served[skill].add(version)
     for skill, versions in served.items():
-        route, oldest = core.catalogue.routes.get(skill), oldest_first(versions)[0]
-        if skill not in core.catalogue.snapshot or (route is None and len(versions) == 1):
+        route, oldest = gateway.catalogue.routes.get(skill), oldest_first(versions)[0]
+        if skill not in gateway.catalogue.snapshot or (route is None and len(versions) == 1):
             continue
         # Of two versions that start together, either may have been the first to register.
         by_chance = route and route.change.action is Action.CREATE and route.stable != oldest
-        if route is None or by_chance or not _can_serve(core, route, versions):
-            await _give_all(core, skill, oldest)
+        if route is None or by_chance or not _can_serve(gateway, route, versions):
+            await _give_all(gateway, skill, oldest)
 
 
-def _can_serve(core: Core, route: Route, versions: set[str]) -> bool:
-    contracts = (core.catalogue.contract(route.skill, version) for version in route.weights)
-    served_by_hand = any(contract and core.balancer.healthy(contract) for contract in contracts)
+def _can_serve(gateway: Gateway, route: Route, versions: set[str]) -> bool:
+    contracts = (gateway.catalogue.contract(route.skill, version) for version in route.weights)
+    served_by_hand = any(contract and gateway.balancer.healthy(contract) for contract in contracts)
     return served_by_hand or not versions.isdisjoint(route.weights)
 
 
-async def _give_all(core: Core, skill: str, version: str) -> None:
+async def _give_all(gateway: Gateway, skill: str, version: str) -> None:
     change = Change(Action.DEPLOY, "dev", f"{version} is what the files hold.", time.time())
-    await core.editor.edit(
+    await gateway.editor.edit(
         skill,
         lambda route: (
             changes.deploy(route, version, change)

@@ -11,12 +11,11 @@ from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.limits import Limits
 from skillway.contracts.openai_forms import tool_message
 from skillway.contracts.result import Result
+from skillway.gateway.agent import find_skills
 from skillway.gateway.agent.evaluation.cases import Case
 from skillway.gateway.agent.model.model import Model, Prompt
 from skillway.gateway.agent.model.reply import Message, ToolCall
 from skillway.gateway.agent.prompt import (
-    FIND_SKILLS,
-    FIND_SKILLS_CONTRACT,
     as_tool,
     found_skills,
     system_prompt,
@@ -76,7 +75,7 @@ class Examiner:
     ) -> Prompt:
         contracts = [self.skills[name] for name in dict.fromkeys(offered)]
         if len(contracts) < len(self.skills):
-            contracts.append(FIND_SKILLS_CONTRACT)
+            contracts.append(find_skills.CONTRACT)
         rules = system_prompt(
             self.skills, offered, context, self.now, self.settings.small_catalogue
         )
@@ -90,7 +89,9 @@ class Examiner:
     async def _answer(
         self, call: ToolCall, trial: Trial, offered: list[str], context: Sequence[str]
     ) -> str:
-        contract = FIND_SKILLS_CONTRACT if call.name == FIND_SKILLS else self.skills.get(call.name)
+        contract = (
+            find_skills.CONTRACT if call.name == find_skills.NAME else self.skills.get(call.name)
+        )
         offered += [call.name] * (call.name in self.skills)
         try:
             if contract is None:
@@ -101,7 +102,7 @@ class Examiner:
             trial.invalid_calls += 1
             trial.calls.append((call.name, None))
             return Result(call.name, "", error=refusal.failure).to_tool_content()
-        if contract is not FIND_SKILLS_CONTRACT:
+        if contract is not find_skills.CONTRACT:
             trial.calls.append((call.name, arguments))
             return ""
         found = await self.shortlister(arguments["query"], context)

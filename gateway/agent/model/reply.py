@@ -49,7 +49,7 @@ class _PartialCall:
     extras: dict[str, Any] = field(default_factory=dict)
 
 
-class Assembly:
+class ReplyAssembler:
     def __init__(self) -> None:
         self._texts: dict[str, list[str]] = {}
         self._extras: dict[str, Any] = {}

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from skillway.contracts.errors import SkillwayError
 from skillway.contracts.secrets import MASK
 from skillway.gateway.agent.errors import ChatError
-from skillway.gateway.agent.model.reply import Assembly, Reply
+from skillway.gateway.agent.model.reply import Reply, ReplyAssembler
 from skillway.gateway.agent.settings import ChatSettings
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class ModelServer:
     async def complete(self, body: Mapping[str, Any], on_text: TextSink | None) -> Reply:
         """With `on_text`, the reply is streamed."""
         client = await self._connected()
-        assembly = Assembly()
+        assembly = ReplyAssembler()
         with self._translated():
             if on_text:
                 await _stream(client, body, assembly, on_text, self._settings.token_budget)
@@ -122,7 +122,7 @@ class ModelServer:
 async def _stream(
     client: "AsyncOpenAI",
     body: Mapping[str, Any],
-    assembly: Assembly,
+    assembly: ReplyAssembler,
     on_text: TextSink,
     budget: int,
 ) -> None:

@@ -8,7 +8,8 @@ from aiohttp import web
 from skillway.contracts.errors import Code, Failure, Stage
 from skillway.contracts.result import Result
 from skillway.gateway.calls.call import Requester
-from skillway.gateway.fronts.http.endpoint import Endpoint, Rule, result_reply
+from skillway.gateway.fronts.gate import Rule
+from skillway.gateway.fronts.http.endpoint import Endpoint, result_reply
 
 _FOLDER = Path(__file__).with_name("static")
 _TYPES = {

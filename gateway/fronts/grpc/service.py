@@ -1,14 +1,21 @@
 """GatewayService."""
 
 from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
 
 from skillway.contracts import json_text
 from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.gateway.access.access import Access
 from skillway.gateway.calls.call import Call, Requester
+from skillway.gateway.control.operations import Operations
+from skillway.gateway.dispatch.approvals import Approvals
+from skillway.gateway.dispatch.dispatcher import Dispatcher
 from skillway.gateway.fronts import requests
-from skillway.gateway.fronts.core import Core, ToolSearch
-from skillway.gateway.fronts.grpc.rpc import Rpc, RpcContext, abort
-from skillway.gateway.fronts.listing import SkillListing, listing_of
+from skillway.gateway.fronts.gate import Gate, Operation, Rule
+from skillway.gateway.fronts.grpc.rpc import RpcContext, abort, admitted
+from skillway.gateway.fronts.listing import Listings, SkillListing
+from skillway.gateway.fronts.tools import ToolCall, Tools
+from skillway.gateway.routing.router import Router
 from skillway.protos import gateway_pb2 as pb
 from skillway.protos.gateway_pb2_grpc import GatewayServiceServicer
 from skillway.transport import wire
@@ -17,40 +24,45 @@ from skillway.transport import wire
 ChatRpc = Callable[[pb.ChatRequest, Requester], AsyncIterator[pb.ChatResponse]]
 
 
+_INVOKE = Operation("Invoke", Rule.CALLER_OR_SKILL)
+
+
+@dataclass(frozen=True)
 class GatewayService(GatewayServiceServicer):
-    def __init__(self, core: Core, search: ToolSearch, chat: ChatRpc) -> None:
-        self._core = core
-        self._search = search
-        self._chat = chat
+    _gate: Gate
+    _access: Access
+    _listings: Listings
+    _router: Router
+    _operations: Operations
+    _tools: Tools
+    _dispatcher: Dispatcher
+    _approvals: Approvals
+    _chat: ChatRpc
 
     async def ListSkills(
         self, request: pb.ListSkillsRequest, context: RpcContext
     ) -> pb.ListSkillsResponse:
-        core = self._core
-        async with Rpc(core, context, "ListSkills") as requester:
-            views = core.router.visible(requester.identity)
-        return pb.ListSkillsResponse(
-            skills=[_listing(listing_of(v, core.balancer, core.router)) for v in views]
-        )
+        async with admitted(self._gate, Operation("ListSkills"), context) as requester:
+            skills = self._listings.visible(requester.identity)
+        return pb.ListSkillsResponse(skills=map(_listing, skills))
 
     async def GetContract(
         self, request: pb.GetContractRequest, context: RpcContext
     ) -> pb.GetContractResponse:
-        core = self._core
-        async with Rpc(core, context, "GetContract", request.skill) as requester:
-            contract = core.router.find(requester.identity, request.skill).stable
+        async with admitted(
+            self._gate, Operation("GetContract"), context, request.skill
+        ) as requester:
+            contract = self._router.find(requester.identity, request.skill).stable
             if request.version:
-                contract = await core.operations.contract(request.skill, request.version)
+                contract = await self._operations.contract(request.skill, request.version)
         return pb.GetContractResponse(contract=wire.contract_to_proto(contract))
 
     async def ListTools(
         self, request: pb.ListToolsRequest, context: RpcContext
     ) -> pb.ListToolsResponse:
-        async with Rpc(self._core, context, "ListTools") as requester:
+        async with admitted(self._gate, Operation("ListTools"), context) as requester:
             requester = requests.in_session(requester, request.session)
-            contracts = await requests.list_tools(
-                self._core, self._search, requester, request.query, request.limit or None
-            )
+            contracts = await self._tools.listed(requester, request.query, request.limit or None)
         tools = (
             pb.Tool(
                 name=contract.name,
@@ -63,7 +75,7 @@ class GatewayService(GatewayServiceServicer):
         return pb.ListToolsResponse(tools=tools)
 
     async def Invoke(self, request: pb.InvokeRequest, context: RpcContext) -> pb.InvokeResponse:
-        async with Rpc(self._core, context, "Invoke", request.skill) as requester:
+        async with admitted(self._gate, _INVOKE, context, request.skill) as requester:
             call = Call(
                 requests.in_session(requester, request.session),
                 request.skill,
@@ -71,7 +83,7 @@ class GatewayService(GatewayServiceServicer):
                 version=request.version or None,
                 idempotency_key=request.idempotency_key or None,
             )
-            result = await self._core.dispatcher.dispatch(call)
+            result = await self._dispatcher.dispatch(call)
         if result.error:
             await abort(context, result, result.error)
         return wire.result_to_proto(result)
@@ -79,13 +91,13 @@ class GatewayService(GatewayServiceServicer):
     async def RunToolCalls(
         self, request: pb.RunToolCallsRequest, context: RpcContext
     ) -> pb.RunToolCallsResponse:
-        async with Rpc(self._core, context, "RunToolCalls") as requester:
+        async with admitted(self._gate, Operation("RunToolCalls"), context) as requester:
             self._check_size(request)
-            self._core.dispatcher.check_count(len(request.tool_calls))
-            asked = [requests.ToolCall(c.id, c.name, c.arguments_json) for c in request.tool_calls]
+            self._tools.check_count(len(request.tool_calls))
+            asked = [ToolCall(c.id, c.name, c.arguments_json) for c in request.tool_calls]
             requester = requests.in_session(requester, request.session)
             key = request.idempotency_key
-            results = await requests.run_tool_calls(self._core, requester, asked, key)
+            results = await self._tools.run(requester, asked, key)
         messages = (
             pb.ToolMessage(tool_call_id=call.id, content=result.to_tool_content())
             for call, result in zip(asked, results, strict=True)
@@ -95,22 +107,20 @@ class GatewayService(GatewayServiceServicer):
         )
 
     async def Approve(self, request: pb.ApproveRequest, context: RpcContext) -> pb.ApproveResponse:
-        async with Rpc(self._core, context, "Approve") as requester:
-            result = await self._core.approvals.answer(
-                requester, request.approval_id, request.approve
-            )
+        async with admitted(self._gate, Operation("Approve"), context) as requester:
+            result = await self._approvals.answer(requester, request.approval_id, request.approve)
         return pb.ApproveResponse(result=wire.result_to_proto(result))
 
     async def Chat(
         self, request: pb.ChatRequest, context: RpcContext
     ) -> AsyncIterator[pb.ChatResponse]:
-        async with Rpc(self._core, context, "Chat") as requester:
+        async with admitted(self._gate, Operation("Chat"), context) as requester:
             self._check_size(request)
             async for event in self._chat(request, requests.in_session(requester, request.session)):
                 yield event
 
     def _check_size(self, request: pb.RunToolCallsRequest | pb.ChatRequest) -> None:
-        if request.ByteSize() > self._core.access.limits.request_bytes:
+        if request.ByteSize() > self._access.limits.request_bytes:
             message = "The request is larger than its limit (limits.request_bytes). Send less."
             raise Refusal(Code.TOO_LARGE, Stage.PARSE, message)
 

@@ -12,18 +12,20 @@ from aiohttp import web
 from aiohttp.http_exceptions import BadHttpMessage
 from yarl import URL
 
-from skillway.contracts.errors import Code, Failure, Refusal, Stage
+from skillway.contracts.errors import Code, Failure, Stage
 from skillway.contracts.limits import MESSAGE_BYTES
 from skillway.contracts.result import Result
 from skillway.gateway.access import rules
+from skillway.gateway.access.access import Access
 from skillway.gateway.access.identity import NOBODY
-from skillway.gateway.calls.call import Requester
-from skillway.gateway.fronts import requests
-from skillway.gateway.fronts.core import Core
-from skillway.gateway.fronts.http.endpoint import Endpoint, Rule, result_reply
+from skillway.gateway.fronts.gate import Gate, Operation, TurnedAway
+from skillway.gateway.fronts.http.endpoint import Endpoint, Handler, result_reply
 from skillway.transport.network import is_loopback
 
-_ANYONE = Requester(NOBODY)
+_FOREIGN = rules.forbidden(
+    "This gateway has no callers configured, so it refuses a foreign Host or Origin. "
+    "Use localhost, or give it --config with callers."
+).failure
 
 log = logging.getLogger(__name__)
 # A malformed request is answered with 400. Logged, its text could hold a key.
@@ -32,7 +34,8 @@ log.addFilter(lambda entry: not (entry.exc_info and isinstance(entry.exc_info[1]
 
 @contextlib.asynccontextmanager
 async def serve_http(
-    core: Core,
+    gate: Gate,
+    access: Access,
     endpoints: Iterable[Endpoint],
     listener: socket.socket,
     tls: SSLContext | None,
@@ -46,7 +49,8 @@ async def serve_http(
     for path, found in by_path.items():
         resource = app.router.add_resource(path)
         for endpoint in found:
-            resource.add_route(endpoint.method, partial(_handle, core, endpoint))
+            handler = partial(_handle, gate, access, endpoint.operation, endpoint.handler)
+            resource.add_route(endpoint.method, handler)
         if "*" not in (methods := [endpoint.method for endpoint in found]):
             resource.add_route("*", partial(_wrong_method, methods))
     app.router.add_route("*", "/{path:(?s:.*)}", _not_found)
@@ -61,48 +65,31 @@ async def serve_http(
         await runner.cleanup()
 
 
-async def _handle(core: Core, endpoint: Endpoint, request: web.Request) -> web.StreamResponse:
-    header, skill, identity = request.headers.get, request.match_info.get("name", ""), None
+async def _handle(
+    gate: Gate, access: Access, operation: Operation, handler: Handler, request: web.Request
+) -> web.StreamResponse:
+    header, skill = request.headers.get, request.match_info.get("name", "")
     try:
-        if core.access.open:
-            _require_local(request)
-        if endpoint.rule is Rule.PUBLIC:
-            return await endpoint.handler(request, _ANYONE)
-        identity = await requests.authenticate(core, header)
-        if identity.parent:
-            raise rules.forbidden("A skill's token is good for the gRPC method Invoke alone.")
-        if endpoint.rule is Rule.ADMIN:
-            rules.require_admin(identity, skill)
-        elif endpoint.rule is Rule.SKILL and skill not in identity.grants.skills:
-            raise rules.not_allowed(identity, skill, "")
-        if endpoint.needs_snapshot:
-            core.lifecycle.require_snapshot()
-        requester = requests.requester_of(identity, header)
-        return await endpoint.handler(request, requester)
-    except Refusal as refusal:
-        what = f"{request.method} {endpoint.path}"
-        return result_reply(
-            requests.turned_away(core, identity, header, what, skill, refusal.failure)
-        )
+        if access.open and not _is_local(request):
+            raise gate.turn_away(operation, NOBODY, header, skill, _FOREIGN)
+        async with gate.admit(operation, header, skill) as requester:
+            return await handler(request, requester)
+    except TurnedAway as turned_away:
+        return result_reply(turned_away.result)
 
 
-def _require_local(request: web.Request) -> None:
+def _is_local(request: web.Request) -> bool:
     """Without keys, a web page open in the user's browser must not be able to call skills."""
     origin = request.headers.get("origin")
     try:
         host = URL(f"//{request.host}")
         page = URL(origin) if origin else None
-        local = is_loopback(host.host or "") and (
+        return is_loopback(host.host or "") and (
             page is None
             or (is_loopback(page.host or "") and page.explicit_port == host.explicit_port)
         )
     except ValueError:
-        local = False
-    if not local:
-        raise rules.forbidden(
-            "This gateway has no callers configured, so it refuses a foreign Host or Origin. "
-            "Use localhost, or give it --config with callers."
-        )
+        return False
 
 
 async def _not_found(request: web.Request) -> web.Response:

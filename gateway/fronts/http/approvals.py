@@ -7,14 +7,9 @@ from aiohttp import web
 
 from skillway.contracts import json_text
 from skillway.gateway.calls.call import Requester
-from skillway.gateway.fronts.core import Core
-from skillway.gateway.fronts.http.endpoint import (
-    Endpoint,
-    Rule,
-    json_reply,
-    read_json,
-    result_reply,
-)
+from skillway.gateway.dispatch.approvals import Approvals
+from skillway.gateway.fronts.gate import Rule
+from skillway.gateway.fronts.http.endpoint import Endpoint, json_reply, read_json, result_reply
 from skillway.gateway.fronts.times import iso_time
 from skillway.gateway.store.approvals import HeldCall
 
@@ -23,16 +18,14 @@ class _Answer(msgspec.Struct, forbid_unknown_fields=True):
     approve: bool
 
 
-def approval_endpoints(core: Core) -> list[Endpoint]:
+def approval_endpoints(approvals: Approvals) -> list[Endpoint]:
     async def pending(request: web.Request, requester: Requester) -> web.Response:
-        held_calls = await core.approvals.pending(requester.identity)
+        held_calls = await approvals.pending(requester.identity)
         return json_reply({"approvals": [_document(held) for held in held_calls]})
 
     async def answer(request: web.Request, requester: Requester) -> web.Response:
         approve = (await read_json(request, _Answer)).approve
-        return result_reply(
-            await core.approvals.answer(requester, request.match_info["id"], approve)
-        )
+        return result_reply(await approvals.answer(requester, request.match_info["id"], approve))
 
     return [
         Endpoint("GET", "/v1/approvals", Rule.CALLER, pending),

@@ -9,10 +9,10 @@ from aiohttp import web
 from skillway.contracts import json_text
 from skillway.gateway.access import rules
 from skillway.gateway.calls.call import Requester
-from skillway.gateway.fronts.core import Core
-from skillway.gateway.fronts.http.endpoint import Endpoint, Rule, json_reply, read_query
+from skillway.gateway.fronts.gate import Rule
+from skillway.gateway.fronts.http.endpoint import Endpoint, json_reply, read_query
 from skillway.gateway.fronts.times import iso_time
-from skillway.gateway.store.audit import AuditQuery, AuditRow
+from skillway.gateway.store.audit import AuditLog, AuditQuery, AuditRow
 
 _Text = Annotated[str, msgspec.Meta(pattern="^[^\x00\ud800-\udfff]*$")] | None
 _EXACT = ("skill", "version", "caller", "user", "kind", "outcome", "trace_id")
@@ -32,7 +32,7 @@ class _Filters(msgspec.Struct):
     cursor: Annotated[str, msgspec.Meta(pattern=r"^[0-9]+\.[0-9]+_[0-9a-f]+$")] | None = None
 
 
-def audit_endpoints(core: Core) -> list[Endpoint]:
+def audit_endpoints(log: AuditLog) -> list[Endpoint]:
     async def audit(request: web.Request, requester: Requester) -> web.Response:
         filters, admin = read_query(request, _Filters), requester.identity.grants.admin
         if filters.skill:
@@ -48,7 +48,7 @@ def audit_endpoints(core: Core) -> list[Endpoint]:
             (float(at), last_id) if at else None,
             filters.limit,
         )
-        rows = await core.store.audit.find(query)
+        rows = await log.find(query)
         cursor = f"{rows[-1].at!r}_{rows[-1].id}" if len(rows) == filters.limit else None
         return json_reply({"records": [_document(row) for row in rows], "cursor": cursor})
 

@@ -7,20 +7,23 @@ from aiohttp import web
 
 from skillway.contracts import json_text
 from skillway.contracts.openai_forms import openai_tool, tool_message
+from skillway.gateway.access.access import Access
 from skillway.gateway.calls.call import Call, Requester
+from skillway.gateway.control.operations import Operations
+from skillway.gateway.dispatch.dispatcher import Dispatcher
 from skillway.gateway.fronts import requests
-from skillway.gateway.fronts.core import Core, ToolSearch
+from skillway.gateway.fronts.gate import Rule
 from skillway.gateway.fronts.http.endpoint import (
     SMALL_BODY_BYTES,
     Endpoint,
-    Rule,
     bad_request,
     json_reply,
     read_json,
     read_query,
     result_reply,
 )
-from skillway.gateway.fronts.listing import listing_of
+from skillway.gateway.fronts.listing import Listings
+from skillway.gateway.fronts.tools import ToolCall, Tools
 
 
 class _Invoke(msgspec.Struct, forbid_unknown_fields=True):
@@ -40,31 +43,29 @@ class _ToolsQuery(msgspec.Struct):
     limit: Annotated[int, msgspec.Meta(ge=1, le=100_000)] | None = None
 
 
-def call_endpoints(core: Core, search: ToolSearch) -> list[Endpoint]:
+def call_endpoints(
+    access: Access, listings: Listings, operations: Operations, tools: Tools, dispatcher: Dispatcher
+) -> list[Endpoint]:
     async def skills(request: web.Request, requester: Requester) -> web.Response:
-        views = core.router.visible(requester.identity)
-        return json_reply(
-            {"skills": [listing_of(view, core.balancer, core.router) for view in views]}
-        )
+        return json_reply({"skills": listings.visible(requester.identity)})
 
     async def skill(request: web.Request, requester: Requester) -> web.Response:
-        view = core.router.find(requester.identity, request.match_info["name"])
-        return json_reply(listing_of(view, core.balancer, core.router))
+        return json_reply(listings.find(requester.identity, request.match_info["name"]))
 
     async def contract(request: web.Request, requester: Requester) -> web.Response:
         name, version = request.match_info["name"], request.match_info["version"]
-        return json_reply((await core.operations.contract(name, version)).to_dict(defaults=True))
+        return json_reply((await operations.contract(name, version)).to_dict(defaults=True))
 
-    async def tools(request: web.Request, requester: Requester) -> web.Response:
+    async def list_tools(request: web.Request, requester: Requester) -> web.Response:
         asked = read_query(request, _ToolsQuery)
         requester = requests.in_session(requester, asked.session)
-        contracts = await requests.list_tools(core, search, requester, asked.query, asked.limit)
+        contracts = await tools.listed(requester, asked.query, asked.limit)
         return json_reply(
             {"tools": [openai_tool(c.name, c.description, c.input_schema) for c in contracts]}
         )
 
     async def invoke(request: web.Request, requester: Requester) -> web.Response:
-        limit = core.access.limits.arguments_bytes + SMALL_BODY_BYTES
+        limit = access.limits.arguments_bytes + SMALL_BODY_BYTES
         body = await read_json(request, _Invoke, limit, "arguments_bytes")
         call = Call(
             requests.in_session(requester, body.session),
@@ -73,17 +74,15 @@ def call_endpoints(core: Core, search: ToolSearch) -> list[Endpoint]:
             version=body.version,
             idempotency_key=request.headers.get("idempotency-key") or None,
         )
-        return result_reply(await core.dispatcher.dispatch(call))
+        return result_reply(await dispatcher.dispatch(call))
 
     async def tool_calls(request: web.Request, requester: Requester) -> web.Response:
-        body = await read_json(
-            request, _ToolCalls, core.access.limits.request_bytes, "request_bytes"
-        )
-        core.dispatcher.check_count(len(body.tool_calls))
+        body = await read_json(request, _ToolCalls, access.limits.request_bytes, "request_bytes")
+        tools.check_count(len(body.tool_calls))
         asked = [_tool_call(raw) for raw in body.tool_calls]
         key = request.headers.get("idempotency-key")
         requester = requests.in_session(requester, body.session)
-        results = await requests.run_tool_calls(core, requester, asked, key)
+        results = await tools.run(requester, asked, key)
         messages = [
             tool_message(call.id, result.to_tool_content())
             for call, result in zip(asked, results, strict=True)
@@ -97,7 +96,7 @@ def call_endpoints(core: Core, search: ToolSearch) -> list[Endpoint]:
         Endpoint("GET", "/v1/skills", Rule.CALLER, skills),
         Endpoint("GET", "/v1/skills/{name}", Rule.SKILL, skill),
         Endpoint("GET", "/v1/skills/{name}/versions/{version}", Rule.SKILL, contract),
-        Endpoint("GET", "/v1/tools", Rule.CALLER, tools),
+        Endpoint("GET", "/v1/tools", Rule.CALLER, list_tools),
     ]
 
 
@@ -108,16 +107,16 @@ def _text(raw: msgspec.Raw) -> str:
         raise bad_request("The request's body must be UTF-8.") from None
 
 
-def _tool_call(raw: msgspec.Raw) -> requests.ToolCall:
+def _tool_call(raw: msgspec.Raw) -> ToolCall:
     """A malformed call gets no name, and so fails alone."""
     try:
         call = json_text.loads_exactly(raw)
         function = call.get("function") or {}
         name, arguments = function.get("name"), function.get("arguments")
     except (AttributeError, ValueError, RecursionError):
-        return requests.ToolCall("", "", "")
+        return ToolCall("", "", "")
     # Some providers send the arguments as an object rather than as its text.
     if not isinstance(arguments, str):
         arguments = "" if arguments is None else json_text.dumps(arguments)
     identifier = "" if call.get("id") is None else str(call["id"])
-    return requests.ToolCall(identifier, name if isinstance(name, str) else "", arguments)
+    return ToolCall(identifier, name if isinstance(name, str) else "", arguments)

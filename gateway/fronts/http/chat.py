@@ -9,6 +9,7 @@ from aiohttp import web
 
 from skillway.contracts import json_text
 from skillway.contracts.errors import Refusal
+from skillway.gateway.access.access import Access
 from skillway.gateway.agent.chat import Chat
 from skillway.gateway.agent.errors import ChatError
 from skillway.gateway.agent.events import Event, Heartbeat, Notice, Started, Text
@@ -16,8 +17,8 @@ from skillway.gateway.agent.model.reply import Reply
 from skillway.gateway.agent.request import ChatRequest
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts import requests
-from skillway.gateway.fronts.core import Core
-from skillway.gateway.fronts.http.endpoint import Endpoint, Rule, json_reply, read_json
+from skillway.gateway.fronts.gate import Rule
+from skillway.gateway.fronts.http.endpoint import Endpoint, json_reply, read_json
 
 # The last tells nginx to pass each event on at once.
 _STREAM_HEADERS = {
@@ -27,10 +28,10 @@ _STREAM_HEADERS = {
 }
 
 
-def chat_endpoints(core: Core, chat: Chat) -> list[Endpoint]:
+def chat_endpoints(access: Access, chat: Chat) -> list[Endpoint]:
     async def completions(request: web.Request, requester: Requester) -> web.StreamResponse:
         try:
-            limit = core.access.limits.request_bytes
+            limit = access.limits.request_bytes
             document = await read_json(request, dict[str, Any], limit, "request_bytes")
             asked = ChatRequest.from_document(document)
             requester = requests.in_session(requester, asked.session)

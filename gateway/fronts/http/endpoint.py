@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,23 +11,13 @@ from skillway.contracts import json_text
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.result import Result
 from skillway.gateway.calls.call import Requester
+from skillway.gateway.fronts.gate import Operation, Rule
 
 T = TypeVar("T")
 
 Handler = Callable[[web.Request, Requester], Awaitable[web.StreamResponse]]
 
 SMALL_BODY_BYTES = 64 * 1024
-
-
-class Rule(Enum):
-    # No key. It must reveal nothing about skills or callers.
-    PUBLIC = auto()
-    # Any known caller. The handler shows or does only what that caller's grants allow.
-    CALLER = auto()
-    # A caller that may call the skill `{name}`.
-    SKILL = auto()
-    # An admin of the skill `{name}`.
-    ADMIN = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +29,10 @@ class Endpoint:
     handler: Handler
     # False for one that answers before the first snapshot is in.
     needs_snapshot: bool = True
+
+    @property
+    def operation(self) -> Operation:
+        return Operation(f"{self.method} {self.path}", self.rule, self.needs_snapshot)
 
 
 async def read_body(request: web.Request, limit_bytes: int, setting: str = "") -> bytes:

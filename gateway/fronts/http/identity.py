@@ -2,12 +2,13 @@
 
 from aiohttp import web
 
+from skillway.gateway.access.access import Access
 from skillway.gateway.calls.call import Requester
-from skillway.gateway.fronts.core import Core
-from skillway.gateway.fronts.http.endpoint import Endpoint, Rule, json_reply
+from skillway.gateway.fronts.gate import Rule
+from skillway.gateway.fronts.http.endpoint import Endpoint, json_reply
 
 
-def identity_endpoint(core: Core) -> Endpoint:
+def identity_endpoint(access: Access) -> Endpoint:
     async def identity(request: web.Request, requester: Requester) -> web.Response:
         who = requester.identity
         return json_reply(
@@ -17,7 +18,7 @@ def identity_endpoint(core: Core) -> Endpoint:
                 "roles": who.grants.roles,
                 "skills": who.grants.skills.patterns,
                 "admin": who.grants.admin.patterns,
-                "open": core.access.open,
+                "open": access.open,
             }
         )
 

@@ -13,9 +13,9 @@ from skillway.contracts.limits import CONTRACT_BYTES
 from skillway.contracts.rollout import DEFAULT_SOAK, DEFAULT_STEPS
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.control.review import Review
+from skillway.gateway.fronts.gate import Rule
 from skillway.gateway.fronts.http.endpoint import (
     Endpoint,
-    Rule,
     bad_request,
     json_reply,
     read_json,

@@ -7,8 +7,10 @@ from aiohttp import web
 
 from skillway.contracts.route import Route
 from skillway.gateway.calls.call import Requester
-from skillway.gateway.fronts.core import Core
-from skillway.gateway.fronts.http.endpoint import Endpoint, Rule, json_reply, read_json, read_query
+from skillway.gateway.control.editing import RouteEditor
+from skillway.gateway.control.operations import Operations
+from skillway.gateway.fronts.gate import Rule
+from skillway.gateway.fronts.http.endpoint import Endpoint, json_reply, read_json, read_query
 from skillway.gateway.fronts.listing import plain_number
 from skillway.gateway.fronts.times import iso_time
 
@@ -27,14 +29,12 @@ class _Force(msgspec.Struct):
     force: bool = False
 
 
-def route_endpoints(core: Core) -> list[Endpoint]:
-    operations = core.operations
-
+def route_endpoints(operations: Operations, editor: RouteEditor) -> list[Endpoint]:
     async def route(request: web.Request, requester: Requester) -> web.Response:
         return _reply(operations.route(request.match_info["name"]))
 
     async def history(request: web.Request, requester: Requester) -> web.Response:
-        routes = await core.editor.history(operations.route(request.match_info["name"]).skill)
+        routes = await editor.history(operations.route(request.match_info["name"]).skill)
         return json_reply({"history": [route_document(route) for route in routes]})
 
     async def split(request: web.Request, requester: Requester) -> web.Response:

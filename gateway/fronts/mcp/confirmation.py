@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from dataclasses import dataclass
 from typing import Any
 
 import mcp_types as types
@@ -12,10 +13,12 @@ from skillway.contracts.errors import Code, Refusal
 from skillway.contracts.json_text import legible
 from skillway.contracts.result import Result
 from skillway.gateway.calls.call import Requester
-from skillway.gateway.fronts.core import Core
+from skillway.gateway.dispatch.approvals import Approvals
+from skillway.gateway.dispatch.lifecycle import Lifecycle
 from skillway.gateway.fronts.mcp.exchange import Exchange
 from skillway.gateway.store.approvals import HeldCall
 from skillway.gateway.store.database import StoreDown
+from skillway.gateway.store.sessions import Sessions
 
 FORMS = types.ClientCapabilities(
     elicitation=types.ElicitationCapability(form=types.FormElicitationCapability())
@@ -35,54 +38,63 @@ def input_required(held: HeldCall) -> dict[str, Any]:
     }
 
 
-async def resume(
-    core: Core, requester: Requester, skill: str, params: types.CallToolRequestParams
-) -> Result | HeldCall:
-    """The held call's result, or the call itself if the question was left unanswered."""
-    try:
-        held = await core.approvals.find(requester.identity, params.request_state or "")
-        if held.skill != skill:
-            raise MCPError(types.INVALID_PARAMS, "This requestState belongs to another tool.")
-        answer = (params.input_responses or {}).get(_QUESTION)
-        if not isinstance(answer, types.ElicitResult):
-            return held
-        return await core.approvals.answer(requester, held.id, answer.action == _ACCEPT)
-    except Refusal as refusal:
-        if refusal.failure.code is Code.NOT_FOUND:
-            raise MCPError(types.INVALID_PARAMS, refusal.failure.message) from None
-        raise
+@dataclass(frozen=True, slots=True)
+class Questions:
+    """Carries a held call's question to the client, and its user's answer back."""
 
+    _approvals: Approvals
+    _sessions: Sessions
+    _lifecycle: Lifecycle
 
-async def ask_and_wait(core: Core, exchange: Exchange, held: HeldCall) -> Result | None:
-    """In 2025 the question goes out mid-call. None if no answer comes: the call stays held."""
-    requester, pause = exchange.requester, _FIRST_POLL_SECONDS
-    with contextlib.suppress(StoreDown):
-        await exchange.send({"id": held.id, **_question(held)})
-        while not core.lifecycle.closing.is_set():
-            await asyncio.sleep(pause)
-            pause = min(1.05 * pause, _LONGEST_POLL_SECONDS)
-            if answers := await core.store.sessions.context(_mailbox(requester, held.id)):
-                if not answers <= {_ACCEPT, _DECLINE, _DISMISS}:
-                    return None
-                return await core.approvals.answer(requester, held.id, answers == {_ACCEPT})
-            # Raises once it has expired, or an admin has answered it.
-            await core.approvals.find(requester.identity, held.id)
-            await exchange.keep_alive()
-    return None
+    async def held_call(self, requester: Requester, approval_id: str) -> HeldCall:
+        return await self._approvals.find(requester.identity, approval_id)
 
+    async def resume(
+        self, requester: Requester, skill: str, params: types.CallToolRequestParams
+    ) -> Result | HeldCall:
+        """The held call's result, or the call itself if the question was left unanswered."""
+        try:
+            held = await self._approvals.find(requester.identity, params.request_state or "")
+            if held.skill != skill:
+                raise MCPError(types.INVALID_PARAMS, "This requestState belongs to another tool.")
+            answer = (params.input_responses or {}).get(_QUESTION)
+            if not isinstance(answer, types.ElicitResult):
+                return held
+            return await self._approvals.answer(requester, held.id, answer.action == _ACCEPT)
+        except Refusal as refusal:
+            if refusal.failure.code is Code.NOT_FOUND:
+                raise MCPError(types.INVALID_PARAMS, refusal.failure.message) from None
+            raise
 
-async def pass_on(core: Core, requester: Requester, approval_id: str, answer: Any) -> None:
-    """The call may be waiting on another gateway, so its answer goes through the store."""
-    action = answer.get("action") if isinstance(answer, dict) else None
-    try:
-        await core.approvals.find(requester.identity, approval_id)
-    except Refusal as refusal:
-        # An HTTP error would end the client's session, over an answer that merely came late.
-        if refusal.failure.code is Code.NOT_FOUND:
-            return
-        raise
-    known = action if action in (_ACCEPT, _DECLINE, _DISMISS) else "failed"
-    await core.store.sessions.provide(_mailbox(requester, approval_id), {known})
+    async def ask_and_wait(self, exchange: Exchange, held: HeldCall) -> Result | None:
+        """In 2025 the question goes out mid-call. None if no answer comes: the call stays held."""
+        requester, pause = exchange.requester, _FIRST_POLL_SECONDS
+        with contextlib.suppress(StoreDown):
+            await exchange.send({"id": held.id, **_question(held)})
+            while not self._lifecycle.closing.is_set():
+                await asyncio.sleep(pause)
+                pause = min(1.05 * pause, _LONGEST_POLL_SECONDS)
+                if answers := await self._sessions.context(_mailbox(requester, held.id)):
+                    if not answers <= {_ACCEPT, _DECLINE, _DISMISS}:
+                        return None
+                    return await self._approvals.answer(requester, held.id, answers == {_ACCEPT})
+                # Raises once it has expired, or an admin has answered it.
+                await self._approvals.find(requester.identity, held.id)
+                await exchange.keep_alive()
+        return None
+
+    async def pass_on(self, requester: Requester, approval_id: str, answer: Any) -> None:
+        """The call may be waiting on another gateway, so its answer goes through the store."""
+        action = answer.get("action") if isinstance(answer, dict) else None
+        try:
+            await self._approvals.find(requester.identity, approval_id)
+        except Refusal as refusal:
+            # An HTTP error would end the client's session, over an answer that merely came late.
+            if refusal.failure.code is Code.NOT_FOUND:
+                return
+            raise
+        known = action if action in (_ACCEPT, _DECLINE, _DISMISS) else "failed"
+        await self._sessions.provide(_mailbox(requester, approval_id), {known})
 
 
 def _mailbox(requester: Requester, approval_id: str) -> str:

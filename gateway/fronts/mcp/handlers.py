@@ -1,6 +1,6 @@
 """What each MCP request means to the gateway."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from importlib.metadata import version
 from typing import Any
@@ -13,23 +13,33 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from skillway.contracts import json_text
 from skillway.contracts.errors import Refusal
 from skillway.contracts.result import Result
-from skillway.gateway.arguments import clean_arguments
+from skillway.discovery.catalogue import Catalogue
+from skillway.gateway.access.access import Access
+from skillway.gateway.agent import find_skills
 from skillway.gateway.calls.call import Call, Origin
-from skillway.gateway.fronts import requests
-from skillway.gateway.fronts.core import Core, ToolSearch
+from skillway.gateway.dispatch.dispatcher import Dispatcher
+from skillway.gateway.fronts.gate import Gate, Operation
 from skillway.gateway.fronts.mcp import confirmation, searching, translation
 from skillway.gateway.fronts.mcp.exchange import Exchange
 from skillway.gateway.fronts.mcp.notices import Changes
+from skillway.gateway.fronts.tools import Tools
 
 Context = ServerRequestContext[Any, Exchange]
 Document = dict[str, Any]
 
 
+_TOOL_CALL = Operation("POST /mcp")
+
+
+@dataclass(frozen=True, slots=True)
 class Handlers:
-    def __init__(self, core: Core, search: ToolSearch, changes: Changes) -> None:
-        self._core = core
-        self._search = search
-        self._changes = changes
+    _gate: Gate
+    _access: Access
+    _catalogue: Catalogue
+    _tools: Tools
+    _dispatcher: Dispatcher
+    _questions: confirmation.Questions
+    _changes: Changes
 
     def server(self) -> Server[Any]:
         server: Server[Any] = Server("skillway", version=version("skillway"))
@@ -47,7 +57,7 @@ class Handlers:
             contracts = [searching.FIND, searching.CALL]
         else:
             requester = exchange.requester
-            contracts = await requests.list_tools(self._core, self._search, requester, "", None)
+            contracts = await self._tools.listed(requester, "", None)
         tools = [translation.tool_of(contract) for contract in contracts]
         return {"resultType": "complete", "tools": tools, "cacheScope": "private", "ttlMs": 0}
 
@@ -59,11 +69,11 @@ class Handlers:
             return {"resultType": "complete"} | await self._answer(context, params)
         except Refusal as refusal:
             who, header = exchange.requester.identity, exchange.http.headers.get
-            result = requests.turned_away(self._core, who, header, "POST /mcp", "", refusal.failure)
+            result = self._gate.turn_away(_TOOL_CALL, who, header, "", refusal.failure).result
             return {"resultType": "complete"} | translation.tool_result(result, None)
 
     async def _answer(self, context: Context, params: types.CallToolRequestParams) -> Document:
-        core, exchange, arguments = self._core, _exchange(context), params.arguments or {}
+        exchange, arguments = _exchange(context), params.arguments or {}
         requester = exchange.requester
         if not exchange.searching:
             skill, arguments_json = params.name, json_text.dumps(arguments)
@@ -73,31 +83,27 @@ class Handlers:
             skill, arguments_json = searching.inner_call(params.name, arguments)
 
         if params.request_state is not None:
-            outcome = await confirmation.resume(core, requester, skill, params)
+            outcome = await self._questions.resume(requester, skill, params)
             if isinstance(outcome, Result):
                 return self._tool_result(outcome)
             return confirmation.input_required(outcome)
 
         key = exchange.http.headers.get("idempotency-key") or None
         call = Call(requester, skill, arguments_json, Origin.MODEL, idempotency_key=key)
-        result = await core.dispatcher.dispatch(call)
+        result = await self._dispatcher.dispatch(call)
         approval_id = result.error and result.error.approval_id
         if approval_id and context.session.check_client_capability(confirmation.FORMS):
-            held = await core.approvals.find(requester.identity, approval_id)
+            held = await self._questions.held_call(requester, approval_id)
             if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
                 return confirmation.input_required(held)
-            result = await confirmation.ask_and_wait(core, exchange, held) or result
+            result = await self._questions.ask_and_wait(exchange, held) or result
         return self._tool_result(result)
 
     async def _find(self, exchange: Exchange, written: Document) -> Document:
-        core, requester, find = self._core, exchange.requester, searching.FIND
+        requester, limits = exchange.requester, self._access.limits
         now = datetime.now(requester.time_zone)
-        asked, _ = clean_arguments(json_text.dumps(written), find, core.access.limits, now)
-        find.check_input(asked)
-        query, limit = asked["query"], int(asked.get("limit", 5))
-        found = searching.found(
-            await requests.list_tools(core, self._search, requester, query, limit)
-        )
+        asked = find_skills.read_query(searching.FIND, json_text.dumps(written), limits, now)
+        found = searching.found(await self._tools.listed(requester, asked.text, asked.limit))
         return translation.text_content(json_text.dumps(found)) | {"structuredContent": found}
 
     async def _listen(
@@ -117,7 +123,7 @@ class Handlers:
         return {"resultType": "complete", **stamp}
 
     def _tool_result(self, result: Result) -> Document:
-        contract = self._core.catalogue.contract(result.skill, result.version or "")
+        contract = self._catalogue.contract(result.skill, result.version or "")
         return translation.tool_result(result, contract)
 
 

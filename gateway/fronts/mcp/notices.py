@@ -7,9 +7,12 @@ from collections.abc import AsyncIterator, Hashable, Iterator
 from dataclasses import dataclass, field
 
 from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.identity import Identity
+from skillway.gateway.dispatch.lifecycle import Lifecycle
 from skillway.gateway.fronts import requests
-from skillway.gateway.fronts.core import Core
+from skillway.gateway.fronts.gate import Gate
+from skillway.gateway.routing.router import Router
 
 _MOST_LISTENERS = 8192
 _QUIET_SECONDS = 15
@@ -24,17 +27,22 @@ class Listener:
 
 
 class Changes:
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    def __init__(
+        self, catalogue: Catalogue, router: Router, gate: Gate, lifecycle: Lifecycle
+    ) -> None:
+        self._catalogue = catalogue
+        self._router = router
+        self._gate = gate
+        self._lifecycle = lifecycle
         self._listeners: set[Listener] = set()
         self._by_caller: Counter[str] = Counter()
         self._offers: dict[str, Hashable] = {}
-        self._compare(set(core.catalogue.snapshot))
-        core.catalogue.subscribe(self._compare)
+        self._compare(set(catalogue.snapshot))
+        catalogue.subscribe(self._compare)
 
     @contextlib.contextmanager
     def listening(self, identity: Identity) -> Iterator[Listener]:
-        self._core.lifecycle.require_open()
+        self._lifecycle.require_open()
         if max(len(self._listeners), 2 * self._by_caller[identity.caller]) >= _MOST_LISTENERS:
             message = f"A gateway keeps {_MOST_LISTENERS} MCP streams open, half for one caller."
             raise Refusal(Code.OVERLOADED, Stage.ROUTE, message, retryable=True)
@@ -48,14 +56,14 @@ class Changes:
 
     async def follow(self, listener: Listener, header: requests.Header) -> AsyncIterator[bool]:
         """True for a change, False after a quiet while. It ends with the gateway or the key."""
-        closing = self._core.lifecycle.closing
+        closing = self._lifecycle.closing
         while True:
             await _first_of(listener.changed, closing, timeout=_QUIET_SECONDS)
             if closing.is_set():
                 return
             allowed = listener.identity.grants.skills.patterns
             try:
-                listener.identity = await requests.authenticate(self._core, header)
+                listener.identity = await self._gate.authenticate(header)
             except Refusal:
                 return
             regranted = listener.identity.grants.skills.patterns != allowed
@@ -79,8 +87,8 @@ class Changes:
 
     def _offer(self, name: str) -> Hashable:
         """All that decides which contract a client is shown, and not the number of instances."""
-        view = self._core.catalogue.snapshot.get(name)
-        if view is None or view.route is None or not self._core.router.is_offered(view):
+        view = self._catalogue.snapshot.get(name)
+        if view is None or view.route is None or not self._router.is_offered(view):
             return None
         served = (view.contracts[version] for version, found in view.instances.items() if found)
         return view.route.revision, *(contract.digest for contract in served)

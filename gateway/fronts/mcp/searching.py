@@ -6,26 +6,11 @@ from typing import Any
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.gateway.agent import find_skills
 
-FIND = Contract(
-    "find_skills",
-    "1.0.0",
+FIND = find_skills.with_limit(
     "Search the skills (tools) that you may use, by what you want done. It gives the best "
-    "matches with their input schemas. Then run one with call_skill.",
-    {
-        "type": "object",
-        "properties": {
-            "query": {
-                "type": "string",
-                "description": "The task, in a few words.",
-                "pattern": r"\S",
-                "maxLength": 2000,
-            },
-            "limit": {"type": "integer", "minimum": 1, "maximum": 50, "default": 5},
-        },
-        "required": ["query"],
-    },
-    effect="read",
+    "matches with their input schemas. Then run one with call_skill."
 )
 CALL = Contract(
     "call_skill",

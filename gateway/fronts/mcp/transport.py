@@ -21,8 +21,9 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from skillway.contracts import json_text
 from skillway.contracts.errors import Refusal
+from skillway.discovery.catalogue import Catalogue
+from skillway.gateway.access.access import Access
 from skillway.gateway.calls.call import Requester
-from skillway.gateway.fronts.core import Core
 from skillway.gateway.fronts.http.endpoint import SMALL_BODY_BYTES, read_body, read_query
 from skillway.gateway.fronts.mcp import confirmation
 from skillway.gateway.fronts.mcp.exchange import Exchange
@@ -39,8 +40,17 @@ class _Query(msgspec.Struct):
 
 
 class Transport:
-    def __init__(self, core: Core, server: Server[Any], changes: Changes) -> None:
-        self._core = core
+    def __init__(
+        self,
+        server: Server[Any],
+        access: Access,
+        catalogue: Catalogue,
+        questions: confirmation.Questions,
+        changes: Changes,
+    ) -> None:
+        self._access = access
+        self._catalogue = catalogue
+        self._questions = questions
         self._server = server
         self._changes = changes
         self._greeting = server.create_initialization_options(
@@ -74,7 +84,7 @@ class Transport:
 
     async def _read(self, exchange: Exchange) -> dict[str, Any]:
         # Arguments somewhat over their limit still get an error that the model can read.
-        most = 2 * self._core.access.limits.arguments_bytes + SMALL_BODY_BYTES
+        most = 2 * self._access.limits.arguments_bytes + SMALL_BODY_BYTES
         body = await read_body(exchange.http, most, "arguments_bytes")
         try:
             message = json_text.loads_exactly(body)
@@ -99,7 +109,7 @@ class Transport:
         """A notification, or a 2025 client's answer to a question."""
         if "method" not in message:
             approval_id, answer = str(exchange.request_id), message.get("result")
-            await confirmation.pass_on(self._core, exchange.requester, approval_id, answer)
+            await self._questions.pass_on(exchange.requester, approval_id, answer)
         elif message["method"] == "notifications/cancelled":
             key = _request_key(exchange, (message.get("params") or {}).get("requestId"))
             if key and (running := self._cancellable.pop(key, None)):
@@ -140,7 +150,7 @@ class Transport:
     def _check_mirrored_arguments(self, exchange: Exchange, params: dict[str, Any]) -> None:
         """A schema may ask for arguments to be copied into headers, for proxies to route by."""
         name, arguments = str(params.get("name")), params.get("arguments") or {}
-        view = self._core.catalogue.snapshot.get(name)
+        view = self._catalogue.snapshot.get(name)
         if not (view and name in exchange.requester.identity.grants.skills):
             return
         # The client follows whichever version it was shown.

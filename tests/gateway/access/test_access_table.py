@@ -14,7 +14,7 @@ from skillway.discovery.connection import ConsulSettings
 from skillway.discovery.mesh import Mesh
 from skillway.gateway.app.gateway import open_gateway
 from skillway.gateway.app.settings import Settings
-from skillway.gateway.fronts.http.endpoint import Rule
+from skillway.gateway.fronts.gate import Rule
 from skillway.protos import gateway_pb2
 from skillway.transport.network import Address
 from tests.support.data import ROOT

@@ -16,7 +16,8 @@ from skillway.contracts.result import Status
 from skillway.contracts.rollout import RolloutState
 from skillway.contracts.route import Action
 from skillway.gateway.calls.call import Origin, Requester
-from skillway.gateway.fronts.http.endpoint import Endpoint, Rule
+from skillway.gateway.fronts.gate import Rule
+from skillway.gateway.fronts.http.endpoint import Endpoint
 from skillway.gateway.rollout.evidence import Verdict
 from skillway.gateway.rollout.outcome import Signal
 from skillway.gateway.store.audit import Kind

@@ -1,6 +1,6 @@
 import pytest
 
-from skillway.gateway.agent.model.reply import Assembly, summed
+from skillway.gateway.agent.model.reply import ReplyAssembler, summed
 
 
 def piece(index=None, call_id=None, name=None, arguments=None):
@@ -8,7 +8,7 @@ def piece(index=None, call_id=None, name=None, arguments=None):
 
 
 def assembled(pieces):
-    assembly = Assembly()
+    assembly = ReplyAssembler()
     for part in pieces:
         assembly.add({"choices": [{"delta": {"tool_calls": [part]}}]})
     return assembly.reply().calls
@@ -35,7 +35,7 @@ def test_parallel_calls_stay_apart_however_they_are_streamed(kind):
 
 
 def test_a_providers_own_fields_are_kept():
-    assembly = Assembly()
+    assembly = ReplyAssembler()
     signed = piece(0, "a", "f", "{}") | {"extra_content": {"google": {"signature": "s"}}}
     for delta in ({"reasoning_content": "Hm"}, {"reasoning_content": "m", "tool_calls": [signed]}):
         assembly.add({"choices": [{"delta": delta}]})
@@ -50,7 +50,7 @@ def test_usage_is_summed_at_every_level():
 
 
 def test_call_cut_off_before_its_arguments_is_not_a_call_without_any():
-    assembly = Assembly()
+    assembly = ReplyAssembler()
     message = {"content": "Half \ud83d", "tool_calls": [piece(None, "a", "f", "")]}
     assembly.add({"choices": [{"message": message, "finish_reason": "length"}]})
     assert assembly.reply().calls[0].arguments == "{"

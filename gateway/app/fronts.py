@@ -1,0 +1,110 @@
+"""Builds the fronts, and gives each the parts that it uses."""
+
+import os
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from functools import partial
+
+from skillway.discovery.catalogue import Catalogue
+from skillway.gateway.access.access import Access
+from skillway.gateway.agent.chat import Chat
+from skillway.gateway.agent.finder import Finder
+from skillway.gateway.agent.loop import Agent
+from skillway.gateway.agent.memory import Memory
+from skillway.gateway.agent.repeats import RENEW_SECONDS, Repeats
+from skillway.gateway.agent.settings import ChatSettings
+from skillway.gateway.app.call_path import CallPath
+from skillway.gateway.app.chat import open_index, open_model
+from skillway.gateway.app.control import Control
+from skillway.gateway.app.mcp import build_mcp
+from skillway.gateway.app.settings import Settings
+from skillway.gateway.control.review import Review
+from skillway.gateway.dispatch.lifecycle import Lifecycle
+from skillway.gateway.fronts.console.endpoints import console_endpoints
+from skillway.gateway.fronts.gate import Gate
+from skillway.gateway.fronts.grpc.chat import chat_rpc
+from skillway.gateway.fronts.grpc.service import GatewayService
+from skillway.gateway.fronts.http.approvals import approval_endpoints
+from skillway.gateway.fronts.http.audit import audit_endpoints
+from skillway.gateway.fronts.http.calls import call_endpoints
+from skillway.gateway.fronts.http.chat import chat_endpoints
+from skillway.gateway.fronts.http.endpoint import Endpoint
+from skillway.gateway.fronts.http.health import health_endpoints
+from skillway.gateway.fronts.http.identity import identity_endpoint
+from skillway.gateway.fronts.http.openapi.document import openapi_endpoint
+from skillway.gateway.fronts.http.rollouts import review_endpoints, rollout_endpoints
+from skillway.gateway.fronts.http.routes import route_endpoints
+from skillway.gateway.fronts.listing import Listings
+from skillway.gateway.fronts.tools import Tools
+from skillway.gateway.store.store import Store, when_possible
+from skillway.gateway.telemetry.metrics import Metrics
+from skillway.gateway.upstream.balancer import Balancer
+from skillway.tasks import Tasks
+from skillway.transport.tracing import Tracing
+
+
+@dataclass(frozen=True, slots=True)
+class Fronts:
+    gate: Gate
+    endpoints: list[Endpoint]
+    service: GatewayService
+
+
+async def build_fronts(
+    settings: Settings,
+    access: Access,
+    lifecycle: Lifecycle,
+    catalogue: Catalogue,
+    balancer: Balancer,
+    path: CallPath,
+    control: Control,
+    store: Store,
+    metrics: Metrics,
+    tracing: Tracing,
+    stack: AsyncExitStack,
+) -> Fronts:
+    router, dispatcher, approvals = path.router, path.dispatcher, path.approvals
+    operations = control.operations
+    index = await open_index(catalogue, settings.embeddings, stack)
+    finder, agent = Finder(router, path.session_context, index, tracing), None
+    if url := settings.model_url:
+        chosen = ChatSettings.from_environment(os.environ)
+        model = open_model(url, settings.model, chosen, tracing, metrics.registry, stack)
+        memory = Memory(store.chat_notes)
+        agent = Agent(model, finder, memory, dispatcher, approvals, catalogue, access, chosen)
+    repeats = Repeats(store.idempotency, store.chat_notes)
+    (await stack.enter_async_context(Tasks())).every(RENEW_SECONDS, when_possible(repeats.renew))
+    chat = Chat(agent, repeats, tracing)
+    await stack.enter_async_context(chat.answers)
+
+    gate = Gate(access, lifecycle, path.auditor, tracing)
+    listings = Listings(router, balancer)
+    tools = Tools(router, finder.search, dispatcher, access, tracing)
+    endpoints = [
+        *health_endpoints(lifecycle, metrics),
+        *call_endpoints(access, listings, operations, tools, dispatcher),
+        *route_endpoints(operations, control.editor),
+        *approval_endpoints(approvals),
+        *audit_endpoints(store.audit),
+        *chat_endpoints(access, chat),
+        *rollout_endpoints(control.commands),
+        *review_endpoints(Review(operations, catalogue)),
+        *build_mcp(
+            gate, access, lifecycle, catalogue, router, tools, dispatcher, approvals, store.sessions
+        ),
+        *console_endpoints(),
+        identity_endpoint(access),
+        openapi_endpoint(),
+    ]
+    service = GatewayService(
+        gate,
+        access,
+        listings,
+        router,
+        operations,
+        tools,
+        dispatcher,
+        approvals,
+        partial(chat_rpc, chat),
+    )
+    return Fronts(gate, endpoints, service)

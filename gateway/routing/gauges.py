@@ -1,0 +1,50 @@
+"""Routes and instances as Prometheus metrics."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from prometheus_client.core import GaugeMetricFamily, Metric
+
+from skillway.discovery.catalogue import Catalogue
+from skillway.discovery.snapshot import SkillView
+from skillway.gateway.routing.router import Router
+from skillway.gateway.upstream.balancer import Balancer
+
+
+@dataclass(frozen=True, slots=True)
+class SkillGauges:
+    _catalogue: Catalogue
+    _router: Router
+    _balancer: Balancer
+
+    def collect(self) -> Iterable[Metric]:
+        labels = ["skill", "version"]
+        up = GaugeMetricFamily("skillway_skill_up", "Whether it can take a call.", labels=["skill"])
+        weights = GaugeMetricFamily("skillway_route_weight", "Per cent of calls.", labels=labels)
+        instances = GaugeMetricFamily(
+            "skillway_instances", "Instances: healthy, ejected or down.", labels=[*labels, "state"]
+        )
+        for view in self._catalogue.snapshot.values():
+            if (is_up := self._is_up(view)) is not None:
+                up.add_metric([view.name], is_up)
+            for version, contract in view.contracts.items():
+                weight = view.route.weights.get(version, 0) if view.route else 0
+                weights.add_metric([view.name, version], weight)
+                states = [
+                    "down" if not b.healthy else "healthy" if b.breaker.closed else "ejected"
+                    for b in self._balancer.backends(contract)
+                ]
+                for state in ("healthy", "ejected", "down"):
+                    instances.add_metric([view.name, version, state], states.count(state))
+        return up, weights, instances
+
+    def _is_up(self, view: SkillView) -> bool | None:
+        """None for a skill that an operator has switched off, which should page nobody."""
+        route = view.route
+        if route is None:
+            return False
+        enabled = [version for version in route.weights if not route.is_disabled(version)]
+        if not enabled:
+            return None
+        serving = (contract for v, contract in view.contracts.items() if v in enabled)
+        return any(map(self._balancer.healthy, serving)) or self._router.stand_in(view) is not None

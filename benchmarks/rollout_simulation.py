@@ -17,8 +17,12 @@ from skillway.contracts.result import Result
 from skillway.contracts.rollout import Rollout, RolloutState
 from skillway.contracts.route import Action, Change, Route
 from skillway.gateway.access.identity import NOBODY
-from skillway.gateway.calls.call import Attempt, Call, CallRecord, Draw, Plan, Requester
+from skillway.gateway.calls.call import Call, Requester
+from skillway.gateway.calls.outcome import AttemptOutcome, Blame, Ending
+from skillway.gateway.calls.plan import Draw, Plan
+from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.rollout import transitions
+from skillway.gateway.rollout.conditions import Conditions
 from skillway.gateway.rollout.counts import Tally, total
 from skillway.gateway.rollout.decision import Advance, RollBack, next_step
 from skillway.gateway.rollout.evidence import Evidence
@@ -29,8 +33,15 @@ STABLE = Contract("tool", "1.0.0", "A tool.", {})
 CANARY = Contract("tool", "1.1.0", "A reworded tool.", {})
 FAULTS, INVALID_OUTPUT, SKILL_ERRORS, BAD_ARGUMENTS = 0.01, 0.001, 0.05, 0.03
 CALLS_PER_SECOND = 10
+ENDINGS = {
+    None: (Ending.SUCCEEDED, Blame.NOBODY),
+    Code.INVALID_ARGUMENTS: (Ending.REJECTED, Blame.VERSION),
+    Code.SKILL_CRASHED: (Ending.CRASHED, Blame.INSTANCE),
+    Code.INVALID_OUTPUT: (Ending.INVALID_OUTPUT, Blame.VERSION),
+    Code.SKILL_ERROR: (Ending.ANSWERED, Blame.NOBODY),
+}
 # A rollout that has not ended after so many eligible calls or sessions counts as stalled.
-PATIENCE = 60_000
+MOST_UNITS = 60_000
 # In an outage, both versions fail half their calls during this part of each step, in seconds.
 OUTAGE = range(20, 80)
 
@@ -52,7 +63,7 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Ending:
+class Run:
     state: RolloutState
     # The canary's calls or sessions that were drawn for it, over all steps.
     canary_units: int
@@ -73,7 +84,8 @@ def observed(
 ) -> tuple[CallRecord, Outcome]:
     contract = CANARY if canary else STABLE
     refused = code is Code.INVALID_ARGUMENTS
-    attempt = Attempt(contract.version, "instance", 0, milliseconds / 1000, code, True)
+    ending, blame = ENDINGS[code]
+    attempt = AttemptOutcome(contract, "instance", 0, milliseconds / 1000, ending, blame, True)
     record = CallRecord(
         id="",
         trace_id="",
@@ -81,12 +93,10 @@ def observed(
         result=Result(contract.name, "", error=code and Failure(code, Stage.EXECUTE, "")),
         started_at=0,
         seconds=attempt.seconds,
-        plan=Plan(contract, draw=Draw(revision, pinned=True)),
+        plan=Plan(contract, (contract,), Draw(revision, pinned=True), STABLE.version),
         arguments={},
         arguments_json="{}",
         attempts=() if refused else (attempt,),
-        replayed=False,
-        abandoned=False,
     )
     outcome = outcome_of(Rollout(CANARY.version, RolloutState.RUNNING, ""), record)
     assert outcome
@@ -141,7 +151,7 @@ def arrivals(
     ]
 
 
-def simulate(case: Case, traffic: Traffic, seed: int) -> Ending:
+def simulate(case: Case, traffic: Traffic, seed: int) -> Run:
     draw = random.Random(f"{case.name}/{traffic.name}/{seed}")
     change = Change(Action.ROLLOUT, "simulation", "", 0)
     route = Route.first(STABLE.name, {STABLE.version: 100}, change)
@@ -149,7 +159,7 @@ def simulate(case: Case, traffic: Traffic, seed: int) -> Ending:
     rollout = transitions.active_rollout(route)
     tally, now, canary_units, in_step, in_all = Tally(rollout.window), 0.0, 0, 0, 0
     sessions = count() if traffic.session_calls > 1 else repeat(None)
-    while in_all < PATIENCE:
+    while in_all < MOST_UNITS:
         down = case.outage and int(now - rollout.step_started_at) in OUTAGE
         batch = max(10, in_step // 10)
         groups = arrivals(draw, traffic, rollout, batch)
@@ -161,19 +171,19 @@ def simulate(case: Case, traffic: Traffic, seed: int) -> Ending:
                     tally.add(outcome, next(sessions))
         now += batch * traffic.session_calls / CALLS_PER_SECOND
         canary_units, in_step, in_all = canary_units + groups[0][2], in_step + batch, in_all + batch
-        match next_step(rollout, Evidence(rollout, total([tally.counts()])), now):
+        match next_step(rollout, Evidence(rollout, total([tally.counts()])), Conditions(), now):
             case RollBack():
-                return Ending(RolloutState.ROLLED_BACK, canary_units)
+                return Run(RolloutState.ROLLED_BACK, canary_units)
             case Advance():
                 route = transitions.advanced(route, replace(change, at=now))
                 if route.stable == CANARY.version:
-                    return Ending(RolloutState.PROMOTED, canary_units)
+                    return Run(RolloutState.PROMOTED, canary_units)
                 rollout = transitions.active_rollout(route)
                 tally, in_step = Tally(rollout.window), 0
-    return Ending(RolloutState.RUNNING, canary_units)
+    return Run(RolloutState.RUNNING, canary_units)
 
 
-def simulate_fixed_threshold(case: Case, seed: int) -> Ending:
+def simulate_fixed_threshold(case: Case, seed: int) -> Run:
     """The usual rule, on single calls: each minute at 99% success or better is a step up, and the
     fifth below it is a roll-back. It watches faults only."""
     draw = random.Random(f"{case.name}/fixed/{seed}")
@@ -190,18 +200,18 @@ def simulate_fixed_threshold(case: Case, seed: int) -> Ending:
             weights, minutes_in_step = weights[1:], 0
         else:
             failed_checks, minutes_in_step = failed_checks + 1, minutes_in_step + 1
-    return Ending(RolloutState.ROLLED_BACK if weights else RolloutState.PROMOTED, canary_calls)
+    return Run(RolloutState.ROLLED_BACK if weights else RolloutState.PROMOTED, canary_calls)
 
 
-def share(endings: list[Ending], state: RolloutState) -> float:
+def share(endings: list[Run], state: RolloutState) -> float:
     return sum(ending.state is state for ending in endings) / len(endings)
 
 
-def median_units(endings: list[Ending]) -> float:
+def median_units(endings: list[Run]) -> float:
     return statistics.median(ending.canary_units for ending in endings)
 
 
-def print_row(rule: str, case: Case, endings: list[Ending]) -> None:
+def print_row(rule: str, case: Case, endings: list[Run]) -> None:
     states = RolloutState.ROLLED_BACK, RolloutState.PROMOTED, RolloutState.RUNNING
     shares = " | ".join(f"{share(endings, state):.1%}" for state in states)
     print(f"| {case.name} | {rule} | {shares} | {median_units(endings):,.0f} |", flush=True)

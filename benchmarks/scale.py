@@ -15,6 +15,7 @@ from benchmarks import contenders
 from benchmarks.load import memory_mib
 from benchmarks.speed import ratio, rounds
 from skillway import Contract
+from skillway.clock import SYSTEM_CLOCK
 from skillway.contracts.route import Action, Change, Route
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.instances import Instance
@@ -95,7 +96,7 @@ def _build(rows: list[dict], copies: int) -> tuple[int, float]:
         for copy in range(copies)
         for row in rows
     ]
-    change, catalogue = Change(Action.CREATE, "gateway", "", 0), Catalogue()
+    change, catalogue = Change(Action.CREATE, "gateway", "", 0), Catalogue(SYSTEM_CLOCK)
     catalogue.add(
         [Route.first(c.name, {c.version: 100}, change) for c in contracts],
         contracts,

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
+from skillway.clock import Clock
 from skillway.contracts.contract import Contract
 from skillway.contracts.route import Route
 from skillway.contracts.versions import oldest_first
@@ -17,12 +18,17 @@ Listener = Callable[[set[str]], None]
 
 
 class Catalogue:
-    def __init__(self) -> None:
+    """A version keeps the contract that it was first seen with, unless `versions_may_change`."""
+
+    def __init__(self, clock: Clock, *, versions_may_change: bool = False) -> None:
+        self.versions_may_change = versions_may_change
+        self._clock = clock
         self.snapshot: Snapshot = {}
         # The highest revision seen of each, which Consul may have lost.
         self.routes: dict[str, Route] = {}
-        # For each skill, the versions whose contract is still to be fetched.
-        self.wanted: dict[str, set[str]] = {}
+        # By skill, the listed instances that bring another contract than their version has.
+        self.clashing: dict[str, list[Instance]] = {}
+        self._gained_at: defaultdict[str, dict[str, float]] = defaultdict(dict)
         self._listed: Mapping[str, Instance] = {}
         self._instances: defaultdict[str, dict[str, Instance]] = defaultdict(dict)
         self._contracts: defaultdict[str, dict[str, Contract]] = defaultdict(dict)
@@ -39,6 +45,17 @@ class Catalogue:
     def contract(self, skill: str, version: str) -> Contract | None:
         return self._contracts.get(skill, {}).get(version)
 
+    def contracts_of(self, skill: str) -> Iterable[Contract]:
+        """Of every version that was ever seen, also one without an instance or weight."""
+        return self._contracts.get(skill, {}).values()
+
+    def contracts(self) -> list[Contract]:
+        return [contract for known in self._contracts.values() for contract in known.values()]
+
+    def only_reads(self, skill: str) -> bool:
+        view = self.snapshot.get(skill)
+        return view is not None and view.only_reads
+
     def registered_versions(self, skill: str) -> set[str]:
         return {instance.version for instance in self._instances.get(skill, {}).values()}
 
@@ -47,6 +64,8 @@ class Catalogue:
         before, self._listed = self._listed, listed
         changed = [found for key, found in listed.items() if before.get(key) is not found]
         for instance in changed:
+            if instance.id not in self._instances[instance.skill]:
+                self._gained_at[instance.skill][instance.version] = self._clock.time()
             self._instances[instance.skill][instance.id] = instance
         for key in before.keys() - listed.keys():
             instance = before[key]
@@ -67,7 +86,6 @@ class Catalogue:
         self,
         routes: Iterable[Route] = (),
         contracts: Iterable[Contract] = (),
-        unlisted: Iterable[Instance] = (),
     ) -> None:
         """A route is taken only if it outranks the one held."""
         changed = set()
@@ -77,14 +95,22 @@ class Catalogue:
                 self.routes[route.skill] = route
                 changed.add(route.skill)
         for contract in contracts:
-            if self.contract(contract.name, contract.version) != contract:
+            known = self.contract(contract.name, contract.version)
+            if known is None or (self.versions_may_change and known != contract):
                 self._contracts[contract.name][contract.version] = contract
                 changed.add(contract.name)
-        for instance in unlisted:
+        self._publish(changed)
+
+    def remember(
+        self, instances: Iterable[Instance], gained_at: Mapping[str, Mapping[str, float]]
+    ) -> None:
+        """Take what was saved, before Consul has been read."""
+        for instance in instances:
             remembered = replace(instance, standing=Standing.UNLISTED)
             self._instances[instance.skill].setdefault(instance.id, remembered)
-            changed.add(instance.skill)
-        self._publish(changed)
+        for skill, times in gained_at.items():
+            self._gained_at[skill].update(times)
+        self._publish({*self._instances, *gained_at})
 
     def _publish(self, changed: set[str]) -> None:
         if not changed:
@@ -106,21 +132,26 @@ class Catalogue:
         route, known = self.routes.get(skill), self._contracts.get(skill, {})
         retired = route.retired if route else frozenset()
         versions = {*route.weights, *route.former} - retired if route else set()
-        wanted = versions - known.keys()
-        instances = defaultdict(list)
+        instances, clashing = defaultdict(list), []
         for instance in self._instances.get(skill, {}).values():
             contract = known.get(instance.version)
-            if instance.version in retired:
+            if contract is None or instance.version in retired:
                 continue
-            if contract and contract.digest == instance.digest:
+            if contract.digest == instance.digest:
                 instances[instance.version].append(instance)
             elif instance.standing is not Standing.UNLISTED:
-                wanted.add(instance.version)
-        self.wanted.pop(skill, None)
-        if wanted:
-            self.wanted[skill] = wanted
+                clashing.append(instance)
+        self.clashing.pop(skill, None)
+        if clashing:
+            self.clashing[skill] = clashing
         shown = oldest_first((versions | instances.keys()) & known.keys())
         if not shown:
             return None
-        contracts = {version: known[version] for version in shown}
-        return SkillView(skill, route, contracts, {v: tuple(instances[v]) for v in shown})
+        gained_at = self._gained_at.get(skill, {})
+        return SkillView(
+            skill,
+            route,
+            {version: known[version] for version in shown},
+            {version: tuple(instances[version]) for version in shown},
+            {version: gained_at[version] for version in shown if version in gained_at},
+        )

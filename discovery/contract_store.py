@@ -5,27 +5,44 @@ from collections.abc import Sequence
 
 from skillway.contracts import documents
 from skillway.contracts.compatibility import breaking_changes, differences
-from skillway.contracts.contract import Contract
+from skillway.contracts.contract import NAME, Contract
 from skillway.contracts.errors import ContractError
-from skillway.contracts.versions import major_of, next_major, next_patch
-from skillway.discovery.connection import Connection
+from skillway.contracts.versions import is_version, major_of, next_major, next_patch
+from skillway.discovery.connection import Connection, Entry
 from skillway.discovery.route_store import RouteStore
 from skillway.tasks import each
+
+# A skill and one of its versions.
+Name = tuple[str, str]
 
 
 class ContractStore:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self.prefix = connection.mesh.prefix("contracts")
 
-    async def fetch(self, skill: str, version: str) -> Contract | None:
-        entry = await self._connection.get(self._key(skill, version))
-        if entry is None:
-            return None
+    def name_of(self, key: str) -> Name | None:
+        skill, _, spelled = key.removeprefix(self.prefix).partition("/")
+        version = spelled.replace("_", "+")
+        return (skill, version) if NAME.fullmatch(skill) and is_version(version) else None
+
+    def parse(self, name: Name, entry: Entry) -> Contract:
         contract = documents.decode_contract(entry.value)
         # A team may write only its own keys, so the key decides whose contract this is.
-        if (contract.name, contract.version) != (skill, version):
+        if (contract.name, contract.version) != name:
             raise documents.Unreadable(f"it is that of {contract}")
         return contract
+
+    async def entry(self, name: Name) -> Entry | None:
+        return await self._connection.get(self._key(*name))
+
+    async def entries(self) -> dict[Name, Entry]:
+        found = await self._connection.entries(self.prefix)
+        return {name: entry for entry in found if (name := self.name_of(entry.key))}
+
+    async def fetch(self, skill: str, version: str) -> Contract | None:
+        entry = await self.entry((skill, version))
+        return self.parse((skill, version), entry) if entry else None
 
     async def publish(self, contracts: Sequence[Contract]) -> None:
         """Store the contracts. If one clashes with a stored one, store none."""
@@ -34,13 +51,10 @@ class ContractStore:
 
         async def write(pending: tuple[Contract, int | None]) -> None:
             contract, index = pending
-            while index is not None and not await self._put(contract, index):
+            while index is not None and not await self.put(contract, index):
                 index = await self._index_to_write_at(contract)
 
         await each(zip(contracts, indexes, strict=True), write)
-
-    async def restore(self, contract: Contract) -> None:
-        await self._put(contract, 0)
 
     async def forget(self, skill: str, version: str) -> None:
         await self._connection.delete(self._key(skill, version))
@@ -48,7 +62,8 @@ class ContractStore:
     def _key(self, skill: str, version: str) -> str:
         return self._connection.mesh.key("contracts", skill, version)
 
-    async def _put(self, contract: Contract, index: int) -> bool:
+    async def put(self, contract: Contract, index: int) -> bool:
+        """Stores it if its key is still at the index; 0 means that it must not exist."""
         key = self._key(contract.name, contract.version)
         return await self._connection.put(key, documents.encode_contract(contract), index)
 

@@ -1,7 +1,7 @@
 """The mesh at one moment. Calls read this, never Consul."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 from skillway.contracts.compatibility import breaking_changes
@@ -19,6 +19,8 @@ class SkillView:
     # Oldest first: the versions that have an instance or a place in the route, and are not retired.
     contracts: Mapping[str, Contract]
     instances: Mapping[str, tuple[Instance, ...]]
+    # Unix time at which a gateway first saw each version's latest instance.
+    gained_at: Mapping[str, float] = field(default_factory=dict)
 
     @cached_property
     def stable(self) -> Contract:

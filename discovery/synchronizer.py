@@ -8,19 +8,16 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from cachetools import TTLCache
-
-from skillway.contracts.contract import Contract
-from skillway.contracts.documents import Unreadable
 from skillway.contracts.route import Action, Change, Route
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.connection import Connection, ConsulDenied, ConsulError, Entry
 from skillway.discovery.contract_store import ContractStore
+from skillway.discovery.contract_sync import ContractSync
 from skillway.discovery.gateway_keys import publish_key
 from skillway.discovery.instances import CheckReader
 from skillway.discovery.route_store import ROUTES_PER_WRITE, RouteStore, StoredRoute
 from skillway.discovery.watch import Watch
-from skillway.tasks import Outage, Tasks, each
+from skillway.tasks import Outage, Tasks
 
 log = logging.getLogger(__name__)
 
@@ -40,12 +37,12 @@ class Synchronizer:
         self._catalogue = catalogue
         self._public_key = public_key
         self._on_created = on_created
-        self._contracts = ContractStore(connection)
+        contracts = ContractStore(connection)
+        self._contracts = ContractSync(contracts, catalogue)
         self._routes = RouteStore(connection)
         self._checks = CheckReader(connection.mesh)
         self._stored: dict[str, StoredRoute] = {}
         self._parsed: dict[Entry, StoredRoute] = {}
-        self._unusable: TTLCache[tuple[str, str], bool] = TTLCache(10_000, 60)
         self._changed = asyncio.Event()
         self.outage = Outage(
             "Serving from the last snapshot, if there is one, and trying again.",
@@ -56,7 +53,9 @@ class Synchronizer:
         self.has_read = False
         health = partial(connection.api.health.state, "any")
         routes = partial(connection.api.kv.get, self._routes.prefix, recurse=True)
+        keys = partial(connection.api.kv.get, contracts.prefix, keys=True)
         self._watches = (
+            Watch(connection, "list contracts", keys, self._take_contracts, self.outage),
             Watch(connection, "list health checks", health, self._take_checks, self.outage),
             Watch(connection, "list routes", routes, self._take_routes, self.outage),
         )
@@ -75,6 +74,10 @@ class Synchronizer:
         if not checks:
             raise ConsulDenied("Consul lists no node. The token needs node:read and service:read.")
         self._catalogue.set_listed(self._checks.read(checks))
+        self._changed.set()
+
+    def _take_contracts(self, keys: Sequence[str] | None) -> None:
+        self._contracts.take_keys(keys)
         self._changed.set()
 
     def _take_routes(self, items: Sequence[Mapping[str, Any]] | None) -> None:
@@ -114,25 +117,11 @@ class Synchronizer:
         if not self.has_read and self._routes_behind():
             # What this gateway saved may be old. Those that kept running restore theirs first.
             await asyncio.sleep(_DEFERENCE_SECONDS)
-        await self._fetch_contracts()
+        await self._contracts.repair()
         await publish_key(self._connection, self._public_key)
         await self._restore_routes()
         await self._create_routes()
         self.has_read = True
-
-    async def _fetch_contracts(self) -> None:
-        async def fetch(name: tuple[str, str]) -> Contract | None:
-            try:
-                return await self._contracts.fetch(*name)
-            except Unreadable as problem:
-                if not self._unusable.get(name):
-                    self._unusable[name] = True
-                    log.error("Cannot read the contract of %s %s: %s.", *name, problem)
-                return None
-
-        wanted = self._catalogue.wanted
-        names = [(skill, version) for skill in wanted for version in wanted[skill]]
-        self._catalogue.add(contracts=filter(None, await each(names, fetch)))
 
     def _routes_behind(self) -> list[tuple[Route, int]]:
         behind = []
@@ -147,8 +136,6 @@ class Synchronizer:
     async def _restore_routes(self) -> None:
         if restored := await self._write(self._routes_behind()):
             log.warning("Consul had lost or set back %d routes; restored them.", len(restored))
-            views = filter(None, (self._catalogue.snapshot.get(r.skill) for r in restored))
-            await each((c for v in views for c in v.contracts.values()), self._contracts.restore)
 
     async def _create_routes(self) -> None:
         catalogue, first = self._catalogue, []

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from skillway.protos import skill_pb2 as skillway_dot_protos_dot_skill__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dskillway/protos/gateway.proto\x12\x0bskillway.v1\x1a\x1bskillway/protos/skill.proto\"\x13\n\x11ListSkillsRequest\"?\n\x12ListSkillsResponse\x12)\n\x06skills\x18\x01 \x03(\x0b\x32\x19.skillway.v1.SkillListing\"`\n\x0cSkillListing\x12\x0c\n\x04name\x18\x01 \x01(\t\x12-\n\x08versions\x18\x02 \x03(\x0b\x32\x1b.skillway.v1.VersionListing\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\"t\n\x0eVersionListing\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0e\n\x06weight\x18\x02 \x01(\x01\x12/\n\tinstances\x18\x03 \x03(\x0b\x32\x1c.skillway.v1.InstanceListing\x12\x10\n\x08\x64isabled\x18\x04 \x01(\x08\"?\n\x0fInstanceListing\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0f\n\x07healthy\x18\x03 \x01(\x08\"4\n\x12GetContractRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\">\n\x13GetContractResponse\x12\'\n\x08\x63ontract\x18\x01 \x01(\x0b\x32\x15.skillway.v1.Contract\"A\n\x10ListToolsRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\r\n\x05query\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\r\"5\n\x11ListToolsResponse\x12 \n\x05tools\x18\x01 \x03(\x0b\x32\x11.skillway.v1.Tool\"S\n\x04Tool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x17\n\x0fparameters_json\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\"q\n\rInvokeRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x02 \x01(\t\x12\x0f\n\x07session\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x05 \x01(\t\"\x9a\x01\n\x0eInvokeResponse\x12\x0e\n\x06status\x18\x01 \x01(\t\x12\x11\n\tdata_json\x18\x02 \x01(\t\x12!\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x12.skillway.v1.Error\x12\r\n\x05skill\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\t\x12\x10\n\x08instance\x18\x06 \x01(\t\x12\x10\n\x08trace_id\x18\x07 \x01(\t\"<\n\x08ToolCall\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x03 \x01(\t\"j\n\x13RunToolCallsRequest\x12)\n\ntool_calls\x18\x01 \x03(\x0b\x32\x15.skillway.v1.ToolCall\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x03 \x01(\t\"4\n\x0bToolMessage\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\t\"p\n\x14RunToolCallsResponse\x12*\n\x08messages\x18\x01 \x03(\x0b\x32\x18.skillway.v1.ToolMessage\x12,\n\x07results\x18\x02 \x03(\x0b\x32\x1b.skillway.v1.InvokeResponse\"6\n\x0e\x41pproveRequest\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61pprove\x18\x02 \x01(\x08\">\n\x0f\x41pproveResponse\x12+\n\x06result\x18\x01 \x01(\x0b\x32\x1b.skillway.v1.InvokeResponse\",\n\x0b\x43hatMessage\x12\x0c\n\x04role\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\t\"\x8b\x01\n\x0b\x43hatRequest\x12*\n\x08messages\x18\x01 \x03(\x0b\x32\x18.skillway.v1.ChatMessage\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0f\n\x07session\x18\x03 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x04 \x01(\t\x12\x17\n\x0fparameters_json\x18\x05 \x01(\t\"d\n\x07\x43hatEnd\x12\x15\n\rfinish_reason\x18\x01 \x01(\t\x12\x15\n\rprompt_tokens\x18\x02 \x01(\x04\x12\x19\n\x11\x63ompletion_tokens\x18\x03 \x01(\x04\x12\x10\n\x08trace_id\x18\x04 \x01(\t\"`\n\x0c\x43hatResponse\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12\x12\n\x08progress\x18\x02 \x01(\tH\x00\x12#\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x14.skillway.v1.ChatEndH\x00\x42\x07\n\x05\x65vent2\x9a\x04\n\x0eGatewayService\x12M\n\nListSkills\x12\x1e.skillway.v1.ListSkillsRequest\x1a\x1f.skillway.v1.ListSkillsResponse\x12P\n\x0bGetContract\x12\x1f.skillway.v1.GetContractRequest\x1a .skillway.v1.GetContractResponse\x12J\n\tListTools\x12\x1d.skillway.v1.ListToolsRequest\x1a\x1e.skillway.v1.ListToolsResponse\x12\x41\n\x06Invoke\x12\x1a.skillway.v1.InvokeRequest\x1a\x1b.skillway.v1.InvokeResponse\x12S\n\x0cRunToolCalls\x12 .skillway.v1.RunToolCallsRequest\x1a!.skillway.v1.RunToolCallsResponse\x12\x44\n\x07\x41pprove\x12\x1b.skillway.v1.ApproveRequest\x1a\x1c.skillway.v1.ApproveResponse\x12=\n\x04\x43hat\x12\x18.skillway.v1.ChatRequest\x1a\x19.skillway.v1.ChatResponse0\x01\x42\'\n\x0bskillway.v1P\x01Z\x16skillway/v1;skillwayv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dskillway/protos/gateway.proto\x12\x0bskillway.v1\x1a\x1bskillway/protos/skill.proto\"\x13\n\x11ListSkillsRequest\"?\n\x12ListSkillsResponse\x12)\n\x06skills\x18\x01 \x03(\x0b\x32\x19.skillway.v1.SkillListing\"`\n\x0cSkillListing\x12\x0c\n\x04name\x18\x01 \x01(\t\x12-\n\x08versions\x18\x02 \x03(\x0b\x32\x1b.skillway.v1.VersionListing\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\"t\n\x0eVersionListing\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0e\n\x06weight\x18\x02 \x01(\x01\x12/\n\tinstances\x18\x03 \x03(\x0b\x32\x1c.skillway.v1.InstanceListing\x12\x10\n\x08\x64isabled\x18\x04 \x01(\x08\"?\n\x0fInstanceListing\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0f\n\x07healthy\x18\x03 \x01(\x08\"4\n\x12GetContractRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\">\n\x13GetContractResponse\x12\'\n\x08\x63ontract\x18\x01 \x01(\x0b\x32\x15.skillway.v1.Contract\"A\n\x10ListToolsRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\r\n\x05query\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\r\"5\n\x11ListToolsResponse\x12 \n\x05tools\x18\x01 \x03(\x0b\x32\x11.skillway.v1.Tool\"S\n\x04Tool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x17\n\x0fparameters_json\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\"\x87\x01\n\rInvokeRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x02 \x01(\t\x12\x0f\n\x07session\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x05 \x01(\t\x12\x14\n\x0c\x63ompensation\x18\x06 \x01(\x08\"\x9a\x01\n\x0eInvokeResponse\x12\x0e\n\x06status\x18\x01 \x01(\t\x12\x11\n\tdata_json\x18\x02 \x01(\t\x12!\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x12.skillway.v1.Error\x12\r\n\x05skill\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\t\x12\x10\n\x08instance\x18\x06 \x01(\t\x12\x10\n\x08trace_id\x18\x07 \x01(\t\"<\n\x08ToolCall\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x03 \x01(\t\"j\n\x13RunToolCallsRequest\x12)\n\ntool_calls\x18\x01 \x03(\x0b\x32\x15.skillway.v1.ToolCall\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x03 \x01(\t\"4\n\x0bToolMessage\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\t\"p\n\x14RunToolCallsResponse\x12*\n\x08messages\x18\x01 \x03(\x0b\x32\x18.skillway.v1.ToolMessage\x12,\n\x07results\x18\x02 \x03(\x0b\x32\x1b.skillway.v1.InvokeResponse\"6\n\x0e\x41pproveRequest\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61pprove\x18\x02 \x01(\x08\">\n\x0f\x41pproveResponse\x12+\n\x06result\x18\x01 \x01(\x0b\x32\x1b.skillway.v1.InvokeResponse\",\n\x0b\x43hatMessage\x12\x0c\n\x04role\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\t\"\x8b\x01\n\x0b\x43hatRequest\x12*\n\x08messages\x18\x01 \x03(\x0b\x32\x18.skillway.v1.ChatMessage\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0f\n\x07session\x18\x03 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x04 \x01(\t\x12\x17\n\x0fparameters_json\x18\x05 \x01(\t\"d\n\x07\x43hatEnd\x12\x15\n\rfinish_reason\x18\x01 \x01(\t\x12\x15\n\rprompt_tokens\x18\x02 \x01(\x04\x12\x19\n\x11\x63ompletion_tokens\x18\x03 \x01(\x04\x12\x10\n\x08trace_id\x18\x04 \x01(\t\"`\n\x0c\x43hatResponse\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12\x12\n\x08progress\x18\x02 \x01(\tH\x00\x12#\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x14.skillway.v1.ChatEndH\x00\x42\x07\n\x05\x65vent2\x9a\x04\n\x0eGatewayService\x12M\n\nListSkills\x12\x1e.skillway.v1.ListSkillsRequest\x1a\x1f.skillway.v1.ListSkillsResponse\x12P\n\x0bGetContract\x12\x1f.skillway.v1.GetContractRequest\x1a .skillway.v1.GetContractResponse\x12J\n\tListTools\x12\x1d.skillway.v1.ListToolsRequest\x1a\x1e.skillway.v1.ListToolsResponse\x12\x41\n\x06Invoke\x12\x1a.skillway.v1.InvokeRequest\x1a\x1b.skillway.v1.InvokeResponse\x12S\n\x0cRunToolCalls\x12 .skillway.v1.RunToolCallsRequest\x1a!.skillway.v1.RunToolCallsResponse\x12\x44\n\x07\x41pprove\x12\x1b.skillway.v1.ApproveRequest\x1a\x1c.skillway.v1.ApproveResponse\x12=\n\x04\x43hat\x12\x18.skillway.v1.ChatRequest\x1a\x19.skillway.v1.ChatResponse0\x01\x42\'\n\x0bskillway.v1P\x01Z\x16skillway/v1;skillwayv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -53,30 +53,30 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTTOOLSRESPONSE']._serialized_end=680
   _globals['_TOOL']._serialized_start=682
   _globals['_TOOL']._serialized_end=765
-  _globals['_INVOKEREQUEST']._serialized_start=767
-  _globals['_INVOKEREQUEST']._serialized_end=880
-  _globals['_INVOKERESPONSE']._serialized_start=883
-  _globals['_INVOKERESPONSE']._serialized_end=1037
-  _globals['_TOOLCALL']._serialized_start=1039
-  _globals['_TOOLCALL']._serialized_end=1099
-  _globals['_RUNTOOLCALLSREQUEST']._serialized_start=1101
-  _globals['_RUNTOOLCALLSREQUEST']._serialized_end=1207
-  _globals['_TOOLMESSAGE']._serialized_start=1209
-  _globals['_TOOLMESSAGE']._serialized_end=1261
-  _globals['_RUNTOOLCALLSRESPONSE']._serialized_start=1263
-  _globals['_RUNTOOLCALLSRESPONSE']._serialized_end=1375
-  _globals['_APPROVEREQUEST']._serialized_start=1377
-  _globals['_APPROVEREQUEST']._serialized_end=1431
-  _globals['_APPROVERESPONSE']._serialized_start=1433
-  _globals['_APPROVERESPONSE']._serialized_end=1495
-  _globals['_CHATMESSAGE']._serialized_start=1497
-  _globals['_CHATMESSAGE']._serialized_end=1541
-  _globals['_CHATREQUEST']._serialized_start=1544
-  _globals['_CHATREQUEST']._serialized_end=1683
-  _globals['_CHATEND']._serialized_start=1685
-  _globals['_CHATEND']._serialized_end=1785
-  _globals['_CHATRESPONSE']._serialized_start=1787
-  _globals['_CHATRESPONSE']._serialized_end=1883
-  _globals['_GATEWAYSERVICE']._serialized_start=1886
-  _globals['_GATEWAYSERVICE']._serialized_end=2424
+  _globals['_INVOKEREQUEST']._serialized_start=768
+  _globals['_INVOKEREQUEST']._serialized_end=903
+  _globals['_INVOKERESPONSE']._serialized_start=906
+  _globals['_INVOKERESPONSE']._serialized_end=1060
+  _globals['_TOOLCALL']._serialized_start=1062
+  _globals['_TOOLCALL']._serialized_end=1122
+  _globals['_RUNTOOLCALLSREQUEST']._serialized_start=1124
+  _globals['_RUNTOOLCALLSREQUEST']._serialized_end=1230
+  _globals['_TOOLMESSAGE']._serialized_start=1232
+  _globals['_TOOLMESSAGE']._serialized_end=1284
+  _globals['_RUNTOOLCALLSRESPONSE']._serialized_start=1286
+  _globals['_RUNTOOLCALLSRESPONSE']._serialized_end=1398
+  _globals['_APPROVEREQUEST']._serialized_start=1400
+  _globals['_APPROVEREQUEST']._serialized_end=1454
+  _globals['_APPROVERESPONSE']._serialized_start=1456
+  _globals['_APPROVERESPONSE']._serialized_end=1518
+  _globals['_CHATMESSAGE']._serialized_start=1520
+  _globals['_CHATMESSAGE']._serialized_end=1564
+  _globals['_CHATREQUEST']._serialized_start=1567
+  _globals['_CHATREQUEST']._serialized_end=1706
+  _globals['_CHATEND']._serialized_start=1708
+  _globals['_CHATEND']._serialized_end=1808
+  _globals['_CHATRESPONSE']._serialized_start=1810
+  _globals['_CHATRESPONSE']._serialized_end=1906
+  _globals['_GATEWAYSERVICE']._serialized_start=1909
+  _globals['_GATEWAYSERVICE']._serialized_end=2447
 # @@protoc_insertion_point(module_scope)

@@ -91,18 +91,20 @@ class Tool(_message.Message):
     def __init__(self, name: _Optional[str] = ..., description: _Optional[str] = ..., parameters_json: _Optional[str] = ..., version: _Optional[str] = ...) -> None: ...
 
 class InvokeRequest(_message.Message):
-    __slots__ = ("skill", "arguments_json", "session", "version", "idempotency_key")
+    __slots__ = ("skill", "arguments_json", "session", "version", "idempotency_key", "compensation")
     SKILL_FIELD_NUMBER: _ClassVar[int]
     ARGUMENTS_JSON_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
+    COMPENSATION_FIELD_NUMBER: _ClassVar[int]
     skill: str
     arguments_json: str
     session: str
     version: str
     idempotency_key: str
-    def __init__(self, skill: _Optional[str] = ..., arguments_json: _Optional[str] = ..., session: _Optional[str] = ..., version: _Optional[str] = ..., idempotency_key: _Optional[str] = ...) -> None: ...
+    compensation: bool
+    def __init__(self, skill: _Optional[str] = ..., arguments_json: _Optional[str] = ..., session: _Optional[str] = ..., version: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., compensation: bool = ...) -> None: ...
 
 class InvokeResponse(_message.Message):
     __slots__ = ("status", "data_json", "error", "skill", "version", "instance", "trace_id")

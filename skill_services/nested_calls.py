@@ -4,6 +4,7 @@ import time
 
 import grpc
 
+from skillway.authoring.workflow import NestedCall
 from skillway.contracts.errors import Code, Failure, Stage
 from skillway.contracts.limits import LATE_STEP_SECONDS, LONGEST_TIMEOUT_SECONDS
 from skillway.contracts.result import Result
@@ -22,15 +23,17 @@ class NestedCalls:
         self._in_flight = 0
 
     async def send(
-        self, parent: CallContext, traceparent: str, name: str, arguments_json: str, deadline: float
+        self, parent: CallContext, traceparent: str, call: NestedCall, deadline: float
     ) -> Result:
         timeout = deadline - time.time()
         if timeout <= 0:
             late = Failure(Code.TIMEOUT, Stage.EXECUTE, "No time was left, so it was not run.")
-            return Result(name, parent.trace_id, error=late)
+            return Result(call.skill, parent.trace_id, error=late)
         if not self._in_flight and len(self._channels) > _MOST_IDLE_CHANNELS:
             await self.close()
-        request = InvokeRequest(skill=name, arguments_json=arguments_json)
+        request = InvokeRequest(
+            skill=call.skill, arguments_json=call.arguments_json, compensation=call.compensation
+        )
         metadata = (
             ("authorization", f"Bearer {parent.gateway_token}"),
             ("traceparent", traceparent),
@@ -43,7 +46,7 @@ class NestedCalls:
             invoke = GatewayServiceStub(self._channel(parent.gateway_address)).Invoke
             return wire.result_from_proto(await invoke(request, timeout=timeout, metadata=metadata))
         except grpc.aio.AioRpcError as error:
-            return wire.result_from_error(error, name)
+            return wire.result_from_error(error, call.skill)
         finally:
             self._in_flight -= 1
 

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from skillway.authoring.context import Context
 from skillway.authoring.definition import Skill
 from skillway.authoring.running import run_skill
-from skillway.authoring.workflow import Workflow
+from skillway.authoring.workflow import NestedCall, Workflow
 from skillway.contracts import json_text
 from skillway.contracts.contract import riskier
 from skillway.contracts.errors import Code, Failure, Refusal, Stage
@@ -44,11 +44,12 @@ async def _call(
 ) -> Result:
     contract = skill.contract
 
-    async def send(name: str, nested_json: str, deadline: float) -> Result:
+    async def send(call: NestedCall, deadline: float) -> Result:
         try:
-            return await _call(_dependency(skill, name, others), nested_json, others, fields)
+            other = _dependency(skill, call.skill, others)
+            return await _call(other, call.arguments_json, others, fields)
         except Refusal as refusal:
-            return Result(name, _TRACE_ID, error=refusal.failure)
+            return Result(call.skill, _TRACE_ID, error=refusal.failure)
 
     defaults: dict[str, Any] = {
         "caller": "test",

@@ -1,12 +1,12 @@
 """Who a request comes from, and which skills that opens."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from limits import RateLimitItem
 
-from skillway.contracts.contract import Contract
+from skillway.gateway.access.nesting import Parent
 
 
 class Patterns:
@@ -29,26 +29,6 @@ class Grants:
     admin: Patterns = field(default_factory=Patterns)
     metrics: bool = False
     rate_limits: tuple[tuple[Patterns, RateLimitItem], ...] = ()
-
-
-@dataclass(frozen=True, slots=True)
-class Parent:
-    """The running call on whose behalf a skill makes a nested one."""
-
-    call_id: str
-    # The skills that led here, the direct parent last.
-    chain: tuple[Contract, ...]
-    session: str | None
-    # Unix time after which it may make no more calls.
-    deadline: float
-    # It comes from chat, and no person has said yes to it.
-    unconfirmed_chat: bool
-    # Collects the ids of its nested calls that wait for a yes.
-    held: list[str]
-
-    @property
-    def depends_on(self) -> Mapping[str, str]:
-        return self.chain[-1].depends_on
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,7 +23,8 @@ class RateLimiter:
                 raise Refusal(
                     Code.RATE_LIMITED,
                     Stage.AUTHORIZE,
-                    f"{identity.caller} may call {skill} {rate}. Try again in {seconds} s.",
+                    f"{identity.caller} may call {skill} {rate}.",
+                    advice=f"Try again in {seconds} s.",
                     retryable=True,
                     details={"retry_after": seconds},
                 )

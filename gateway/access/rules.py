@@ -2,7 +2,8 @@
 
 from skillway.contracts.contract import Contract, riskier
 from skillway.contracts.errors import Code, Refusal, Stage
-from skillway.gateway.access.identity import Identity, Parent
+from skillway.gateway.access.identity import Identity
+from skillway.gateway.access.nesting import Parent
 
 
 def not_allowed(identity: Identity, skill: str, hint: str) -> Refusal:

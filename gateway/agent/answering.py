@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from skillway.contracts import json_text
 from skillway.contracts.errors import Code, Refusal
-from skillway.contracts.result import Result
 from skillway.gateway.agent.events import Emit, Notice
 from skillway.gateway.agent.executor import Journal
 from skillway.gateway.agent.ledger import SessionState, Status
 from skillway.gateway.agent.memory import Note, Waiting
 from skillway.gateway.agent.window import shortened
 from skillway.gateway.calls.call import Requester
+from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.dispatch.approvals import Approvals
 
 _ELSEWHERE = json_text.dumps({"error": "Unknown: it expired, or was answered outside this chat."})
@@ -34,16 +34,17 @@ class Answering:
             try:
                 await journal(note.deeds)
                 emit(Notice(f"calling {deed.skill}"))
-                result = await self._answer(note, waiting, True)
+                record = await self._answer(note, waiting, True)
             except Refusal:
                 deed.fate = before
                 raise
-            if result is None:
+            if record is None:
                 deed.fate = Status.UNKNOWN if before is Status.WAITING else before
                 continue
             taken = note.confirmed = True
-            deed.end(result)
-            state.count(deed.skill, result)
+            result = record.result
+            deed.end(result, record.impact)
+            state.count(record)
             content = shortened(result.to_tool_content(), self.result_tokens)
             note.steps[waiting.step]["content"] = content
             if result.error and result.error.retryable:
@@ -62,7 +63,7 @@ class Answering:
                 deed.fate = Status.UNKNOWN
         return taken
 
-    async def _answer(self, note: Note, waiting: Waiting, approve: bool) -> Result | None:
+    async def _answer(self, note: Note, waiting: Waiting, approve: bool) -> CallRecord | None:
         try:
             return await self.approvals.answer(self.requester, waiting.approval_id, approve)
         except Refusal as refusal:

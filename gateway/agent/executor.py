@@ -13,6 +13,7 @@ from skillway.contracts.limits import Limits
 from skillway.contracts.openai_forms import tool_message
 from skillway.contracts.result import Result
 from skillway.discovery.catalogue import Catalogue
+from skillway.gateway.access.nesting import Impact
 from skillway.gateway.agent import find_skills, ledger
 from skillway.gateway.agent.events import Emit, Notice
 from skillway.gateway.agent.ledger import SessionState, Status, ToolCallRecord
@@ -116,8 +117,10 @@ class ToolExecutor:
         return view is not None and any(c.has_secrets for c in view.contracts.values())
 
     def _guard(self, deed: ToolCallRecord, earlier: Sequence[ToolCallRecord]) -> Failure | None:
-        if self.state.rests(deed.skill):
-            message = f"{deed.skill} failed twice in a row, and rests. Tell the user so."
+        if self.state.rests(deed.skill, self.now.timestamp()):
+            message = (
+                f"{deed.skill} failed twice in a row, and rests for a minute. Tell the user so."
+            )
             return Failure(Code.UNAVAILABLE, Stage.ROUTE, message)
         if ledger.is_second_write(deed, earlier):
             message = "This very call was already made, and is not run again. Use its result."
@@ -138,19 +141,19 @@ class ToolExecutor:
         if contract:
             self.emit(Notice(f"calling {contract.name}"))
         if contract is find_skills.CONTRACT:
-            result = await self._find(call)
+            result, impact = await self._find(call), Impact.NONE
         else:
             record = await self.dispatcher.record_of(
                 Call(self.requester, call.name, call.arguments, Origin.CHAT, tool_call_id=call.id)
             )
-            result = record.result
+            result, impact = record.result, record.impact
             if record.ran or (result.error and result.error.approval_id):
                 # What ran or is held, which a clock may have moved since `_deed` read it.
                 deed.shown = _compact(shown_arguments(self.catalogue, record, valid=True))
             if contract:
                 self.toolset.include([call.name])
-                self.state.count(call.name, result)
-        deed.end(result)
+                self.state.count(record)
+        deed.end(result, impact)
         return result
 
     async def _find(self, call: ToolCall) -> Result:

@@ -5,15 +5,17 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from skillway.contracts.contract import Effect
-from skillway.contracts.errors import Code, Stage
 from skillway.contracts.result import Result
+from skillway.gateway.access.nesting import Impact
+from skillway.gateway.calls.outcome import Ending
+from skillway.gateway.calls.record import CallRecord
 
 MOST_REPEATS = 2
 _FAILURES_BEFORE_REST = 2
 _MOST_IN_USE = 8
-_UNCERTAIN = (Code.OUTCOME_UNKNOWN, Code.SKILL_CRASHED, Code.INVALID_OUTPUT, Code.TIMEOUT)
-# A `SkillError` is an answer, such as "no such city", and no reason to rest.
-_FAULTS = (*_UNCERTAIN, Code.UNAVAILABLE)
+_REST_SECONDS = 60
+# The model can ask differently, or a moment later.
+_FIXABLE = (Ending.REJECTED, Ending.TOO_LARGE, Ending.BUSY)
 
 
 class Status(StrEnum):
@@ -38,17 +40,13 @@ class ToolCallRecord:
     def changed_something(self) -> bool:
         return self.effect != Effect.READ and self.fate in (Status.DONE, Status.UNKNOWN)
 
-    def end(self, result: Result) -> None:
+    def end(self, result: Result, impact: Impact) -> None:
         if result.error is None:
             self.fate = Status.DONE
-        elif result.error.code is Code.APPROVAL_REQUIRED:
+        elif result.error.approval_id:
             self.fate = Status.WAITING
-        elif self.effect != Effect.READ and (
-            result.error.code in _UNCERTAIN or result.error.stage is Stage.OUTPUT
-        ):
-            self.fate = Status.UNKNOWN
         else:
-            self.fate = Status.FAILED
+            self.fate = Status.FAILED if impact is Impact.NONE else Status.UNKNOWN
 
 
 @dataclass(slots=True)
@@ -57,16 +55,24 @@ class SessionState:
     in_use: list[str] = field(default_factory=list)
     # Faults in a row, by skill.
     faults: dict[str, int] = field(default_factory=dict)
+    # Unix time of each skill's last fault.
+    faulted_at: dict[str, float] = field(default_factory=dict)
 
-    def rests(self, skill: str) -> bool:
-        return self.faults.get(skill, 0) >= _FAILURES_BEFORE_REST
+    def rests(self, skill: str, now: float) -> bool:
+        """After its rest a skill gets one more try, and a fault then sends it back to rest."""
+        recent = now - self.faulted_at.get(skill, 0) < _REST_SECONDS
+        return recent and self.faults.get(skill, 0) >= _FAILURES_BEFORE_REST
 
-    def count(self, skill: str, result: Result) -> None:
+    def count(self, record: CallRecord) -> None:
+        skill = record.call.skill
         self.in_use = list(dict.fromkeys([skill, *self.in_use]))[:_MOST_IN_USE]
-        if result.error is None or result.error.code is Code.SKILL_ERROR:
+        # A `SkillError` is an answer, such as "no such city", and no reason to rest.
+        if any(attempt.answered for attempt in record.attempts):
             self.faults.pop(skill, None)
-        elif result.error.code in _FAULTS:
+            self.faulted_at.pop(skill, None)
+        elif record.no_instance or any(a.ending not in _FIXABLE for a in record.attempts):
             self.faults[skill] = self.faults.get(skill, 0) + 1
+            self.faulted_at[skill] = record.started_at + record.seconds
 
 
 def repeats(deed: ToolCallRecord, earlier: Iterable[ToolCallRecord]) -> int:

@@ -1,5 +1,6 @@
 """What a model is offered at each step of one answer."""
 
+import time
 from collections.abc import Collection, Sequence
 from datetime import datetime
 from itertools import islice
@@ -79,4 +80,5 @@ class Toolset:
         return rules, [prompt.as_tool(contract) for contract in contracts]
 
     def _skills(self) -> dict[str, Contract]:
-        return {n: view.stable for n, view in self._views.items() if not self._state.rests(n)}
+        now = time.time()
+        return {n: view.stable for n, view in self._views.items() if not self._state.rests(n, now)}

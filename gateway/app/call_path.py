@@ -1,17 +1,22 @@
 """Builds the call path."""
 
 from dataclasses import dataclass
+from random import Random
 
+from skillway.clock import Clock
 from skillway.discovery.catalogue import Catalogue
+from skillway.discovery.connection import Connection
 from skillway.discovery.count_store import CountStore
 from skillway.gateway.access.access import Access
 from skillway.gateway.access.rate_limits import RateLimiter
+from skillway.gateway.control.stand_in_counts import StandInCounts
 from skillway.gateway.dispatch.admission import Admission
 from skillway.gateway.dispatch.approvals import Approvals
 from skillway.gateway.dispatch.attempts import Attempts
 from skillway.gateway.dispatch.confirmation import Confirmation
 from skillway.gateway.dispatch.dispatcher import Dispatcher
-from skillway.gateway.dispatch.idempotency import UPKEEP_SECONDS, Idempotency
+from skillway.gateway.dispatch.idempotency import Idempotency
+from skillway.gateway.dispatch.leases import UPKEEP_SECONDS, Leases
 from skillway.gateway.dispatch.pipeline import Pipeline
 from skillway.gateway.dispatch.sender import Sender
 from skillway.gateway.dispatch.session_context import SessionContext
@@ -31,43 +36,64 @@ class CallPath:
     router: Router
     admission: Admission
     session_context: SessionContext
+    leases: Leases
     dispatcher: Dispatcher
     approvals: Approvals
     auditor: Auditor
     counts: CallCounts
     stats: StatsCollector
+    stand_in_counts: StandInCounts
 
 
 def build_call_path(
+    gateway_id: str,
     access: Access,
     catalogue: Catalogue,
     balancer: Balancer,
     sender: Sender,
     store: Store,
-    count_store: CountStore,
+    consul: Connection,
     tracing: Tracing,
     tasks: Tasks,
+    clock: Clock,
+    random: Random,
 ) -> CallPath:
-    auditor, counts = Auditor(store.audit, catalogue), CallCounts(catalogue)
+    auditor, counts = Auditor(store.audit, catalogue, clock, random), CallCounts(catalogue)
     # Copies get retry budgets of their own, so that they cannot spend those of live calls.
-    shadow = Shadow(Attempts(balancer, sender, tracing), tracing, tasks)
-    stats = StatsCollector(catalogue, balancer, count_store, shadow)
-    router = Router(catalogue, balancer, store.sessions, stats.observe_pins)
-    admission, context = Admission(), SessionContext(store.sessions, router)
-    idempotency = Idempotency(store.idempotency)
+    shadow = Shadow(Attempts(balancer, sender, clock), tracing, tasks, clock, random)
+    stats = StatsCollector(
+        catalogue, balancer, CountStore(consul, "counts", gateway_id), shadow, clock
+    )
+    stand_in_counts = StandInCounts(CountStore(consul, "stand-ins", gateway_id))
+    router = Router(catalogue, balancer, store.sessions, stats.observe_pins, random)
+    admission, leases = Admission(), Leases(store.idempotency)
+    context = SessionContext(store.sessions, router)
     pipeline = Pipeline(
         access,
         catalogue,
         router,
         RateLimiter(),
         admission,
-        idempotency,
+        Idempotency(leases),
         context,
-        Confirmation(store.held_calls, catalogue, balancer),
+        Confirmation(store.held_calls, catalogue, balancer, clock),
         auditor,
-        Attempts(balancer, sender, tracing),
+        Attempts(balancer, sender, clock),
+        clock,
     )
-    dispatcher = Dispatcher(pipeline, (auditor.call, counts.observe, stats.observe), tracing)
+    observers = auditor.call, counts.observe, stats.observe, stand_in_counts.observe
+    dispatcher = Dispatcher(pipeline, catalogue, admission, observers, tracing, clock, random)
     approvals = Approvals(store.held_calls, dispatcher, access, auditor, tasks)
-    tasks.every(UPKEEP_SECONDS, idempotency.upkeep)
-    return CallPath(router, admission, context, dispatcher, approvals, auditor, counts, stats)
+    tasks.every(UPKEEP_SECONDS, leases.upkeep)
+    return CallPath(
+        router,
+        admission,
+        context,
+        leases,
+        dispatcher,
+        approvals,
+        auditor,
+        counts,
+        stats,
+        stand_in_counts,
+    )

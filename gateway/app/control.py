@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from skillway.clock import Clock
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.connection import Connection
 from skillway.discovery.contract_store import ContractStore
@@ -13,6 +14,7 @@ from skillway.gateway.control.editing import RouteEditor
 from skillway.gateway.control.operations import Operations
 from skillway.gateway.control.snapshot_keeper import SnapshotKeeper
 from skillway.gateway.rollout.commands import Commands
+from skillway.gateway.rollout.conditions import ConditionsReader
 from skillway.gateway.rollout.controller import Controller
 from skillway.gateway.store.audit import AuditLog
 from skillway.gateway.upstream.balancer import Balancer
@@ -38,13 +40,15 @@ def build_control(
     audit: AuditLog,
     stand_in_seconds: float,
     tasks: Tasks,
+    clock: Clock,
 ) -> Control:
     editor = RouteEditor(RouteStore(consul), catalogue, keeper, path.auditor, tasks)
-    operations = Operations(editor, catalogue, balancer, ContractStore(consul), audit)
+    operations = Operations(editor, catalogue, balancer, ContractStore(consul), audit, clock)
+    conditions = ConditionsReader(balancer, path.router, clock)
     return Control(
         editor,
         operations,
-        Deploys(editor, catalogue, balancer, path.router, stand_in_seconds),
-        Commands(operations, editor, path.stats, balancer),
-        Controller(path.stats, lock, editor, catalogue, balancer),
+        Deploys(editor, path.router, path.stand_in_counts, stand_in_seconds, clock),
+        Commands(operations, editor, path.stats, conditions, balancer, clock),
+        Controller(path.stats, conditions, lock, editor, catalogue, clock),
     )

@@ -11,7 +11,7 @@ from skillway.gateway.agent.chat import Chat
 from skillway.gateway.agent.finder import Finder
 from skillway.gateway.agent.loop import Agent
 from skillway.gateway.agent.memory import Memory
-from skillway.gateway.agent.repeats import RENEW_SECONDS, Repeats
+from skillway.gateway.agent.repeats import Repeats
 from skillway.gateway.agent.settings import ChatSettings
 from skillway.gateway.app.call_path import CallPath
 from skillway.gateway.app.chat import open_index, open_model
@@ -36,10 +36,9 @@ from skillway.gateway.fronts.http.rollouts import review_endpoints, rollout_endp
 from skillway.gateway.fronts.http.routes import route_endpoints
 from skillway.gateway.fronts.listing import Listings
 from skillway.gateway.fronts.tools import Tools
-from skillway.gateway.store.store import Store, when_possible
+from skillway.gateway.store.store import Store
 from skillway.gateway.telemetry.metrics import Metrics
 from skillway.gateway.upstream.balancer import Balancer
-from skillway.tasks import Tasks
 from skillway.transport.tracing import Tracing
 
 
@@ -72,12 +71,10 @@ async def build_fronts(
         model = open_model(url, settings.model, chosen, tracing, metrics.registry, stack)
         memory = Memory(store.chat_notes)
         agent = Agent(model, finder, memory, dispatcher, approvals, catalogue, access, chosen)
-    repeats = Repeats(store.idempotency, store.chat_notes)
-    (await stack.enter_async_context(Tasks())).every(RENEW_SECONDS, when_possible(repeats.renew))
-    chat = Chat(agent, repeats, tracing)
+    chat = Chat(agent, Repeats(path.leases, store.chat_notes), tracing)
     await stack.enter_async_context(chat.answers)
 
-    gate = Gate(access, lifecycle, path.auditor, tracing)
+    gate = Gate(access, lifecycle, path.auditor, path.counts, tracing)
     listings = Listings(router, balancer)
     tools = Tools(router, finder.search, dispatcher, access, tracing)
     endpoints = [

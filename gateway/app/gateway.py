@@ -7,12 +7,15 @@ import secrets
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
+from random import Random
 
+from skillway.clock import SYSTEM_CLOCK
 from skillway.contracts.errors import SkillwayError
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.connection import Connection
-from skillway.discovery.count_store import CountStore
 from skillway.discovery.lock import Lock
+from skillway.discovery.presence import Presence
 from skillway.discovery.synchronizer import Synchronizer
 from skillway.gateway.access.access import RELOAD_SECONDS, Access
 from skillway.gateway.app.call_path import build_call_path
@@ -35,8 +38,9 @@ from skillway.gateway.store.signing_key import load_signer
 from skillway.gateway.store.store import open_store
 from skillway.gateway.telemetry.metrics import Metrics
 from skillway.gateway.upstream.balancer import SWEEP_SECONDS, Balancer
+from skillway.gateway.upstream.grpc_channel import GrpcChannel
 from skillway.tasks import Tasks
-from skillway.transport import network
+from skillway.transport import network, tokens
 from skillway.transport.tracing import Tracing
 
 log = logging.getLogger(__name__)
@@ -53,11 +57,16 @@ class Gateway:
     catalogue: Catalogue
     balancer: Balancer
     editor: RouteEditor
+    # Fails when the gateway must give way to one with another store.
+    staying: asyncio.Task[None]
 
 
 async def run_gateway(settings: Settings, stop: asyncio.Event) -> None:
-    async with open_gateway(settings):
+    async with open_gateway(settings) as gateway:
+        gateway.staying.add_done_callback(lambda _: stop.set())
         await stop.wait()
+        if gateway.staying.done():
+            gateway.staying.result()
 
 
 @asynccontextmanager
@@ -75,16 +84,35 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         store = await stack.enter_async_context(open_store(settings.store, settings.audit_days))
         signer = await load_signer(store.database, settings.mesh.name)
         consul = await stack.enter_async_context(Connection(settings.consul, settings.mesh))
+        own_id, clock, random = secrets.token_hex(8), SYSTEM_CLOCK, Random()
+        presence = Presence(consul, own_id, tokens.key_id(signer.public_key), clock)
+        stack.push_async_callback(presence.leave)
+        await presence.join()
         tasks = await stack.enter_async_context(Tasks())
-        tracing, own_id = Tracing.from_environment("skillway-gateway"), secrets.token_hex(8)
+        staying = asyncio.create_task(presence.stay())
+        stack.callback(staying.cancel)
+        tracing = Tracing.from_environment("skillway-gateway")
 
-        catalogue = Catalogue()
-        balancer = Balancer(catalogue, tasks, settings.skill_tls)
-        keeper = SnapshotKeeper(catalogue, balancer, store.snapshot)
+        catalogue = Catalogue(clock, versions_may_change=settings.versions_may_change)
+        connect = partial(GrpcChannel, settings.skill_tls)
+        balancer = Balancer(catalogue, connect, tasks, clock, random)
+        keeper = SnapshotKeeper(catalogue, balancer.drains, store.snapshot)
         await keeper.restore()
         stack.push_async_callback(keeper.save)
-        sender, counts = Sender(signer, access, own_address), CountStore(consul, own_id)
-        path = build_call_path(access, catalogue, balancer, sender, store, counts, tracing, tasks)
+        sender = Sender(signer, access, own_address, tracing, clock)
+        path = build_call_path(
+            own_id,
+            access,
+            catalogue,
+            balancer,
+            sender,
+            store,
+            consul,
+            tracing,
+            tasks,
+            clock,
+            random,
+        )
         lock = Lock(consul, "rollouts", own_id)
         control = build_control(
             catalogue,
@@ -96,6 +124,7 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
             store.audit,
             settings.stand_in_seconds,
             tasks,
+            clock,
         )
         synchronizer = Synchronizer(consul, catalogue, signer.public_key, path.auditor.route)
         synchronizer.start(tasks)
@@ -145,7 +174,7 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
 
         becoming_ready = tasks.spawn(become_ready())
         try:
-            yield Gateway(url, fronts.endpoints, catalogue, balancer, control.editor)
+            yield Gateway(url, fronts.endpoints, catalogue, balancer, control.editor, staying)
         finally:
             becoming_ready.cancel()
             lifecycle.draining = True

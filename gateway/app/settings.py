@@ -7,7 +7,7 @@ import platformdirs
 
 from skillway.discovery.connection import ConsulSettings
 from skillway.discovery.mesh import Mesh
-from skillway.gateway.upstream.channel import SkillTls
+from skillway.gateway.upstream.grpc_channel import SkillTls
 from skillway.transport.network import Address, Tls
 
 
@@ -28,6 +28,8 @@ class Settings:
     audit_days: float = 90
     stand_in_seconds: float = 300
     drain_notice: float = 1
+    # For `dev`, where an author changes a contract without raising its version.
+    versions_may_change: bool = False
 
 
 def default_store(mesh: Mesh, consul: ConsulSettings) -> str:

@@ -1,21 +1,18 @@
-"""A call on its way in, and the record that it leaves."""
+"""A call on its way in."""
 
 import hashlib
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from enum import StrEnum
-from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from skillway.contracts import json_text
-from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.limits import LABEL_CHARACTERS
-from skillway.contracts.result import Result
 from skillway.gateway.access.identity import Identity
+from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.store.approvals import HeldCall
-from skillway.transport.tracing import Span
 
 
 class Origin(StrEnum):
@@ -54,7 +51,7 @@ class Requester:
         return hashlib.blake2s(json_text.encode((*owner, *names)), digest_size=20).hexdigest()
 
 
-# From here on, a Struct: every call makes these, and a dataclass is several times slower to build.
+# Values that every call makes are Structs, since a dataclass is several times slower to build.
 class Call(Struct, frozen=True):
     requester: Requester
     skill: str
@@ -65,6 +62,26 @@ class Call(Struct, frozen=True):
     tool_call_id: str | None = None
     # Set only by `Approvals.answer`: the held call to which a person said yes.
     approved: HeldCall | None = None
+    own_purpose: Purpose = Purpose.CALLER
+
+    @property
+    def purpose(self) -> Purpose:
+        """Whatever a compensation or a shadow copy calls has the same purpose."""
+        parent = self.requester.identity.parent
+        inherited = parent.purpose if parent else Purpose.CALLER
+        return self.own_purpose if inherited is Purpose.CALLER else inherited
+
+    @property
+    def asked_version(self) -> str | None:
+        """An exact version, a major one, or None for whichever the route gives."""
+        parent = self.requester.identity.parent
+        return parent.depends_on[self.skill] if parent else self.version
+
+    @property
+    def private_key(self) -> str | None:
+        """The idempotency key, made unique to its caller, user and skill."""
+        key = self.idempotency_key
+        return None if key is None else self.requester.private_key(self.skill, key)
 
     @property
     def unconfirmed_chat(self) -> bool:
@@ -75,97 +92,3 @@ class Call(Struct, frozen=True):
     @property
     def written_by_model(self) -> bool:
         return self.origin is not Origin.PROGRAM and self.approved is None
-
-
-class Draw(Struct, frozen=True):
-    """How a call came to be assigned its version."""
-
-    # The route's revision at the draw, if every weighted version could have been drawn; for a
-    # pinned session, the revision at which it was pinned. None for a version that was named.
-    revision: int | None
-    # The session was shown the assigned version's own contract.
-    pinned: bool = False
-
-
-class Plan(Struct, frozen=True):
-    # The version assigned. Arguments are checked against it, and its signals count for it.
-    contract: Contract
-    # The versions that may take the call instead, the stable one first.
-    fallbacks: tuple[Contract, ...] = ()
-    draw: Draw = Draw(None)
-    stable: str | None = None
-
-
-class Attempt(Struct, frozen=True):
-    version: str
-    instance: str
-    started_at: float
-    seconds: float
-    # None for a success.
-    code: Code | None
-    # False only if the handler provably never started.
-    ran: bool
-
-
-class CallRecord(Struct, frozen=True):
-    """How a call ended, a refused one too. Metrics, audit and rollouts read nothing else."""
-
-    id: str
-    # A replayed result carries the trace of the first call, not this one.
-    trace_id: str
-    call: Call
-    result: Result
-    started_at: float
-    seconds: float
-    plan: Plan | None
-    # As parsed and cleaned, and their text. Set even if they then failed validation.
-    arguments: dict[str, Any] | None
-    arguments_json: str | None
-    attempts: tuple[Attempt, ...]
-    # The result is that of an earlier call with the same idempotency key.
-    replayed: bool
-    # The caller left before the end.
-    abandoned: bool
-
-    @property
-    def ran(self) -> bool:
-        return any(attempt.ran for attempt in self.attempts)
-
-
-class CallState(Struct):
-    """What is known of a call so far. It ends as a `CallRecord`."""
-
-    id: str
-    call: Call
-    span: Span
-    started_at: float
-    plan: Plan | None = None
-    arguments: dict[str, Any] | None = None
-    arguments_json: str | None = None
-    attempts: list[Attempt] = field(default_factory=list)
-    # The contract of the attempt that is under way.
-    running: Contract | None = None
-    # The ids of its nested calls that wait for a yes.
-    held: list[str] = field(default_factory=list)
-    replayed: bool = False
-    abandoned: bool = False
-
-    @property
-    def ran(self) -> bool:
-        return self.running is not None or any(attempt.ran for attempt in self.attempts)
-
-    def end(self, result: Result, now: float) -> CallRecord:
-        return CallRecord(
-            self.id,
-            self.span.trace_id,
-            self.call,
-            result,
-            self.started_at,
-            now - self.started_at,
-            self.plan,
-            self.arguments,
-            self.arguments_json,
-            tuple(self.attempts),
-            self.replayed,
-            self.abandoned,
-        )

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 
 from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.rollout import RolloutState
 from skillway.contracts.route import EVERY_VERSION, Change, Route, Weights
 
 
@@ -60,9 +62,17 @@ def retire(route: Route, versions: Collection[str], change: Change) -> Route:
     return route.revised(change, retired=retired)
 
 
-def deploy(route: Route, version: str, change: Change) -> Route:
-    # The earlier routes name versions that have been shut down.
-    return _by_hand(route.with_weights({version: 100}), change, undo_points=())
+def deploy(route: Route, weights: Weights, version: str, change: Change) -> Route:
+    """`version` has stood in for the stable one, and now takes its place."""
+    rollout = route.rollout
+    if rollout and rollout.active:
+        state = RolloutState.PROMOTED if version == rollout.canary else RolloutState.ABORTED
+        rollout = replace(rollout, state=state, reason=change.reason)
+        route = replace(route, withdrawn=(route.withdrawn | {rollout.canary}) - {version})
+    else:
+        route = route.with_undo_point()
+    points = tuple(replace(point, drained=True) for point in route.undo_points)
+    return route.with_weights(weights, version).revised(change, rollout=rollout, undo_points=points)
 
 
 def conflict(message: str) -> Refusal:

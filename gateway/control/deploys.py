@@ -1,54 +1,79 @@
 """Makes a plain deploy final: a version that has stood in long enough gets the route."""
 
 import contextlib
-import time
+import logging
+from dataclasses import dataclass, field
 from functools import partial
 
+from skillway.clock import Clock
 from skillway.contracts.errors import Refusal
 from skillway.contracts.route import Action, Change, Route
-from skillway.discovery.catalogue import Catalogue
+from skillway.discovery.connection import ConsulError
 from skillway.gateway.control import changes
 from skillway.gateway.control.editing import RouteEditor
+from skillway.gateway.control.stand_in_counts import StandInCounts
 from skillway.gateway.routing.router import Router
-from skillway.gateway.upstream.balancer import Balancer
+from skillway.gateway.routing.stand_in import StandIn
+
+log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 1
 
 
+@dataclass(slots=True)
+class _Standing:
+    version: str
+    since: float
+    warned: bool = False
+
+
+@dataclass(slots=True)
 class Deploys:
-    def __init__(
-        self,
-        editor: RouteEditor,
-        catalogue: Catalogue,
-        balancer: Balancer,
-        router: Router,
-        after_seconds: float,
-    ) -> None:
-        self._editor = editor
-        self._catalogue = catalogue
-        self._balancer = balancer
-        self._router = router
-        self._after_seconds = after_seconds
-        self._since: dict[tuple[str, str], float] = {}
+    _editor: RouteEditor
+    _router: Router
+    _counts: StandInCounts
+    _after_seconds: float
+    _clock: Clock
+    _standing: dict[str, _Standing] = field(default_factory=dict)
 
     async def check(self) -> None:
-        now = time.monotonic()
-        standing = [(s, version) for s in self._balancer.drained if (version := self._stand_in(s))]
-        self._since = {pair: self._since.get(pair, now) for pair in standing}
-        for (skill, version), since in self._since.items():
-            if now - since >= self._after_seconds:
-                with contextlib.suppress(Refusal):
-                    await self._editor.edit(skill, partial(self._deployed, skill, version))
+        """Call every `CHECK_SECONDS`."""
+        now, stand_ins = self._clock.monotonic(), self._router.stand_ins()
+        before, self._standing = self._standing, {}
+        for skill, stand_in in stand_ins.items():
+            version, known = stand_in.contract.version, before.get(skill)
+            self._standing[skill] = (
+                known if known and known.version == version else _Standing(version, now)
+            )
+        with contextlib.suppress(ConsulError):
+            await self._counts.publish()
+            for skill, standing in self._standing.items():
+                if now - standing.since >= self._after_seconds:
+                    with contextlib.suppress(Refusal):
+                        await self._finish(stand_ins[skill], standing)
 
-    def _stand_in(self, skill: str) -> str | None:
-        view = self._catalogue.snapshot.get(skill)
-        return self._router.stand_in(view) if view else None
+    async def _finish(self, stand_in: StandIn, standing: _Standing) -> None:
+        contract, replaces = stand_in.contract, stand_in.replaces.version
+        if not await self._counts.only_faults(contract.name, contract.version, replaces):
+            await self._editor.edit(contract.name, partial(self._deployed, stand_in))
+            await self._counts.clear(contract.name)
+        elif not standing.warned:
+            standing.warned = True
+            log.error(
+                "%s stands in for %s, but does not get the route, since all of its calls have "
+                "faulted. Start %s again.",
+                *(contract, replaces, replaces),
+            )
 
-    def _deployed(self, skill: str, version: str, route: Route | None) -> Route:
-        if route is None or self._stand_in(skill) != version:
+    def _deployed(self, stand_in: StandIn, route: Route | None) -> Route:
+        version = stand_in.contract.version
+        if route is None or self._router.stand_in(route.skill) != stand_in:
             raise changes.conflict("The route has changed meanwhile.")
         reason = (
-            f"Every instance of {', '.join(route.weights)} drained, and {version} has stood in "
-            f"for {self._after_seconds:g} s."
+            f"Every instance of {route.stable} drained, and {version} has stood in for "
+            f"{self._after_seconds:g} s."
         )
-        return changes.deploy(route, version, Change(Action.DEPLOY, "gateway", reason, time.time()))
+        if route.rollout and route.rollout.active and route.rollout.canary == version:
+            reason += " With nothing to compare it with, its rollout ends as an unjudged deploy."
+        change = Change(Action.DEPLOY, "gateway", reason, self._clock.time())
+        return changes.deploy(route, stand_in.weights, version, change)

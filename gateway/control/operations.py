@@ -1,8 +1,8 @@
 """An operator's commands, with the checks that keep them from breaking callers."""
 
-import time
 from collections.abc import Callable
 
+from skillway.clock import Clock
 from skillway.contracts.compatibility import breaking_changes
 from skillway.contracts.contract import NAME, Contract
 from skillway.contracts.documents import Unreadable
@@ -21,10 +21,6 @@ from skillway.gateway.upstream.balancer import Balancer
 _RECENT_SECONDS = 24 * 3600
 
 
-def change_by(identity: Identity, action: Action, reason: str) -> Change:
-    return Change(action, identity.caller, reason, time.time(), user=identity.user)
-
-
 class Operations:
     """Whoever calls these has checked that the identity is an admin of the skill."""
 
@@ -35,12 +31,17 @@ class Operations:
         balancer: Balancer,
         contracts: ContractStore,
         audit: AuditLog,
+        clock: Clock,
     ) -> None:
         self._editor = editor
         self._catalogue = catalogue
         self._balancer = balancer
         self._contracts = contracts
         self._audit = audit
+        self._clock = clock
+
+    def change_by(self, identity: Identity, action: Action, reason: str) -> Change:
+        return Change(action, identity.caller, reason, self._clock.time(), user=identity.user)
 
     def route(self, skill: str) -> Route:
         return self._existing(skill, self._catalogue.routes.get(skill))
@@ -65,7 +66,7 @@ class Operations:
         changes.check_weights(weights)
         await self._balancer.settle([self._live(skill, version) for version in weights], 1)
         spelled = " ".join(f"{version}={weight:g}" for version, weight in weights.items())
-        change = change_by(by, Action.SPLIT, reason or spelled)
+        change = self.change_by(by, Action.SPLIT, reason or spelled)
 
         def revise(route: Route | None) -> Route:
             for version in filter(weights.get, weights):
@@ -102,19 +103,31 @@ class Operations:
             )
 
     async def undo(self, by: Identity, skill: str) -> Route:
-        change = change_by(by, Action.UNDO, "Back to the route before the last split or rollout.")
-        return await self._revise(skill, lambda route: changes.undo(route, change))
+        change = self.change_by(
+            by, Action.UNDO, "Back to the route before the last split, rollout or deploy."
+        )
+
+        def revise(route: Route) -> Route:
+            for point in route.undo_points[-1:]:
+                if point.drained and not self._balancer.serves(skill, point.stable):
+                    raise changes.conflict(
+                        f"Undo would go back to {skill} {point.stable}, which was shut down in a "
+                        "deploy and has no healthy instance. Start one first."
+                    )
+            return changes.undo(route, change)
+
+        return await self._revise(skill, revise)
 
     async def disable(self, by: Identity, skill: str, version: str | None) -> Route:
         if version:
             await self.contract(skill, version)
-        change = change_by(by, Action.DISABLE, f"Disabled {version or 'every version'}.")
+        change = self.change_by(by, Action.DISABLE, f"Disabled {version or 'every version'}.")
         return await self._revise(skill, lambda route: changes.disable(route, version, change))
 
     async def enable(self, by: Identity, skill: str, version: str | None) -> Route:
         if version:
             await self.contract(skill, version)
-        change = change_by(by, Action.ENABLE, f"Enabled {version or 'every version'}.")
+        change = self.change_by(by, Action.ENABLE, f"Enabled {version or 'every version'}.")
         return await self._revise(skill, lambda route: changes.enable(route, version, change))
 
     async def retire(self, by: Identity, skill: str, version: str | None, force: bool) -> Route:
@@ -123,7 +136,7 @@ class Operations:
             await self.contract(skill, version)
         if not force and version not in route.weights:
             await self._refuse_if_in_use(by, route, version)
-        change = change_by(by, Action.RETIRE, f"Retired {version or 'every version'}.")
+        change = self.change_by(by, Action.RETIRE, f"Retired {version or 'every version'}.")
 
         def revise(route: Route) -> Route:
             if version in route.weights:
@@ -155,7 +168,9 @@ class Operations:
         major = major_of(version) if version else None
         replaced = any(major_of(weighted) == major for weighted in route.weights)
         dependants = [] if replaced else self.dependants(by, route.skill, major)
-        callers = await self._audit.callers_of(route.skill, version, time.time() - _RECENT_SECONDS)
+        callers = await self._audit.callers_of(
+            route.skill, version, self._clock.time() - _RECENT_SECONDS
+        )
         if dependants or callers:
             raise Refusal(
                 Code.CONFLICT,

@@ -1,6 +1,6 @@
 """Bounds the calls in flight, so that one slow skill cannot take the whole gateway."""
 
-from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.errors import TRY_AGAIN, Code, Refusal, Stage
 
 
 class Admission:
@@ -15,8 +15,8 @@ class Admission:
             raise Refusal(
                 Code.OVERLOADED,
                 Stage.ROUTE,
-                f"{skill} is too busy to take this call, so nothing was done. Try again shortly. "
-                f"(It has its share of limits.calls_in_flight, which is {limit}.)",
+                f"{skill} is too busy: it has its share of limits.calls_in_flight ({limit}).",
+                advice=TRY_AGAIN,
                 retryable=True,
             )
         self._by_skill[skill] = own + 1

@@ -9,6 +9,7 @@ from skillway.contracts.result import Result
 from skillway.gateway.access.access import Access
 from skillway.gateway.access.identity import Identity
 from skillway.gateway.calls.call import Call, Origin, Requester
+from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.dispatch.dispatcher import Dispatcher
 from skillway.gateway.store.approvals import HeldCall, HeldCalls
 from skillway.gateway.store.database import StoreDown
@@ -16,8 +17,6 @@ from skillway.gateway.telemetry.auditing import Auditor
 from skillway.tasks import Tasks
 
 _ID = re.compile(r"[0-9a-f]{24}")
-# A call that ends so never ran, and the reason passes: the approval stays open.
-_PASSING = (Code.UNAVAILABLE, Code.OVERLOADED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,23 +38,18 @@ class Approvals:
             raise _not_waiting()
         return held
 
-    async def answer(self, requester: Requester, approval_id: str, approve: bool) -> Result:
-        """The held call's result. Of two answers, on any gateways, only one is taken."""
+    async def answer(self, requester: Requester, approval_id: str, approve: bool) -> CallRecord:
+        """The held call's record. Of two answers, on any gateways, only one is taken."""
         held = await self.find(requester.identity, approval_id)
         # Once it is taken, nobody can answer again, so it must outlive this request.
         patient = replace(requester, deadline=None)
         return await self._tasks.to_its_end(self._carry_out(patient, held, approve))
 
-    async def _carry_out(self, requester: Requester, held: HeldCall, approve: bool) -> Result:
+    async def _carry_out(self, requester: Requester, held: HeldCall, approve: bool) -> CallRecord:
         if not await self._held_calls.take(held.id):
             raise _not_waiting()
         trace_id = held.traceparent.split("-")[1]
         self._auditor.answer(requester.identity, held, approve, trace_id)
-        if not approve:
-            declined = Failure(
-                Code.FORBIDDEN, Stage.CONFIRM, f"{held.skill} was declined, and not run."
-            )
-            return Result(held.skill, trace_id, error=declined, version=held.version)
         # It runs with the rights of whoever asked, never those of the admin who approved.
         asker = self._access.recall(held.caller, held.user, held.roles)
         call = Call(
@@ -67,12 +61,18 @@ class Approvals:
             held.idempotency_key,
             approved=held,
         )
+        if not approve:
+            message = f"{held.skill} was declined, and not run."
+            declined = Failure(Code.FORBIDDEN, Stage.CONFIRM, message)
+            result = Result(held.skill, trace_id, error=declined, version=held.version)
+            return CallRecord(held.id, trace_id, call, result, held.created_at, 0)
         record = await self._dispatcher.record_of(call)
         error = record.result.error
-        if error and error.code in _PASSING and error.retryable and not record.ran:
+        # Transient errors before execution keep the approval open.
+        if error and error.retryable and not record.ran:
             with contextlib.suppress(StoreDown):
                 await self._held_calls.add(held)
-        return record.result
+        return record
 
 
 def _may_answer(identity: Identity, held: HeldCall) -> bool:

@@ -1,123 +1,205 @@
-"""Tries instances until one answers, as far as the call's effect, time and budget allow."""
+"""The loop around `next_attempt`: it picks instances, sends the call and collects the outcomes."""
 
-import time
-from collections.abc import Iterator
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 
-from opentelemetry.trace import SpanKind
-
-from skillway.contracts.contract import Contract
-from skillway.contracts.errors import Code, Failure
-from skillway.contracts.result import Result
-from skillway.gateway.calls.call import Attempt, CallState, Plan
-from skillway.gateway.dispatch import failures
+from skillway.clock import Clock
+from skillway.contracts.contract import Contract, Effect, riskier
+from skillway.contracts.errors import Refusal
+from skillway.gateway.access.nesting import Step
+from skillway.gateway.calls.outcome import AttemptOutcome, Ending
+from skillway.gateway.calls.plan import AcceptedCall, Plan
+from skillway.gateway.dispatch.blame import blame_for
+from skillway.gateway.dispatch.deadlines import attempt_times, deadlines_of
+from skillway.gateway.dispatch.next_attempt import Finish, Try, UnderWay, Wait, next_attempt
 from skillway.gateway.dispatch.retry_budget import RetryBudget
 from skillway.gateway.dispatch.sender import Delivery, Sender
-from skillway.gateway.upstream.balancer import Backend, Balancer
-from skillway.transport.tracing import Tracing
+from skillway.gateway.upstream.backend import Backend
+from skillway.gateway.upstream.balancer import Balancer
 
-_MOST_RUNS = 3
 _FIRST_CONNECTION_SECONDS = 1
 
+# Takes the plan, and whether an attempt has been sent. Gives the plan under the present route.
+Renew = Callable[[Plan, bool], Plan]
+# Stores that this version is about to run. If it raises `Refusal`, the version must not run.
+RecordIntent = Callable[[Contract], Awaitable[None]]
 
+
+@dataclass(slots=True)
+class _Attempt:
+    contract: Contract
+    backend: Backend
+    started_at: float
+    probe: bool
+    steps: dict[str, Step]
+    delivery: asyncio.Task[Delivery]
+
+
+@dataclass(frozen=True, slots=True)
 class Attempts:
-    def __init__(self, balancer: Balancer, sender: Sender, tracing: Tracing) -> None:
+    """Makes each call's loop, and keeps a retry budget for each skill."""
+
+    _balancer: Balancer
+    _sender: Sender
+    _clock: Clock
+    _budgets: dict[str, RetryBudget] = field(default_factory=dict)
+
+    def loop(self, accepted: AcceptedCall, renew: Renew, intent: RecordIntent) -> "AttemptLoop":
+        skill = accepted.plan.contract.name
+        if skill not in self._budgets:
+            self._budgets[skill] = RetryBudget(self._clock.time())
+        budget = self._budgets[skill]
+        budget.note_call()
+        return AttemptLoop(
+            accepted, renew, intent, budget, self._balancer, self._sender, self._clock
+        )
+
+
+class AttemptLoop:
+    """The attempts of one call. None of them outlives `run`."""
+
+    def __init__(
+        self,
+        accepted: AcceptedCall,
+        renew: Renew,
+        record_intent: RecordIntent,
+        budget: RetryBudget,
+        balancer: Balancer,
+        sender: Sender,
+        clock: Clock,
+    ) -> None:
+        self._accepted = accepted
+        self._renew = renew
+        self._record_intent = record_intent
+        self._budget = budget
         self._balancer = balancer
         self._sender = sender
-        self._tracing = tracing
-        self._budgets: dict[str, RetryBudget] = {}
+        self._clock = clock
+        self._plan = plan = accepted.plan
+        self._deadlines = deadlines_of(
+            plan.contract, accepted.call.requester.deadline, clock.time()
+        )
+        self._answer_by = self._deadlines.answer_by
+        self._tried: list[Backend] = []
+        self._under_way: list[_Attempt] = []
+        self._outcomes: list[AttemptOutcome] = []
+        self._recorded: str = Effect.READ
+        self._settled = False
+        self.no_instance = False
 
-    async def run(self, state: CallState, plan: Plan) -> Result:
-        name, trace_id = plan.contract.name, state.span.trace_id
-        deadline = time.time() + plan.contract.timeout
-        deadline = min(state.call.requester.deadline or deadline, deadline)
-        budget = self._budget(name)
-        budget.note_call()
-        order = [plan.contract, *plan.fallbacks]
-        tried: list[Backend] = []
-        result = None
-        while True:
-            backend = await self._pick(state, plan, order, tried)
-            seconds = deadline - time.time()
-            if backend is None or seconds <= 0 or state.abandoned:
-                refusal = failures.timed_out(name) if backend else failures.unavailable(name)
-                return result or Result(name, trace_id, error=refusal)
-            contract = next(c for c in order if c.version == backend.instance.version)
-            delivery = await self._attempt(state, contract, backend, seconds)
-            failure = delivery.failure and failures.for_caller(contract, delivery.failure, trace_id)
-            # A later refusal must not hide that an earlier attempt ran.
-            if delivery.ran or not state.ran:
-                instance = backend.instance
-                result = Result(
-                    name, trace_id, delivery.data_json, failure, instance.version, instance.id
-                )
-            if delivery.failure is None or not failures.may_retry(
-                contract, delivery.failure, delivery.ran
-            ):
-                return result or Result(name, trace_id, error=failure)
-            tried.append(backend)
-            if delivery.ran:
-                order = _after_failure(order, contract, delivery.failure, plan)
-                if sum(a.ran for a in state.attempts) >= _MOST_RUNS or not budget.spend(
-                    time.time()
-                ):
-                    order = []
+    @property
+    def out_of_time(self) -> bool:
+        return self._clock.time() >= self._answer_by
 
-    async def _pick(
-        self, state: CallState, plan: Plan, order: list[Contract], tried: list[Backend]
-    ) -> Backend | None:
-        # A fallback is asked only once it is needed whether it takes these arguments.
-        def fitting() -> Iterator[Contract]:
-            arguments = state.arguments
-            return (c for c in order if c is plan.contract or not c.input_problems(arguments))
+    @property
+    def only_reading(self) -> bool:
+        """Whether attempts are under way, all of which could be cancelled without harm."""
+        return {attempt.contract.effect for attempt in self._under_way} == {Effect.READ}
 
-        if backend := self._balancer.pick(fitting(), tried):
-            return backend
-        await self._balancer.settle(order, _FIRST_CONNECTION_SECONDS)
-        return self._balancer.pick(fitting(), tried)
+    def outcomes(self) -> tuple[AttemptOutcome, ...]:
+        """In the order of their start. One that is still under way counts as cancelled."""
+        unfinished = [self._outcome(a, Delivery(Ending.CANCELLED)) for a in self._under_way]
+        return tuple(sorted(self._outcomes + unfinished, key=lambda outcome: outcome.started_at))
 
-    async def _attempt(
-        self, state: CallState, contract: Contract, backend: Backend, seconds: float
-    ) -> Delivery:
-        started, probe = time.time(), backend.breaker.begin(time.monotonic())
-        backend.in_flight += 1
-        backend.channel.in_flight += 1
-        state.running = contract
-        code: Code | None = Code.OUTCOME_UNKNOWN
-        ran, faulty = True, None
-        with self._tracing.child("attempt", state.span, SpanKind.CLIENT) as span:
-            try:
-                delivery = await self._sender.send(
-                    state, contract, backend, seconds, span.traceparent
-                )
-                code, ran = delivery.failure.code if delivery.failure else None, delivery.ran
-                faulty = failures.blames_instance(delivery.failure, ran, seconds, contract.timeout)
-                return delivery
-            finally:
-                state.running = None
-                backend.in_flight -= 1
-                backend.channel.in_flight -= 1
-                backend.breaker.end(probe, faulty, time.monotonic())
-                instance = backend.instance
-                state.attempts.append(
-                    Attempt(
-                        instance.version, instance.id, started, time.time() - started, code, ran
-                    )
-                )
-                span.set({"skillway.version": instance.version, "skillway.instance": instance.id})
-                if code:
-                    span.fail(code)
+    def abandon(self) -> None:
+        """The caller has left, so no further attempt may start."""
+        self._answer_by = 0
 
-    def _budget(self, skill: str) -> RetryBudget:
-        if skill not in self._budgets:
-            self._budgets[skill] = RetryBudget(time.time())
-        return self._budgets[skill]
+    async def run(self) -> None:
+        """Raises `Refusal` only if no handler has started."""
+        leftover = Ending.CANCELLED
+        try:
+            while not isinstance(step := self._next(), Finish):
+                if isinstance(step, Try) and await self._try(step):
+                    continue
+                if not self._under_way:
+                    break
+                await self._wait(step.until if isinstance(step, Wait) else None)
+            leftover = Ending.OVERTAKEN
+        except Refusal:
+            if not any(outcome.ran for outcome in self._outcomes):
+                raise
+        finally:
+            for attempt in list(self._under_way):
+                attempt.delivery.cancel()
+                self._end(attempt, Delivery(leftover))
 
+    def _next(self) -> Try | Wait | Finish:
+        now = self._clock.time()
+        under_way = [UnderWay(a.contract, a.started_at) for a in self._under_way]
+        budget = self._budget.available(now)
+        return next_attempt(self._plan, self._outcomes, under_way, budget, self._answer_by, now)
 
-def _after_failure(
-    order: list[Contract], failed: Contract, failure: Failure, plan: Plan
-) -> list[Contract]:
-    if failure.code is Code.INVALID_OUTPUT:
-        # Another instance of the same version would answer the same.
-        return [contract for contract in order if contract is not failed]
-    # After a canary fails, the stable version is the likelier to work.
-    return sorted(order, key=lambda contract: contract.version != plan.stable)
+    async def _try(self, step: Try) -> bool:
+        """False if no instance can take it. After any wait, the decision is made anew."""
+        plan, arguments = self._plan, self._accepted.arguments
+        # Another version is asked whether it takes these arguments only once it is needed.
+        fitting = (
+            c for c in step.versions if c is plan.contract or not c.input_problems(arguments)
+        )
+        backend = self._balancer.pick(fitting, self._tried, plan.stable, plan.draw.named)
+        if not self._tried and not (backend and backend.instance.version == plan.contract.version):
+            self.no_instance = not self._balancer.healthy(plan.contract)
+        if backend is None:
+            if self._settled or self._under_way:
+                return False
+            self._settled = True
+            await self._balancer.settle(step.versions, _FIRST_CONNECTION_SECONDS)
+        else:
+            contract = next(c for c in step.versions if c.version == backend.instance.version)
+            if not riskier(contract.effect, self._recorded):
+                self._start(contract, backend)
+                return True
+            await self._record_intent(contract)
+            self._recorded = contract.effect
+        self._plan = self._renew(plan, bool(self._tried))
+        return True
+
+    def _start(self, contract: Contract, backend: Backend) -> None:
+        now = self._clock.time()
+        if self._tried:
+            self._budget.spend(now)
+        elif contract is self._plan.contract:
+            self.no_instance = False
+        self._tried.append(backend)
+        probe = backend.begin(self._plan.draw.named, self._clock.monotonic())
+        steps: dict[str, Step] = {}
+        times = attempt_times(contract, self._deadlines, now)
+        sending = self._sender.send(self._accepted, contract, backend, times, steps)
+        delivery = asyncio.create_task(sending)
+        self._under_way.append(_Attempt(contract, backend, now, probe, steps, delivery))
+
+    async def _wait(self, until: float | None) -> None:
+        await asyncio.wait(
+            [attempt.delivery for attempt in self._under_way],
+            timeout=until and until - self._clock.time(),
+            return_when=asyncio.FIRST_COMPLETED,
+        )
+        for attempt in [attempt for attempt in self._under_way if attempt.delivery.done()]:
+            self._end(attempt, attempt.delivery.result())
+        if not (self._outcomes and self._outcomes[-1].answered):
+            self._plan = self._renew(self._plan, True)
+
+    def _end(self, attempt: _Attempt, delivery: Delivery) -> None:
+        outcome = self._outcome(attempt, delivery)
+        self._under_way.remove(attempt)
+        self._outcomes.append(outcome)
+        attempt.backend.end(self._plan.draw.named, attempt.probe, outcome, self._clock.monotonic())
+
+    def _outcome(self, attempt: _Attempt, delivery: Delivery) -> AttemptOutcome:
+        now, contract = self._clock.time(), attempt.contract
+        seconds = now - attempt.started_at
+        return AttemptOutcome(
+            contract,
+            attempt.backend.instance.id,
+            attempt.started_at,
+            seconds,
+            delivery.ending,
+            blame_for(delivery.ending, contract, self._deadlines, seconds, now),
+            # Whatever the skill says, a handler that made nested calls had started.
+            delivery.ran or bool(attempt.steps),
+            delivery.data_json,
+            delivery.failure,
+            tuple(attempt.steps.values()),
+        )

@@ -2,13 +2,17 @@
 
 import contextlib
 import secrets
-import time
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+from skillway.clock import Clock
 from skillway.contracts import json_text
 from skillway.contracts.errors import Code, Refusal, Stage
-from skillway.contracts.result import Result
 from skillway.discovery.catalogue import Catalogue
-from skillway.gateway.calls.call import CallState, Plan
+from skillway.gateway.access import rules
+from skillway.gateway.access.nesting import Purpose
+from skillway.gateway.calls.outcome import AttemptOutcome, Ending
+from skillway.gateway.calls.plan import AcceptedCall
 from skillway.gateway.dispatch.idempotency import fingerprint
 from skillway.gateway.store.approvals import HeldCall, HeldCalls
 from skillway.gateway.store.database import StoreDown
@@ -19,17 +23,20 @@ HOLD_SECONDS = 15 * 60
 MOST_HELD = 1000
 
 
+@dataclass(frozen=True, slots=True)
 class Confirmation:
-    def __init__(self, held_calls: HeldCalls, catalogue: Catalogue, balancer: Balancer) -> None:
-        self._held_calls = held_calls
-        self._catalogue = catalogue
-        self._balancer = balancer
+    _held_calls: HeldCalls
+    _catalogue: Catalogue
+    _balancer: Balancer
+    _clock: Clock
 
-    async def hold(self, state: CallState, plan: Plan) -> Refusal:
-        call, now = state.call, time.time()
+    async def hold(self, accepted: AcceptedCall) -> Refusal:
+        call, plan, now = accepted.call, accepted.plan, self._clock.time()
         identity = call.requester.identity
-        fitting = (c for c in plan.fallbacks if not c.input_problems(state.arguments))
-        contract = next(filter(self._balancer.healthy, (plan.contract, *fitting)), plan.contract)
+        if call.purpose is Purpose.SHADOW:
+            return rules.forbidden(f"{call.skill} needs a person's yes, which a copy cannot get.")
+        fitting = (c for c in plan.versions if not c.input_problems(accepted.arguments))
+        contract = next(filter(self._balancer.healthy, fitting), plan.contract)
         held = HeldCall(
             id=secrets.token_hex(12),
             created_at=now,
@@ -42,22 +49,18 @@ class Confirmation:
             skill=contract.name,
             version=contract.version,
             digest=contract.digest,
-            asked_version=identity.parent.depends_on[call.skill]
-            if identity.parent
-            else call.version,
-            arguments_json=state.arguments_json or "{}",
-            shown_json=shown_arguments(self._catalogue, state, valid=True),
+            asked_version=call.asked_version,
+            arguments_json=accepted.arguments_json,
+            shown_json=shown_arguments(self._catalogue, accepted, valid=True),
             idempotency_key=call.idempotency_key,
             fingerprint=fingerprint(call) if call.idempotency_key else None,
-            traceparent=state.span.traceparent,
+            traceparent=accepted.span.traceparent,
             drawn_at=plan.draw.revision if contract is plan.contract else None,
         )
         if await self._held_calls.count(identity.caller) >= MOST_HELD:
             message = f"{identity.caller} has {MOST_HELD:,} calls waiting for a yes. Answer some."
             return Refusal(Code.OVERLOADED, Stage.CONFIRM, message, retryable=True)
         await self._held_calls.add(held)
-        if identity.parent:
-            identity.parent.held.append(held.id)
         return Refusal(
             Code.APPROVAL_REQUIRED,
             Stage.CONFIRM,
@@ -66,11 +69,10 @@ class Confirmation:
             approval_id=held.id,
         )
 
-    async def close_workflow(self, state: CallState, result: Result) -> None:
-        """A yes to a step of a workflow that failed would run it after the rest was undone."""
-        if result.error:
-            for approval_id in state.held:
+    async def drop_held_steps(self, outcomes: Sequence[AttemptOutcome]) -> None:
+        """A yes to a step of a run that failed would run it after the rest was undone."""
+        failed = (outcome for outcome in outcomes if outcome.ending is not Ending.SUCCEEDED)
+        for step in (step for outcome in failed for step in outcome.steps):
+            for approval_id in step.held:
                 with contextlib.suppress(StoreDown):
                     await self._held_calls.take(approval_id)
-        elif parent := state.call.requester.identity.parent:
-            parent.held.extend(state.held)

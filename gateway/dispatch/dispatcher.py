@@ -1,33 +1,47 @@
-"""Takes a call along the call path, and sees that it ends in exactly one record."""
+"""Takes a call through the pipeline, and sees that it ends in exactly one record.
+
+A read runs in its caller's task, and is cancelled with it. Any other call, and any with a key, runs
+in a task of its own: its caller may stop waiting, and is then told what is known so far, while the
+call runs to its end and leaves its record then.
+"""
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from random import Random
 
 from opentelemetry.trace import SpanKind
 
-from skillway.contracts.contract import Effect
-from skillway.contracts.errors import Failure, Refusal
+from skillway.clock import Clock
+from skillway.contracts.errors import Refusal
 from skillway.contracts.result import Result
-from skillway.gateway.calls.call import Call, CallRecord, CallState
-from skillway.gateway.dispatch import failures
+from skillway.discovery.catalogue import Catalogue
+from skillway.gateway.access.nesting import Impact, Parent, Purpose, Step
+from skillway.gateway.calls.call import Call
+from skillway.gateway.calls.record import CallRecord, new_id
+from skillway.gateway.dispatch.admission import Admission
+from skillway.gateway.dispatch.call_state import CallState
 from skillway.gateway.dispatch.pipeline import Pipeline
-from skillway.gateway.telemetry.auditing import new_id
 from skillway.tasks import Tasks
 from skillway.transport.tracing import Tracing
 
 log = logging.getLogger(__name__)
 
+# Gets every record. It runs on the call's time, so it must not block.
 Observer = Callable[[CallRecord], None]
 
 
+@dataclass(frozen=True, slots=True)
 class Dispatcher:
-    def __init__(self, path: Pipeline, observers: Sequence[Observer], tracing: Tracing) -> None:
-        self._path = path
-        self._tracing = tracing
-        self._observers = observers
-        self._outliving = Tasks()
+    _pipeline: Pipeline
+    _catalogue: Catalogue
+    _admission: Admission
+    _observers: Sequence[Observer]
+    _tracing: Tracing
+    _clock: Clock
+    _random: Random
+    _outliving: Tasks = field(default_factory=Tasks)
 
     async def dispatch(self, call: Call) -> Result:
         """Never raises: a refusal is a result too."""
@@ -40,55 +54,56 @@ class Dispatcher:
         return await asyncio.gather(*map(self.dispatch, calls))
 
     async def record_of(self, call: Call) -> CallRecord:
-        known = call.skill in self._path.catalogue.snapshot
+        known, now = call.skill in self._catalogue.snapshot, self._clock.time()
         name = f"execute_tool {call.skill}" if known else "execute_tool"
         span = self._tracing.span(name, call.requester.traceparent, SpanKind.INTERNAL)
-        state = CallState(new_id(), call, span, time.time())
-        if call.idempotency_key is None and self._path.only_reads(call):
+        state = CallState(new_id(now, self._random), call, span, now)
+        only_reads = self._catalogue.only_reads(call.skill)
+        if (parent := call.requester.identity.parent) and known and not only_reads:
+            # If the workflow ends first, this is all that is known of the step.
+            parent.steps[state.id] = Step(call.skill, Impact.UNKNOWN, _compensates(call))
+        if only_reads and call.idempotency_key is None:
             return await self._run(state)
         return await self._run_apart(state)
 
     async def drain(self) -> None:
         await self._outliving.wait()
-        while self._path.admission.in_flight:  # noqa: ASYNC110 (an event would cost every call)
+        while self._admission.in_flight:  # noqa: ASYNC110 (an event would cost every call)
             await asyncio.sleep(0.02)
 
     async def _run_apart(self, state: CallState) -> CallRecord:
-        """In a task of its own, so that a write that has begun outlives its caller."""
         call, task = state.call, self._outliving.spawn(self._run(state))
         # A workflow waits past its deadline, since it may have to undo this call.
         deadline = None if call.requester.identity.parent else call.requester.deadline
         try:
-            await asyncio.wait([task], timeout=deadline and deadline - time.time())
+            await asyncio.wait([task], timeout=deadline and deadline - self._clock.time())
         finally:
             if not task.done():
-                state.abandoned = True
-                reading = state.running and state.running.effect == Effect.READ
-                if reading and call.idempotency_key is None:
+                self._pipeline.abandon(state)
+                if state.attempts and state.attempts.only_reading and call.idempotency_key is None:
                     task.cancel()
         if task.done():
             return task.result()
-        return state.end(_cut_short(state), time.time())
+        return state.record(self._pipeline.result_so_far(state), self._clock.time())
 
     async def _run(self, state: CallState) -> CallRecord:
-        call, span = state.call, state.span
-        with span:
+        with state.span:
             try:
-                result = await self._path.follow(state)
+                result = await self._pipeline.follow(state)
             except Refusal as refusal:
-                result = _failed(state, refusal.failure)
+                result = _refused(state, refusal)
             except asyncio.CancelledError:
-                state.abandoned = True
-                self._end(state, _cut_short(state))
+                self._pipeline.abandon(state)
+                self._end(state, self._pipeline.result_so_far(state))
                 raise
             except Exception:
-                log.exception("A call of %r failed", call.skill, extra={"trace_id": span.trace_id})
-                tell = failures.outcome_unknown if state.ran else failures.unavailable
-                result = _failed(state, tell(call.skill))
+                trace = {"trace_id": state.span.trace_id}
+                log.exception("A call of %r failed", state.call.skill, extra=trace)
+                result = self._pipeline.result_so_far(state)
             return self._end(state, result)
 
     def _end(self, state: CallState, result: Result) -> CallRecord:
-        record, call = state.end(result, time.time()), state.call
+        record, call = state.record(result, self._clock.time()), state.call
         state.span.set(
             {
                 "gen_ai.operation.name": "execute_tool",
@@ -101,6 +116,8 @@ class Dispatcher:
         )
         if result.error:
             state.span.fail(result.error.code)
+        if parent := call.requester.identity.parent:
+            _note_step(parent, record)
         for observer in self._observers:
             try:
                 observer(record)
@@ -109,15 +126,25 @@ class Dispatcher:
         return record
 
 
-def _failed(state: CallState, failure: Failure) -> Result:
-    version = state.plan.contract.version if state.plan else None
+def _refused(state: CallState, refusal: Refusal) -> Result:
+    failure, version = refusal.failure, state.plan.contract.version if state.plan else None
+    if state.call.requester.identity.parent:
+        failure = replace(failure, message=refusal.cause)
     return Result(state.call.skill[:80], state.span.trace_id, error=failure, version=version)
 
 
-def _cut_short(state: CallState) -> Result:
-    """What can be said when the caller stops waiting."""
-    plan, skill = state.plan, state.call.skill
-    versions = (plan.contract, *plan.fallbacks) if plan else ()
-    if state.ran and not all(map(failures.repeatable, versions)):
-        return _failed(state, failures.outcome_unknown(skill))
-    return _failed(state, failures.timed_out(skill))
+def _note_step(parent: Parent, record: CallRecord) -> None:
+    if error := record.result.error:
+        held: tuple[str, ...] = (error.approval_id,) if error.approval_id else ()
+    else:
+        answers = (attempt for attempt in record.attempts if attempt.answered)
+        held = tuple(each for attempt in answers for step in attempt.steps for each in step.held)
+    if held or record.impact is not Impact.NONE:
+        step = Step(record.call.skill, record.impact, _compensates(record.call), held)
+        parent.steps[record.id] = step
+    else:
+        parent.steps.pop(record.id, None)
+
+
+def _compensates(call: Call) -> bool:
+    return call.own_purpose is Purpose.COMPENSATION

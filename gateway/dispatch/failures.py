@@ -1,52 +1,52 @@
-"""Whether a failed attempt may be followed by another, and what the caller is told. No I/O."""
+"""Turns a call's outcomes into what its caller is told. No I/O.
 
+What is said holds for the whole call. `retryable` is true only if nothing but reads may have
+started, or if all that started is idempotent and a repeat cannot reach a write. A workflow's
+failure also names what its steps did, from the gateway's own record of them.
+
+Messages are worded so that a model can pass them on to its user.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
-from skillway.contracts.contract import Contract, Effect
+from skillway.contracts.contract import Effect
 from skillway.contracts.errors import Code, Failure, Stage
+from skillway.contracts.result import Result
+from skillway.gateway.access.nesting import Impact
+from skillway.gateway.calls.call import Call
+from skillway.gateway.calls.outcome import AttemptOutcome, Ending, started_effect
+from skillway.gateway.dispatch.next_attempt import MOST_DEATHS, deaths
 
-_FAULTS = (Code.SKILL_CRASHED, Code.OUTCOME_UNKNOWN, Code.TIMEOUT)
-_FAIR_SECONDS = 0.5
-
-
-def may_retry(contract: Contract, failure: Failure, ran: bool) -> bool:
-    if not ran:
-        return failure.code is not Code.INVALID_ARGUMENTS
-    return repeatable(contract) and (failure.code in _FAULTS or failure.code is Code.INVALID_OUTPUT)
-
-
-def repeatable(contract: Contract) -> bool:
-    return contract.effect != Effect.WRITE
+_OWN_WORDS = (Ending.ANSWERED, Ending.REJECTED, Ending.INVALID_OUTPUT, Ending.TOO_LARGE)
+_SLOW = (Ending.TIMED_OUT, Ending.CANCELLED, Ending.OVERTAKEN)
+_MOST_NAMED = 20
 
 
-def blames_instance(
-    failure: Failure | None, ran: bool, seconds: float, timeout: float
-) -> bool | None:
-    """For the breaker, of an attempt that had `seconds`. None where it says nothing either way."""
-    if failure is None or failure.code is Code.SKILL_ERROR:
-        return False
-    if failure.code is Code.TIMEOUT:
-        # Or a caller with next to no time could eject healthy instances.
-        return seconds >= min(timeout / 2, _FAIR_SECONDS) or None
-    if failure.code in _FAULTS or (failure.code is Code.UNAVAILABLE and not ran):
-        return True
-    return None
-
-
-def for_caller(contract: Contract, failure: Failure, trace_id: str) -> Failure:
-    """Worded so that a model can pass it on to its user."""
-    name, safe = contract.name, repeatable(contract)
-    if failure.code is Code.SKILL_CRASHED:
-        advice = "" if safe else " It may have done part of its work: check before trying again."
-        message = f"{name} failed with an internal error.{advice} Trace id: {trace_id}."
-        return replace(failure, message=message, retryable=safe)
-    if failure.code in (Code.TIMEOUT, Code.OUTCOME_UNKNOWN) and not safe:
-        return replace(outcome_unknown(name), details=failure.details)
-    if failure.code is Code.TIMEOUT:
-        return replace(timed_out(name), details=failure.details)
-    if failure.code in (Code.OUTCOME_UNKNOWN, Code.UNAVAILABLE):
-        return replace(unavailable(name), stage=Stage.EXECUTE, details=failure.details)
-    return failure
+def result_of(
+    call: Call,
+    trace_id: str,
+    outcomes: Sequence[AttemptOutcome],
+    out_of_time: bool,
+    may_reach_write: Callable[[Call], bool],
+) -> Result:
+    skill, nested = call.skill[:80], call.requester.identity.parent is not None
+    if not outcomes:
+        failure = timed_out(skill) if out_of_time else unavailable(skill, nested)
+        return Result(skill, trace_id, error=failure)
+    # An answer wins. A later refusal must not hide that an earlier attempt ran.
+    telling = max(reversed(outcomes), key=lambda outcome: (outcome.answered, outcome.ran))
+    version, instance = telling.contract.version, telling.instance
+    if telling.ending is Ending.SUCCEEDED:
+        return Result(skill, trace_id, telling.data_json, None, version, instance)
+    started = started_effect(outcomes)
+    safe = started is Effect.READ or (started is Effect.IDEMPOTENT and not may_reach_write(call))
+    failure = _failure(telling, safe, deaths(outcomes) >= MOST_DEATHS, nested, trace_id)
+    if account := _account(outcomes, telling):
+        failure = replace(failure, message=f"{_sentence(failure.message)} {account}")
+    return Result(skill, trace_id, error=failure, version=version, instance=instance)
 
 
 def outcome_unknown(skill: str) -> Failure:
@@ -61,6 +61,73 @@ def timed_out(skill: str) -> Failure:
     return Failure(Code.TIMEOUT, Stage.EXECUTE, f"{skill} did not answer in time.", retryable=True)
 
 
-def unavailable(skill: str) -> Failure:
-    message = f"{skill} is not available right now. Please try again in a little while."
+def unavailable(skill: str, nested: bool) -> Failure:
+    """A step gets no advice, since its workflow may pass the message on as its own."""
+    advice = "" if nested else " Please try again in a little while."
+    message = f"{skill} is not available right now.{advice}"
     return Failure(Code.UNAVAILABLE, Stage.ROUTE, message, retryable=True)
+
+
+def _failure(
+    outcome: AttemptOutcome, safe: bool, deadly: bool, nested: bool, trace_id: str
+) -> Failure:
+    skill, ending, given = outcome.contract.name, outcome.ending, outcome.failure
+    if given and ending in _OWN_WORDS:
+        return replace(given, retryable=False)
+    if ending is Ending.CRASHED:
+        advice = "" if safe else " It may have done part of its work: check before trying again."
+        message = f"{skill} failed with an internal error.{advice} Trace id: {trace_id}."
+        told = Failure(Code.SKILL_CRASHED, Stage.EXECUTE, message, safe and not deadly)
+    elif not safe:
+        told = outcome_unknown(skill)
+    elif deadly:
+        message = (
+            f"Two instances of {skill} were lost while they ran this call, which may be what stops "
+            f"them. Do not send it again as it is. Trace id: {trace_id}."
+        )
+        told = Failure(Code.SKILL_CRASHED, Stage.EXECUTE, message)
+    elif ending in _SLOW:
+        told = timed_out(skill)
+    elif ending is Ending.BUSY:
+        message = given.message if given and not nested else f"{skill} is too busy."
+        told = Failure(Code.OVERLOADED, Stage.EXECUTE, message, retryable=True)
+    else:
+        told = replace(unavailable(skill, nested), stage=Stage.EXECUTE)
+    return replace(told, details=given.details if given else None)
+
+
+def _account(outcomes: Sequence[AttemptOutcome], telling: AttemptOutcome) -> str:
+    """What a failed workflow's steps have left behind."""
+    steps = [step for outcome in outcomes for step in outcome.steps if not step.compensation]
+    done = _names(step.skill for step in steps if step.impact is Impact.DONE)
+    unsure = _names(step.skill for step in steps if step.impact is Impact.UNKNOWN)
+    undone = _names(_reported(telling, "undone"))
+    failed = _names(_reported(telling, "not_undone"))
+    sentences = [
+        done and (f"It had run {done}." if undone else f"Still in effect: {done}."),
+        unsure and f"May have taken effect: {unsure}.",
+        undone and f"Run to undo its steps: {undone}.",
+        failed and f"The undo by {failed} failed, so what that was to undo is still in effect.",
+    ]
+    return " ".join(filter(None, sentences)) if done or unsure or failed else ""
+
+
+def _reported(outcome: AttemptOutcome, part: str) -> list[str]:
+    """The compensations that the workflow itself lists, among the skills that it may call."""
+    listed: Any = ((outcome.failure and outcome.failure.details) or {}).get(part)
+    names = (
+        (item.get("skill") for item in listed if isinstance(item, dict))
+        if isinstance(listed, list)
+        else ()
+    )
+    return [name for name in names if isinstance(name, str) and name in outcome.contract.depends_on]
+
+
+def _names(skills: Iterable[str]) -> str:
+    counted = list(Counter(skills).items())
+    named = [skill if n == 1 else f"{skill} ({n} times)" for skill, n in counted[:_MOST_NAMED]]
+    return ", ".join(named) + (" and more" if counted[_MOST_NAMED:] else "")
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith((".", "!", "?", "。")) else f"{text}."

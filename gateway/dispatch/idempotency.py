@@ -1,21 +1,27 @@
-"""A call with an idempotency key runs at most once, whichever gateway gets it."""
+"""A call with an idempotency key runs at most once, whichever gateway gets it.
 
-import contextlib
+A key is used up by a result that its caller was not told to retry. After a retryable failure it is
+given back, but remembers whether an idempotent version had started, so that the repeat never goes
+to a write.
+"""
+
 import hashlib
-from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from msgspec import structs
 
 from skillway.contracts import documents, json_text
+from skillway.contracts.contract import Effect, riskiest
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.result import Result
-from skillway.gateway.calls.call import Call, CallState
+from skillway.gateway.calls.call import Call
+from skillway.gateway.calls.outcome import AttemptOutcome, started_effect
+from skillway.gateway.calls.plan import Plan
 from skillway.gateway.dispatch import failures
-from skillway.gateway.store.database import StoreDown
-from skillway.gateway.store.idempotency import EarlierCall, IdempotencyRecords
-
-UPKEEP_SECONDS = 1
-_MOST_UNSETTLED = 1024
-
-Perform = Callable[[CallState], Awaitable[Result]]
+from skillway.gateway.dispatch.leases import Lease, Leases, still_running
+from skillway.gateway.dispatch.next_attempt import safe_after
+from skillway.gateway.store.audit import AuditRow
+from skillway.gateway.store.idempotency import EarlierCall
 
 
 def fingerprint(call: Call) -> str:
@@ -29,74 +35,47 @@ def fingerprint(call: Call) -> str:
     return hashlib.sha256(text).hexdigest()
 
 
+@dataclass(frozen=True, slots=True)
 class Idempotency:
-    def __init__(self, records: IdempotencyRecords) -> None:
-        self._records = records
-        self._held: set[str] = set()
-        # What the store could not take when the call ended, by scope and owner.
-        self._unsettled: dict[tuple[str, str], bytes | None] = {}
+    _leases: Leases
 
-    async def once(self, state: CallState, only_reads: bool, perform: Perform) -> Result:
-        call = state.call
-        scope = call.requester.private_key(call.skill, call.idempotency_key or "")
+    async def claim(self, call: Call, scope: str, call_id: str, trace_id: str) -> Lease | Result:
+        """The key, or the answer that an earlier call with it has left."""
         own = fingerprint(call)
-        try:
-            earlier = await self._records.claim(scope, own, state.id)
-        except StoreDown as down:
-            if down.tried and len(self._unsettled) < _MOST_UNSETTLED:
-                self._unsettled[scope, state.id] = None
-            if only_reads:
-                return await perform(state)
-            raise
-        if earlier:
-            return _repeat(state, earlier, own)
-        self._held.add(scope)
-        try:
-            result = await perform(state)
-            kept = documents.encode("result", result) if _uses_key(state, result) else None
-        except BaseException:
-            # If it ran, the claim lapses, and a repeat is told that the outcome is unknown.
-            if not state.ran:
-                await self._settle(scope, state.id, None)
-            raise
+        found = await self._leases.take(scope, own, call_id)
+        return found if isinstance(found, Lease) else _repeat(call.skill, trace_id, found, own)
+
+    async def begin(self, lease: Lease, effect: str, intent: AuditRow) -> None:
+        await self._leases.begin(lease, effect, intent)
+
+    async def end(
+        self, lease: Lease, result: Result | None, outcomes: tuple[AttemptOutcome, ...]
+    ) -> None:
+        """`result` is None if the call was refused, or broke off."""
+        started = riskiest((lease.earlier, started_effect(outcomes)))
+        ran = any(outcome.ran for outcome in outcomes)
+        if result and ran and not (result.error and result.error.retryable):
+            await self._leases.complete(lease, documents.encode("result", result))
+        elif result or started_effect(outcomes) is Effect.READ:
+            await self._leases.release(lease, started)
         else:
-            await self._settle(scope, state.id, kept)
-            return result
-        finally:
-            self._held.discard(scope)
-
-    async def upkeep(self) -> None:
-        """Call every `UPKEEP_SECONDS`."""
-        with contextlib.suppress(StoreDown):
-            if self._held:
-                await self._records.renew(self._held)
-            for claim, result in list(self._unsettled.items()):
-                await self._records.settle(*claim, result)
-                del self._unsettled[claim]
-
-    async def _settle(self, scope: str, owner: str, result: bytes | None) -> None:
-        try:
-            await self._records.settle(scope, owner, result)
-        except StoreDown:
-            # These are no more than the calls that were in flight when the store failed.
-            self._unsettled[scope, owner] = result
+            self._leases.drop(lease)
 
 
-def _uses_key(state: CallState, result: Result) -> bool:
-    """A failure that the caller is told to retry would otherwise be its answer for a day."""
-    return state.ran and not (result.error and result.error.retryable)
+def within_key(plan: Plan, lease: Lease | None) -> Plan:
+    """The plan without the versions that what has started under the key rules out."""
+    if lease is None or lease.earlier is Effect.READ:
+        return plan
+    return structs.replace(plan, versions=safe_after(lease.earlier, plan.versions))
 
 
-def _repeat(state: CallState, earlier: EarlierCall, own_fingerprint: str) -> Result:
-    skill = state.call.skill
+def _repeat(skill: str, trace_id: str, earlier: EarlierCall, own_fingerprint: str) -> Result:
     if earlier.fingerprint != own_fingerprint:
         message = f"This idempotency key was used for {skill} with other arguments. Use a new key."
         raise Refusal(Code.IDEMPOTENCY_CONFLICT, Stage.EXECUTE, message)
-    if earlier.result is None and earlier.running:
-        message = "The first call with this idempotency key is still running. Ask again shortly."
-        raise Refusal(Code.IDEMPOTENCY_CONFLICT, Stage.EXECUTE, message, retryable=True)
-    state.replayed = True
-    if earlier.result is None:
-        return Result(skill, state.span.trace_id, error=failures.outcome_unknown(skill))
-    result: Result = documents.decode("result", earlier.result, Result)
-    return result
+    if earlier.result is not None:
+        result: Result = documents.decode("result", earlier.result, Result)
+        return result
+    if earlier.running:
+        raise still_running()
+    return Result(skill, trace_id, error=failures.outcome_unknown(skill))

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.errors import TRY_AGAIN, Code, Refusal, Stage
 
 
 class Lifecycle:
@@ -19,10 +19,10 @@ class Lifecycle:
 
     def require_snapshot(self) -> None:
         if not self.has_snapshot:
-            message = "The gateway has not read its skills from Consul yet. Try again shortly."
-            raise Refusal(Code.UNAVAILABLE, Stage.ROUTE, message, retryable=True)
+            message = "The gateway has not read its skills from Consul yet."
+            raise Refusal(Code.UNAVAILABLE, Stage.ROUTE, message, advice=TRY_AGAIN, retryable=True)
 
     def require_open(self) -> None:
         if self.closing.is_set():
-            message = "This gateway is shutting down, so nothing was done. Try again."
-            raise Refusal(Code.UNAVAILABLE, Stage.ROUTE, message, retryable=True)
+            message = "This gateway is shutting down."
+            raise Refusal(Code.UNAVAILABLE, Stage.ROUTE, message, advice=TRY_AGAIN, retryable=True)

@@ -2,78 +2,147 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 
 from msgspec import structs
 
+from skillway.clock import Clock
 from skillway.contracts import json_text
-from skillway.contracts.contract import Contract, Effect, riskier
-from skillway.contracts.errors import Code, Failure, Refusal, Stage
+from skillway.contracts.contract import Contract, riskier
+from skillway.contracts.errors import TRY_AGAIN, Code, Refusal, Stage
 from skillway.contracts.result import Result
 from skillway.contracts.secrets import scrubbed
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access import rules
 from skillway.gateway.access.access import Access
+from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.access.rate_limits import RateLimiter
 from skillway.gateway.arguments import clean_arguments
-from skillway.gateway.calls.call import Call, CallState, Plan, check_label
+from skillway.gateway.calls.call import Call, check_label
+from skillway.gateway.calls.plan import AcceptedCall, Plan
+from skillway.gateway.dispatch import failures
 from skillway.gateway.dispatch.admission import Admission
 from skillway.gateway.dispatch.attempts import Attempts
+from skillway.gateway.dispatch.call_state import CallState
 from skillway.gateway.dispatch.confirmation import Confirmation
-from skillway.gateway.dispatch.idempotency import Idempotency
+from skillway.gateway.dispatch.idempotency import Idempotency, within_key
+from skillway.gateway.dispatch.leases import Lease
 from skillway.gateway.dispatch.session_context import SessionContext
 from skillway.gateway.routing.router import Router
+from skillway.gateway.store.database import StoreDown
 from skillway.gateway.telemetry.auditing import Auditor
 
 
 @dataclass(frozen=True, slots=True)
 class Pipeline:
-    access: Access
-    catalogue: Catalogue
-    router: Router
-    rate_limiter: RateLimiter
-    admission: Admission
-    idempotency: Idempotency
-    context: SessionContext
-    confirmation: Confirmation
-    auditor: Auditor
-    attempts: Attempts
+    """Authorize, admit, claim the key, plan, validate, confirm, attempt."""
+
+    _access: Access
+    _catalogue: Catalogue
+    _router: Router
+    _rate_limiter: RateLimiter
+    _admission: Admission
+    _idempotency: Idempotency
+    _context: SessionContext
+    _confirmation: Confirmation
+    _auditor: Auditor
+    _attempts: Attempts
+    _clock: Clock
 
     async def follow(self, state: CallState) -> Result:
-        call = state.call
+        """Raises `Refusal` only if no handler has started."""
+        call, limits = state.call, self._access.limits
         self._authorize(call)
-        json_text.check_size(call.arguments_json, self.access.limits)
-        self.admission.enter(call.skill, self.access.limits.calls_in_flight)
+        json_text.check_size(call.arguments_json, limits)
+        self._admission.enter(call.skill, limits.calls_in_flight)
         try:
-            if call.idempotency_key is None:
-                return await self._perform(state)
-            # Before planning, so that a repeat gets its result whatever became of the route.
-            return await self.idempotency.once(state, self.only_reads(call), self._perform)
+            if scope := call.private_key:
+                return await self._once(state, scope)
+            return await self._perform(state, None)
         finally:
-            self.admission.leave(call.skill)
+            self._admission.leave(call.skill)
 
-    async def _perform(self, state: CallState) -> Result:
+    def abandon(self, state: CallState) -> None:
+        """The caller has left. What is under way goes on, but nothing further starts."""
+        state.abandoned = True
+        if state.attempts:
+            state.attempts.abandon()
+
+    def result_so_far(self, state: CallState) -> Result:
+        """The call's result, or what can truly be said of it if it has not ended."""
+        call, loop, plan = state.call, state.attempts, state.plan
+        late = state.abandoned or bool(loop and loop.out_of_time)
+        result = failures.result_of(
+            call, state.span.trace_id, state.outcomes(), late, self._router.may_reach_write
+        )
+        if not (result.error and plan):
+            return result
+        error = result.error
+        if plan.contract.has_secrets:
+            message, details = scrubbed(
+                [error.message, error.details], state.arguments, plan.contract.input_schema
+            )
+            error = replace(error, message=message, details=details)
+        return replace(result, error=error)
+
+    async def _once(self, state: CallState, scope: str) -> Result:
+        # Before planning, so that a repeat gets its result whatever became of the route.
+        try:
+            lease = await self._idempotency.claim(state.call, scope, state.id, state.span.trace_id)
+        except StoreDown:
+            if not self._catalogue.only_reads(state.call.skill):
+                raise
+            return await self._perform(state, None)
+        if isinstance(lease, Result):
+            state.replayed = True
+            return lease
+        result = None
+        try:
+            result = await self._perform(state, lease)
+            return result
+        finally:
+            await self._idempotency.end(lease, result, state.outcomes())
+
+    async def _perform(self, state: CallState, lease: Lease | None) -> Result:
         call = state.call
-        plan = state.plan = _within_parent(call, await self.router.plan(call))
-        contract = plan.contract
-        self._accept_arguments(state, contract)
+        plan = await self._router.plan(call)
+        if parent := call.requester.identity.parent:
+            rules.require_no_riskier(parent, plan.contract)
+        plan = state.plan = _permitted(call, lease, plan)
+        if not plan.versions:
+            unknown = failures.outcome_unknown(call.skill)
+            raise Refusal(unknown.code, unknown.stage, unknown.message)
+        accepted, contract = self._accept(state, plan), plan.contract
         if contract.requires and call.written_by_model:
-            await self.context.require(call.requester, contract)
+            await self._context.require(call.requester, contract)
         if not call.approved and contract.needs_confirmation(in_chat=call.unconfirmed_chat):
-            raise await self.confirmation.hold(state, plan)
-        if any(version.effect != Effect.READ for version in (contract, *plan.fallbacks)):
-            await self.auditor.intent(state)
-        result = await self.attempts.run(state, plan)
-        if state.held:
-            await self.confirmation.close_workflow(state, result)
-        if result.error and contract.has_secrets:
-            return replace(result, error=_without_secrets(result.error, state, contract))
-        if contract.provides and not result.error:
-            await self.context.provide(call.requester, contract, result)
+            raise await self._confirmation.hold(accepted)
+        renew, intent = partial(self._renew, call, lease), partial(self._intent, accepted, lease)
+        loop = state.attempts = self._attempts.loop(accepted, renew, intent)
+        if state.abandoned:
+            loop.abandon()
+        await loop.run()
+        result = self.result_so_far(state)
+        if contract.depends_on:
+            await self._confirmation.drop_held_steps(loop.outcomes())
+        if contract.provides and not result.error and call.purpose is not Purpose.SHADOW:
+            await self._context.provide(call.requester, contract, result)
         return result
 
-    def only_reads(self, call: Call) -> bool:
-        view = self.catalogue.snapshot.get(call.skill)
-        return view is not None and view.only_reads
+    def _renew(self, call: Call, lease: Lease | None, plan: Plan, sent: bool) -> Plan:
+        return _permitted(call, lease, self._router.renew(call, plan, sent=sent))
+
+    async def _intent(self, accepted: AcceptedCall, lease: Lease | None, version: Contract) -> None:
+        """Committed before anything but a read is sent, so that it outlives the gateway."""
+        if lease:
+            await self._idempotency.begin(
+                lease, version.effect, self._auditor.intent_row(accepted, version)
+            )
+        elif accepted.call.idempotency_key is None:
+            await self._auditor.intent(accepted, version)
+        else:
+            # It went on without its key only because the skill had no version but reads.
+            raise StoreDown(tried=False)
 
     def _authorize(self, call: Call) -> None:
         identity = call.requester.identity
@@ -83,18 +152,18 @@ class Pipeline:
         if identity.parent:
             rules.require_declared(identity.parent, call.skill)
         if call.skill not in identity.grants.skills:
-            self.router.find(identity, call.skill, for_model=call.written_by_model)
+            self._router.find(identity, call.skill, for_model=call.written_by_model)
         if call.idempotency_key is not None:
             check_label("An idempotency key", call.idempotency_key)
         # An approved call was counted when it was held.
         limited = identity.grants.rate_limits and not call.approved
-        if limited and call.skill in self.catalogue.snapshot:
-            self.rate_limiter.count(identity, call.skill)
+        if limited and call.purpose is Purpose.CALLER and call.skill in self._catalogue.snapshot:
+            self._rate_limiter.count(identity, call.skill)
 
-    def _accept_arguments(self, state: CallState, contract: Contract) -> None:
-        call, limits = state.call, self.access.limits
+    def _accept(self, state: CallState, plan: Plan) -> AcceptedCall:
+        call, contract, limits = state.call, plan.contract, self._access.limits
         if call.written_by_model:
-            now = datetime.now(call.requester.time_zone)
+            now = datetime.fromtimestamp(self._clock.time(), call.requester.time_zone)
             arguments, text = clean_arguments(call.arguments_json, contract, limits, now)
         else:
             arguments = json_text.parse_arguments(text := call.arguments_json, limits)
@@ -102,24 +171,30 @@ class Pipeline:
         try:
             contract.check_input(arguments)
         except Refusal as refusal:
+            if plan.stands_in_for and not plan.stands_in_for.input_problems(arguments):
+                raise _needs_drained_version(contract, plan.stands_in_for) from None
             # The version that was shown may have been withdrawn since.
             if call.requester.session or call.written_by_model:
                 details = {**(refusal.failure.details or {}), "input_schema": contract.input_schema}
                 refusal.failure = replace(refusal.failure, details=details)
             raise
+        return AcceptedCall(state.id, call, state.span, state.started_at, plan, arguments, text)
 
 
-def _within_parent(call: Call, plan: Plan) -> Plan:
-    parent = call.requester.identity.parent
-    if parent is None:
-        return plan
-    rules.require_no_riskier(parent, plan.contract)
-    allowed = (c for c in plan.fallbacks if not riskier(c.effect, parent.chain[-1].effect))
-    return structs.replace(plan, fallbacks=tuple(allowed))
+def _permitted(call: Call, lease: Lease | None, plan: Plan) -> Plan:
+    """A workflow may be retried, so none of its steps may be riskier than it is."""
+    if parent := call.requester.identity.parent:
+        allowed = (c for c in plan.versions if not riskier(c.effect, parent.chain[-1].effect))
+        plan = structs.replace(plan, versions=tuple(allowed))
+    return within_key(plan, lease)
 
 
-def _without_secrets(error: Failure, state: CallState, contract: Contract) -> Failure:
-    message, details = scrubbed(
-        [error.message, error.details], state.arguments, contract.input_schema
+def _needs_drained_version(stand_in: Contract, drained: Contract) -> Refusal:
+    return Refusal(
+        Code.UNAVAILABLE,
+        Stage.ROUTE,
+        f"{drained} has no instance right now, and {stand_in.version}, which stands in for it, "
+        "does not take these arguments.",
+        advice=TRY_AGAIN,
+        retryable=True,
     )
-    return replace(error, message=message, details=details)

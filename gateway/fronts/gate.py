@@ -12,6 +12,7 @@ from skillway.gateway.calls.call import Requester, check_label
 from skillway.gateway.dispatch.lifecycle import Lifecycle
 from skillway.gateway.fronts.requests import Header, requester_of
 from skillway.gateway.telemetry.auditing import Auditor
+from skillway.gateway.telemetry.call_counts import CallCounts
 from skillway.transport.tracing import Tracing
 
 
@@ -36,6 +37,8 @@ class Operation:
     rule: Rule = Rule.CALLER
     # False for one that answers before the first snapshot is in, and during shutdown.
     needs_snapshot: bool = True
+    # It asks for a skill to be run, so a refusal of it counts among the calls.
+    is_call: bool = False
 
 
 class TurnedAway(Exception):
@@ -48,11 +51,17 @@ class TurnedAway(Exception):
 
 class Gate:
     def __init__(
-        self, access: Access, lifecycle: Lifecycle, auditor: Auditor, tracing: Tracing
+        self,
+        access: Access,
+        lifecycle: Lifecycle,
+        auditor: Auditor,
+        counts: CallCounts,
+        tracing: Tracing,
     ) -> None:
         self._access = access
         self._lifecycle = lifecycle
         self._auditor = auditor
+        self._counts = counts
         self._tracing = tracing
 
     def admit(
@@ -90,7 +99,10 @@ class Gate:
         with self._tracing.span("refusal", header("traceparent")) as span:
             span.fail(failure.code)
         self._auditor.refusal(who, operation.name, skill, failure, span.trace_id)
-        return TurnedAway(Result(skill[:80], span.trace_id, error=failure), failure)
+        result = Result(skill[:80], span.trace_id, error=failure)
+        if operation.is_call:
+            self._counts.count(result)
+        return TurnedAway(result, failure)
 
 
 @dataclass(slots=True)

@@ -27,7 +27,7 @@ class VersionListing:
     disabled: bool
     # It would break callers of the stable version.
     breaking: bool
-    # It takes the calls of the weighted versions, whose instances have all drained.
+    # It takes the share of the stable version, whose instances have all drained.
     standing_in: bool
     instances: list[InstanceListing]
 
@@ -55,7 +55,7 @@ class Listings:
         return self._listing(self._router.find(identity, skill))
 
     def _listing(self, view: SkillView) -> SkillListing:
-        route, standing_in = view.route, self._router.stand_in(view)
+        route, stand_in = view.route, self._router.stand_in(view.name)
 
         def version_of(contract: Contract) -> VersionListing:
             version = contract.version
@@ -66,11 +66,9 @@ class Listings:
                 stable=bool(route and route.stable == version),
                 disabled=bool(route and route.is_disabled(version)),
                 breaking=bool(route) and not compatible(view.stable, contract),
-                standing_in=version == standing_in,
+                standing_in=bool(stand_in and stand_in.contract is contract),
                 instances=[
-                    InstanceListing(
-                        b.instance.id, b.instance.address, b.healthy, not b.breaker.closed
-                    )
+                    InstanceListing(b.instance.id, b.instance.address, b.healthy, b.ejected)
                     for b in self._balancer.backends(contract)
                 ],
             )

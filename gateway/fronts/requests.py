@@ -11,21 +11,16 @@ from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.limits import LONGEST_TIMEOUT_SECONDS
 from skillway.gateway.access.identity import Identity
 from skillway.gateway.calls.call import Requester, check_label
+from skillway.gateway.dispatch.deadlines import caller_deadline
 
 Header = Callable[[str], str | None]
-
-# The answer must still reach a caller who is about to give up.
-_REPLY_SECONDS = 0.03
 
 
 def requester_of(identity: Identity, header: Header, timeout: float | None = None) -> Requester:
     if text := header("x-timeout"):
         timeout = min(timeout or LONGEST_TIMEOUT_SECONDS, _seconds(text))
-    deadline = (
-        None if timeout is None else time.time() + timeout - min(_REPLY_SECONDS, timeout / 10)
-    )
+    deadline = caller_deadline(timeout, identity.parent, time.time())
     if parent := identity.parent:
-        deadline = min(deadline or parent.deadline, parent.deadline)
         return Requester(identity, parent.session, UTC, header("traceparent"), deadline)
     if session := header("x-session-id") or None:
         check_label("A session", session)

@@ -1,9 +1,9 @@
 """An operator's rollout commands. Whoever calls them has checked that the identity is an admin."""
 
-import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from skillway.clock import Clock
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.rollout import Rollout, RolloutState
 from skillway.contracts.route import Action, Route
@@ -11,8 +11,10 @@ from skillway.discovery.connection import ConsulError
 from skillway.gateway.access.identity import Identity
 from skillway.gateway.control.changes import conflict
 from skillway.gateway.control.editing import RouteEditor
-from skillway.gateway.control.operations import Operations, change_by
+from skillway.gateway.control.operations import Operations
 from skillway.gateway.rollout import report, transitions
+from skillway.gateway.rollout.conditions import ConditionsReader
+from skillway.gateway.rollout.decision import obstacle
 from skillway.gateway.rollout.evidence import Evidence
 from skillway.gateway.rollout.stats import StatsCollector
 from skillway.gateway.upstream.balancer import Balancer
@@ -33,14 +35,14 @@ _DONE = {
 }
 
 
+@dataclass(frozen=True, slots=True)
 class Commands:
-    def __init__(
-        self, operations: Operations, editor: RouteEditor, stats: StatsCollector, balancer: Balancer
-    ) -> None:
-        self._operations = operations
-        self._editor = editor
-        self._stats = stats
-        self._balancer = balancer
+    _operations: Operations
+    _editor: RouteEditor
+    _stats: StatsCollector
+    _conditions: ConditionsReader
+    _balancer: Balancer
+    _clock: Clock
 
     async def status(self, skill: str) -> report.Document:
         route = self._operations.route(skill)
@@ -50,9 +52,11 @@ class Commands:
             )
             raise Refusal(Code.NOT_FOUND, Stage.ROUTE, message)
         evidence = await self._evidence(skill, rollout)
-        document = report.status(route, rollout, evidence, time.time())
-        if rollout.active and (obstacle := await self._obstacle(route, rollout, evidence)):
-            document["reason"] = obstacle
+        document = report.status(route, rollout, evidence, self._clock.time())
+        if rollout.active and evidence is None:
+            document["reason"] = "Held, since the gateways' counts cannot be read from Consul."
+        elif rollout.active and (held := obstacle(rollout, self._conditions.read(route, rollout))):
+            document["reason"] = held
         return document
 
     async def start(self, by: Identity, skill: str, request: transitions.Request) -> None:
@@ -63,7 +67,7 @@ class Commands:
         await self._balancer.settle([stable, canary], 1)
         shadow = ", after a shadow" if request.shadow else ""
         reason = f"Started a rollout of {canary.version} in steps of {steps}{shadow}."
-        change = change_by(by, Action.ROLLOUT, reason)
+        change = self._operations.change_by(by, Action.ROLLOUT, reason)
 
         def revise(latest: Route | None) -> Route:
             route = latest or first
@@ -82,7 +86,9 @@ class Commands:
 
     async def order(self, by: Identity, skill: str, order: Order, reason: str) -> None:
         seen = self._operations.route(skill)
-        change = change_by(by, Action.ROLLOUT, reason or f"{_DONE[order]} by {by.caller}.")
+        change = self._operations.change_by(
+            by, Action.ROLLOUT, reason or f"{_DONE[order]} by {by.caller}."
+        )
         # An edit that changes nothing, to learn of a rollout that another gateway has just started.
         seen = await self._editor.edit(skill, lambda route: route or seen)
         rollout = transitions.active_rollout(seen)
@@ -109,15 +115,3 @@ class Commands:
             return await self._stats.evidence(skill, rollout) if rollout.active else None
         except ConsulError:
             return None
-
-    async def _obstacle(
-        self, route: Route, rollout: Rollout, evidence: Evidence | None
-    ) -> str | None:
-        if evidence is None:
-            return "Held, since the gateways' counts cannot be read from Consul."
-        for version in (rollout.stable, rollout.canary):
-            if route.is_disabled(version):
-                return f"Held, since {version} is disabled."
-            if not self._balancer.healthy(await self._operations.contract(route.skill, version)):
-                return f"Held, since {version} has no healthy instance."
-        return None

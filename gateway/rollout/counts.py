@@ -44,6 +44,7 @@ class Tally:
         self._fields: Counter[str] = Counter()
         self._calls: Counter[Outcome] = Counter()
         self._calls_of: LRUCache[int, int] = LRUCache(_REMEMBERED_SESSIONS)
+        self._gave_up: LRUCache[int, bool] = LRUCache(_REMEMBERED_SESSIONS)
         self._named: dict[int, Outcome] = {}
         self._others: Counter[Outcome] = Counter()
         # Two generations, so that forgetting the sessions that went quiet costs nothing.
@@ -64,6 +65,14 @@ class Tally:
             self._named[session] = outcome
         else:
             self._add_unnamed(outcome, session)
+
+    def add_cut_short(self, canary: bool, session: int | None) -> None:
+        """A call that its caller gave up on. A session counts once, however often it does."""
+        if session is not None:
+            if session in self._gave_up:
+                return
+            self._gave_up[session] = True
+        self.events["cut_short_canary" if canary else "cut_short_stable"] += 1
 
     def add_differing(self, paths: Iterable[str]) -> None:
         for path in paths:

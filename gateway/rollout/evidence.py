@@ -99,6 +99,21 @@ class Evidence:
         unseen = not self.canary.units and self.totals.events["session_calls"]
         return "sessions" if mostly_sessions or only_sessions or unseen else "calls"
 
+    @property
+    def outlasts_callers(self) -> bool:
+        """Whether callers give up on the canary clearly more often than on the stable version.
+
+        Such calls are no signal, or an impatient caller could roll a canary back. But a canary
+        that hangs must not pass on the strength of the calls that it does answer.
+        """
+        ours, theirs = (
+            self.totals.events["cut_short_canary"],
+            self.totals.events["cut_short_stable"],
+        )
+        canary = Sample(ours, ours + self.canary.tried)
+        stable = Sample(theirs, theirs + self.stable.tried)
+        return log_odds_worse(canary, stable) >= math.log(_ODDS_TO_ROLL_BACK)
+
     def needed(self, reading: Reading) -> int:
         """About how many more the canary needs, if from now on it does as well as the stable."""
         if reading.verdict is not Verdict.UNDECIDED:

@@ -2,29 +2,36 @@
 
 import hashlib
 
-from skillway.contracts.errors import Code, Stage
+from skillway.contracts.errors import Code
 from skillway.contracts.rollout import Rollout
-from skillway.gateway.calls.call import CallRecord, Plan
+from skillway.gateway.calls.outcome import AttemptOutcome, Blame, Ending
+from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.rollout.counts import Tally
 from skillway.gateway.rollout.outcome import Outcome, Signal, bucket_of
 
 _SIGNAL_OF = {
-    Code.INVALID_OUTPUT: Signal.INVALID_OUTPUT,
-    Code.TOO_LARGE: Signal.INVALID_OUTPUT,
-    Code.SKILL_ERROR: Signal.SKILL_ERRORS,
-    # The skill itself refused what its contract allows.
-    Code.INVALID_ARGUMENTS: Signal.SKILL_ERRORS,
+    Ending.INVALID_OUTPUT: Signal.INVALID_OUTPUT,
+    Ending.TOO_LARGE: Signal.INVALID_OUTPUT,
+    Ending.ANSWERED: Signal.SKILL_ERRORS,
+    Ending.REJECTED: Signal.SKILL_ERRORS,
 }
 
 
 def count_call(tally: Tally, rollout: Rollout, record: CallRecord) -> None:
-    if _drawn_at(rollout, record) is None or not (outcome := outcome_of(rollout, record)):
+    if record.plan is None or _drawn_at(rollout, record) is None:
         return
+    canary, session = record.plan.contract.version == rollout.canary, None
     fresh = is_fresh_draw(rollout, record)
     if key := record.call.requester.session_key:
+        session = int.from_bytes(
+            hashlib.blake2b(f"{key}/{canary}".encode(), digest_size=6).digest()
+        )
+    if not (outcome := outcome_of(rollout, record)):
+        if fresh and any(attempt.blame is Blame.CALLER for attempt in record.attempts[:1]):
+            tally.add_cut_short(record.attempts[0].contract.version == rollout.canary, session)
+    elif session is not None:
         tally.events["session_calls"] += 1
-        digest = hashlib.blake2b(f"{key}/{outcome.canary}".encode(), digest_size=6).digest()
-        tally.add(outcome._replace(late=not fresh), int.from_bytes(digest))
+        tally.add(outcome._replace(late=not fresh), session)
     elif fresh:
         tally.add(outcome)
 
@@ -46,26 +53,26 @@ def outcome_of(rollout: Rollout, record: CallRecord) -> Outcome | None:
     if (plan := record.plan) is None:
         return None
     canary, shown = plan.contract.version == rollout.canary, plan.draw.pinned
-    if record.attempts:
-        return _attempted(record, plan, canary)
-    error = record.result.error
-    if error and error.code is Code.UNAVAILABLE and error.stage is Stage.ROUTE:
+    if record.no_instance:
         return Outcome(canary, True, shown, frozenset({Signal.FAULTS}))
+    if record.attempts:
+        first = record.attempts[0]
+        # A call that an ejection sent elsewhere never reached the version, and says nothing of it.
+        reached = first.contract.version == plan.contract.version
+        return _attempted(first, canary, shown) if reached else None
+    error = record.result.error
     if error and shown and error.code is Code.INVALID_ARGUMENTS:
         return Outcome(canary, False, shown, frozenset({Signal.INVALID_ARGUMENTS}))
-    if error and shown and error.code is Code.APPROVAL_REQUIRED:
+    if error and shown and error.approval_id:
         return Outcome(canary, False, shown)
     return None
 
 
-def _attempted(record: CallRecord, plan: Plan, canary: bool) -> Outcome:
-    first, shown = record.attempts[0], plan.draw.pinned
-    if first.version != plan.contract.version:
-        signal = Signal.FAULTS
-    elif first.code is None:
+def _attempted(first: AttemptOutcome, canary: bool, shown: bool) -> Outcome | None:
+    if first.blame is Blame.CALLER:
+        return None
+    if first.ending is Ending.SUCCEEDED:
         return Outcome(canary, True, shown, bucket=bucket_of(max(first.seconds, 0)))
-    elif first.code is Code.INVALID_ARGUMENTS and shown:
-        signal = Signal.INVALID_ARGUMENTS
-    else:
-        signal = _SIGNAL_OF.get(first.code, Signal.FAULTS)
+    misled = first.ending is Ending.REJECTED and shown
+    signal = Signal.INVALID_ARGUMENTS if misled else _SIGNAL_OF.get(first.ending, Signal.FAULTS)
     return Outcome(canary, True, shown, frozenset({signal}))

@@ -1,20 +1,24 @@
 """Sends a copy of live calls to a candidate, and compares the two answers. No caller sees it."""
 
 import re
-import time
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from random import Random
 from typing import Any
 
 from msgspec import structs
 
+from skillway.clock import Clock
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 from skillway.contracts.rollout import Rollout
-from skillway.gateway.calls.call import CallRecord, CallState, Plan
+from skillway.gateway.access.nesting import Purpose
+from skillway.gateway.calls.plan import AcceptedCall, Plan
+from skillway.gateway.calls.record import CallRecord, new_id
+from skillway.gateway.control.changes import conflict
+from skillway.gateway.dispatch import failures
 from skillway.gateway.dispatch.attempts import Attempts
 from skillway.gateway.rollout.counts import Tally
 from skillway.gateway.rollout.observation import is_fresh_draw, outcome_of
-from skillway.gateway.telemetry.auditing import new_id
 from skillway.tasks import Tasks
 from skillway.transport.tracing import Tracing
 
@@ -26,12 +30,14 @@ _LONGEST_PATH = 200
 _ABSENT = object()
 
 
+@dataclass(slots=True)
 class Shadow:
-    def __init__(self, attempts: Attempts, tracing: Tracing, tasks: Tasks) -> None:
-        self._attempts = attempts
-        self._tracing = tracing
-        self._tasks = tasks
-        self._copies: dict[str, int] = {}
+    _attempts: Attempts
+    _tracing: Tracing
+    _tasks: Tasks
+    _clock: Clock
+    _random: Random
+    _copies: dict[str, int] = field(default_factory=dict)
 
     def copy(self, tally: Tally, rollout: Rollout, candidate: Contract, live: CallRecord) -> None:
         if not is_fresh_draw(rollout, live) or not live.attempts or live.abandoned:
@@ -61,13 +67,35 @@ class Shadow:
 
     async def _run(self, candidate: Contract, live: CallRecord) -> CallRecord:
         requester = replace(live.call.requester, deadline=None)
-        call = structs.replace(live.call, requester=requester, idempotency_key=None)
-        plan = Plan(candidate)
+        call = structs.replace(
+            live.call, requester=requester, idempotency_key=None, own_purpose=Purpose.SHADOW
+        )
+        plan, now = Plan.only(candidate), self._clock.time()
+        call_id, arguments, text = new_id(now, self._random), live.arguments, live.arguments_json
         with self._tracing.span(f"shadow {candidate.name}", None) as span:
-            state = CallState(
-                new_id(), call, span, time.time(), plan, live.arguments, live.arguments_json
-            )
-            return state.end(await self._attempts.run(state, plan), time.time())
+            accepted = AcceptedCall(call_id, call, span, now, plan, arguments or {}, text or "{}")
+            loop = self._attempts.loop(accepted, lambda same, _: same, _refuse_to_change)
+            await loop.run()
+        outcomes = loop.outcomes()
+        result = failures.result_of(call, span.trace_id, outcomes, False, lambda _: False)
+        seconds = self._clock.time() - now
+        return CallRecord(
+            call_id,
+            span.trace_id,
+            call,
+            result,
+            now,
+            seconds,
+            plan,
+            arguments,
+            text,
+            outcomes,
+            loop.no_instance,
+        )
+
+
+async def _refuse_to_change(contract: Contract) -> None:
+    raise conflict(f"{contract} is not a read, so no copy may run on it.")
 
 
 def differing_fields(live_json: str, copy_json: str) -> set[str]:

@@ -1,14 +1,14 @@
 """Counts what this gateway sees of each rollout, and shares the counts through Consul."""
 
 import contextlib
-import time
 from collections.abc import Mapping
 
+from skillway.clock import Clock
 from skillway.contracts import documents
 from skillway.contracts.rollout import Rollout
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.count_store import CountStore
-from skillway.gateway.calls.call import CallRecord
+from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.rollout.counts import Counts, Tally, total
 from skillway.gateway.rollout.evidence import Evidence
 from skillway.gateway.rollout.observation import count_call
@@ -22,12 +22,18 @@ _REFRESH_SECONDS = 10
 
 class StatsCollector:
     def __init__(
-        self, catalogue: Catalogue, balancer: Balancer, store: CountStore, shadow: Shadow
+        self,
+        catalogue: Catalogue,
+        balancer: Balancer,
+        store: CountStore,
+        shadow: Shadow,
+        clock: Clock,
     ) -> None:
         self._catalogue = catalogue
         self._balancer = balancer
         self._store = store
         self._shadow = shadow
+        self._clock = clock
         self._watched: dict[str, tuple[Rollout, Tally]] = {}
         self._published: dict[str, tuple[bytes, float]] = {}
         catalogue.subscribe(self._follow)
@@ -66,11 +72,11 @@ class StatsCollector:
         return Evidence(rollout, total([c for c in published if c.window == rollout.window]))
 
     async def publish(self) -> None:
-        for skill in self._published.keys() - self._watched.keys():
+        for skill in sorted(self._published.keys() - self._watched.keys()):
             await self._store.clear(skill)
             del self._published[skill]
         for skill, counts in [(skill, self._counts(skill)) for skill in self._watched]:
-            document, now = documents.encode("counts", counts), time.monotonic()
+            document, now = documents.encode("counts", counts), self._clock.monotonic()
             last, at = self._published.get(skill, (b"", 0))
             if document != last or now - at > _REFRESH_SECONDS:
                 await self._store.publish(skill, document)
@@ -81,11 +87,11 @@ class StatsCollector:
         for arm, version in (("canary", rollout.canary), ("stable", rollout.stable)):
             contract = self._catalogue.contract(skill, version)
             backends = self._balancer.backends(contract) if contract else ()
-            tally.events[f"in_flight_{arm}"] = sum(backend.in_flight for backend in backends)
+            tally.events[f"in_flight_{arm}"] = sum(backend.drawn.in_flight for backend in backends)
         return tally.counts()
 
     def _follow(self, skills: set[str]) -> None:
-        for skill in skills:
+        for skill in sorted(skills):
             route, before = self._catalogue.routes.get(skill), self._watched.pop(skill, None)
             if route and (rollout := route.rollout) and rollout.active:
                 same_step = before and before[1].window == rollout.window

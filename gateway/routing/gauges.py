@@ -31,7 +31,7 @@ class SkillGauges:
                 weight = view.route.weights.get(version, 0) if view.route else 0
                 weights.add_metric([view.name, version], weight)
                 states = [
-                    "down" if not b.healthy else "healthy" if b.breaker.closed else "ejected"
+                    "down" if not b.healthy else "ejected" if b.ejected else "healthy"
                     for b in self._balancer.backends(contract)
                 ]
                 for state in ("healthy", "ejected", "down"):
@@ -47,4 +47,7 @@ class SkillGauges:
         if not enabled:
             return None
         serving = (contract for v, contract in view.contracts.items() if v in enabled)
-        return any(map(self._balancer.healthy, serving)) or self._router.stand_in(view) is not None
+        return (
+            any(map(self._balancer.healthy, serving))
+            or self._router.stand_in(view.name) is not None
+        )

@@ -1,15 +1,23 @@
-"""Decides which version takes a call, and which may take it instead. No I/O."""
+"""Decides which version takes a call, and which may take it instead. No I/O.
 
-from collections.abc import Callable, Mapping
+A call goes only to a version that it named, that has weight, or that stands in. Among those, it
+gets one that would break callers of the stable version only if it asked for it or was shown it. A
+plan remembers what its caller knows, so that the same holds when it is renewed before a retry.
+"""
+
 from dataclasses import dataclass
+from random import Random
+
+from msgspec.structs import replace
 
 from skillway.contracts.contract import Contract, riskier
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.route import Route, Weights
 from skillway.contracts.versions import is_major, is_version, major_of
 from skillway.discovery.snapshot import SkillView, compatible
-from skillway.gateway.calls.call import Draw, Plan
+from skillway.gateway.calls.plan import Draw, Plan
 from skillway.gateway.routing.split import draw_version
+from skillway.gateway.routing.stand_in import StandIn
 from skillway.gateway.store.sessions import Pin
 
 
@@ -23,7 +31,12 @@ class Choice:
     weights: Weights
     # Those that can serve a caller who knows only `known`.
     unshown: Weights
+    # The stable version, or its stand-in.
     known: Contract
+    # The drained version that `known` stands in for.
+    replaced: Contract | None
+    # The request's major version leaves out some of the weighted ones.
+    named: bool
 
     def holds(self, pin: Pin | None) -> bool:
         """A pin is void once its version has been without weight."""
@@ -32,58 +45,41 @@ class Choice:
         return pin.revision >= self.route.weighted_since.get(pin.version, 0)
 
 
-def stand_in(
-    view: SkillView, drained: Mapping[str, float], healthy: Callable[[Contract], bool]
-) -> str | None:
-    """The version that takes over once all the weighted ones were shut down on purpose."""
-    route = view.route
-    if route is None or not drained.keys() >= route.weights.keys():
-        return None
-    stable = view.contracts.get(route.stable)
-    for version, contract in reversed(list(view.contracts.items())):
-        barred = version in route.withdrawn or route.is_disabled(version)
-        fits = version in route.former or (stable is not None and compatible(stable, contract))
-        if fits and not barred and version not in route.weights and healthy(contract):
-            return version
-    return None
-
-
-def choice_for(view: SkillView, asked: str | None, standing_in: str | None) -> Choice:
+def choice_for(view: SkillView, asked: str | None, stand_in: StandIn | None) -> Choice:
     route = view.route
     if route is None:
         raise _unrouted(view)
-    weights = {standing_in: 100.0} if standing_in else route.weights
-    if asked:
-        weights = _asked_for(view, route, weights, asked)
+    in_force = stand_in.weights if stand_in else route.weights
+    weights = _asked_for(view, route, in_force, asked) if asked else in_force
     weights = {version: weights[version] for version in weights if version in view.contracts}
     if not weights:
         raise _unrouted(view)
-    known = view.contracts[route.stable if route.stable in weights else next(iter(weights))]
+    stable = stand_in.contract.version if stand_in else route.stable
+    known = view.contracts[stable if stable in weights else next(iter(weights))]
+    replaced = stand_in.replaces if stand_in and stable in weights else None
     enabled = {version: weights[version] for version in weights if not route.is_disabled(version)}
-    unshown = {v: enabled[v] for v in enabled if compatible(known, view.contracts[v])}
-    return Choice(view, route, enabled, unshown, known)
+    unshown = {v: enabled[v] for v in enabled if _serves(view.contracts[v], known, replaced)}
+    named = bool(asked) and weights.keys() != in_force.keys()
+    return Choice(view, route, enabled, unshown, known, replaced, named)
 
 
-def plan_call(choice: Choice, session_key: str | None, pin: Pin | None, in_chat: bool) -> Plan:
+def plan_call(
+    choice: Choice, session_key: str | None, pin: Pin | None, in_chat: bool, random: Random
+) -> Plan:
     view, route = choice.view, choice.route
     if pin and choice.holds(pin):
         contract = relied_on = view.contracts[pin.version]
-        draw = Draw(pin.revision, pinned=True)
+        draw = Draw(None if choice.named else pin.revision, True, choice.named)
     elif choice.unshown:
-        contract = view.contracts[draw_version(choice.unshown, view.name, session_key)]
-        relied_on = choice.known
-        fair = choice.unshown.keys() == route.weights.keys()
-        draw = Draw(route.revision if fair else None)
+        contract = view.contracts[draw_version(choice.unshown, view.name, session_key, random)]
+        relied_on = choice.replaced or choice.known
+        fair = choice.unshown.keys() == route.weights.keys() and not choice.replaced
+        draw = Draw(route.revision if fair else None, False, choice.named)
     else:
         raise disabled(choice.known)
-    fallbacks = [
-        view.contracts[version]
-        for version in choice.weights
-        if version != contract.version
-        and _may_replace(view.contracts[version], contract, relied_on, choice.known, in_chat)
-    ]
-    fallbacks.sort(key=lambda other: other is not choice.known)
-    return Plan(contract, tuple(fallbacks), draw, route.stable)
+    versions = (contract, *_fallbacks(choice, contract, relied_on, in_chat))
+    replaced = choice.replaced if contract is choice.known else None
+    return Plan(contract, versions, draw, choice.known.version, relied_on, replaced)
 
 
 def plan_named(view: SkillView, version: str) -> Plan:
@@ -92,24 +88,54 @@ def plan_named(view: SkillView, version: str) -> Plan:
         raise _no_such_version(view, version)
     if view.route and view.route.is_disabled(version):
         raise disabled(contract)
-    return Plan(contract)
+    return Plan.only(contract)
+
+
+def renewed(plan: Plan, choice: Choice | None, keep_assigned: bool, in_chat: bool) -> Plan:
+    """The plan under the route as it is now, which may have changed while the call waited."""
+    own = (plan.contract,) if keep_assigned else ()
+    if choice is None or plan.relied_on is None:
+        return replace(plan, versions=own)
+    if plan.contract.version in choice.weights:
+        own = (plan.contract,)
+    others = _fallbacks(choice, plan.contract, plan.relied_on, in_chat)
+    return replace(plan, versions=(*own, *others), stable=choice.known.version)
 
 
 def disabled(contract: Contract) -> Refusal:
-    message = f"An operator has switched {contract} off, so nothing was done."
-    return Refusal(Code.UNAVAILABLE, Stage.ROUTE, message)
+    message = f"An operator has switched {contract} off."
+    return Refusal(Code.UNAVAILABLE, Stage.ROUTE, message, advice="Nothing was done.")
 
 
-def _may_replace(
-    other: Contract, assigned: Contract, relied_on: Contract, known: Contract, in_chat: bool
-) -> bool:
-    if other.needs_confirmation(in_chat=in_chat) > assigned.needs_confirmation(in_chat=in_chat):
-        return False
+def _serves(contract: Contract, known: Contract, replaced: Contract | None) -> bool:
+    """Beside a stand-in, callers may know either it or the version that it replaces."""
+    return contract is known or (
+        compatible(known, contract) and compatible(replaced or known, contract)
+    )
+
+
+def _fallbacks(
+    choice: Choice, assigned: Contract, relied_on: Contract, in_chat: bool
+) -> list[Contract]:
+    """The stable version comes first."""
+    found = [
+        other
+        for version in choice.weights
+        if version != assigned.version
+        and _may_replace(other := choice.view.contracts[version], relied_on, choice)
+        and other.needs_confirmation(in_chat=in_chat)
+        <= assigned.needs_confirmation(in_chat=in_chat)
+    ]
+    found.sort(key=lambda other: other is not choice.known)
+    return found
+
+
+def _may_replace(other: Contract, relied_on: Contract, choice: Choice) -> bool:
     if compatible(relied_on, other):
         return True
-    # A session that was shown a compatible canary does without the canary's additions.
-    steps_back = other is known and compatible(known, assigned)
-    return steps_back and not riskier(other.effect, assigned.effect)
+    # A caller that knows a compatible change of the stable version does without its additions.
+    steps_back = other is choice.known and compatible(other, relied_on)
+    return steps_back and not riskier(other.effect, relied_on.effect)
 
 
 def _asked_for(view: SkillView, route: Route, weights: Weights, major: str) -> Weights:

@@ -2,20 +2,23 @@
 
 import contextlib
 from collections.abc import Callable, Iterable, Mapping
+from random import Random
 
 from msgspec.structs import replace
 from rapidfuzz import fuzz, process, utils
 
-from skillway.contracts.contract import Contract
+from skillway.contracts.contract import Contract, Effect
 from skillway.contracts.errors import Code, Refusal, Stage
-from skillway.contracts.versions import is_version
+from skillway.contracts.versions import is_version, major_of
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.snapshot import SkillView
 from skillway.gateway.access import rules
 from skillway.gateway.access.identity import Identity
-from skillway.gateway.calls.call import Call, Draw, Plan, Requester
-from skillway.gateway.routing.planning import Choice, choice_for, plan_call, plan_named, stand_in
+from skillway.gateway.calls.call import Call, Requester
+from skillway.gateway.calls.plan import Draw, Plan
+from skillway.gateway.routing.planning import Choice, choice_for, plan_call, plan_named, renewed
 from skillway.gateway.routing.split import draw_version
+from skillway.gateway.routing.stand_in import StandIn, stand_in
 from skillway.gateway.store.approvals import HeldCall
 from skillway.gateway.store.database import StoreDown
 from skillway.gateway.store.sessions import Pin, Sessions
@@ -26,14 +29,22 @@ PinListener = Callable[[Mapping[str, Pin]], None]
 
 
 class Router:
+    """Reads the snapshot and a session's pins, and leaves the decision to `planning`."""
+
     def __init__(
-        self, catalogue: Catalogue, balancer: Balancer, sessions: Sessions, on_pinned: PinListener
+        self,
+        catalogue: Catalogue,
+        balancer: Balancer,
+        sessions: Sessions,
+        on_pinned: PinListener,
+        random: Random,
     ) -> None:
         self._catalogue = catalogue
         self._balancer = balancer
         self._sessions = sessions
-        self._choices: dict[str, Choice] = {}
         self._on_pinned = on_pinned
+        self._random = random
+        self._choices: dict[str, Choice] = {}
 
     def visible(self, identity: Identity) -> list[SkillView]:
         """The skills that the identity may call, by name."""
@@ -52,9 +63,14 @@ class Router:
             return False
         return not view.internal and any(view.instances[v] for v in choice.unshown)
 
-    def stand_in(self, view: SkillView) -> str | None:
-        drained = self._balancer.drained.get(view.name)
-        return stand_in(view, drained, self._balancer.healthy) if drained else None
+    def stand_in(self, skill: str) -> StandIn | None:
+        drained_at = self._balancer.drains.of(skill)
+        view = self._catalogue.snapshot.get(skill) if drained_at else None
+        return stand_in(view, drained_at, self._balancer.healthy) if view else None
+
+    def stand_ins(self) -> dict[str, StandIn]:
+        skills = sorted(self._balancer.drains.by_skill)
+        return {skill: found for skill in skills if (found := self.stand_in(skill))}
 
     def find(self, identity: Identity, skill: str, *, for_model: bool = False) -> SkillView:
         if skill not in identity.grants.skills:
@@ -78,7 +94,9 @@ class Router:
         if split := [choice for choice in choices if len(choice.weights) > 1]:
             with contextlib.suppress(StoreDown):
                 await self._pin(key, split, pins)
-        return [plan_call(c, key, pins.get(c.view.name), False).contract for c in choices]
+        return [
+            plan_call(c, key, pins.get(c.view.name), False, self._random).contract for c in choices
+        ]
 
     async def plan(self, call: Call) -> Plan:
         requester = call.requester
@@ -86,7 +104,7 @@ class Router:
         view = self.find(requester.identity, call.skill, for_model=call.written_by_model)
         if call.approved:
             return self._plan_approved(view, call.approved)
-        asked = parent.depends_on[call.skill] if parent else call.version
+        asked = call.asked_version
         if asked and "." in asked and is_version(asked):
             return plan_named(view, asked)
         choice, key, pin = self._choice(view, asked), requester.session_key, None
@@ -96,10 +114,36 @@ class Router:
             if len(choice.weights) > 1 and not parent:
                 pin = await self._sessions.pin(key, view.name)
                 choice = self._choice(self.find(requester.identity, call.skill), asked)
-        return plan_call(choice, key, pin, call.unconfirmed_chat)
+        return plan_call(choice, key, pin, call.unconfirmed_chat, self._random)
+
+    def renew(self, call: Call, plan: Plan, *, sent: bool) -> Plan:
+        """The plan for the next attempt. `sent` says whether there has been one."""
+        view = self._catalogue.snapshot.get(call.skill)
+        if view is None or view.route is None:
+            return plan
+        version, choice = plan.contract.version, None
+        if plan.relied_on:
+            with contextlib.suppress(Refusal):
+                choice = self._choice(view, call.asked_version)
+        # A change of weights spares the calls that are about to be sent. Disabling spares none.
+        keep = (not sent or plan.relied_on is None) and not view.route.is_disabled(version)
+        return renewed(plan, choice, keep, call.unconfirmed_chat)
+
+    def may_reach_write(self, call: Call) -> bool:
+        """Whether the same call, sent again, could go to a version that must not run twice."""
+        view, asked = self._catalogue.snapshot.get(call.skill), call.asked_version
+        if view is None or view.route is None:
+            return False
+        if asked and asked in view.contracts:
+            return view.contracts[asked].effect == Effect.WRITE
+        # A drained or disabled version may be back by then.
+        versions = {v for v in view.route.weights if asked in (None, major_of(v))}
+        with contextlib.suppress(Refusal):
+            versions.update(self._choice(view, asked).weights)
+        return any(c.effect == Effect.WRITE for v, c in view.contracts.items() if v in versions)
 
     def _choice(self, view: SkillView, asked: str | None) -> Choice:
-        standing_in = self.stand_in(view)
+        standing_in = self.stand_in(view.name)
         if asked or standing_in:
             return choice_for(view, asked, standing_in)
         choice = self._choices.get(view.name)
@@ -111,7 +155,9 @@ class Router:
         """Fills `pins` only with what is stored, since calls will go by the store."""
         pins |= await self._sessions.pins(key)
         fresh = {
-            c.view.name: Pin(draw_version(c.weights, c.view.name, key), c.route.revision)
+            c.view.name: Pin(
+                draw_version(c.weights, c.view.name, key, self._random), c.route.revision
+            )
             for c in choices
             if not c.holds(pins.get(c.view.name))
         }
@@ -126,7 +172,7 @@ class Router:
             plan = plan_named(view, held.version)
             is_open = asked == held.version or held.version in self._choice(view, asked).weights
             if is_open and plan.contract.digest == held.digest:
-                return replace(plan, draw=Draw(held.drawn_at))
+                return replace(plan, draw=Draw(held.drawn_at, named=held.drawn_at is None))
         message = f"{held.skill} {held.version} was withdrawn, so this approval is void. Ask again."
         raise Refusal(Code.CONFLICT, Stage.CONFIRM, message)
 

@@ -2,12 +2,12 @@
 
 import hashlib
 import math
-import random
+from random import Random
 
 from skillway.contracts.route import Weights
 
 
-def draw_version(weights: Weights, skill: str, session_key: str | None) -> str:
+def draw_version(weights: Weights, skill: str, session_key: str | None, random: Random) -> str:
     """A session's draw is weighted rendezvous hashing. Every gateway draws the same, and raising
     one version's weight only ever moves sessions to it."""
     if len(weights) == 1:

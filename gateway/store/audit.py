@@ -67,8 +67,7 @@ class AuditLog:
         self.dropped = 0
 
     async def write_now(self, row: AuditRow) -> None:
-        # If this is committed late, it must not replace the outcome that has followed it.
-        await self._database.write(lambda sql: _insert(sql, [row], "NOTHING"))
+        await self._database.write(lambda sql: insert_intent(sql, row))
 
     def write_soon(self, row: AuditRow) -> None:
         """Replaces a row with the same id."""
@@ -122,6 +121,11 @@ class AuditLog:
             f"{name} = excluded.{name}" for name in ("outcome", "version", "details")
         )
         await self._database.write(lambda sql: _insert(sql, rows, f"UPDATE SET {update}"))
+
+
+def insert_intent(sql: Connection, row: AuditRow) -> None:
+    # If this is committed late, it must not replace the outcome that has followed it.
+    _insert(sql, [row], "NOTHING")
 
 
 def _insert(sql: Connection, rows: list[Any], on_conflict: str) -> None:

@@ -21,8 +21,7 @@ class ChatNotes:
         return {row.key: row.document for row in rows}
 
     async def put(self, documents: Mapping[str, bytes], seconds: float) -> None:
-        insert = self._database.insert(chat_notes)
-        upsert = insert.on_conflict_do_update(index_elements=["key"], set_=dict(insert.excluded))
+        upsert = self._database.upsert(chat_notes)
         rows = [
             {"key": key, "expires_at": time.time() + seconds, "document": document}
             for key, document in sorted(documents.items())

@@ -1,6 +1,8 @@
 """Runs SQL off the event loop, within a time limit, and knows when the store is down."""
 
 import asyncio
+import math
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -20,7 +22,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
-from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.errors import TRY_AGAIN, Code, Refusal, Stage
 from skillway.gateway.store.engine import CONNECTIONS
 from skillway.tasks import Outage
 
@@ -36,8 +38,8 @@ class StoreDown(Refusal):
     def __init__(self, *, tried: bool) -> None:
         # If so, a write may have been committed all the same.
         self.tried = tried
-        message = "The gateway cannot reach its store, so nothing was done. Try again shortly."
-        super().__init__(Code.UNAVAILABLE, Stage.EXECUTE, message, retryable=True)
+        message = "The gateway cannot reach its store."
+        super().__init__(Code.UNAVAILABLE, Stage.EXECUTE, message, advice=TRY_AGAIN, retryable=True)
 
 
 class Database:
@@ -51,6 +53,8 @@ class Database:
         self._scanners = ThreadPoolExecutor(2, "store-scan")
         self._prober = ThreadPoolExecutor(1, "store-probe")
         self._down = False
+        # By `time.monotonic`.
+        self.failed_at = -math.inf
         self.outage = Outage(
             "Reads are still served; calls that need the store are refused.",
             "The store works again.",
@@ -59,6 +63,13 @@ class Database:
     def insert(self, table: Table) -> Any:
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
         return (sqlite if self._sqlite else postgresql).insert(table)
+
+    def upsert(self, table: Table) -> Any:
+        """An INSERT that replaces the row with the same primary key."""
+        insert = self.insert(table)
+        return insert.on_conflict_do_update(
+            index_elements=table.primary_key.columns, set_=dict(insert.excluded)
+        )
 
     def matches(self, column: Column[str], patterns: Sequence[str]) -> ColumnElement[bool]:
         """`*` stands for any text. Letter case counts, which SQLite's LIKE would ignore."""
@@ -132,6 +143,7 @@ class Database:
         except (SQLAlchemyError, TimeoutError) as error:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0] or "no answer"
             self.outage.report(f"The store failed ({cause}).", part)
+            self.failed_at = time.monotonic()
             raise StoreDown(tried=True) from None
         self.outage.clear(part)
         return value

@@ -72,10 +72,7 @@ class Sessions:
         return {row.skill: Pin(row.version, row.revision) for row in rows}
 
     async def set_pins(self, session: str, chosen: Mapping[str, Pin]) -> None:
-        insert, now = self._database.insert(pins), time.time()
-        upsert = insert.on_conflict_do_update(
-            index_elements=["session", "skill"], set_=dict(insert.excluded)
-        )
+        upsert, now = self._database.upsert(pins), time.time()
         row = {"session": session, "seen_at": now}
         rows = [
             {**row, "skill": skill, "version": pin.version, "revision": pin.revision}

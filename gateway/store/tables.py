@@ -24,6 +24,13 @@ saved_skills = Table(
     Column("skill", Text, primary_key=True),
     Column("document", LargeBinary, nullable=False),
 )
+saved_contracts = Table(
+    "saved_contracts",
+    metadata,
+    Column("skill", Text, primary_key=True),
+    Column("version", Text, primary_key=True),
+    Column("document", LargeBinary, nullable=False),
+)
 pins = Table(
     "pins",
     metadata,
@@ -49,6 +56,8 @@ idempotency_keys = Table(
     Column("created_at", Double, nullable=False, index=True),
     Column("alive_until", Double, nullable=False),
     Column("result", LargeBinary),
+    # The riskiest effect that may have started under the key.
+    Column("effect", Text, nullable=False, server_default="write"),
 )
 approvals = Table(
     "approvals",

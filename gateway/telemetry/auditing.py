@@ -1,17 +1,20 @@
 """Turns calls, answers and changes into rows of the audit log, with their secrets masked."""
 
-import random
-import time
+from dataclasses import dataclass
+from random import Random
 from typing import Any
 
+from skillway.clock import Clock
 from skillway.contracts import json_text
-from skillway.contracts.contract import Effect
+from skillway.contracts.contract import Contract, Effect
 from skillway.contracts.errors import Code, Failure
 from skillway.contracts.route import Route
 from skillway.contracts.secrets import MASK, masked
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.identity import Identity
-from skillway.gateway.calls.call import CallRecord, CallState
+from skillway.gateway.calls.outcome import AttemptOutcome, Ending, started_effect
+from skillway.gateway.calls.plan import AcceptedCall
+from skillway.gateway.calls.record import CallRecord, new_id
 from skillway.gateway.store.approvals import HeldCall
 from skillway.gateway.store.audit import AuditLog, AuditRow, Kind
 
@@ -22,12 +25,7 @@ _MESSAGE_CHARACTERS = 2000
 _LABEL_CHARACTERS = 256
 
 
-def new_id() -> str:
-    """Ids rise with time, which keeps the table's index cheap to extend."""
-    return f"{time.time_ns() // 1000:013x}{random.getrandbits(60):015x}"
-
-
-def shown_arguments(catalogue: Catalogue, call: CallState | CallRecord, valid: bool) -> str:
+def shown_arguments(catalogue: Catalogue, call: AcceptedCall | CallRecord, valid: bool) -> str:
     """The arguments as JSON, without what any version of the skill calls secret."""
     if call.plan is None or call.arguments is None or call.arguments_json is None:
         # With no contract to go by, a password cannot be told from the rest.
@@ -46,32 +44,34 @@ def shown_arguments(catalogue: Catalogue, call: CallState | CallRecord, valid: b
     return json_text.dumps(arguments)
 
 
+@dataclass(frozen=True, slots=True)
 class Auditor:
-    def __init__(self, log: AuditLog, catalogue: Catalogue) -> None:
-        self._log = log
-        self._catalogue = catalogue
+    _log: AuditLog
+    _catalogue: Catalogue
+    _clock: Clock
+    _random: Random
 
-    async def intent(self, state: CallState) -> None:
-        """Committed before a write is sent, so that it outlives the gateway."""
-        arguments = json_text.Raw(shown_arguments(self._catalogue, state, valid=True))
-        version = state.plan.contract.version if state.plan else None
+    def intent_row(self, accepted: AcceptedCall, version: Contract) -> AuditRow:
+        """Says that the version is about to run. The call's own row later replaces it."""
+        arguments = json_text.Raw(shown_arguments(self._catalogue, accepted, valid=True))
         details = {"arguments": arguments}
-        row = _call_row(state, STARTED, state.span.trace_id, version, details)
-        await self._log.write_now(row)
+        return _call_row(accepted, STARTED, accepted.span.trace_id, version.version, details)
+
+    async def intent(self, accepted: AcceptedCall, version: Contract) -> None:
+        await self._log.write_now(self.intent_row(accepted, version))
 
     def call(self, record: CallRecord) -> None:
         result, error = record.result, record.result.error
         valid = error is None or error.code is not Code.INVALID_ARGUMENTS
         text = shown_arguments(self._catalogue, record, valid)
         arguments: Any = json_text.Raw(text)
-        whole = record.ran and record.plan and record.plan.contract.effect != Effect.READ
-        if len(text) > _READ_ARGUMENT_CHARACTERS and not whole:
+        if len(text) > _READ_ARGUMENT_CHARACTERS and started_effect(record.attempts) is Effect.READ:
             arguments = text[:_READ_ARGUMENT_CHARACTERS] + "..."
         details = {
             "arguments": arguments,
             "seconds": record.seconds,
             "instance": result.instance,
-            "attempts": record.attempts,
+            "attempts": [_attempt(attempt) for attempt in record.attempts],
             "replayed": record.replayed,
         }
         if error:
@@ -111,12 +111,23 @@ class Auditor:
     ) -> None:
         caller, user = who
         text = json_text.dumps({"format": FORMAT, **details})
-        row = (new_id(), time.time(), kind.value, caller, skill, outcome, trace_id, user, version)
+        now = self._clock.time()
+        row = (
+            new_id(now, self._random),
+            now,
+            kind.value,
+            caller,
+            skill,
+            outcome,
+            trace_id,
+            user,
+            version,
+        )
         self._log.write_soon(AuditRow(*row, text))
 
 
 def _call_row(
-    record: CallState | CallRecord,
+    record: AcceptedCall | CallRecord,
     outcome: str,
     trace_id: str,
     version: str | None,
@@ -144,6 +155,21 @@ def _call_row(
         version,
         json_text.dumps(details),
     )
+
+
+def _attempt(attempt: AttemptOutcome) -> dict[str, Any]:
+    code = None
+    if attempt.ending is not Ending.SUCCEEDED:
+        # Without a failure, it was the gateway that stopped waiting.
+        code = attempt.failure.code if attempt.failure else Code.TIMEOUT
+    return {
+        "version": attempt.contract.version,
+        "instance": attempt.instance,
+        "started_at": attempt.started_at,
+        "seconds": attempt.seconds,
+        "code": code,
+        "ran": attempt.ran,
+    }
 
 
 def _described(error: Failure) -> dict[str, Any]:

@@ -8,8 +8,9 @@ from itertools import accumulate
 
 from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
 
+from skillway.contracts.result import Result
 from skillway.discovery.catalogue import Catalogue
-from skillway.gateway.calls.call import CallRecord
+from skillway.gateway.calls.record import CallRecord
 
 _BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0)
 _BUCKETS = (*map(str, _BOUNDS), "+Inf")
@@ -28,13 +29,16 @@ class CallCounts:
         self._catalogue = catalogue
         self._counts: defaultdict[tuple[str, str], _Counts] = defaultdict(_Counts)
 
-    def observe(self, record: CallRecord) -> None:
-        result, attempts = record.result, len(record.attempts)
+    def count(self, result: Result) -> _Counts:
         # A name that is not a skill's came from the caller, and must not become a label.
         skill = result.skill if result.skill in self._catalogue.snapshot else ""
         counts = self._counts[skill, result.version or ""]
         counts.outcomes[result.error.code if result.error else "success"] += 1
-        if attempts:
+        return counts
+
+    def observe(self, record: CallRecord) -> None:
+        counts = self.count(record.result)
+        if attempts := len(record.attempts):
             counts.buckets[bisect_left(_BOUNDS, record.seconds)] += 1
             counts.seconds += record.seconds
             counts.retries += attempts - 1

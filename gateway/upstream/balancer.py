@@ -1,17 +1,18 @@
-"""The instances as this gateway finds them: which are healthy, how busy, and which drained."""
+"""The instances as this gateway finds them: which are healthy, and which takes the next attempt."""
 
 import asyncio
 import logging
-import random
-import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from random import Random
 
+from skillway.clock import Clock
 from skillway.contracts.contract import Contract
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.instances import Instance, Standing
-from skillway.gateway.upstream.breaker import Breaker
-from skillway.gateway.upstream.channel import Channel, ChannelState, SkillTls
+from skillway.gateway.upstream.backend import Backend
+from skillway.gateway.upstream.channel import Channel, ChannelState, Connect, ProcessKey
+from skillway.gateway.upstream.drains import Drains
 from skillway.tasks import Tasks
 
 log = logging.getLogger(__name__)
@@ -22,19 +23,6 @@ _UNLISTED_DOWN_SECONDS = 10
 _UNLISTED_SECONDS = 300
 
 
-@dataclass(slots=True, eq=False)
-class Backend:
-    instance: Instance
-    channel: Channel
-    breaker: Breaker = field(default_factory=Breaker)
-    in_flight: int = 0
-
-    @property
-    def healthy(self) -> bool:
-        serving = self.channel.state is ChannelState.SERVING
-        return serving and self.instance.standing is not Standing.NOT_READY
-
-
 @dataclass(slots=True)
 class _Process:
     channel: Channel
@@ -43,16 +31,20 @@ class _Process:
 
 
 class Balancer:
-    def __init__(self, catalogue: Catalogue, tasks: Tasks, tls: SkillTls | None = None) -> None:
+    """Follows the catalogue with a backend for each instance and a channel to each process."""
+
+    def __init__(
+        self, catalogue: Catalogue, connect: Connect, tasks: Tasks, clock: Clock, random: Random
+    ) -> None:
         self._catalogue = catalogue
+        self._connect = connect
         self._tasks = tasks
-        self._tls = tls
+        self._clock = clock
+        self._random = random
         self._backends: dict[str, dict[str, list[Backend]]] = {}
-        self._processes: dict[tuple[str, str], _Process] = {}
+        self._processes: dict[ProcessKey, _Process] = {}
         self._unlisted: dict[Backend, float] = {}
-        # By skill, the versions whose last healthy instance drained, and Unix time at which it did.
-        self.drained: dict[str, dict[str, float]] = {}
-        self.on_drained: Callable[[set[str]], None] = lambda _: None
+        self.drains = Drains()
         catalogue.subscribe(self._follow)
 
     def backends(self, contract: Contract) -> list[Backend]:
@@ -62,18 +54,31 @@ class Balancer:
         """Whether the version has an instance that serves, ejected by its breaker or not."""
         return any(backend.healthy for backend in self.backends(contract))
 
-    def pick(self, contracts: Iterable[Contract], tried: Collection[Backend]) -> Backend | None:
-        """The less busy of two instances, of the first version that has any."""
-        now, ejected = time.monotonic(), None
+    def serves(self, skill: str, version: str) -> bool:
+        contract = self._catalogue.contract(skill, version)
+        return contract is not None and self.healthy(contract)
+
+    def pick(
+        self, contracts: Iterable[Contract], tried: Collection[Backend], stable: str, named: bool
+    ) -> Backend | None:
+        """The less busy of two instances, of the first version that has any.
+
+        One caller's input may have ejected every instance, which must neither shut the others out
+        nor move them off the `stable` version. So ejected instances are used all the same.
+        """
+        now = self._clock.monotonic()
+        ejected: list[Backend] = []
         for contract in contracts:
-            healthy = [m for m in self.backends(contract) if m.healthy and m not in tried]
-            while admitted := [backend for backend in healthy if backend.breaker.admits(now)]:
-                if (backend := _less_busy(admitted)).channel.connected:
+            healthy = [b for b in self.backends(contract) if b.healthy and b not in tried]
+            while admitted := [b for b in healthy if b.lane(named).breaker.admits(now)]:
+                if (backend := self._less_busy(admitted)).channel.connected:
                     return backend
                 healthy.remove(backend)
-            ejected = ejected or [backend for backend in healthy if backend.channel.connected]
-        # One caller's input may have crashed them all, which must not shut the others out.
-        return _less_busy(ejected) if ejected else None
+            connected = [backend for backend in healthy if backend.channel.connected]
+            if connected and contract.version == stable:
+                return self._less_busy(ejected or connected)
+            ejected = ejected or connected
+        return self._less_busy(ejected) if ejected else None
 
     async def settle(self, contracts: Iterable[Contract] | None, seconds: float) -> None:
         """Wait a little for first connections: to these versions' instances, or to all."""
@@ -83,16 +88,16 @@ class Balancer:
             channels = [
                 backend.channel for contract in contracts for backend in self.backends(contract)
             ]
-        give_up = time.monotonic() + seconds
+        give_up = self._clock.monotonic() + seconds
         for channel in channels:
             while channel.state is ChannelState.CONNECTING:
-                if time.monotonic() > min(give_up, channel.since + 3):
+                if self._clock.monotonic() > min(give_up, channel.since + 3):
                     break
                 await asyncio.sleep(0.01)
 
     async def sweep(self) -> None:
         """Call every `SWEEP_SECONDS`, to drop instances that Consul has not listed for long."""
-        now = time.monotonic()
+        now = self._clock.monotonic()
         if not self._catalogue.lists_any:
             # Consul is down, empty or hiding the mesh, so being unlisted says nothing.
             self._unlisted = dict.fromkeys(self._unlisted, now)
@@ -105,7 +110,7 @@ class Balancer:
         )
 
     def _follow(self, skills: set[str]) -> None:
-        for skill in skills:
+        for skill in sorted(skills):
             versions = self._backends.pop(skill, {})
             before = {m.instance.id: m for backends in versions.values() for m in backends}
             if view := self._catalogue.snapshot.get(skill):
@@ -115,7 +120,7 @@ class Balancer:
                 }
             for backend in before.values():
                 self._leave(backend)
-        self._clear_drained(skills)
+        self._clear_drains(skills)
 
     def _backend(self, instance: Instance, before: dict[str, Backend]) -> Backend:
         key = instance.address, instance.process
@@ -124,14 +129,12 @@ class Balancer:
             backend.instance = instance
         else:
             if key not in self._processes:
-                process = self._processes[key] = _Process(
-                    Channel(*key, self._tls, self._channel_changed)
-                )
+                process = self._processes[key] = _Process(self._connect(key, self._channel_changed))
                 self._tasks.spawn(process.channel.run(process.released))
             backend = Backend(instance, self._processes[key].channel)
             self._processes[key].backends.add(backend)
         if instance.standing is Standing.UNLISTED:
-            self._unlisted.setdefault(backend, time.monotonic())
+            self._unlisted.setdefault(backend, self._clock.monotonic())
         else:
             self._unlisted.pop(backend, None)
         return backend
@@ -154,26 +157,17 @@ class Balancer:
             )
         elif channel.state is ChannelState.DRAINED:
             for instance in instances:
-                self.drained.setdefault(instance.skill, {})[instance.version] = time.time()
-            self.on_drained(skills)
-        self._clear_drained(skills)
+                self.drains.add(instance.skill, {instance.version: self._clock.time()})
+        self._clear_drains(skills)
 
-    def _clear_drained(self, skills: set[str]) -> None:
-        """A version is not drained while it has a healthy instance."""
-        for skill in skills & self.drained.keys():
-            backends = self._backends.get(skill, {})
-            self.drained[skill] = {
-                version: since
-                for version, since in self.drained[skill].items()
-                if version in backends and not any(m.healthy for m in backends[version])
-            }
-            if not self.drained[skill]:
-                del self.drained[skill]
-            self.on_drained({skill})
+    def _clear_drains(self, skills: set[str]) -> None:
+        for skill in skills & self.drains.by_skill.keys():
+            versions = self._backends.get(skill, {})
+            absent = [v for v, backends in versions.items() if not any(b.healthy for b in backends)]
+            self.drains.keep_only(skill, absent)
 
-
-def _less_busy(backends: list[Backend]) -> Backend:
-    if len(backends) == 1:
-        return backends[0]
-    first, second = random.sample(backends, 2)
-    return first if first.in_flight <= second.in_flight else second
+    def _less_busy(self, backends: list[Backend]) -> Backend:
+        if len(backends) == 1:
+            return backends[0]
+        first, second = self._random.sample(backends, 2)
+        return first if first.in_flight <= second.in_flight else second

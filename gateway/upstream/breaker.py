@@ -1,10 +1,15 @@
-"""One instance's circuit breaker: pybreaker, with a single probe and a growing ejection."""
+"""One instance's circuit breaker.
+
+pybreaker holds the state, the count of faults, and when and for how long the instance was ejected.
+It cannot wrap a coroutine or take a clock, so it is told each outcome afterwards, with the time.
+"""
 
 import contextlib
+from datetime import UTC, datetime
 
 import pybreaker
 
-FAILURES_IN_A_ROW = 5
+_FAULTS_IN_A_ROW = 5
 _EJECTION_SECONDS = 3
 _LONGEST_EJECTION_SECONDS = 60
 
@@ -18,44 +23,54 @@ def _fail() -> None:
 
 
 class Breaker:
-    """Outcomes are told to it afterwards, since pybreaker cannot wrap a coroutine."""
+    """Closed admits every call, open none, and half-open means that the one probe is under way."""
 
     def __init__(self) -> None:
-        self._circuit = pybreaker.CircuitBreaker(FAILURES_IN_A_ROW, throw_new_error_on_trip=False)
-        self._ejections = 0
-        self._ejected_until = 0.0
-        self._probing = False
-        self.closed = True
+        self._storage = pybreaker.CircuitMemoryStorage(pybreaker.STATE_CLOSED)
+        self._circuit = pybreaker.CircuitBreaker(
+            _FAULTS_IN_A_ROW, 0, state_storage=self._storage, throw_new_error_on_trip=False
+        )
+
+    @property
+    def closed(self) -> bool:
+        return self._storage.state == pybreaker.STATE_CLOSED
 
     def admits(self, now: float) -> bool:
-        return self.closed or (not self._probing and now >= self._ejected_until)
+        return self.closed or (self._open and now >= self._ejected_until)
 
     def begin(self, now: float) -> bool:
         """Whether this attempt is the probe."""
         if self.closed or not self.admits(now):
             return False
-        self._probing = True
         self._circuit.half_open()
         return True
 
-    def end(self, probe: bool, faulty: bool | None, now: float) -> None:
-        """`faulty` is None where the attempt says nothing about the instance."""
-        if probe:
-            self._probing = False
-        if faulty is None:
+    def succeeded(self) -> None:
+        if self._circuit.fail_counter:
+            self._circuit.close()
+
+    def faulted(self, probe: bool, now: float) -> None:
+        if self._open or not (self.closed or probe):
             return
-        if not faulty:
-            if not self.closed or self._circuit.fail_counter:
-                self._circuit.close()
-                self.closed = True
-            # An instance that soon fails again stays out longer than the last time.
-            if now > self._ejected_until + _LONGEST_EJECTION_SECONDS:
-                self._ejections = 0
-        elif self.closed or probe:
-            with contextlib.suppress(_Fault):
-                self._circuit.call(_fail)
-            if self._circuit.current_state == pybreaker.STATE_OPEN:
-                self.closed = False
-                self._ejections += 1
-                seconds = min(_EJECTION_SECONDS * self._ejections, _LONGEST_EJECTION_SECONDS)
-                self._ejected_until = now + seconds
+        # An instance that soon fails again stays out longer than the last time.
+        relapsed = probe or now <= self._ejected_until + _LONGEST_EJECTION_SECONDS
+        with contextlib.suppress(_Fault):
+            self._circuit.call(_fail)
+        if not self.closed:
+            seconds = self._circuit.reset_timeout * relapsed + _EJECTION_SECONDS
+            self._circuit.reset_timeout = min(seconds, _LONGEST_EJECTION_SECONDS)
+            self._storage.opened_at = datetime.fromtimestamp(now, UTC)
+
+    def undecided(self, probe: bool) -> None:
+        """The attempt said nothing about the instance, so the next one may probe it."""
+        if probe and not self.closed:
+            self._storage.state = pybreaker.STATE_OPEN
+
+    @property
+    def _open(self) -> bool:
+        return self._storage.state == pybreaker.STATE_OPEN
+
+    @property
+    def _ejected_until(self) -> float:
+        opened_at = self._storage.opened_at
+        return opened_at.timestamp() + self._circuit.reset_timeout if opened_at else 0

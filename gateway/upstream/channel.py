@@ -1,19 +1,16 @@
-"""The gateway's connection to one skill process, and its own watch on that process's health."""
+"""The gateway's connection to one skill process. This is all that the call path knows of gRPC."""
 
 import asyncio
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from enum import Enum, auto
 
-import grpc
-from grpc_health.v1 import health_pb2, health_pb2_grpc
+from skillway.clock import Clock
+from skillway.protos.skill_pb2 import SkillServiceInvokeRequest, SkillServiceInvokeResponse
 
-from skillway.protos import skill_pb2_grpc
-from skillway.transport import network
-
-_Health = health_pb2.HealthCheckResponse
-_RETRY_SECONDS = 0.25
+Metadata = tuple[tuple[str, str], ...]
+# A process's address, and the random name that it drew at its start.
+ProcessKey = tuple[str, str]
 
 
 class ChannelState(Enum):
@@ -24,70 +21,37 @@ class ChannelState(Enum):
     DOWN = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class SkillTls:
-    files: network.Tls
-    # The name that every skill's certificate carries, where they do not carry their addresses.
-    name: str | None = None
+class Channel(ABC):
+    """It watches the process's health itself, and tells `changed` of each new state."""
 
-
-class Channel:
-    def __init__(
-        self, address: str, process: str, tls: SkillTls | None, changed: Callable[["Channel"], None]
-    ) -> None:
-        self.key = address, process
+    def __init__(self, key: ProcessKey, changed: Callable[["Channel"], None], clock: Clock) -> None:
+        self.key = key
         self.state = ChannelState.CONNECTING
-        self.since = time.monotonic()
+        self.since = clock.monotonic()
         self.in_flight = 0
-        self._changed = changed
-        # gRPC's own retries could send a write twice.
-        options: list[tuple[str, object]] = [*network.KEEPALIVE_OPTIONS, ("grpc.enable_retries", 0)]
-        if tls and tls.name:
-            options.append(("grpc.ssl_target_name_override", tls.name))
-        self._channel = network.channel(address, tls.files if tls else None, *options)
-        self.invoke = skill_pb2_grpc.SkillServiceStub(self._channel).Invoke
         self.last_error = ""
+        self._changed = changed
+        self._clock = clock
 
     @property
+    @abstractmethod
     def connected(self) -> bool:
         """gRPC cannot say whether a failed call arrived, so none is sent unless this holds."""
-        return self._channel.get_state() is grpc.ChannelConnectivity.READY
 
+    @abstractmethod
+    def invoke(
+        self, request: SkillServiceInvokeRequest, timeout: float, metadata: Metadata
+    ) -> Awaitable[SkillServiceInvokeResponse]:
+        """Raises `grpc.aio.AioRpcError`."""
+
+    @abstractmethod
     async def run(self, released: asyncio.Event) -> None:
         """Watch until released, then close once the calls in flight have ended."""
-        watching = asyncio.create_task(self._watch())
-        try:
-            await released.wait()
-            watching.cancel()
-            while self.in_flight:  # noqa: ASYNC110 (an event would cost every call)
-                await asyncio.sleep(0.05)
-        finally:
-            watching.cancel()
-            await asyncio.wait([watching])
-            await self._channel.close()
-
-    async def _watch(self) -> None:
-        # Asking by the process's own name unmasks another process that has taken over the port.
-        request = health_pb2.HealthCheckRequest(service=self.key[1])
-        while True:
-            stream = health_pb2_grpc.HealthStub(self._channel).Watch(request)
-            try:
-                async for reply in stream:
-                    if reply.status == _Health.NOT_SERVING:
-                        self._become(ChannelState.DRAINED)
-                        return
-                    if reply.status != _Health.SERVING:
-                        self.last_error = "another process has its port"
-                        break
-                    self._become(ChannelState.SERVING)
-            except grpc.aio.AioRpcError as error:
-                self.last_error = error.details() or ""
-            finally:
-                stream.cancel()
-            self._become(ChannelState.DOWN)
-            await asyncio.sleep(_RETRY_SECONDS)
 
     def _become(self, state: ChannelState) -> None:
         if state is not self.state:
-            self.state, self.since = state, time.monotonic()
+            self.state, self.since = state, self._clock.monotonic()
             self._changed(self)
+
+
+Connect = Callable[[ProcessKey, Callable[[Channel], None]], Channel]

@@ -1,27 +1,42 @@
 """The calls that one run of a skill makes to others, and how they are undone."""
 
 import asyncio
-import time
+from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic_core import to_json
 
+from skillway.clock import SYSTEM_CLOCK, Clock
 from skillway.contracts.errors import Code, Failure, Stage
 from skillway.contracts.limits import COMPENSATION_SECONDS, LATE_STEP_SECONDS
 from skillway.contracts.result import CallError, Result
 
-# Takes a skill's name, its arguments as JSON, and Unix time at which to give up.
-Send = Callable[[str, str, float], Awaitable[Result]]
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 1
+
+
+@dataclass(frozen=True, slots=True)
+class NestedCall:
+    skill: str
+    arguments_json: str
+    compensation: bool = False
+
+
+# Also takes Unix time at which to give up.
+Send = Callable[[NestedCall, float], Awaitable[Result]]
 
 
 class Workflow:
-    def __init__(self, send: Send | None = None, deadline: float = 0) -> None:
+    def __init__(
+        self, send: Send | None = None, deadline: float = 0, clock: Clock = SYSTEM_CLOCK
+    ) -> None:
         self._send = send
         self._deadline = deadline
+        self._clock = clock
         self._loop = asyncio.get_running_loop() if send else None
         self._steps: list[tuple[str, asyncio.Task[Result]]] = []
-        self._compensations: list[tuple[str, str]] = []
+        self._compensations: list[NestedCall] = []
         self._ended = False
 
     def invoke(self, name: str, arguments: Mapping[str, Any]) -> Any:
@@ -36,7 +51,7 @@ class Workflow:
         return step
 
     def compensate(self, name: str, arguments: Mapping[str, Any]) -> None:
-        self._compensations.append((name, to_json(arguments).decode()))
+        self._compensations.append(NestedCall(name, to_json(arguments).decode(), True))
 
     @property
     def in_doubt(self) -> bool:
@@ -52,27 +67,44 @@ class Workflow:
         self._ended = True
         if self._send is None or not (self._steps or self._compensations):
             return {}
-        deadline = time.time() + COMPENSATION_SECONDS
+        deadline = self._clock.time() + COMPENSATION_SECONDS
         if running := [task for _, task in self._steps if not task.done()]:
             await asyncio.wait(running, timeout=LATE_STEP_SECONDS)
             # Their branches of the skill still have to wake up and ask for compensation.
             await asyncio.sleep(0.05)
         undone, not_undone = [], []
-        while self._compensations:
-            name, arguments_json = self._compensations.pop()
-            result = await self._send(name, arguments_json, deadline)
-            if result.error:
-                not_undone.append({"skill": name, "error": result.error.to_dict()})
+        waiting = deque(reversed(self._compensations))
+        while waiting:
+            # One that stays unavailable must leave the others time, and then gets what is left.
+            share = (deadline - self._clock.time()) / len(waiting)
+            call = waiting.popleft()
+            error = await self._persist(self._send, call, self._clock.time() + share, deadline)
+            if error is None:
+                undone.append({"skill": call.skill})
+            elif error.retryable and waiting and share > _LONGEST_PAUSE_SECONDS:
+                waiting.append(call)
             else:
-                undone.append({"skill": name})
+                not_undone.append({"skill": call.skill, "error": error.to_dict()})
         steps = [{"skill": name, "outcome": _outcome(task)} for name, task in self._steps]
         return {"steps": steps, "undone": undone, "not_undone": not_undone}
+
+    async def _persist(
+        self, send: Send, call: NestedCall, until: float, deadline: float
+    ) -> Failure | None:
+        """Sends it again for as long as that is safe and there is time."""
+        pause: float = _FIRST_PAUSE_SECONDS
+        while (error := (await send(call, deadline)).error) and error.retryable:
+            if self._clock.time() + pause >= until:
+                break
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+        return error
 
     async def _step(self, name: str, arguments_json: str) -> Any:
         if self._ended or self._send is None:
             reason = "the skill that asked for it has already failed, so it was not run."
             raise CallError(name, Failure(Code.TIMEOUT, Stage.EXECUTE, reason))
-        task = asyncio.ensure_future(self._send(name, arguments_json, self._deadline))
+        task = asyncio.ensure_future(self._send(NestedCall(name, arguments_json), self._deadline))
         self._steps.append((name, task))
         # Shielded, so that a step cut short by a timeout still has its outcome reported.
         return (await asyncio.shield(task)).unwrap()

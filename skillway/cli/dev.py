@@ -52,6 +52,7 @@ def dev(
             model=model,
             embeddings=embeddings,
             drain_notice=0,
+            versions_may_change=True,
         )
         run_until_stopped(
             lambda stop: development.run(settings, sources, data, stop), LogFormat.TEXT

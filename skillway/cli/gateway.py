@@ -52,7 +52,7 @@ def gateway(
     from skillway.discovery.mesh import Mesh
     from skillway.gateway.app.gateway import run_gateway
     from skillway.gateway.app.settings import Settings, default_store
-    from skillway.gateway.upstream.channel import SkillTls
+    from skillway.gateway.upstream.grpc_channel import SkillTls
     from skillway.running import run_until_stopped
     from skillway.transport.network import Address, Tls
 

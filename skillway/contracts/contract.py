@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from enum import StrEnum
 from functools import cached_property
@@ -35,6 +35,11 @@ _RISK: dict[str, int] = {effect: rank for rank, effect in enumerate(Effect)}
 
 def riskier(effect: str, than: str) -> bool:
     return _RISK[effect] > _RISK[than]
+
+
+def riskiest(effects: Iterable[str]) -> Effect:
+    """`read` if there are none."""
+    return Effect(max(effects, key=_RISK.__getitem__, default=Effect.READ))
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Self
 
+TRY_AGAIN = "The call was not run, so nothing was done. Try again shortly."
+
 
 class Stage(StrEnum):
     AUTHORIZE = "authorize"
@@ -77,7 +79,11 @@ class Failure:
 
 
 class Refusal(Exception):
-    """Ends a request early. The call path turns it into a result, a front into a reply."""
+    """Ends a request early. The call path turns it into a result, a front into a reply.
+
+    `advice` follows the message, as in "Nothing was done. Try again." A workflow's step is refused
+    without it, since it would not hold for the workflow that passes the message on.
+    """
 
     def __init__(
         self,
@@ -85,10 +91,13 @@ class Refusal(Exception):
         stage: Stage,
         message: str,
         *,
+        advice: str = "",
         retryable: bool = False,
         details: Mapping[str, Any] | None = None,
         approval_id: str | None = None,
     ) -> None:
+        self.cause = message
+        message = f"{message} {advice}" if advice else message
         super().__init__(message)
         self.failure = Failure(code, stage, message, retryable, details, approval_id)
 

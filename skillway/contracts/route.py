@@ -41,6 +41,8 @@ class Change:
 class UndoPoint:
     weights: Weights
     stable: str
+    # A plain deploy has followed, so the versions that it names were shut down.
+    drained: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -120,7 +120,7 @@ async def _give_all(gateway: Gateway, skill: str, version: str) -> None:
     await gateway.editor.edit(
         skill,
         lambda route: (
-            changes.deploy(route, version, change)
+            changes.deploy(route, {version: 100}, version, change)
             if route
             else Route.first(skill, {version: 100}, change)
         ),

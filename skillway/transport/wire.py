@@ -138,7 +138,8 @@ def result_from_error(error: Any, skill: str) -> Result:
             if any(part.Unpack(message) for part in status_pb2.Status.FromString(value).details):
                 return result_from_proto(message)
     if "failed to connect to all addresses" in str(error.details()):
-        cause = f"Cannot reach the gateway, so nothing was done ({error.details()})."
+        what = skill or "the request"
+        cause = f"Cannot reach the gateway, so {what} was not run ({error.details()})."
         return Result(skill, "", error=Failure(Code.UNAVAILABLE, Stage.ROUTE, cause, True))
     message_text = (
         f"The gateway gave no answer ({error.code().name}: {error.details()}), so the call may or "

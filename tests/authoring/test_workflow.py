@@ -93,8 +93,8 @@ def test_an_undeclared_or_riskier_call_is_forbidden(fields):
 
 
 async def test_a_workflow_whose_step_may_have_run_does_not_pass_for_a_plain_failure():
-    async def send(name, arguments_json, deadline):
-        return Result(name, "", error=Failure(Code.OUTCOME_UNKNOWN, Stage.EXECUTE, "Lost."))
+    async def send(call, deadline):
+        return Result(call.skill, "", error=Failure(Code.OUTCOME_UNKNOWN, Stage.EXECUTE, "Lost."))
 
     @skill(version="1.0.0", description="A flow.", depends_on={"step": "1"})
     async def flow(context: Context):

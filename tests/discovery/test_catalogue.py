@@ -1,4 +1,5 @@
 from skillway import Contract
+from skillway.clock import SYSTEM_CLOCK
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.instances import CheckReader, Instance
 from skillway.discovery.mesh import Mesh
@@ -21,7 +22,7 @@ def check_of(contract, process):
 
 
 def test_a_change_of_one_instance_does_work_for_that_skill_alone():
-    catalogue, reader, told = Catalogue(), CheckReader(MESH), []
+    catalogue, reader, told = Catalogue(SYSTEM_CLOCK), CheckReader(MESH), []
     checks = [check_of(contract, "first") for contract in CONTRACTS]
     catalogue.add(contracts=CONTRACTS)
     catalogue.set_listed(reader.read(checks))
@@ -33,4 +34,4 @@ def test_a_change_of_one_instance_does_work_for_that_skill_alone():
             "skill_7"
         ]
     assert told == [{"skill_7"}] * 2
-    assert catalogue.wanted == {}
+    assert catalogue.clashing == {}

@@ -1,6 +1,7 @@
 """Consul goes away, or comes back empty."""
 
 import signal
+import sqlite3
 
 import pytest
 
@@ -68,6 +69,7 @@ def test_routes_survive_an_empty_restart_even_if_a_later_version_registers_first
     wait_for_probes(gateway)
     assert {gateway.invoke("send").json["version"] for _ in range(50)} == {"1.0.0"}
     # One that remembers nothing shows that Consul has the routes and contracts again.
+    gateway.process.stop()
     assert mesh.gateway(store="new.db").weights("look") == {"1.0.0": 90, "2.0.0": 10}
 
 
@@ -76,7 +78,8 @@ def test_a_stale_snapshot_does_not_bring_an_old_route_back(mesh):
     serve_probes(mesh, version="2.0.0")
     wait_for_probes(current, "2.0.0")
     current.split("look", {"1.0.0": 50, "2.0.0": 50})
-    mesh.gateway(store="stale.db").process.stop()
+    with sqlite3.connect(mesh.folder / "store.db") as store:
+        store.execute("VACUUM INTO ?", [str(mesh.folder / "stale.db")])
     current.split("look", {"1.0.0": 100})
 
     # The stale one gets to the empty Consul first.

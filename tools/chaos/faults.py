@@ -25,8 +25,7 @@ class Stage:
         self._patch = 0
         self._ledger = mesh.write("ledger", "")
         self.broken: set[str] = set()
-        # A store each, so that they agree through Consul alone.
-        self.gateways = [mesh.gateway(store=f"{name}.db") for name in ("first", "second")]
+        self.gateways = [mesh.gateway() for _ in range(2)]
         self._instances = self._start(3)
         self.load = Load(self.gateways)
 

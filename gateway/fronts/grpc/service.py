@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from skillway.contracts import json_text
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.gateway.access.access import Access
+from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.calls.call import Call, Requester
 from skillway.gateway.control.operations import Operations
 from skillway.gateway.dispatch.approvals import Approvals
@@ -24,7 +25,8 @@ from skillway.transport import wire
 ChatRpc = Callable[[pb.ChatRequest, Requester], AsyncIterator[pb.ChatResponse]]
 
 
-_INVOKE = Operation("Invoke", Rule.CALLER_OR_SKILL)
+_INVOKE = Operation("Invoke", Rule.CALLER_OR_SKILL, is_call=True)
+_RUN_TOOL_CALLS = Operation("RunToolCalls", is_call=True)
 
 
 @dataclass(frozen=True)
@@ -76,12 +78,15 @@ class GatewayService(GatewayServiceServicer):
 
     async def Invoke(self, request: pb.InvokeRequest, context: RpcContext) -> pb.InvokeResponse:
         async with admitted(self._gate, _INVOKE, context, request.skill) as requester:
+            # A skill may call its dependencies at will, so its word on this is taken.
+            undoing = request.compensation and requester.identity.parent
             call = Call(
                 requests.in_session(requester, request.session),
                 request.skill,
                 request.arguments_json or "{}",
                 version=request.version or None,
                 idempotency_key=request.idempotency_key or None,
+                own_purpose=Purpose.COMPENSATION if undoing else Purpose.CALLER,
             )
             result = await self._dispatcher.dispatch(call)
         if result.error:
@@ -91,7 +96,7 @@ class GatewayService(GatewayServiceServicer):
     async def RunToolCalls(
         self, request: pb.RunToolCallsRequest, context: RpcContext
     ) -> pb.RunToolCallsResponse:
-        async with admitted(self._gate, Operation("RunToolCalls"), context) as requester:
+        async with admitted(self._gate, _RUN_TOOL_CALLS, context) as requester:
             self._check_size(request)
             self._tools.check_count(len(request.tool_calls))
             asked = [ToolCall(c.id, c.name, c.arguments_json) for c in request.tool_calls]
@@ -108,8 +113,8 @@ class GatewayService(GatewayServiceServicer):
 
     async def Approve(self, request: pb.ApproveRequest, context: RpcContext) -> pb.ApproveResponse:
         async with admitted(self._gate, Operation("Approve"), context) as requester:
-            result = await self._approvals.answer(requester, request.approval_id, request.approve)
-        return pb.ApproveResponse(result=wire.result_to_proto(result))
+            record = await self._approvals.answer(requester, request.approval_id, request.approve)
+        return pb.ApproveResponse(result=wire.result_to_proto(record.result))
 
     async def Chat(
         self, request: pb.ChatRequest, context: RpcContext

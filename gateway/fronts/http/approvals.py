@@ -25,7 +25,8 @@ def approval_endpoints(approvals: Approvals) -> list[Endpoint]:
 
     async def answer(request: web.Request, requester: Requester) -> web.Response:
         approve = (await read_json(request, _Answer)).approve
-        return result_reply(await approvals.answer(requester, request.match_info["id"], approve))
+        record = await approvals.answer(requester, request.match_info["id"], approve)
+        return result_reply(record.result)
 
     return [
         Endpoint("GET", "/v1/approvals", Rule.CALLER, pending),

@@ -91,8 +91,8 @@ def call_endpoints(
 
     return [
         # First, since paths are tried in turn. The call path authorizes these two itself.
-        Endpoint("POST", "/v1/skills/{name}/invoke", Rule.CALLER, invoke),
-        Endpoint("POST", "/v1/tool_calls", Rule.CALLER, tool_calls),
+        Endpoint("POST", "/v1/skills/{name}/invoke", Rule.CALLER, invoke, is_call=True),
+        Endpoint("POST", "/v1/tool_calls", Rule.CALLER, tool_calls, is_call=True),
         Endpoint("GET", "/v1/skills", Rule.CALLER, skills),
         Endpoint("GET", "/v1/skills/{name}", Rule.SKILL, skill),
         Endpoint("GET", "/v1/skills/{name}/versions/{version}", Rule.SKILL, contract),

@@ -29,10 +29,11 @@ class Endpoint:
     handler: Handler
     # False for one that answers before the first snapshot is in.
     needs_snapshot: bool = True
+    is_call: bool = False
 
     @property
     def operation(self) -> Operation:
-        return Operation(f"{self.method} {self.path}", self.rule, self.needs_snapshot)
+        return Operation(f"{self.method} {self.path}", self.rule, self.needs_snapshot, self.is_call)
 
 
 async def read_body(request: web.Request, limit_bytes: int, setting: str = "") -> bytes:

@@ -60,7 +60,9 @@ class Questions:
             answer = (params.input_responses or {}).get(_QUESTION)
             if not isinstance(answer, types.ElicitResult):
                 return held
-            return await self._approvals.answer(requester, held.id, answer.action == _ACCEPT)
+            return (
+                await self._approvals.answer(requester, held.id, answer.action == _ACCEPT)
+            ).result
         except Refusal as refusal:
             if refusal.failure.code is Code.NOT_FOUND:
                 raise MCPError(types.INVALID_PARAMS, refusal.failure.message) from None
@@ -77,7 +79,9 @@ class Questions:
                 if answers := await self._sessions.context(_mailbox(requester, held.id)):
                     if not answers <= {_ACCEPT, _DECLINE, _DISMISS}:
                         return None
-                    return await self._approvals.answer(requester, held.id, answers == {_ACCEPT})
+                    return (
+                        await self._approvals.answer(requester, held.id, answers == {_ACCEPT})
+                    ).result
                 # Raises once it has expired, or an admin has answered it.
                 await self._approvals.find(requester.identity, held.id)
                 await exchange.keep_alive()

@@ -25,4 +25,7 @@ def mcp_endpoints(load: Callable[[], "Transport"]) -> list[Endpoint]:
                     loaded.append(await asyncio.to_thread(load))
         return await loaded[0].handle(request, requester)
 
-    return [Endpoint(method, "/mcp", Rule.CALLER, handle) for method in ("POST", "GET")]
+    return [
+        Endpoint("POST", "/mcp", Rule.CALLER, handle, is_call=True),
+        Endpoint("GET", "/mcp", Rule.CALLER, handle),
+    ]

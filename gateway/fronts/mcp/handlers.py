@@ -28,7 +28,7 @@ Context = ServerRequestContext[Any, Exchange]
 Document = dict[str, Any]
 
 
-_TOOL_CALL = Operation("POST /mcp")
+_TOOL_CALL = Operation("POST /mcp", is_call=True)
 
 
 @dataclass(frozen=True, slots=True)

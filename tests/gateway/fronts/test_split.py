@@ -18,7 +18,7 @@ def gateways(module_mesh):
     first, _ = probed_gateway(module_mesh)
     serve_probes(module_mesh, version="2.0.0", wait=False)
     # A store of its own, so that the two agree by the hash alone.
-    second = module_mesh.gateway(store="second.db")
+    second = module_mesh.gateway()
     for gateway in (first, second):
         wait_for_probes(gateway, "2.0.0")
     return first, second

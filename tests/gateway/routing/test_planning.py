@@ -1,5 +1,6 @@
 import math
 from collections import Counter
+from random import Random
 
 import pytest
 from hypothesis import given
@@ -10,7 +11,7 @@ from skillway.contracts.errors import Refusal
 from skillway.contracts.route import Action, Change, Route
 from skillway.discovery.snapshot import SkillView
 from skillway.gateway.control import changes
-from skillway.gateway.routing.planning import choice_for, plan_call, stand_in
+from skillway.gateway.routing.planning import choice_for, plan_call
 from skillway.gateway.routing.split import draw_version
 from skillway.gateway.store.sessions import Pin
 
@@ -22,6 +23,7 @@ CONTRACTS = {
     "1.2.0": Contract("s", "1.2.0", "S.", {}, effect="read", confirm=True),
     "2.0.0": Contract("s", "2.0.0", "S.", {**OPTIONAL, "required": ["a"]}, effect="read"),
 }
+RANDOM = Random(0)
 SESSIONS = [f"session-{number}" for number in range(200)]
 
 
@@ -38,7 +40,9 @@ def view(of):
 
 
 def plans(of, asked=None, pin=None):
-    return [plan_call(choice_for(view(of), asked, None), key, pin, False) for key in SESSIONS]
+    return [
+        plan_call(choice_for(view(of), asked, None), key, pin, False, RANDOM) for key in SESSIONS
+    ]
 
 
 def versions(*arguments, **more):
@@ -48,14 +52,14 @@ def versions(*arguments, **more):
 @pytest.mark.parametrize("share", [5, 50])
 def test_sessions_are_drawn_in_proportion_to_weight(share):
     weights = {"1.0.0": 100 - share, "2.0.0": share}
-    drawn = Counter(draw_version(weights, "s", str(number)) for number in range(20_000))
+    drawn = Counter(draw_version(weights, "s", str(number), RANDOM) for number in range(20_000))
     assert abs(drawn["2.0.0"] - 200 * share) < 4 * math.sqrt(2 * share * (100 - share))
 
 
 @given(st.text(), st.integers(1, 98), st.integers(1, 98))
 def test_raising_a_weight_moves_no_session_away_from_that_version(session, first, second):
     low, high = (
-        draw_version({"a": 100 - w, "b": w}, "s", session) for w in sorted((first, second))
+        draw_version({"a": 100 - w, "b": w}, "s", session, RANDOM) for w in sorted((first, second))
     )
     assert (low, high) != ("b", "a")
 
@@ -65,7 +69,7 @@ def test_a_breaking_canary_gets_only_sessions_that_were_shown_it_and_callers_tha
     assert versions(split) == {"1.0.0"}
     assert {plan.draw.revision for plan in plans(split)} == {None}
     assert versions(split, pin=Pin("2.0.0", 2)) == versions(split, "2") == {"2.0.0"}
-    assert plans(split, pin=Pin("2.0.0", 2))[0].fallbacks == ()
+    assert plans(split, pin=Pin("2.0.0", 2))[0].versions == (CONTRACTS["2.0.0"],)
 
 
 def test_a_pin_is_void_once_its_version_has_been_without_weight():
@@ -76,7 +80,7 @@ def test_a_pin_is_void_once_its_version_has_been_without_weight():
 
 def test_a_fallback_needs_no_more_confirmation():
     found = plans(route({"1.0.0": 40, "1.1.0": 30, "1.2.0": 30}))
-    assert {p.contract.version: [c.version for c in p.fallbacks] for p in found} == {
+    assert {p.contract.version: [c.version for c in p.versions[1:]] for p in found} == {
         "1.0.0": ["1.1.0"],
         "1.1.0": ["1.0.0"],
         "1.2.0": ["1.0.0", "1.1.0"],
@@ -101,23 +105,6 @@ def test_a_disabled_versions_share_goes_to_the_others():
     }
 
 
-@pytest.mark.parametrize(
-    ("of", "drained", "healthy", "expected"),
-    [
-        (route(), {"1.0.0"}, {"1.1.0", "1.2.0", "2.0.0"}, "1.2.0"),
-        (route(), set(), {"1.1.0"}, None),
-        (route(), {"1.0.0"}, {"2.0.0"}, None),
-        (route({"1.0.0": 100, "1.1.0": 0}), {"1.0.0"}, {"1.1.0"}, None),
-        (route({"1.0.0": 50, "1.1.0": 50}), {"1.0.0"}, {"1.2.0"}, None),
-        (changes.undo(route({"1.1.0": 100}), CHANGE), {"1.0.0"}, {"1.1.0"}, None),
-        (changes.deploy(route(), "1.1.0", CHANGE), {"1.1.0"}, {"1.0.0"}, "1.0.0"),
-    ],
-    ids=["newest", "crashed", "breaking", "zeroed", "half drained", "undone", "held before"],
-)
-def test_who_stands_in_after_a_plain_deploy(of, drained, healthy, expected):
-    assert stand_in(view(of), dict.fromkeys(drained, 0), lambda c: c.version in healthy) == expected
-
-
 def test_each_undo_goes_one_split_further_back():
     once = changes.undo(route({"1.0.0": 90, "1.1.0": 10}, {"1.1.0": 100}), CHANGE)
     assert (once.weights, once.stable) == ({"1.0.0": 90, "1.1.0": 10}, "1.0.0")
@@ -131,10 +118,6 @@ def test_enabling_a_skill_leaves_off_the_version_that_was_disabled_on_its_own():
     made = changes.disable(route({"1.0.0": 50, "1.1.0": 50}), "1.1.0", CHANGE)
     made = changes.enable(changes.disable(made, None, CHANGE), None, CHANGE)
     assert made.disabled == {"1.1.0"}
-
-
-def test_a_major_version_that_another_stands_in_for_is_still_known():
-    assert choice_for(view(route({"2.0.0": 100})), "2", "1.0.0").weights == {"2.0.0": 100}
 
 
 def test_a_skill_is_internal_while_an_internal_version_has_weight():

@@ -69,12 +69,12 @@ async def test_a_pin_lasts_until_its_session_idles_for_thirty_minutes(store, pas
 
 
 async def test_a_key_is_kept_for_a_day(store, pass_time):
-    assert await store.idempotency.claim("key", "arguments", "first") is None
-    await store.idempotency.settle("key", "first", b"result")
+    assert await store.idempotency.claim("key", "arguments", "first") == "read"
+    await store.idempotency.complete("key", "first", b"result")
     pass_time(23 * 3600)
     assert (await store.idempotency.claim("key", "arguments", "second")).result == b"result"
     pass_time(2 * 3600)
-    assert await store.idempotency.claim("key", "other", "third") is None
+    assert await store.idempotency.claim("key", "other", "third") == "read"
 
 
 async def test_old_records_are_pruned_and_recent_ones_stay(store, pass_time, tmp_path):

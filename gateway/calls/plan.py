@@ -1,0 +1,53 @@
+"""Which versions may take a call."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from skillway.contracts.contract import Contract
+from skillway.gateway.calls.call import Call
+from skillway.transport.tracing import Span
+
+
+class Draw(Struct, frozen=True):
+    """How a call came to be assigned its version."""
+
+    # The route's revision at the draw, if every weighted version could have been drawn; for a
+    # pinned session, the revision at which it was pinned. Otherwise None.
+    revision: int | None
+    # The session was shown the assigned version's own contract.
+    pinned: bool = False
+    # The caller chose among the versions, by naming one or its major version.
+    named: bool = False
+
+
+class Plan(Struct, frozen=True):
+    # The version assigned. Arguments are checked against it, and its signals count for it.
+    contract: Contract
+    # The versions that may take the call now, in the order in which they are tried.
+    versions: tuple[Contract, ...]
+    draw: Draw
+    # The version that this caller's calls go back to: the stable one, or its stand-in.
+    stable: str
+    # The contract that the caller knows, which no other version may break. None if it must be
+    # served by the assigned version alone.
+    relied_on: Contract | None = None
+    # The drained version, if the assigned one stands in for it.
+    stands_in_for: Contract | None = None
+
+    @classmethod
+    def only(cls, contract: Contract) -> "Plan":
+        """For a call that names its version."""
+        return cls(contract, (contract,), Draw(None, named=True), contract.version)
+
+
+class AcceptedCall(Struct, frozen=True):
+    """A call that has been authorized, planned and validated, and may now be sent."""
+
+    id: str
+    call: Call
+    span: Span
+    started_at: float
+    plan: Plan
+    arguments: dict[str, Any]
+    arguments_json: str

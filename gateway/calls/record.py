@@ -1,0 +1,64 @@
+"""The one record that each call leaves."""
+
+from random import Random
+from typing import Any
+
+from msgspec import Struct
+
+from skillway.contracts.contract import Effect
+from skillway.contracts.result import Result
+from skillway.gateway.access.nesting import Impact
+from skillway.gateway.calls.call import Call
+from skillway.gateway.calls.outcome import AttemptOutcome, Ending
+from skillway.gateway.calls.plan import Plan
+
+_RAN_TO_ITS_END = (Ending.SUCCEEDED, Ending.INVALID_OUTPUT, Ending.TOO_LARGE)
+
+
+def new_id(now: float, random: Random) -> str:
+    """Ids rise with time, which keeps the audit table's index cheap to extend."""
+    return f"{int(now * 1e6):013x}{random.getrandbits(60):015x}"
+
+
+class CallRecord(Struct, frozen=True):
+    """How a call ended, a refused one too. Metrics, audit and rollouts read nothing else."""
+
+    id: str
+    # A replayed result carries the trace of the first call, not this one.
+    trace_id: str
+    call: Call
+    result: Result
+    started_at: float
+    seconds: float
+    plan: Plan | None = None
+    # As parsed and cleaned, and their text. Set even if they then failed validation.
+    arguments: dict[str, Any] | None = None
+    arguments_json: str | None = None
+    # In the order of their start.
+    attempts: tuple[AttemptOutcome, ...] = ()
+    # The assigned version had no healthy instance to take the call.
+    no_instance: bool = False
+    # The result is that of an earlier call with the same idempotency key.
+    replayed: bool = False
+    # The caller left before the end.
+    abandoned: bool = False
+
+    @property
+    def ran(self) -> bool:
+        return any(attempt.ran for attempt in self.attempts)
+
+    @property
+    def impact(self) -> Impact:
+        changing = [a for a in self.attempts if a.ran and a.contract.effect != Effect.READ]
+        if any(attempt.ending in _RAN_TO_ITS_END for attempt in changing):
+            return Impact.DONE
+        return Impact.UNKNOWN if any(map(_may_have_left_something, changing)) else Impact.NONE
+
+
+def _may_have_left_something(attempt: AttemptOutcome) -> bool:
+    """A skill that says no is taken to have changed nothing, but its steps may have."""
+    if attempt.ending is not Ending.ANSWERED and attempt.ending is not Ending.REJECTED:
+        return True
+    undoing = (attempt.failure and attempt.failure.details) or {}
+    all_undone = undoing.get("undone") and not undoing.get("not_undone")
+    return not all_undone and any(step.impact is not Impact.NONE for step in attempt.steps)

@@ -1,0 +1,46 @@
+"""Decides whose fault an attempt's ending was. No I/O.
+
+Breakers and rollouts act on this for all callers, so no caller may be able to bring a fault about
+by leaving early or by allowing little time. Whatever goes wrong as a short deadline runs out is the
+caller's: a timeout, but also the crash or the error of a handler that watched `context.deadline`.
+"""
+
+from skillway.contracts.contract import Contract
+from skillway.gateway.calls.outcome import Blame, Ending
+from skillway.gateway.dispatch.deadlines import Deadlines
+
+# The last part of a caller's time, within which a failure is put down to its running out. Each
+# level of nested calls ends a little sooner than the one above it.
+_LAST_PART = 0.2
+
+_WITH_ENOUGH_TIME = {
+    Ending.ANSWERED: Blame.NOBODY,
+    Ending.REJECTED: Blame.VERSION,
+    Ending.REFUSED: Blame.INSTANCE,
+    Ending.BUSY: Blame.VERSION,
+    Ending.CRASHED: Blame.INSTANCE,
+    Ending.IN_DOUBT: Blame.VERSION,
+    Ending.INVALID_OUTPUT: Blame.VERSION,
+    Ending.TOO_LARGE: Blame.VERSION,
+    Ending.CANCELLED: Blame.CALLER,
+}
+
+
+def blame_for(
+    ending: Ending, contract: Contract, deadlines: Deadlines, seconds: float, now: float
+) -> Blame:
+    """`seconds` is how long the attempt took."""
+    if ending is Ending.SUCCEEDED:
+        return Blame.NOBODY
+    if ending is Ending.LOST:
+        return Blame.INSTANCE
+    if ending is Ending.TIMED_OUT or ending is Ending.OVERTAKEN:
+        if deadlines.hurried:
+            # A write runs for its contract's whole time, however soon its caller gives up.
+            return Blame.INSTANCE if seconds >= 0.99 * contract.timeout else Blame.CALLER
+        # A retry has only what the earlier attempts left over.
+        return Blame.INSTANCE if seconds >= contract.timeout / 2 else Blame.NOBODY
+    allowed = deadlines.answer_by - deadlines.started_at
+    if deadlines.hurried and now >= deadlines.answer_by - _LAST_PART * allowed:
+        return Blame.CALLER
+    return _WITH_ENOUGH_TIME[ending]

@@ -1,0 +1,51 @@
+"""How far one call has come."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from skillway.contracts.result import Result
+from skillway.gateway.calls.call import Call
+from skillway.gateway.calls.outcome import AttemptOutcome
+from skillway.gateway.calls.plan import Plan
+from skillway.gateway.calls.record import CallRecord
+from skillway.gateway.dispatch.attempts import AttemptLoop
+from skillway.transport.tracing import Span
+
+
+class CallState(Struct):
+    """Only `Pipeline` writes this, and it hands the other parts frozen values.
+
+    It exists so that a call which is refused or cut short at any point still has a full record.
+    """
+
+    id: str
+    call: Call
+    span: Span
+    started_at: float
+    plan: Plan | None = None
+    arguments: dict[str, Any] | None = None
+    arguments_json: str | None = None
+    attempts: AttemptLoop | None = None
+    replayed: bool = False
+    abandoned: bool = False
+
+    def outcomes(self) -> tuple[AttemptOutcome, ...]:
+        return self.attempts.outcomes() if self.attempts else ()
+
+    def record(self, result: Result, now: float) -> CallRecord:
+        return CallRecord(
+            self.id,
+            self.span.trace_id,
+            self.call,
+            result,
+            self.started_at,
+            now - self.started_at,
+            self.plan,
+            self.arguments,
+            self.arguments_json,
+            self.outcomes(),
+            bool(self.attempts and self.attempts.no_instance),
+            self.replayed,
+            self.abandoned,
+        )

@@ -1,0 +1,40 @@
+"""What a rollout's decision depends on besides its evidence."""
+
+from dataclasses import dataclass
+
+from skillway.clock import Clock
+from skillway.contracts.rollout import Rollout
+from skillway.contracts.route import Route
+from skillway.gateway.routing.router import Router
+from skillway.gateway.upstream.balancer import Balancer
+
+
+@dataclass(frozen=True, slots=True)
+class Conditions:
+    # The route's, so it may hold the mark for every version.
+    disabled: frozenset[str] = frozenset()
+    stable_serves: bool = True
+    # Unix time since which the canary has had no healthy instance, while the stable version has.
+    canary_absent_since: float | None = None
+    # The version that stands in for the stable one, which may be the canary.
+    stand_in: str | None = None
+
+
+class ConditionsReader:
+    def __init__(self, balancer: Balancer, router: Router, clock: Clock) -> None:
+        self._balancer = balancer
+        self._router = router
+        self._clock = clock
+        self._absent: dict[str, tuple[float, float]] = {}
+
+    def read(self, route: Route, rollout: Rollout) -> Conditions:
+        """An absence is timed from the first read that finds it."""
+        skill, absent_since = route.skill, None
+        stable_serves = self._balancer.serves(skill, rollout.stable)
+        started_at, since = self._absent.pop(skill, (None, 0))
+        if stable_serves and not self._balancer.serves(skill, rollout.canary):
+            absent_since = since if started_at == rollout.started_at else self._clock.time()
+            self._absent[skill] = rollout.started_at, absent_since
+        stand_in = self._router.stand_in(skill)
+        version = stand_in.contract.version if stand_in else None
+        return Conditions(route.disabled, stable_serves, absent_since, version)

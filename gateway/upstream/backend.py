@@ -1,0 +1,64 @@
+"""One instance, as this gateway finds it."""
+
+from dataclasses import dataclass, field
+
+from skillway.discovery.instances import Instance, Standing
+from skillway.gateway.calls.outcome import AttemptOutcome, Blame
+from skillway.gateway.upstream.breaker import Breaker
+from skillway.gateway.upstream.channel import Channel, ChannelState
+
+
+@dataclass(slots=True)
+class Lane:
+    breaker: Breaker = field(default_factory=Breaker)
+    in_flight: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class Backend:
+    """Calls that name their version have a lane of their own.
+
+    Ejecting a canary sends its calls to the stable version, and a rollout counts its calls in
+    flight. A caller that can aim at a version must not be able to cause either.
+    """
+
+    instance: Instance
+    channel: Channel
+    drawn: Lane = field(default_factory=Lane)
+    named: Lane = field(default_factory=Lane)
+
+    @property
+    def healthy(self) -> bool:
+        serving = self.channel.state is ChannelState.SERVING
+        return serving and self.instance.standing is not Standing.NOT_READY
+
+    @property
+    def ejected(self) -> bool:
+        return not (self.drawn.breaker.closed and self.named.breaker.closed)
+
+    @property
+    def in_flight(self) -> int:
+        return self.drawn.in_flight + self.named.in_flight
+
+    def lane(self, named: bool) -> Lane:
+        return self.named if named else self.drawn
+
+    def begin(self, named: bool, now: float) -> bool:
+        """Counts an attempt in. True if it is the breaker's probe."""
+        lane = self.lane(named)
+        lane.in_flight += 1
+        self.channel.in_flight += 1
+        return lane.breaker.begin(now)
+
+    def end(self, named: bool, probe: bool, outcome: AttemptOutcome, now: float) -> None:
+        lane = self.lane(named)
+        lane.in_flight -= 1
+        self.channel.in_flight -= 1
+        if outcome.answered:
+            lane.breaker.succeeded()
+            # Named calls may have stopped coming, and then no probe would ever close theirs.
+            self.named.breaker.succeeded()
+        elif outcome.blame is Blame.INSTANCE:
+            lane.breaker.faulted(probe, now)
+        else:
+            lane.breaker.undecided(probe)

@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Stubs from a newer generator would refuse to load on the oldest grpcio that we support.
 GENERATOR := grpcio-tools==1.66.2
 
-.PHONY: demo test test-model chaos bench lint protos pins up down
+.PHONY: demo test test-slow test-model simulate chaos bench lint protos pins up down
 
 demo: .venv/has-gateway
 	$(BIN)/python -m tools.demo
@@ -12,8 +12,14 @@ demo: .venv/has-gateway
 test: .venv/has-all
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
+test-slow: .venv/has-all
+	$(BIN)/pytest --numprocesses 3 --dist loadfile -m slow
+
 test-model: .venv/has-all
 	$(BIN)/pytest -m model
+
+simulate: .venv/has-gateway
+	$(BIN)/python -m tools.simulation $(ARGS)
 
 chaos: .venv/has-gateway
 	$(BIN)/python -m tools.chaos $(ARGS)

@@ -13,7 +13,8 @@ from dataclasses import dataclass, replace
 from skillway.clock import Clock
 from skillway.contracts import documents
 from skillway.contracts.errors import SkillwayError
-from skillway.discovery.connection import Connection, ConsulError
+from skillway.discovery.connection import Connection, ConsulDenied, ConsulError
+from skillway.tasks import Outage
 
 _RENEW_SECONDS = 2
 _LOOK_SECONDS = 0.25
@@ -60,10 +61,19 @@ class Presence:
 
     async def stay(self) -> None:
         """Ends only by raising `SkillwayError`, when this gateway must give way."""
+        denied = Outage(
+            "Until then, a gateway with another store goes unnoticed.",
+            "Gateways with another store are noticed again.",
+        )
         while True:
             await asyncio.sleep(_RENEW_SECONDS)
             with contextlib.suppress(ConsulError, TimeoutError):
-                await self._renew()
+                try:
+                    await self._renew()
+                except ConsulDenied as error:
+                    denied.report(error)
+                else:
+                    denied.clear()
 
     async def leave(self) -> None:
         with contextlib.suppress(ConsulError, TimeoutError):

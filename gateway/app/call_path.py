@@ -14,7 +14,7 @@ from skillway.gateway.dispatch.admission import Admission
 from skillway.gateway.dispatch.approvals import Approvals
 from skillway.gateway.dispatch.attempts import Attempts
 from skillway.gateway.dispatch.confirmation import Confirmation
-from skillway.gateway.dispatch.dispatcher import Dispatcher
+from skillway.gateway.dispatch.dispatcher import Dispatcher, Observer
 from skillway.gateway.dispatch.idempotency import Idempotency
 from skillway.gateway.dispatch.leases import UPKEEP_SECONDS, Leases
 from skillway.gateway.dispatch.pipeline import Pipeline
@@ -57,6 +57,7 @@ def build_call_path(
     tasks: Tasks,
     clock: Clock,
     random: Random,
+    *more_observers: Observer,
 ) -> CallPath:
     auditor, counts = Auditor(store.audit, catalogue, clock, random), CallCounts(catalogue)
     # Copies get retry budgets of their own, so that they cannot spend those of live calls.
@@ -81,7 +82,13 @@ def build_call_path(
         Attempts(balancer, sender, clock),
         clock,
     )
-    observers = auditor.call, counts.observe, stats.observe, stand_in_counts.observe
+    observers: list[Observer] = [
+        auditor.call,
+        counts.observe,
+        stats.observe,
+        stand_in_counts.observe,
+    ]
+    observers += more_observers
     dispatcher = Dispatcher(pipeline, catalogue, admission, observers, tracing, clock, random)
     approvals = Approvals(store.held_calls, dispatcher, access, auditor, tasks)
     tasks.every(UPKEEP_SECONDS, leases.upkeep)

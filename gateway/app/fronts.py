@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 
+from skillway.clock import SYSTEM_CLOCK
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.access import Access
 from skillway.gateway.agent.chat import Chat
@@ -74,7 +75,7 @@ async def build_fronts(
     chat = Chat(agent, Repeats(path.leases, store.chat_notes), tracing)
     await stack.enter_async_context(chat.answers)
 
-    gate = Gate(access, lifecycle, path.auditor, path.counts, tracing)
+    gate = Gate(access, lifecycle, path.auditor, path.counts, tracing, SYSTEM_CLOCK)
     listings = Listings(router, balancer)
     tools = Tools(router, finder.search, dispatcher, access, tracing)
     endpoints = [

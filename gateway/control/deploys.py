@@ -14,6 +14,7 @@ from skillway.gateway.control.editing import RouteEditor
 from skillway.gateway.control.stand_in_counts import StandInCounts
 from skillway.gateway.routing.router import Router
 from skillway.gateway.routing.stand_in import StandIn
+from skillway.tasks import Outage
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,11 @@ class Deploys:
     _after_seconds: float
     _clock: Clock
     _standing: dict[str, _Standing] = field(default_factory=dict)
+    _outage: Outage = field(
+        default_factory=lambda: Outage(
+            "Meanwhile, no stand-in gets its route.", "Stand-ins can get their routes again."
+        )
+    )
 
     async def check(self) -> None:
         """Call every `CHECK_SECONDS`."""
@@ -45,12 +51,16 @@ class Deploys:
             self._standing[skill] = (
                 known if known and known.version == version else _Standing(version, now)
             )
-        with contextlib.suppress(ConsulError):
+        try:
             await self._counts.publish()
             for skill, standing in self._standing.items():
                 if now - standing.since >= self._after_seconds:
                     with contextlib.suppress(Refusal):
                         await self._finish(stand_ins[skill], standing)
+        except ConsulError as error:
+            self._outage.report(error)
+        else:
+            self._outage.clear()
 
     async def _finish(self, stand_in: StandIn, standing: _Standing) -> None:
         contract, replaces = stand_in.contract, stand_in.replaces.version

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from skillway.clock import Clock
 from skillway.contracts.errors import Failure, Refusal
 from skillway.contracts.result import Result
 from skillway.gateway.access import rules
@@ -57,12 +58,14 @@ class Gate:
         auditor: Auditor,
         counts: CallCounts,
         tracing: Tracing,
+        clock: Clock,
     ) -> None:
         self._access = access
         self._lifecycle = lifecycle
         self._auditor = auditor
         self._counts = counts
         self._tracing = tracing
+        self.clock = clock
 
     def admit(
         self, operation: Operation, header: Header, skill: str = "", timeout: float | None = None
@@ -120,7 +123,7 @@ class _Admission:
         try:
             self.identity = await self.gate.authenticate(self.header)
             self.gate.check(self.operation, self.identity, self.skill)
-            return requester_of(self.identity, self.header, self.timeout)
+            return requester_of(self.identity, self.header, self.timeout, self.gate.clock.time())
         except Refusal as refusal:
             raise self._turned_away(refusal) from None
 

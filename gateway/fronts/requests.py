@@ -1,7 +1,6 @@
 """Reads the headers that every front takes."""
 
 import contextlib
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime, tzinfo
@@ -16,10 +15,12 @@ from skillway.gateway.dispatch.deadlines import caller_deadline
 Header = Callable[[str], str | None]
 
 
-def requester_of(identity: Identity, header: Header, timeout: float | None = None) -> Requester:
+def requester_of(
+    identity: Identity, header: Header, timeout: float | None, now: float
+) -> Requester:
     if text := header("x-timeout"):
         timeout = min(timeout or LONGEST_TIMEOUT_SECONDS, _seconds(text))
-    deadline = caller_deadline(timeout, identity.parent, time.time())
+    deadline = caller_deadline(timeout, identity.parent, now)
     if parent := identity.parent:
         return Requester(identity, parent.session, UTC, header("traceparent"), deadline)
     if session := header("x-session-id") or None:

@@ -5,6 +5,7 @@ gets one that would break callers of the stable version only if it asked for it 
 plan remembers what its caller knows, so that the same holds when it is renewed before a retry.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from random import Random
 
@@ -37,6 +38,21 @@ class Choice:
     replaced: Contract | None
     # The request's major version leaves out some of the weighted ones.
     named: bool
+    # The versions, with weight or without, that break `known` and that it breaks. A session that
+    # was shown one of them would take `known` for something else.
+    rivals: frozenset[str]
+
+    @property
+    def goes_by_pins(self) -> bool:
+        return len(self.weights) > 1 or bool(self.rivals)
+
+    @property
+    def needs_pins(self) -> bool:
+        """Whether a guess in place of a pin could give a session a rival of what it knows."""
+        return not self.rivals.isdisjoint(self.weights)
+
+    def misleads(self, pin: Pin | None) -> bool:
+        return pin is not None and pin.version in self.rivals and not self.holds(pin)
 
     def holds(self, pin: Pin | None) -> bool:
         """A pin is void once its version has been without weight."""
@@ -45,7 +61,10 @@ class Choice:
         return pin.revision >= self.route.weighted_since.get(pin.version, 0)
 
 
-def choice_for(view: SkillView, asked: str | None, stand_in: StandIn | None) -> Choice:
+def choice_for(
+    view: SkillView, asked: str | None, stand_in: StandIn | None, ever: Iterable[Contract] = ()
+) -> Choice:
+    """`ever` are the contracts of all versions that a session may have been shown."""
     route = view.route
     if route is None:
         raise _unrouted(view)
@@ -60,7 +79,12 @@ def choice_for(view: SkillView, asked: str | None, stand_in: StandIn | None) -> 
     enabled = {version: weights[version] for version in weights if not route.is_disabled(version)}
     unshown = {v: enabled[v] for v in enabled if _serves(view.contracts[v], known, replaced)}
     named = bool(asked) and weights.keys() != in_force.keys()
-    return Choice(view, route, enabled, unshown, known, replaced, named)
+    rivals = frozenset(
+        other.version
+        for other in (() if asked else ever)
+        if not compatible(other, known) and not compatible(known, other)
+    )
+    return Choice(view, route, enabled, unshown, known, replaced, named, rivals)
 
 
 def plan_call(
@@ -100,6 +124,18 @@ def renewed(plan: Plan, choice: Choice | None, keep_assigned: bool, in_chat: boo
         own = (plan.contract,)
     others = _fallbacks(choice, plan.contract, plan.relied_on, in_chat)
     return replace(plan, versions=(*own, *others), stable=choice.known.version)
+
+
+def changed(contract: Contract) -> Refusal:
+    """Tells a session of the version that has replaced the one that it was shown."""
+    return Refusal(
+        Code.INVALID_ARGUMENTS,
+        Stage.VALIDATE,
+        f"{contract.name} has changed since this session was shown it, so the call was not run. "
+        f"Check the arguments against version {contract.version}, then call it again. Its "
+        f"description is: {contract.description}",
+        details={"input_schema": contract.input_schema},
+    )
 
 
 def disabled(contract: Contract) -> Refusal:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from rapidfuzz import fuzz, process, utils
 
 from skillway.contracts.contract import Contract, Effect
-from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.errors import TRY_AGAIN, Code, Refusal, Stage
 from skillway.contracts.versions import is_version, major_of
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.snapshot import SkillView
@@ -16,7 +16,14 @@ from skillway.gateway.access import rules
 from skillway.gateway.access.identity import Identity
 from skillway.gateway.calls.call import Call, Requester
 from skillway.gateway.calls.plan import Draw, Plan
-from skillway.gateway.routing.planning import Choice, choice_for, plan_call, plan_named, renewed
+from skillway.gateway.routing.planning import (
+    Choice,
+    changed,
+    choice_for,
+    plan_call,
+    plan_named,
+    renewed,
+)
 from skillway.gateway.routing.split import draw_version
 from skillway.gateway.routing.stand_in import StandIn, stand_in
 from skillway.gateway.store.approvals import HeldCall
@@ -91,9 +98,12 @@ class Router:
             return [c.view.contracts[_unsplit_version(c)] for c in choices]
         self._sessions.touch(key)
         pins: dict[str, Pin] = {}
-        if split := [choice for choice in choices if len(choice.weights) > 1]:
-            with contextlib.suppress(StoreDown):
+        if split := [choice for choice in choices if choice.goes_by_pins]:
+            try:
                 await self._pin(key, split, pins)
+            except StoreDown:
+                # Its calls would go by an earlier pin, which may be to another version.
+                choices = [choice for choice in choices if not choice.needs_pins]
         return [
             plan_call(c, key, pins.get(c.view.name), False, self._random).contract for c in choices
         ]
@@ -111,9 +121,8 @@ class Router:
         if key:
             self._sessions.touch(key)
             # What a session's model was shown does not change what a skill was written against.
-            if len(choice.weights) > 1 and not parent:
-                pin = await self._sessions.pin(key, view.name)
-                choice = self._choice(self.find(requester.identity, call.skill), asked)
+            if choice.goes_by_pins and not parent:
+                choice, pin = await self._pinned(call, key)
         return plan_call(choice, key, pin, call.unconfirmed_chat, self._random)
 
     def renew(self, call: Call, plan: Plan, *, sent: bool) -> Plan:
@@ -142,13 +151,33 @@ class Router:
             versions.update(self._choice(view, asked).weights)
         return any(c.effect == Effect.WRITE for v, c in view.contracts.items() if v in versions)
 
+    async def _pinned(self, call: Call, key: str) -> tuple[Choice, Pin | None]:
+        """The session's pin, and the choice as it is once that has been read."""
+        pin, down = None, None
+        try:
+            pin = await self._sessions.pin(key, call.skill)
+        except StoreDown as error:
+            down = error
+        choice = self._choice(self.find(call.requester.identity, call.skill), call.asked_version)
+        if down and (choice.needs_pins or (choice.rivals and not choice.view.only_reads)):
+            raise down
+        if not (pin and choice.misleads(pin) and choice.unshown):
+            return choice, pin
+        if pin.revision > choice.route.revision:
+            message = f"This gateway does not have the latest route of {call.skill} yet."
+            raise Refusal(Code.UNAVAILABLE, Stage.ROUTE, message, advice=TRY_AGAIN, retryable=True)
+        version = _unsplit_version(choice)
+        await self._sessions.set_pins(key, {call.skill: Pin(version, choice.route.revision)})
+        raise changed(choice.view.contracts[version])
+
     def _choice(self, view: SkillView, asked: str | None) -> Choice:
         standing_in = self.stand_in(view.name)
         if asked or standing_in:
-            return choice_for(view, asked, standing_in)
+            return choice_for(view, asked, standing_in, self._catalogue.contracts_of(view.name))
         choice = self._choices.get(view.name)
         if choice is None or choice.view is not view:
-            choice = self._choices[view.name] = choice_for(view, None, None)
+            ever = self._catalogue.contracts_of(view.name)
+            choice = self._choices[view.name] = choice_for(view, None, None, ever)
         return choice
 
     async def _pin(self, key: str, choices: list[Choice], pins: dict[str, Pin]) -> None:
@@ -159,7 +188,7 @@ class Router:
                 draw_version(c.weights, c.view.name, key, self._random), c.route.revision
             )
             for c in choices
-            if not c.holds(pins.get(c.view.name))
+            if not c.holds(pin := pins.get(c.view.name)) and (len(c.weights) > 1 or c.misleads(pin))
         }
         if fresh:
             await self._sessions.set_pins(key, fresh)

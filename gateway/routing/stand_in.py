@@ -56,10 +56,11 @@ def _may_stand_in(view: SkillView, route: Route, candidate: Contract, since: flo
     # A new major version declares a break, also one that no schema shows, such as a new unit.
     if int(major_of(version)) < int(major_of(stable.version)):
         return False
-    if version in route.former:
-        # Callers may by now repeat calls that the earlier version would run twice.
-        return compatible(candidate, stable) and not riskier(candidate.effect, stable.effect)
-    return view.gained_at.get(version, 0) >= since and compatible(stable, candidate)
+    if view.gained_at.get(version, 0) >= since and compatible(stable, candidate):
+        return True
+    # Callers may by now repeat calls that the earlier version would run twice.
+    harmless = not riskier(candidate.effect, stable.effect)
+    return version in route.former and harmless and compatible(candidate, stable)
 
 
 def _weights(route: Route, version: str, drained_at: Mapping[str, float]) -> Weights:

@@ -1,6 +1,5 @@
 """Calls that wait for a person's yes."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -55,7 +54,7 @@ class HeldCalls:
 
     async def get(self, approval_id: str) -> HeldCall | None:
         query = select(approvals.c.document).where(
-            approvals.c.id == approval_id, approvals.c.expires_at > time.time()
+            approvals.c.id == approval_id, approvals.c.expires_at > self._database.now()
         )
         document = await self._database.read(lambda sql: sql.scalar(query))
         return _decode(document) if document else None
@@ -66,7 +65,7 @@ class HeldCalls:
         return await self._database.write(lambda sql: sql.execute(delete).rowcount == 1)
 
     async def count(self, caller: str) -> int:
-        waiting = approvals.c.caller == caller, approvals.c.expires_at > time.time()
+        waiting = approvals.c.caller == caller, approvals.c.expires_at > self._database.now()
         query = select(func.count()).where(*waiting)
         return await self._database.read(lambda sql: sql.scalar(query) or 0)
 
@@ -76,7 +75,7 @@ class HeldCalls:
         """The visible ones among this caller's and these skills', the newest first."""
         expiry = approvals.c.expires_at
         whose = (approvals.c.caller == caller) | self._database.matches(approvals.c.skill, skills)
-        query = select(approvals.c.document).where(expiry > time.time(), whose)
+        query = select(approvals.c.document).where(expiry > self._database.now(), whose)
         query = query.order_by(expiry.desc())
 
         def find(sql: Connection) -> list[HeldCall]:
@@ -91,7 +90,7 @@ class HeldCalls:
         return await self._database.read(find)
 
     async def prune(self) -> None:
-        await self._database.prune(approvals, approvals.c.expires_at <= time.time())
+        await self._database.prune(approvals, approvals.c.expires_at <= self._database.now())
 
 
 def _decode(document: bytes) -> HeldCall:

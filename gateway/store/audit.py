@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -114,7 +113,7 @@ class AuditLog:
         return await self._database.scan(lambda sql: list(sql.scalars(statement)))
 
     async def prune(self) -> None:
-        await self._database.prune(audit, audit.c.at < time.time() - self._kept_seconds)
+        await self._database.prune(audit, audit.c.at < self._database.now() - self._kept_seconds)
 
     async def _write_over(self, rows: list[AuditRow]) -> None:
         update = ", ".join(

@@ -1,6 +1,5 @@
 """What chat must remember between requests, and a client's messages do not hold."""
 
-import time
 from collections.abc import Collection, Mapping
 
 from sqlalchemy import select
@@ -15,7 +14,7 @@ class ChatNotes:
 
     async def get(self, keys: Collection[str]) -> dict[str, bytes]:
         query = select(chat_notes).where(
-            chat_notes.c.key.in_(sorted(keys)), chat_notes.c.expires_at > time.time()
+            chat_notes.c.key.in_(sorted(keys)), chat_notes.c.expires_at > self._database.now()
         )
         rows = await self._database.read(lambda sql: sql.execute(query).all()) if keys else ()
         return {row.key: row.document for row in rows}
@@ -23,10 +22,10 @@ class ChatNotes:
     async def put(self, documents: Mapping[str, bytes], seconds: float) -> None:
         upsert = self._database.upsert(chat_notes)
         rows = [
-            {"key": key, "expires_at": time.time() + seconds, "document": document}
+            {"key": key, "expires_at": self._database.now() + seconds, "document": document}
             for key, document in sorted(documents.items())
         ]
         await self._database.write(lambda sql: sql.execute(upsert, rows).close())
 
     async def prune(self) -> None:
-        await self._database.prune(chat_notes, chat_notes.c.expires_at <= time.time())
+        await self._database.prune(chat_notes, chat_notes.c.expires_at <= self._database.now())

@@ -2,8 +2,7 @@
 
 import asyncio
 import math
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -22,6 +21,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
 
+from skillway.clock import Clock
 from skillway.contracts.errors import TRY_AGAIN, Code, Refusal, Stage
 from skillway.gateway.store.engine import CONNECTIONS
 from skillway.tasks import Outage
@@ -42,9 +42,14 @@ class StoreDown(Refusal):
         super().__init__(Code.UNAVAILABLE, Stage.EXECUTE, message, advice=TRY_AGAIN, retryable=True)
 
 
+def ping(sql: Connection) -> None:
+    sql.scalar(select(literal(1)))
+
+
 class Database:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, clock: Clock) -> None:
         self._engine = engine
+        self._clock = clock
         self._sqlite = engine.dialect.name == "sqlite"
         self._readers = ThreadPoolExecutor(2 if self._sqlite else CONNECTIONS, "store-read")
         # SQLite has one writer at a time, and those that wait for it sleep too long.
@@ -53,12 +58,19 @@ class Database:
         self._scanners = ThreadPoolExecutor(2, "store-scan")
         self._prober = ThreadPoolExecutor(1, "store-probe")
         self._down = False
-        # By `time.monotonic`.
-        self.failed_at = -math.inf
+        self._failed_at = -math.inf
         self.outage = Outage(
             "Reads are still served; calls that need the store are refused.",
             "The store works again.",
         )
+
+    def now(self) -> float:
+        return self._clock.time()
+
+    @property
+    def since_outage(self) -> float:
+        """Seconds since the store last failed."""
+        return self._clock.monotonic() - self._failed_at
 
     def insert(self, table: Table) -> Any:
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
@@ -109,7 +121,7 @@ class Database:
     async def probe(self) -> None:
         """Call every `PROBE_SECONDS`. While it fails, all else is refused without waiting."""
         try:
-            await self._run(self._prober, lambda sql: sql.scalar(select(literal(1))), 3, "read")
+            await self._run(self._prober, ping, 3, "read")
         except StoreDown:
             self._down = True
         else:
@@ -133,17 +145,22 @@ class Database:
         timeout: float | None,
         part: str,
     ) -> T:
-        def transaction() -> T:
-            with self._engine.begin() as connection:
-                return work(connection)
-
         try:
             async with asyncio.timeout(timeout):
-                value = await asyncio.get_running_loop().run_in_executor(threads, transaction)
+                value = await self._execute(threads, work)
         except (SQLAlchemyError, TimeoutError) as error:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0] or "no answer"
             self.outage.report(f"The store failed ({cause}).", part)
-            self.failed_at = time.monotonic()
+            self._failed_at = self._clock.monotonic()
             raise StoreDown(tried=True) from None
         self.outage.clear(part)
         return value
+
+    def _execute(
+        self, threads: ThreadPoolExecutor, work: Callable[[Connection], T]
+    ) -> Awaitable[T]:
+        return asyncio.get_running_loop().run_in_executor(threads, self._transaction, work)
+
+    def _transaction(self, work: Callable[[Connection], T]) -> T:
+        with self._engine.begin() as connection:
+            return work(connection)

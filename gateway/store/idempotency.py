@@ -1,6 +1,5 @@
 """Idempotency keys: who holds one, whether they are still alive, and what came of the call."""
 
-import time
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -64,14 +63,13 @@ class IdempotencyRecords:
         query = select(*(keys.c[name] for name in KeyRow.__slots__)).where(keys.c.scope == scope)
 
         def claim(sql: Connection) -> Effect | EarlierCall:
-            now = time.time()
+            now = self._database.now()
             held = {"fingerprint": fingerprint, "owner": owner, "result": None}
             row = {**held, "created_at": now, "alive_until": now + LEASE_SECONDS}
             while not sql.execute(insert, {**row, "scope": scope, "effect": Effect.READ}).first():
                 # The earlier row may have been deleted since the insert met it.
                 if earlier := sql.execute(query.with_for_update()).first():
-                    since_outage = time.monotonic() - self._database.failed_at
-                    found = KeyRow(*earlier).meets(fingerprint, now, since_outage)
+                    found = KeyRow(*earlier).meets(fingerprint, now, self._database.since_outage)
                     if isinstance(found, Effect):
                         take = keys.update().where(keys.c.scope == scope)
                         sql.execute(take.values(**row, effect=found))
@@ -84,7 +82,7 @@ class IdempotencyRecords:
         """Notes the effect and the audit log's intent together, if the key is still the owner's."""
 
         def begin(sql: Connection) -> bool:
-            alive = {"effect": effect, "alive_until": time.time() + LEASE_SECONDS}
+            alive = {"effect": effect, "alive_until": self._database.now() + LEASE_SECONDS}
             owned = sql.execute(keys.update().where(_own(scope, owner)).values(alive)).rowcount
             if owned and intent:
                 insert_intent(sql, intent)
@@ -97,7 +95,9 @@ class IdempotencyRecords:
         scopes, owners = zip(*sorted(claims), strict=True)
         renewal = keys.update().where(keys.c.scope.in_(scopes), keys.c.owner.in_(owners))
         await self._database.write(
-            lambda sql: sql.execute(renewal.values(alive_until=time.time() + LEASE_SECONDS)).close()
+            lambda sql: sql.execute(
+                renewal.values(alive_until=self._database.now() + LEASE_SECONDS)
+            ).close()
         )
 
     async def complete(self, scope: str, owner: str, result: bytes) -> None:
@@ -117,7 +117,7 @@ class IdempotencyRecords:
         await self._database.write(release)
 
     async def prune(self) -> None:
-        await self._database.prune(keys, keys.c.created_at < time.time() - KEPT_SECONDS)
+        await self._database.prune(keys, keys.c.created_at < self._database.now() - KEPT_SECONDS)
 
 
 def _own(scope: str, owner: str) -> ColumnElement[bool]:

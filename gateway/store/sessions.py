@@ -1,7 +1,6 @@
 """What a session was shown, and what its calls have provided."""
 
 import asyncio
-import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -15,7 +14,7 @@ IDLE_SECONDS = 30 * 60
 TOUCH_SECONDS = 5
 _MOST_TOUCHED = 100_000
 _SESSIONS_PER_UPDATE = 500
-# A call waits no longer than this for its pin; then the hash decides.
+# A call waits no longer than this for its pin.
 _PIN_TIMEOUT_SECONDS = 2
 
 _PINS = select(pins.c.session, pins.c.version, pins.c.revision).where(
@@ -44,35 +43,37 @@ class Sessions:
         self._database = database
         self._tasks = tasks
         # By skill, the sessions that the next look-up will ask for, and that look-up.
-        self._next: dict[str, tuple[set[str], asyncio.Task[dict[str, Pin]]]] = {}
+        self._next: dict[str, tuple[set[str], asyncio.Task[dict[str, Pin] | None]]] = {}
         self._touched: set[str] = set()
 
     async def pin(self, session: str, skill: str) -> Pin | None:
-        """None too while the store is down. Calls that arrive together share one query."""
+        """Calls that arrive together share one query. Raises `StoreDown`."""
         if skill not in self._next:
             self._next[skill] = set(), self._tasks.spawn(self._look_up(skill))
         sessions, look_up = self._next[skill]
         sessions.add(session)
-        return (await asyncio.shield(look_up)).get(session)
+        if (found := await asyncio.shield(look_up)) is None:
+            raise StoreDown(tried=False)
+        return found.get(session)
 
-    async def _look_up(self, skill: str) -> dict[str, Pin]:
+    async def _look_up(self, skill: str) -> dict[str, Pin] | None:
         sessions, _ = self._next.pop(skill)
-        values = {"sessions": list(sessions), "skill": skill, "since": _idle_before()}
+        values = {"sessions": list(sessions), "skill": skill, "since": self._idle_before()}
         try:
             rows = await self._database.read(
                 lambda sql: sql.execute(_PINS, values).all(), _PIN_TIMEOUT_SECONDS
             )
         except StoreDown:
-            return {}
+            return None
         return {session: Pin(version, revision) for session, version, revision in rows}
 
     async def pins(self, session: str) -> dict[str, Pin]:
-        query = select(pins).where(pins.c.session == session, pins.c.seen_at > _idle_before())
+        query = select(pins).where(pins.c.session == session, pins.c.seen_at > self._idle_before())
         rows = await self._database.read(lambda sql: sql.execute(query).all(), _PIN_TIMEOUT_SECONDS)
         return {row.skill: Pin(row.version, row.revision) for row in rows}
 
     async def set_pins(self, session: str, chosen: Mapping[str, Pin]) -> None:
-        upsert, now = self._database.upsert(pins), time.time()
+        upsert, now = self._database.upsert(pins), self._database.now()
         row = {"session": session, "seen_at": now}
         rows = [
             {**row, "skill": skill, "version": pin.version, "revision": pin.revision}
@@ -84,7 +85,7 @@ class Sessions:
         """The names that calls of this session have provided."""
         columns = session_context.c
         query = select(columns.name).where(
-            columns.session == session, columns.seen_at > _idle_before()
+            columns.session == session, columns.seen_at > self._idle_before()
         )
         return await self._database.read(lambda sql: set(sql.scalars(query)))
 
@@ -93,7 +94,9 @@ class Sessions:
         upsert = insert.on_conflict_do_update(
             index_elements=["session", "name"], set_={"seen_at": insert.excluded.seen_at}
         )
-        rows = [{"session": session, "name": n, "seen_at": time.time()} for n in sorted(names)]
+        rows = [
+            {"session": session, "name": n, "seen_at": self._database.now()} for n in sorted(names)
+        ]
         await self._database.write(lambda sql: sql.execute(upsert, rows).close())
 
     def touch(self, session: str) -> None:
@@ -111,7 +114,12 @@ class Sessions:
                 some += some[:1] * (_SESSIONS_PER_UPDATE - len(some))
                 for touch in _TOUCHES:
                     sql.execute(
-                        touch, {"sessions": some, "since": _idle_before(), "now": time.time()}
+                        touch,
+                        {
+                            "sessions": some,
+                            "since": self._idle_before(),
+                            "now": self._database.now(),
+                        },
                     )
 
         if touched:
@@ -119,8 +127,7 @@ class Sessions:
 
     async def prune(self) -> None:
         for table in (pins, session_context):
-            await self._database.prune(table, table.c.seen_at <= _idle_before())
+            await self._database.prune(table, table.c.seen_at <= self._idle_before())
 
-
-def _idle_before() -> float:
-    return time.time() - IDLE_SECONDS
+    def _idle_before(self) -> float:
+        return self._database.now() - IDLE_SECONDS

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 
+from skillway.clock import SYSTEM_CLOCK
 from skillway.gateway.store.approvals import HeldCalls
 from skillway.gateway.store.audit import FLUSH_SECONDS, AuditLog
 from skillway.gateway.store.chat_notes import ChatNotes
@@ -43,10 +44,8 @@ def when_possible(work: Callable[[], Awaitable[object]]) -> Callable[[], Awaitab
     return attempt
 
 
-@contextlib.asynccontextmanager
-async def open_store(location: str, audit_days: float) -> AsyncIterator[Store]:
-    database = Database(await asyncio.to_thread(open_engine, location))
-    tasks = Tasks()
+def store_on(database: Database, audit_days: float, tasks: Tasks) -> Store:
+    """Its upkeep runs in `tasks`."""
     store = Store(
         database,
         SavedSnapshot(database),
@@ -56,12 +55,20 @@ async def open_store(location: str, audit_days: float) -> AsyncIterator[Store]:
         ChatNotes(database),
         AuditLog(database, audit_days),
     )
+    tasks.every(PROBE_SECONDS, database.probe)
+    tasks.every(FLUSH_SECONDS, store.audit.flush)
+    tasks.every(TOUCH_SECONDS, when_possible(store.sessions.save_touches))
+    tasks.every(_PRUNE_SECONDS, when_possible(store.prune))
+    return store
+
+
+@contextlib.asynccontextmanager
+async def open_store(location: str, audit_days: float) -> AsyncIterator[Store]:
+    database = Database(await asyncio.to_thread(open_engine, location), SYSTEM_CLOCK)
+    tasks = Tasks()
+    store = store_on(database, audit_days, tasks)
     try:
         async with tasks:
-            tasks.every(PROBE_SECONDS, database.probe)
-            tasks.every(FLUSH_SECONDS, store.audit.flush)
-            tasks.every(TOUCH_SECONDS, when_possible(store.sessions.save_touches))
-            tasks.every(_PRUNE_SECONDS, when_possible(store.prune))
             yield store
     finally:
         await store.audit.flush()

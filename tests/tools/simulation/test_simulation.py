@@ -1,0 +1,161 @@
+"""The short run of the simulation, and a planted bug for each invariant that it must catch."""
+
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from skillway.contracts.contract import Effect
+from skillway.gateway.access.nesting import Purpose
+from skillway.gateway.calls.call import Call
+from skillway.gateway.calls.outcome import Blame, Ending
+from skillway.gateway.dispatch import attempts, failures, idempotency, next_attempt
+from skillway.gateway.dispatch.dispatcher import Dispatcher
+from skillway.gateway.dispatch.leases import Leases
+from skillway.gateway.dispatch.retry_budget import RetryBudget
+from skillway.gateway.routing import stand_in
+from skillway.gateway.routing.planning import Choice
+from skillway.gateway.upstream.balancer import Balancer
+from tools.simulation.invariants import INVARIANTS, violations
+from tools.simulation.report import report
+from tools.simulation.scenario import simulate
+
+SHORT_RUN = range(400)
+
+
+def retry_by_the_last_versions_effect(patch):
+    """An idempotent canary commits and crashes, and the call is sent on to a stable write."""
+    patch.setattr(
+        next_attempt, "safe_after", lambda ran, versions: () if ran is Effect.WRITE else versions
+    )
+
+
+def free_the_key_after_any_error(patch):
+    async def end(self, lease, result, outcomes):
+        await self._leases.release(lease, Effect.READ)
+
+    patch.setattr(idempotency.Idempotency, "end", end)
+
+
+def call_every_failure_retryable(patch):
+    real = failures._failure
+    patch.setattr(failures, "_failure", lambda *given: replace(real(*given), retryable=True))
+
+
+def say_nothing_of_a_workflows_steps(patch):
+    patch.setattr(failures, "_account", lambda *_: "")
+
+
+def revert_over_a_breaking_change(patch):
+    real = stand_in._may_stand_in
+    patch.setattr(
+        stand_in,
+        "_may_stand_in",
+        lambda view, route, old, since: (
+            old.version in route.former or real(view, route, old, since)
+        ),
+    )
+
+
+def forget_what_a_session_was_shown(patch):
+    patch.setattr(Choice, "misleads", lambda *_: False)
+
+
+def blame_the_instance_for_a_short_deadline(patch):
+    real = attempts.blame_for
+    patch.setattr(
+        attempts,
+        "blame_for",
+        lambda ending, *rest: Blame.INSTANCE if ending is Ending.TIMED_OUT else real(ending, *rest),
+    )
+
+
+def let_an_impatient_caller_eject_the_stable_version(patch):
+    blame_the_instance_for_a_short_deadline(patch)
+    real = Balancer.pick
+    patch.setattr(
+        Balancer, "pick", lambda self, c, tried, _, named: real(self, c, tried, "", named)
+    )
+
+
+def count_compensations_against_the_rate_limit(patch):
+    patch.setattr(Call, "purpose", property(lambda _: Purpose.CALLER))
+
+
+def try_a_third_process(patch):
+    patch.setattr(next_attempt, "MOST_DEATHS", 3)
+
+
+def retry_for_free(patch):
+    patch.setattr(RetryBudget, "spend", lambda *_: None)
+
+
+def record_no_abandoned_call(patch):
+    real = Dispatcher._end
+
+    def end(self, state, result):
+        return state.record(result, 0) if state.abandoned else real(self, state, result)
+
+    patch.setattr(Dispatcher, "_end", end)
+
+
+def hold_leases_for_ever(patch):
+    patch.setattr(Leases, "drop", lambda *_: None)
+
+
+PLANTED = [
+    (retry_by_the_last_versions_effect, "at most once", "started after"),
+    (free_the_key_after_any_error, "at most once", "started after"),
+    (call_every_failure_retryable, "the truth", "try again"),
+    (say_nothing_of_a_workflows_steps, "the truth", "still in effect"),
+    (revert_over_a_breaking_change, "the right version", "unit"),
+    (forget_what_a_session_was_shown, "the right version", "unit"),
+    (blame_the_instance_for_a_short_deadline, "no caller steers another", "counts a fault"),
+    (let_an_impatient_caller_eject_the_stable_version, "no caller steers another", "was up"),
+    (count_compensations_against_the_rate_limit, "the gateway's own calls are free", "limit"),
+    (try_a_third_process, "bounded work", "a third"),
+    (retry_for_free, "bounded work", "budget"),
+    (record_no_abandoned_call, "one record", "0 records"),
+    (hold_leases_for_ever, "one record", "a lease"),
+]
+
+
+def test_the_short_run_breaks_no_invariant():
+    for history in map(simulate, SHORT_RUN):
+        for violation in violations(history):
+            pytest.fail(report(history, violation))
+
+
+def test_each_invariant_has_a_planted_bug():
+    assert {invariant for _, invariant, _ in PLANTED} == INVARIANTS.keys()
+
+
+@pytest.mark.parametrize(("plant", "invariant", "problem"), PLANTED)
+def test_the_short_run_catches_a_planted_bug(monkeypatch, plant, invariant, problem):
+    plant(monkeypatch)
+    for history in map(simulate, SHORT_RUN):
+        for violation in violations(history):
+            if violation.invariant == invariant and problem in violation.problem:
+                told = report(history, violation)
+                print(told)
+                assert f"Seed {history.seed} " in told
+                assert len(told.splitlines()) <= 62
+                return
+    pytest.fail("No history showed it.")
+
+
+def test_a_seed_gives_the_same_history_in_every_process():
+    program = (
+        "from tools.simulation.scenario import simulate\n"
+        "for seed in range(1, 30): print([(at, text) for at, _, text in simulate(seed).events])"
+    )
+    first, second = (
+        subprocess.check_output(
+            [sys.executable, "-c", program], env=os.environ | {"PYTHONHASHSEED": salt}, text=True
+        ).splitlines()
+        for salt in ("1", "2")
+    )
+    assert len(first) == 29
+    assert [n for n, line in enumerate(first) if line != second[n]] == []

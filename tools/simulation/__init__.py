@@ -1,0 +1,1 @@
+"""Runs the real call path through seeded histories, and checks its invariants."""

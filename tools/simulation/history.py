@@ -1,0 +1,103 @@
+"""What really happened in a history. The checks compare the gateways' words and acts with this."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from skillway.contracts.contract import Effect
+from skillway.contracts.result import Result
+from skillway.contracts.route import Route
+from skillway.gateway.calls.record import CallRecord
+from tools.simulation.versions import Conduct, Version
+
+
+@dataclass(eq=False, slots=True)
+class Request:
+    """One call at a gateway's front."""
+
+    number: int
+    gateway: str
+    at: float
+    caller: str
+    user: str | None
+    skill: str
+    arguments: dict[str, Any]
+    version: str | None = None
+    key: str | None = None
+    session: str | None = None
+    timeout: float | None = None
+    # The run of a workflow that made it.
+    parent: "Attempt | None" = None
+    compensation: bool = False
+    # A shadow copy, or a call that one has made.
+    copy: bool = False
+    # The version to which its session is known to be pinned.
+    shown: Version | None = None
+    result: Result | None = None
+    # The route at the gateway when it answered.
+    last_route: Route | None = None
+    # How many records it must leave. A call that is held, and then approved, leaves two.
+    due: int = 0
+    records: list[CallRecord] = field(default_factory=list)
+    attempts: list["Attempt"] = field(default_factory=list)
+
+    @property
+    def trace_id(self) -> str:
+        return f"{self.number:032x}"
+
+    def __str__(self) -> str:
+        return f"call {self.number}"
+
+
+@dataclass(eq=False, slots=True)
+class Attempt:
+    """What a gateway sent to a process."""
+
+    request: Request
+    version: Version
+    process: str
+    at: float
+    conduct: Conduct
+    # The routes that the gateway had from the request's start until now.
+    routes: list[Route]
+    # The versions that it could reach for all of that time.
+    reachable: frozenset[str]
+    started: bool = False
+    # The handler ran to its end, so what it does is done.
+    finished: bool = False
+    # When the gateway found that the process had died under it.
+    lost_at: float = math.inf
+    steps: list[Request] = field(default_factory=list)
+
+    @property
+    def effect(self) -> Effect:
+        return Effect(self.version.contract.effect)
+
+    def __str__(self) -> str:
+        return f"{self.version.contract} ({self.effect}) on {self.process}"
+
+
+@dataclass(slots=True)
+class History:
+    seed: int
+    versions: dict[str, list[Version]]
+    # Nothing is wrong in it but the callers' manners.
+    calm: bool
+    requests: list[Request] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+    # By skill and version, when a process of it first drained.
+    drained: dict[tuple[str, str], float] = field(default_factory=dict)
+    store_outages: list[tuple[float, float]] = field(default_factory=list)
+    # Every document of rollout counts that a gateway published, with its skill.
+    counts: list[tuple[str, bytes]] = field(default_factory=list)
+    killed_gateways: set[str] = field(default_factory=set)
+    # By trace id, the rows of the audit log that give a call's end.
+    audited: Counter[str] = field(default_factory=Counter)
+    left_behind: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    # The time, the request that it concerns if any, and what happened.
+    events: list[tuple[float, Request | None, str]] = field(default_factory=list)
+
+    def version(self, skill: str, number: str) -> Version:
+        return next(v for v in self.versions[skill] if v.contract.version == number)

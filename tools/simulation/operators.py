@@ -1,0 +1,86 @@
+"""Operators' commands and deploys, in any order, sensible or not."""
+
+import asyncio
+import contextlib
+
+from skillway.contracts.errors import Refusal
+from skillway.gateway.access.identity import Grants, Identity, Patterns
+from skillway.gateway.rollout.commands import Order
+from skillway.gateway.rollout.transitions import Request
+from tools.simulation.gateway import Gateway
+from tools.simulation.gateways import Gateways
+from tools.simulation.processes import Processes
+from tools.simulation.versions import Version
+from tools.simulation.world import World
+
+_ADMIN = Identity("admin", None, Grants((), Patterns(["*"]), Patterns(["*"])))
+
+
+class Operators:
+    def __init__(self, world: World, gateways: Gateways, processes: Processes) -> None:
+        self._world = world
+        self._gateways = gateways
+        self._processes = processes
+
+    async def command(self, name: str | None = None) -> None:
+        names = ("split", "split", "rollout", "rollout", "order", "undo", "switch", "retire")
+        gateway = self._gateways.any()
+        command = self._run(gateway, name or self._world.random.choice(names))
+        await asyncio.wait([gateway.spawn(command)])
+
+    async def start(self) -> None:
+        self._processes.start(self._version())
+
+    async def kill(self) -> None:
+        for process in self._processes.serving(self._version())[:1]:
+            self._processes.kill(process)
+
+    async def drain(self) -> None:
+        """All of one version's processes, as in a restart, a deploy or a mistake."""
+        world, version = self._world, self._version()
+        route = self._gateways.any().catalogue.routes.get(version.contract.name)
+        if route and world.chance(0.7):
+            version = world.history.version(route.skill, route.stable)
+        if world.chance(0.3):
+            self._processes.start(
+                world.random.choice(world.history.versions[version.contract.name])
+            )
+            await asyncio.sleep(world.random.choice((0, 0.5)))
+        for process in self._processes.serving(version):
+            self._processes.drain(process)
+        if world.chance(0.4):
+            await asyncio.sleep(world.random.uniform(0, 3))
+            self._processes.start(version)
+
+    def _version(self) -> Version:
+        skill = self._world.random.choices(("pay", "order", "refund"), (8, 2, 1))[0]
+        return self._world.random.choice(self._world.history.versions[skill])
+
+    async def _run(self, gateway: Gateway, name: str) -> None:
+        world, choice = self._world, self._world.random.choice
+        operations, commands = gateway.control.operations, gateway.control.commands
+        skill = "order" if world.chance(0.2) else "pay"
+        versions = [version.contract.version for version in world.history.versions[skill]]
+        one, other = world.random.sample(versions, 2)
+        breaking, route = world.chance(0.8), gateway.catalogue.routes.get(skill)
+        if route and route.stable != other and world.chance(0.7):
+            one = route.stable
+        with contextlib.suppress(Refusal):
+            if name == "split":
+                weight = choice((0, 1, 50, 50, 50, 99, 100))
+                await operations.split(_ADMIN, skill, {one: 100 - weight, other: weight}, breaking)
+            elif name == "rollout":
+                canary = other if one == operations.route(skill).stable else one
+                steps, soak = choice(((50, 100), (5, 50, 100))), choice((0, 60))
+                reads = world.history.version(skill, canary).contract.effect == "read"
+                request = Request(canary, steps, soak, reads and world.chance(0.5), breaking)
+                await commands.start(_ADMIN, skill, request)
+            elif name == "order":
+                await commands.order(_ADMIN, skill, choice(list(Order)), "")
+            elif name == "undo":
+                await operations.undo(_ADMIN, skill)
+            elif name == "retire":
+                await operations.retire(_ADMIN, skill, one, force=True)
+            else:
+                switch = choice((operations.disable, operations.enable))
+                await switch(_ADMIN, skill, choice((one, one, None)))

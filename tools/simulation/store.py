@@ -1,0 +1,53 @@
+"""The real store's SQL, on SQLite in memory, with latency and outages of the simulation's own."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Engine, StaticPool, Table, create_engine
+
+from skillway.gateway.store.database import Database, ping
+from skillway.gateway.store.tables import metadata
+from tools.simulation.world import World
+
+
+@cache
+def _engine() -> Engine:
+    engine = create_engine("sqlite://", poolclass=StaticPool)
+    metadata.create_all(engine)
+    return engine
+
+
+def empty_store() -> None:
+    with _engine().begin() as sql:
+        for table in metadata.tables:
+            sql.exec_driver_sql(f"DELETE FROM {table}")
+
+
+class SimulatedDatabase(Database):
+    """An outage can begin before a transaction's commit or after it. Either way it fails."""
+
+    def __init__(self, world: World) -> None:
+        super().__init__(_engine(), world.loop)
+        self._world = world
+        self.killed = False
+
+    async def _execute(self, _: ThreadPoolExecutor, work: Callable[[Connection], Any]) -> Any:
+        if work is ping:
+            return self._require_connection()
+        await asyncio.sleep(self._world.latency())
+        self._require_connection()
+        value = self._transaction(work)
+        await asyncio.sleep(self._world.latency())
+        self._require_connection()
+        return value
+
+    async def prune(self, table: Table, old: ColumnElement[bool]) -> None:
+        """Nothing grows old enough in a history."""
+
+    def _require_connection(self) -> None:
+        now = self._world.loop.time()
+        if self.killed or any(a <= now < b for a, b in self._world.history.store_outages):
+            raise TimeoutError

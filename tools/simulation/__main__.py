@@ -1,4 +1,5 @@
 import argparse
+import gc
 import os
 import sys
 import time
@@ -28,6 +29,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     seeds = range(options.first, options.first + options.histories)
     started, total, failed = time.monotonic(), Counter(), []
+    gc.freeze()
     with Pool(options.processes) as pool:
         for seed, (text, seen) in zip(seeds, pool.imap(run, seeds, 20), strict=True):
             total += seen

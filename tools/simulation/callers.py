@@ -93,9 +93,13 @@ class Callers:
             request = gateway.request("limited", None, skill if left else "order", arguments)
             await gateway.ask(request, _PATIENT_SECONDS)
 
-    async def converse(self) -> None:
+    async def converse_and_call(self) -> None:
+        crashing = {} if self._world.history.calm else {"provokes": Conduct.CRASH}
+        await asyncio.gather(self.converse("s1"), self.converse("s2"), self.steady(2, **crashing))
+
+    async def converse(self, session: str | None = None) -> None:
         """A model's session lists its tools, unless it did so earlier, and calls one."""
-        session = self._world.random.choice(("s1", "s2", "s3"))
+        session = session or self._world.random.choice(("s1", "s2", "s3"))
         if session not in self._shown or self._world.chance(0.3):
             gateway = self._gateways.any()
             await asyncio.wait([gateway.spawn(self._list(gateway, session))])

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Awaitable, Callable
 
 from skillway.contracts.errors import Refusal
 from skillway.gateway.access.identity import Grants, Identity, Patterns
@@ -27,6 +28,28 @@ class Operators:
         gateway = self._gateways.any()
         command = self._run(gateway, name or self._world.random.choice(names))
         await asyncio.wait([gateway.spawn(command)])
+
+    async def switch_over(self, meanwhile: Callable[[], Awaitable[None]]) -> None:
+        """To another version by way of a split, or back again. Then the winner restarts."""
+        world = self._world
+        old, *others = world.history.versions["pay"]
+        new = world.random.choice((*others, others[-1]))
+        winner = new if world.chance(0.7) else old
+        for version in (old, new):
+            if not self._processes.serving(version):
+                self._processes.start(version)
+        for weights in ({old: 50, new: 50}, {winner: 100}):
+            gateway, named = (
+                self._gateways.any(),
+                {v.contract.version: w for v, w in weights.items()},
+            )
+            split = gateway.control.operations.split(_ADMIN, "pay", named, allow_breaking=True)
+            await asyncio.wait([gateway.spawn(split)])
+            await meanwhile()
+        if not world.history.calm:
+            for process in self._processes.serving(winner):
+                self._processes.drain(process)
+            await meanwhile()
 
     async def start(self) -> None:
         self._processes.start(self._version())

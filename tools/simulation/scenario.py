@@ -43,7 +43,11 @@ def simulate(seed: int) -> History:
     random, loop = Random(seed), VirtualLoop()
     storm, flood = (seed % _FLOOD_EVERY == place for place in (0, _FLOOD_EVERY // 2))
     calm = flood or (random.random() < 0.2 and not storm)
-    effect = Effect.READ if storm else random.choice(list(Effect))
+    effect = (
+        Effect.READ
+        if storm or (calm and random.random() < 0.6)
+        else random.choice((*Effect, Effect.WRITE))
+    )
     history = History(seed, draw_versions(random, not calm, effect), calm)
     logger, errors = logging.getLogger("skillway"), _Errors(history)
     logger.addHandler(errors)
@@ -95,16 +99,16 @@ class _Scenario:
                 self._processes.start(world.history.versions["pay"][0])
             await asyncio.sleep(0.1)
             await self._callers.steady(800, provokes=Conduct.CRASH)
-        for _ in range(world.random.choice((0, 1, 1, 2)) + flood):
+        for _ in range(world.random.choice((0, 1, 1, 2)) + world.history.calm):
             rollout = world.history.calm or world.chance(0.5)
             await self._operators.command("rollout" if rollout else "split")
         for _ in range(3 * flood):
             await self._callers.steady(400)
-        for part in range(world.random.choice((1, 1, 2, 3))):
+        for part in range(world.random.choice((1, 1, 1, 2, 2, 3))):
             if part:
                 world.note("minutes pass")
                 world.loop.leap(STAND_IN_SECONDS * world.random.choice((1, 2)) + 1)
-            await self._act(world.random.randint(3, 9))
+            await self._act(world.random.randint(2, 7))
         await self._look_for_leftovers()
         while others := [t for t in world.loop.tasks if t is not asyncio.current_task()]:
             for task in others:
@@ -128,13 +132,14 @@ class _Scenario:
         acts: dict[Act, float] = {
             callers.call: 9,
             callers.converse: 2,
-            callers.impatient: 2 if world.history.calm else 0.3,
+            callers.impatient: 6 if world.history.calm else 0.3,
             callers.spendthrift: 0.4,
             partial(callers.steady, 6): 1,
             partial(callers.steady, 4, provokes=Conduct.CRASH): 0 if world.history.calm else 0.5,
             partial(callers.steady, 30): 0.1,
             operators.command: 3,
             operators.start: 0.5,
+            partial(operators.switch_over, callers.converse_and_call): 0.8,
         }
         if not world.history.calm:
             acts |= {

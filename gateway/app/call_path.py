@@ -65,8 +65,8 @@ def build_call_path(
     stats = StatsCollector(
         catalogue, balancer, CountStore(consul, "counts", gateway_id), shadow, clock
     )
-    stand_in_counts = StandInCounts(CountStore(consul, "stand-ins", gateway_id))
     router = Router(catalogue, balancer, store.sessions, stats.observe_pins, random)
+    stand_in_counts = StandInCounts(CountStore(consul, "stand-ins", gateway_id), router)
     admission, leases = Admission(), Leases(store.idempotency)
     context = SessionContext(store.sessions, router)
     pipeline = Pipeline(

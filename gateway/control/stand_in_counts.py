@@ -7,6 +7,7 @@ from skillway.contracts import documents
 from skillway.discovery.count_store import CountStore
 from skillway.gateway.calls.outcome import Blame
 from skillway.gateway.calls.record import CallRecord
+from skillway.gateway.routing.router import Router
 
 
 @dataclass(slots=True)
@@ -18,21 +19,23 @@ class _Counts:
 
 
 class StandInCounts:
-    def __init__(self, store: CountStore) -> None:
+    def __init__(self, store: CountStore, router: Router) -> None:
+        self._router = router
         self._store = store
         self._counts: dict[str, _Counts] = {}
         self._unpublished: set[str] = set()
 
     def observe(self, record: CallRecord) -> None:
-        plan = record.plan
-        if plan is None or plan.stands_in_for is None:
+        skill, plan = record.call.skill, record.plan
+        stand_in = self._router.stand_in(skill)
+        if stand_in is None or plan is None or plan.draw.named:
             return
-        skill, pair = plan.contract.name, (plan.contract.version, plan.stands_in_for.version)
+        pair = stand_in.contract.version, stand_in.replaces.version
         counts = self._counts.get(skill)
         if counts is None or (counts.version, counts.replaces) != pair:
             counts = self._counts[skill] = _Counts(*pair)
         for attempt in record.attempts:
-            if attempt.contract is plan.contract:
+            if attempt.contract is stand_in.contract:
                 counts.answers += attempt.answered
                 counts.faults += attempt.blame in (Blame.INSTANCE, Blame.VERSION)
         self._unpublished.add(skill)

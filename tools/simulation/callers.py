@@ -121,13 +121,15 @@ class Callers:
         self._listings[session] += 1
         listings, self._shown[session] = self._listings[session], None
         asking = Request(0, gateway.name, 0, "app", None, "", {}, session=session)
-        view = gateway.catalogue.snapshot.get("pay")
+        history, now = self._world.history, self._world.loop.time
+        view, since = gateway.catalogue.snapshot.get("pay"), now()
         with contextlib.suppress(TurnedAway):
             async with gateway.gate.admit(INVOKE, headers_of(asking)) as requester:
                 for contract in await gateway.path.router.show(requester, filter(None, [view])):
                     self._world.note(f"{session} is shown {contract} at {gateway.name}")
-                    if listings == self._listings[session] and len(view.route.weights) > 1:
-                        self._shown[session] = self._world.history.version("pay", contract.version)
+                    pinned = len(view.route.weights) > 1 and not history.store_failed(since, now())
+                    if pinned and listings == self._listings[session]:
+                        self._shown[session] = history.version("pay", contract.version)
         self._listings[session] += 1
 
     async def _ask(self, wait: float, *what: Any, **options: Any) -> Request:

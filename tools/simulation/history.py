@@ -99,5 +99,9 @@ class History:
     # The time, the request that it concerns if any, and what happened.
     events: list[tuple[float, Request | None, str]] = field(default_factory=list)
 
+    def store_failed(self, since: float, until: float) -> bool:
+        # A gateway takes up to a probe's time to learn that the store is back.
+        return any(start <= until and since <= end + 0.6 for start, end in self.store_outages)
+
     def version(self, skill: str, number: str) -> Version:
         return next(v for v in self.versions[skill] if v.contract.version == number)

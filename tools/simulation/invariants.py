@@ -216,7 +216,6 @@ def _units_known(history: History, attempt: Attempt) -> set[str]:
 def _reads_without_store(history: History, attempt: Attempt) -> bool:
     """A read does not fail with the store, so a pin that has lost its weight then goes unseen."""
     since, number = attempt.request.at, attempt.request.shown.contract.version
-    # The gateway takes up to a probe's time to learn that the store is back.
-    down = any(start <= attempt.at and since <= end + 0.6 for start, end in history.store_outages)
+    down = history.store_failed(since, attempt.at)
     unweighted = any(number not in route.weights for route in attempt.routes)
     return down and unweighted and attempt.effect is Effect.READ

@@ -66,7 +66,7 @@ def draw_versions(random: Random, faulty: bool, first: Effect) -> dict[str, list
     for minor in range(random.randint(2, 4)):
         pay.append(version("pay", major, minor, effect, random.random() < 0.5))
         major += random.random() < 0.25
-        effect = random.choice(effects) if random.random() < 0.7 else effect
+        effect = random.choice(effects) if random.random() < (0.7 if faulty else 0.2) else effect
     workflow = first if random.random() < 0.7 else random.choice(effects)
     return {
         "pay": pay,

@@ -3,16 +3,20 @@
 Idempotency keys and approvals hold only among gateways that share a store. So each gateway keeps an
 entry in Consul that names its store, and renews it. Where two stores are live, the gateways of the
 one that has been in use for longer stay, and the others refuse to start, or stop.
+
+A copy of a store has the same name. So each gateway also writes a heartbeat to its store, and then
+puts that in its entry. A gateway whose heartbeats do not arrive in our store has another.
 """
 
 import asyncio
 import contextlib
 import socket
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 from skillway.clock import Clock
 from skillway.contracts import documents
-from skillway.contracts.errors import SkillwayError
+from skillway.contracts.errors import Refusal, SkillwayError
 from skillway.discovery.connection import Connection, ConsulDenied, ConsulError
 from skillway.tasks import Outage
 
@@ -20,7 +24,7 @@ _RENEW_SECONDS = 2
 _LOOK_SECONDS = 0.25
 # An entry that has not been renewed for this long is that of a gateway that has died.
 _SILENT_SECONDS = 3 * _RENEW_SECONDS
-# One that is this old by its own clock is deleted, however far that clock may be off.
+# One that has not changed for this long is deleted.
 _STALE_SECONDS = 60
 _REQUEST_SECONDS = 3
 
@@ -32,6 +36,8 @@ class _Gateway:
     host: str
     started_at: float
     renewed_at: float
+    # Its latest heartbeat that its store has taken.
+    stored_at: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,13 +49,25 @@ class _Sighting:
     renewed: bool
 
 
+class Heartbeats(Protocol):
+    """Kept in the store. The methods raise `Refusal` while that is down."""
+
+    async def write(self, gateway: str, at: float) -> None: ...
+
+    async def read(self) -> dict[str, float]: ...
+
+
 class Presence:
-    def __init__(self, connection: Connection, gateway: str, store: str, clock: Clock) -> None:
+    def __init__(
+        self, connection: Connection, gateway: str, store: str, heartbeats: Heartbeats, clock: Clock
+    ) -> None:
+        self._id = gateway
+        self._heartbeats = heartbeats
         self._connection = connection
         self._prefix = connection.mesh.prefix("gateways")
         self._key = self._prefix + gateway
         self._clock = clock
-        self._own = _Gateway(store, socket.gethostname(), clock.time(), 0)
+        self._own = _Gateway(store, socket.gethostname(), clock.time(), 0, 0)
         self._seen: dict[str, _Sighting] = {}
 
     async def join(self) -> None:
@@ -82,15 +100,19 @@ class Presence:
 
     async def _renew(self) -> bool:
         """Whether a gateway of another store may be live."""
-        own = replace(self._own, renewed_at=self._clock.time())
+        own = self._own = replace(self._own, renewed_at=self._clock.time())
+        with contextlib.suppress(Refusal):
+            await self._heartbeats.write(self._id, own.renewed_at)
+            own = self._own = replace(own, stored_at=own.renewed_at)
         async with asyncio.timeout(_REQUEST_SECONDS):
             await self._connection.put(self._key, documents.encode("gateway", own))
             await self._look()
         now = self._clock.monotonic()
-        live = [seen for seen in self._seen.values() if now - seen.since < _SILENT_SECONDS]
-        ours = (seen.gateway for seen in live if seen.gateway.store == own.store)
+        live = {key: seen for key, seen in self._seen.items() if now - seen.since < _SILENT_SECONDS}
+        foreign = await self._with_another_store({key: live[key].gateway for key in live})
+        ours = (live[key].gateway for key in live.keys() - foreign)
         seniority = min(map(_seniority, (own, *ours)))
-        rivals = [seen for seen in live if seen.gateway.store != own.store]
+        rivals = [live[key] for key in foreign]
         for rival in rivals:
             if rival.renewed and _seniority(rival.gateway) < seniority:
                 raise SkillwayError(
@@ -101,6 +123,17 @@ class Presence:
                 )
         return bool(rivals)
 
+    async def _with_another_store(self, gateways: dict[str, _Gateway]) -> set[str]:
+        found = {key for key in gateways if gateways[key].store != self._own.store}
+        with contextlib.suppress(Refusal):
+            here = await self._heartbeats.read() if len(gateways) > 1 else {}
+            for key, gateway in gateways.items():
+                arrived = here.get(key.removeprefix(self._prefix), gateway.started_at)
+                # A database that fails over may lose its very last writes.
+                if key != self._key and gateway.stored_at - arrived > _SILENT_SECONDS:
+                    found.add(key)
+        return found
+
     async def _look(self) -> None:
         seen = {}
         for entry in await self._connection.entries(self._prefix):
@@ -109,7 +142,7 @@ class Presence:
                 before = self._seen.get(entry.key)
                 if before is None or before.gateway != gateway:
                     before = _Sighting(gateway, self._clock.monotonic(), before is not None)
-                if self._clock.time() - gateway.renewed_at > _STALE_SECONDS:
+                if self._clock.monotonic() - before.since > _STALE_SECONDS:
                     await self._connection.delete(entry.key)
                 else:
                     seen[entry.key] = before

@@ -1,6 +1,7 @@
 """Background work that has an owner, and faults that are told once."""
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from typing import Any, Self, TypeVar
@@ -49,9 +50,12 @@ class Tasks:
 
         self.spawn(repeat())
 
-    async def wait(self) -> None:
-        while self._running:
-            await asyncio.wait(self._running)
+    async def wait(self, seconds: float | None = None) -> None:
+        """Until all have ended, or for that long."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._running:
+                    await asyncio.wait(self._running)
 
     async def close(self) -> None:
         for task in self._running:

@@ -26,7 +26,7 @@ from skillway.gateway.routing.router import Router
 from skillway.gateway.store.store import Store
 from skillway.gateway.telemetry.auditing import Auditor
 from skillway.gateway.telemetry.call_counts import CallCounts
-from skillway.gateway.upstream.balancer import Balancer
+from skillway.gateway.upstream.balancer import SWEEP_SECONDS, Balancer
 from skillway.tasks import Tasks
 from skillway.transport.tracing import Tracing
 
@@ -91,6 +91,7 @@ def build_call_path(
     observers += more_observers
     dispatcher = Dispatcher(pipeline, catalogue, admission, observers, tracing, clock, random)
     approvals = Approvals(store.held_calls, dispatcher, access, auditor, tasks)
+    tasks.every(SWEEP_SECONDS, balancer.sweep)
     tasks.every(UPKEEP_SECONDS, leases.upkeep)
     return CallPath(
         router,

@@ -9,10 +9,10 @@ from skillway.discovery.contract_store import ContractStore
 from skillway.discovery.lock import Lock
 from skillway.discovery.route_store import RouteStore
 from skillway.gateway.app.call_path import CallPath
-from skillway.gateway.control.deploys import Deploys
+from skillway.gateway.control.deploys import CHECK_SECONDS, Deploys
 from skillway.gateway.control.editing import RouteEditor
 from skillway.gateway.control.operations import Operations
-from skillway.gateway.control.snapshot_keeper import SnapshotKeeper
+from skillway.gateway.control.snapshot_keeper import SAVE_SECONDS, SnapshotKeeper
 from skillway.gateway.rollout.commands import Commands
 from skillway.gateway.rollout.conditions import ConditionsReader
 from skillway.gateway.rollout.controller import Controller
@@ -25,7 +25,6 @@ from skillway.tasks import Tasks
 class Control:
     editor: RouteEditor
     operations: Operations
-    deploys: Deploys
     commands: Commands
     controller: Controller
 
@@ -45,10 +44,12 @@ def build_control(
     editor = RouteEditor(RouteStore(consul), catalogue, keeper, path.auditor, tasks)
     operations = Operations(editor, catalogue, balancer, ContractStore(consul), audit, clock)
     conditions = ConditionsReader(balancer, path.router, clock)
+    deploys = Deploys(editor, path.router, path.stand_in_counts, stand_in_seconds, clock)
+    tasks.every(CHECK_SECONDS, deploys.check)
+    tasks.every(SAVE_SECONDS, keeper.save)
     return Control(
         editor,
         operations,
-        Deploys(editor, path.router, path.stand_in_counts, stand_in_seconds, clock),
         Commands(operations, editor, path.stats, conditions, balancer, clock),
         Controller(path.stats, conditions, lock, editor, catalogue, clock),
     )

@@ -40,6 +40,7 @@ from skillway.gateway.fronts.tools import Tools
 from skillway.gateway.store.store import Store
 from skillway.gateway.telemetry.metrics import Metrics
 from skillway.gateway.upstream.balancer import Balancer
+from skillway.tasks import Tasks
 from skillway.transport.tracing import Tracing
 
 
@@ -48,6 +49,8 @@ class Fronts:
     gate: Gate
     endpoints: list[Endpoint]
     service: GatewayService
+    # Chat's answers under way, which may still make calls.
+    answers: Tasks
 
 
 async def build_fronts(
@@ -105,4 +108,4 @@ async def build_fronts(
         approvals,
         partial(chat_rpc, chat),
     )
-    return Fronts(gate, endpoints, service)
+    return Fronts(gate, endpoints, service, chat.answers)

@@ -23,9 +23,8 @@ from skillway.gateway.app.control import build_control
 from skillway.gateway.app.fronts import build_fronts
 from skillway.gateway.app.metrics import readings
 from skillway.gateway.app.settings import Settings
-from skillway.gateway.control.deploys import CHECK_SECONDS
 from skillway.gateway.control.editing import RouteEditor
-from skillway.gateway.control.snapshot_keeper import SAVE_SECONDS, SnapshotKeeper
+from skillway.gateway.control.snapshot_keeper import SnapshotKeeper
 from skillway.gateway.dispatch.lifecycle import Lifecycle
 from skillway.gateway.dispatch.sender import Sender
 from skillway.gateway.fronts.grpc.server import GrpcFront
@@ -37,7 +36,7 @@ from skillway.gateway.routing.gauges import SkillGauges
 from skillway.gateway.store.signing_key import load_signer
 from skillway.gateway.store.store import open_store
 from skillway.gateway.telemetry.metrics import Metrics
-from skillway.gateway.upstream.balancer import SWEEP_SECONDS, Balancer
+from skillway.gateway.upstream.balancer import Balancer
 from skillway.gateway.upstream.grpc_channel import GrpcChannel
 from skillway.tasks import Tasks
 from skillway.transport import network, tokens
@@ -58,15 +57,15 @@ class Gateway:
     balancer: Balancer
     editor: RouteEditor
     # Fails when the gateway must give way to one with another store.
-    staying: asyncio.Task[None]
+    presence_check: asyncio.Task[None]
 
 
 async def run_gateway(settings: Settings, stop: asyncio.Event) -> None:
     async with open_gateway(settings) as gateway:
-        gateway.staying.add_done_callback(lambda _: stop.set())
+        gateway.presence_check.add_done_callback(lambda _: stop.set())
         await stop.wait()
-        if gateway.staying.done():
-            gateway.staying.result()
+        if gateway.presence_check.done():
+            gateway.presence_check.result()
 
 
 @asynccontextmanager
@@ -85,12 +84,14 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         signer = await load_signer(store.database, settings.mesh.name)
         consul = await stack.enter_async_context(Connection(settings.consul, settings.mesh))
         own_id, clock, random = secrets.token_hex(8), SYSTEM_CLOCK, Random()
-        presence = Presence(consul, own_id, tokens.key_id(signer.public_key), clock)
+        presence = Presence(
+            consul, own_id, tokens.key_id(signer.public_key), store.heartbeats, clock
+        )
         stack.push_async_callback(presence.leave)
         await presence.join()
         tasks = await stack.enter_async_context(Tasks())
-        staying = asyncio.create_task(presence.stay())
-        stack.callback(staying.cancel)
+        presence_check = asyncio.create_task(presence.stay())
+        stack.callback(presence_check.cancel)
         tracing = Tracing.from_environment("skillway-gateway")
 
         catalogue = Catalogue(clock, versions_may_change=settings.versions_may_change)
@@ -129,9 +130,6 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         synchronizer = Synchronizer(consul, catalogue, signer.public_key, path.auditor.route)
         synchronizer.start(tasks)
         tasks.every(RELOAD_SECONDS, access.reload)
-        tasks.every(SWEEP_SECONDS, balancer.sweep)
-        tasks.every(SAVE_SECONDS, keeper.save)
-        tasks.every(CHECK_SECONDS, control.deploys.check)
         stack.push_async_callback(control.controller.hand_over)
         deciding = await stack.enter_async_context(Tasks())
 
@@ -159,6 +157,7 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         stack.push_async_callback(path.dispatcher.drain)
         stack.push_async_callback(grpc_front.stop, _GRACE_SECONDS)
         stack.push_async_callback(path.dispatcher.drain)
+        stack.push_async_callback(fronts.answers.wait, _GRACE_SECONDS)
         tls = settings.tls.server_context() if settings.tls else None
         await stack.enter_async_context(
             serve_http(fronts.gate, access, fronts.endpoints, listener, tls, _GRACE_SECONDS)
@@ -174,7 +173,9 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
 
         becoming_ready = tasks.spawn(become_ready())
         try:
-            yield Gateway(url, fronts.endpoints, catalogue, balancer, control.editor, staying)
+            yield Gateway(
+                url, fronts.endpoints, catalogue, balancer, control.editor, presence_check
+            )
         finally:
             becoming_ready.cancel()
             lifecycle.draining = True

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from skillway.contracts.contract import Contract, Effect, riskiest
 from skillway.contracts.errors import Failure
-from skillway.gateway.access.nesting import Step
+from skillway.gateway.access.nesting import Impact, Step
 
 
 class Ending(Enum):
@@ -68,6 +68,14 @@ class AttemptOutcome(Struct, frozen=True):
     def answered(self) -> bool:
         """Whether the skill gave its own answer, which is then the call's."""
         return self.ending is Ending.SUCCEEDED or self.ending is Ending.ANSWERED
+
+    @property
+    def undid_its_steps(self) -> bool:
+        """Whether a compensation succeeded for each nested call that may have changed something."""
+        changes = sum(not s.compensation and s.impact is not Impact.NONE for s in self.steps)
+        undone = sum(s.compensation and s.impact is Impact.DONE for s in self.steps)
+        details = (self.failure and self.failure.details) or {}
+        return not changes or (undone >= changes and not details.get("not_undone"))
 
 
 def started_effect(outcomes: Iterable[AttemptOutcome]) -> Effect:

@@ -57,8 +57,5 @@ class CallRecord(Struct, frozen=True):
 
 def _may_have_left_something(attempt: AttemptOutcome) -> bool:
     """A skill that says no is taken to have changed nothing, but its steps may have."""
-    if attempt.ending is not Ending.ANSWERED and attempt.ending is not Ending.REJECTED:
-        return True
-    undoing = (attempt.failure and attempt.failure.details) or {}
-    all_undone = undoing.get("undone") and not undoing.get("not_undone")
-    return not all_undone and any(step.impact is not Impact.NONE for step in attempt.steps)
+    said_no = attempt.ending is Ending.ANSWERED or attempt.ending is Ending.REJECTED
+    return not (said_no and attempt.undid_its_steps)

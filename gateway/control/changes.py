@@ -19,15 +19,17 @@ def check_weights(weights: Weights) -> None:
 
 def split(route: Route, weights: Weights, change: Change) -> Route:
     # A rollout has its own undo point, and `undo` must not bring back a step that nobody judges.
-    rolling = route.rollout and route.rollout.active
-    moved = (route if rolling else route.with_undo_point()).with_weights(weights)
+    moved = (route if route.canary else route.with_undo_point()).with_weights(weights)
     zeroed = (route.weights.keys() | weights.keys()) - moved.weights.keys()
     return _by_hand(moved, change, withdrawn=route.withdrawn | zeroed)
 
 
 def undo(route: Route, change: Change) -> Route:
     if not route.undo_points:
-        raise conflict(f"{route.skill} has no split or rollout left to undo.")
+        raise conflict(
+            f"{route.skill} has no split, rollout or deploy left to undo. A stand-in needs no "
+            "undo: start the stable version again, and that takes its calls back."
+        )
     *earlier, point = route.undo_points
     return _by_hand(
         route.with_weights(point.weights, point.stable),

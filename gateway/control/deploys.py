@@ -48,9 +48,10 @@ class Deploys:
         before, self._standing = self._standing, {}
         for skill, stand_in in stand_ins.items():
             version, known = stand_in.contract.version, before.get(skill)
-            self._standing[skill] = (
-                known if known and known.version == version else _Standing(version, now)
-            )
+            if known is None or known.version != version:
+                known = _Standing(version, now)
+                log.info("%s stands in for %s", stand_in.contract, stand_in.replaces.version)
+            self._standing[skill] = known
         try:
             await self._counts.publish()
             for skill, standing in self._standing.items():
@@ -66,6 +67,7 @@ class Deploys:
         contract, replaces = stand_in.contract, stand_in.replaces.version
         if not await self._counts.only_faults(contract.name, contract.version, replaces):
             await self._editor.edit(contract.name, partial(self._deployed, stand_in))
+            log.info("%s has the route in place of %s", contract, replaces)
             await self._counts.clear(contract.name)
         elif not standing.warned:
             standing.warned = True
@@ -83,7 +85,7 @@ class Deploys:
             f"Every instance of {route.stable} drained, and {version} has stood in for "
             f"{self._after_seconds:g} s."
         )
-        if route.rollout and route.rollout.active and route.rollout.canary == version:
+        if route.canary == version:
             reason += " With nothing to compare it with, its rollout ends as an unjudged deploy."
         change = Change(Action.DEPLOY, "gateway", reason, self._clock.time())
         return changes.deploy(route, stand_in.weights, version, change)

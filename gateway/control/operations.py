@@ -143,7 +143,7 @@ class Operations:
                 raise changes.conflict(
                     f"{skill} {version} has weight. Split its traffic away first."
                 )
-            if route.rollout and route.rollout.active and version == route.rollout.canary:
+            if version and version == route.canary:
                 raise changes.conflict(f"{skill} {version} is in a rollout. Abort that first.")
             known = {*route.weights, *route.former, *self._catalogue.registered_versions(skill)}
             return changes.retire(route, [version] if version else known, change)

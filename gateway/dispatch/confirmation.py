@@ -11,6 +11,7 @@ from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access import rules
 from skillway.gateway.access.nesting import Purpose
+from skillway.gateway.calls.call import Call
 from skillway.gateway.calls.outcome import AttemptOutcome, Ending
 from skillway.gateway.calls.plan import AcceptedCall
 from skillway.gateway.dispatch.idempotency import fingerprint
@@ -37,8 +38,11 @@ class Confirmation:
             return rules.forbidden(f"{call.skill} needs a person's yes, which a copy cannot get.")
         fitting = (c for c in plan.versions if not c.input_problems(accepted.arguments))
         contract = next(filter(self._balancer.healthy, fitting), plan.contract)
+        own = fingerprint(call) if call.idempotency_key else None
+        # Repeats under a key share an id, so that a person is asked once.
+        repeatable = own and call.requester.private_key("/held", call.private_key or "", own)
         held = HeldCall(
-            id=secrets.token_hex(12),
+            id=repeatable[:24] if repeatable else secrets.token_hex(12),
             created_at=now,
             expires_at=now + HOLD_SECONDS,
             caller=identity.caller,
@@ -53,14 +57,14 @@ class Confirmation:
             arguments_json=accepted.arguments_json,
             shown_json=shown_arguments(self._catalogue, accepted, valid=True),
             idempotency_key=call.idempotency_key,
-            fingerprint=fingerprint(call) if call.idempotency_key else None,
+            fingerprint=own,
             traceparent=accepted.span.traceparent,
             drawn_at=plan.draw.revision if contract is plan.contract else None,
         )
         if await self._held_calls.count(identity.caller) >= MOST_HELD:
             message = f"{identity.caller} has {MOST_HELD:,} calls waiting for a yes. Answer some."
             return Refusal(Code.OVERLOADED, Stage.CONFIRM, message, retryable=True)
-        await self._held_calls.add(held)
+        held = await self._held_calls.add(held, answerable=identity.parent is None)
         return Refusal(
             Code.APPROVAL_REQUIRED,
             Stage.CONFIRM,
@@ -69,10 +73,16 @@ class Confirmation:
             approval_id=held.id,
         )
 
-    async def drop_held_steps(self, outcomes: Sequence[AttemptOutcome]) -> None:
-        """A yes to a step of a run that failed would run it after the rest was undone."""
-        failed = (outcome for outcome in outcomes if outcome.ending is not Ending.SUCCEEDED)
-        for step in (step for outcome in failed for step in outcome.steps):
-            for approval_id in step.held:
-                with contextlib.suppress(StoreDown):
-                    await self._held_calls.take(approval_id)
+    async def settle_held_steps(self, call: Call, outcomes: Sequence[AttemptOutcome]) -> None:
+        """A held step can be answered only once its outermost workflow has succeeded.
+
+        An earlier yes could run it while the other steps are being undone.
+        """
+        for outcome in outcomes:
+            held = [approval_id for step in outcome.steps for approval_id in step.held]
+            with contextlib.suppress(StoreDown):
+                if outcome.ending is not Ending.SUCCEEDED:
+                    for approval_id in held:
+                        await self._held_calls.take(approval_id)
+                elif held and call.requester.identity.parent is None:
+                    await self._held_calls.make_answerable(held)

@@ -20,7 +20,8 @@ from skillway.gateway.calls.call import Call
 from skillway.gateway.calls.outcome import AttemptOutcome, Ending, started_effect
 from skillway.gateway.dispatch.next_attempt import MOST_DEATHS, deaths
 
-_OWN_WORDS = (Ending.ANSWERED, Ending.REJECTED, Ending.INVALID_OUTPUT, Ending.TOO_LARGE)
+# The caller gets these failures as they are.
+_PASSED_ON = (Ending.ANSWERED, Ending.REJECTED, Ending.INVALID_OUTPUT, Ending.TOO_LARGE)
 _SLOW = (Ending.TIMED_OUT, Ending.CANCELLED, Ending.OVERTAKEN)
 _MOST_NAMED = 20
 
@@ -37,14 +38,14 @@ def result_of(
         failure = timed_out(skill) if out_of_time else unavailable(skill, nested)
         return Result(skill, trace_id, error=failure)
     # An answer wins. A later refusal must not hide that an earlier attempt ran.
-    telling = max(reversed(outcomes), key=lambda outcome: (outcome.answered, outcome.ran))
-    version, instance = telling.contract.version, telling.instance
-    if telling.ending is Ending.SUCCEEDED:
-        return Result(skill, trace_id, telling.data_json, None, version, instance)
+    decisive = max(reversed(outcomes), key=lambda outcome: (outcome.answered, outcome.ran))
+    version, instance = decisive.contract.version, decisive.instance
+    if decisive.ending is Ending.SUCCEEDED:
+        return Result(skill, trace_id, decisive.data_json, None, version, instance)
     started = started_effect(outcomes)
     safe = started is Effect.READ or (started is Effect.IDEMPOTENT and not may_reach_write(call))
-    failure = _failure(telling, safe, deaths(outcomes) >= MOST_DEATHS, nested, trace_id)
-    if account := _account(outcomes, telling):
+    failure = _failure(decisive, safe, deaths(outcomes) >= MOST_DEATHS, nested, trace_id)
+    if account := _account(outcomes, decisive):
         failure = replace(failure, message=f"{_sentence(failure.message)} {account}")
     return Result(skill, trace_id, error=failure, version=version, instance=instance)
 
@@ -69,18 +70,18 @@ def unavailable(skill: str, nested: bool) -> Failure:
 
 
 def _failure(
-    outcome: AttemptOutcome, safe: bool, deadly: bool, nested: bool, trace_id: str
+    outcome: AttemptOutcome, safe: bool, killed_two: bool, nested: bool, trace_id: str
 ) -> Failure:
     skill, ending, given = outcome.contract.name, outcome.ending, outcome.failure
-    if given and ending in _OWN_WORDS:
+    if given and ending in _PASSED_ON:
         return replace(given, retryable=False)
     if ending is Ending.CRASHED:
         advice = "" if safe else " It may have done part of its work: check before trying again."
         message = f"{skill} failed with an internal error.{advice} Trace id: {trace_id}."
-        told = Failure(Code.SKILL_CRASHED, Stage.EXECUTE, message, safe and not deadly)
+        told = Failure(Code.SKILL_CRASHED, Stage.EXECUTE, message, safe and not killed_two)
     elif not safe:
         told = outcome_unknown(skill)
-    elif deadly:
+    elif killed_two:
         message = (
             f"Two instances of {skill} were lost while they ran this call, which may be what stops "
             f"them. Do not send it again as it is. Trace id: {trace_id}."
@@ -96,17 +97,19 @@ def _failure(
     return replace(told, details=given.details if given else None)
 
 
-def _account(outcomes: Sequence[AttemptOutcome], telling: AttemptOutcome) -> str:
+def _account(outcomes: Sequence[AttemptOutcome], decisive: AttemptOutcome) -> str:
     """What a failed workflow's steps have left behind."""
     steps = [step for outcome in outcomes for step in outcome.steps if not step.compensation]
     done = _names(step.skill for step in steps if step.impact is Impact.DONE)
     unsure = _names(step.skill for step in steps if step.impact is Impact.UNKNOWN)
-    undone = _names(_reported(telling, "undone"))
-    failed = _names(_reported(telling, "not_undone"))
+    undone = _names(_reported(decisive, "undone"))
+    failed = _names(_reported(decisive, "not_undone"))
+    in_part = undone and not failed and not all(o.undid_its_steps for o in outcomes)
     sentences = [
         done and (f"It had run {done}." if undone else f"Still in effect: {done}."),
         unsure and f"May have taken effect: {unsure}.",
-        undone and f"Run to undo its steps: {undone}.",
+        undone and f"{'Undone only in part,' if in_part else 'Already undone'} by {undone}.",
+        "A step that had no undo is still in effect." if in_part else "",
         failed and f"The undo by {failed} failed, so what that was to undo is still in effect.",
     ]
     return " ".join(filter(None, sentences)) if done or unsure or failed else ""

@@ -6,7 +6,7 @@ to a write.
 """
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from msgspec import structs
 
@@ -67,6 +67,14 @@ def within_key(plan: Plan, lease: Lease | None) -> Plan:
     if lease is None or lease.earlier is Effect.READ:
         return plan
     return structs.replace(plan, versions=safe_after(lease.earlier, plan.versions))
+
+
+def truthful_under(lease: Lease, refusal: Refusal) -> Refusal:
+    """A refusal must not say that nothing was done if an earlier call with the key started."""
+    if lease.earlier is not Effect.READ and refusal.failure.code is not Code.OUTCOME_UNKNOWN:
+        message = f"{refusal.cause} An earlier call with this key may have taken effect."
+        refusal.failure = replace(refusal.failure, message=message)
+    return refusal
 
 
 def _repeat(skill: str, trace_id: str, earlier: EarlierCall, own_fingerprint: str) -> Result:

@@ -25,7 +25,7 @@ from skillway.gateway.dispatch.admission import Admission
 from skillway.gateway.dispatch.attempts import Attempts
 from skillway.gateway.dispatch.call_state import CallState
 from skillway.gateway.dispatch.confirmation import Confirmation
-from skillway.gateway.dispatch.idempotency import Idempotency, within_key
+from skillway.gateway.dispatch.idempotency import Idempotency, truthful_under, within_key
 from skillway.gateway.dispatch.leases import Lease
 from skillway.gateway.dispatch.session_context import SessionContext
 from skillway.gateway.routing.router import Router
@@ -100,6 +100,8 @@ class Pipeline:
         try:
             result = await self._perform(state, lease)
             return result
+        except Refusal as refusal:
+            raise truthful_under(lease, refusal) from None
         finally:
             await self._idempotency.end(lease, result, state.outcomes())
 
@@ -124,7 +126,7 @@ class Pipeline:
         await loop.run()
         result = self.result_so_far(state)
         if contract.depends_on:
-            await self._confirmation.drop_held_steps(loop.outcomes())
+            await self._confirmation.settle_held_steps(call, loop.outcomes())
         if contract.provides and not result.error and call.purpose is not Purpose.SHADOW:
             await self._context.provide(call.requester, contract, result)
         return result

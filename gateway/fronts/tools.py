@@ -1,14 +1,16 @@
 """Skills as a model's tools: listing them, and running a batch of a model's calls."""
 
+import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.limits import LABEL_CHARACTERS
 from skillway.contracts.result import Result
 from skillway.discovery.snapshot import SkillView
 from skillway.gateway.access.access import Access
-from skillway.gateway.calls.call import Call, Origin, Requester
+from skillway.gateway.calls.call import Call, Origin, Requester, check_label
 from skillway.gateway.dispatch.dispatcher import Dispatcher
 from skillway.gateway.routing.router import Router
 from skillway.transport.tracing import Tracing
@@ -50,6 +52,8 @@ class Tools:
     async def run(
         self, requester: Requester, tool_calls: Sequence[ToolCall], key: str | None
     ) -> list[Result]:
+        if key:
+            check_label("An idempotency key", key)
         with self._tracing.span("tool_calls", requester.traceparent) as span:
             requester = replace(requester, traceparent=span.traceparent)
             calls = [
@@ -58,10 +62,15 @@ class Tools:
                     tool_call.name,
                     tool_call.arguments_json,
                     Origin.MODEL,
-                    # Not the call's id: some providers number those from 0 in every reply.
-                    idempotency_key=f"{key}:{place}" if key else None,
+                    idempotency_key=_key_at(key, place) if key else None,
                     tool_call_id=tool_call.id,
                 )
                 for place, tool_call in enumerate(tool_calls)
             ]
             return await self._dispatcher.dispatch_all(calls)
+
+
+def _key_at(key: str, place: int) -> str:
+    """Not the tool call's id, since some providers number those from 0 in every reply."""
+    own = f"{key}:{place}"
+    return own if len(own) <= LABEL_CHARACTERS else hashlib.sha256(own.encode()).hexdigest()

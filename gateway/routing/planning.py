@@ -31,7 +31,7 @@ class Choice:
     # All of them, for a session that is shown its version.
     weights: Weights
     # Those that can serve a caller who knows only `known`.
-    unshown: Weights
+    unpinned: Weights
     # The stable version, or its stand-in.
     known: Contract
     # The drained version that `known` stands in for.
@@ -40,19 +40,19 @@ class Choice:
     named: bool
     # The versions, with weight or without, that break `known` and that it breaks. A session that
     # was shown one of them would take `known` for something else.
-    rivals: frozenset[str]
+    incompatible: frozenset[str]
 
     @property
     def goes_by_pins(self) -> bool:
-        return len(self.weights) > 1 or bool(self.rivals)
+        return len(self.weights) > 1 or bool(self.incompatible)
 
     @property
     def needs_pins(self) -> bool:
-        """Whether a guess in place of a pin could give a session a rival of what it knows."""
-        return not self.rivals.isdisjoint(self.weights)
+        """Whether a guess in place of a pin could give a session a version that breaks it."""
+        return not self.incompatible.isdisjoint(self.weights)
 
     def misleads(self, pin: Pin | None) -> bool:
-        return pin is not None and pin.version in self.rivals and not self.holds(pin)
+        return pin is not None and pin.version in self.incompatible and not self.holds(pin)
 
     def holds(self, pin: Pin | None) -> bool:
         """A pin is void once its version has been without weight."""
@@ -62,9 +62,12 @@ class Choice:
 
 
 def choice_for(
-    view: SkillView, asked: str | None, stand_in: StandIn | None, ever: Iterable[Contract] = ()
+    view: SkillView,
+    asked: str | None,
+    stand_in: StandIn | None,
+    registered: Iterable[Contract] = (),
 ) -> Choice:
-    """`ever` are the contracts of all versions that a session may have been shown."""
+    """`registered` are the contracts of all versions that a session may have been shown."""
     route = view.route
     if route is None:
         raise _unrouted(view)
@@ -77,14 +80,14 @@ def choice_for(
     known = view.contracts[stable if stable in weights else next(iter(weights))]
     replaced = stand_in.replaces if stand_in and stable in weights else None
     enabled = {version: weights[version] for version in weights if not route.is_disabled(version)}
-    unshown = {v: enabled[v] for v in enabled if _serves(view.contracts[v], known, replaced)}
+    unpinned = {v: enabled[v] for v in enabled if _serves(view.contracts[v], known, replaced)}
     named = bool(asked) and weights.keys() != in_force.keys()
-    rivals = frozenset(
+    incompatible = frozenset(
         other.version
-        for other in (() if asked else ever)
+        for other in (() if asked else registered)
         if not compatible(other, known) and not compatible(known, other)
     )
-    return Choice(view, route, enabled, unshown, known, replaced, named, rivals)
+    return Choice(view, route, enabled, unpinned, known, replaced, named, incompatible)
 
 
 def plan_call(
@@ -94,10 +97,10 @@ def plan_call(
     if pin and choice.holds(pin):
         contract = relied_on = view.contracts[pin.version]
         draw = Draw(None if choice.named else pin.revision, True, choice.named)
-    elif choice.unshown:
-        contract = view.contracts[draw_version(choice.unshown, view.name, session_key, random)]
+    elif choice.unpinned:
+        contract = view.contracts[draw_version(choice.unpinned, view.name, session_key, random)]
         relied_on = choice.replaced or choice.known
-        fair = choice.unshown.keys() == route.weights.keys() and not choice.replaced
+        fair = choice.unpinned.keys() == route.weights.keys() and not choice.replaced
         draw = Draw(route.revision if fair else None, False, choice.named)
     else:
         raise disabled(choice.known)

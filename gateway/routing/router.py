@@ -68,7 +68,7 @@ class Router:
             choice = self._choice(view, None)
         except Refusal:
             return False
-        return not view.internal and any(view.instances[v] for v in choice.unshown)
+        return not view.internal and any(view.instances[v] for v in choice.unpinned)
 
     def stand_in(self, skill: str) -> StandIn | None:
         drained_at = self._balancer.drains.of(skill)
@@ -159,9 +159,9 @@ class Router:
         except StoreDown as error:
             down = error
         choice = self._choice(self.find(call.requester.identity, call.skill), call.asked_version)
-        if down and (choice.needs_pins or (choice.rivals and not choice.view.only_reads)):
+        if down and (choice.needs_pins or (choice.incompatible and not choice.view.only_reads)):
             raise down
-        if not (pin and choice.misleads(pin) and choice.unshown):
+        if not (pin and choice.misleads(pin) and choice.unpinned):
             return choice, pin
         if pin.revision > choice.route.revision:
             message = f"This gateway does not have the latest route of {call.skill} yet."
@@ -176,8 +176,8 @@ class Router:
             return choice_for(view, asked, standing_in, self._catalogue.contracts_of(view.name))
         choice = self._choices.get(view.name)
         if choice is None or choice.view is not view:
-            ever = self._catalogue.contracts_of(view.name)
-            choice = self._choices[view.name] = choice_for(view, None, None, ever)
+            registered = self._catalogue.contracts_of(view.name)
+            choice = self._choices[view.name] = choice_for(view, None, None, registered)
         return choice
 
     async def _pin(self, key: str, choices: list[Choice], pins: dict[str, Pin]) -> None:
@@ -224,4 +224,4 @@ class Router:
 
 def _unsplit_version(choice: Choice) -> str:
     known = choice.known.version
-    return known if known in choice.unshown else next(iter(choice.unshown))
+    return known if known in choice.unpinned else next(iter(choice.unpinned))

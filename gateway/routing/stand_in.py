@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from skillway.contracts.contract import Contract, riskier
 from skillway.contracts.route import Route, Weights
-from skillway.contracts.versions import major_of
+from skillway.contracts.versions import major_of, oldest_first
 from skillway.discovery.snapshot import SkillView, compatible
 
 # How long before the drain a deploy's first instance may have started.
@@ -32,7 +32,7 @@ def stand_in(
     if route is None or route.stable not in drained_at or route.stable not in view.contracts:
         return None
     stable = view.contracts[route.stable]
-    canary = route.rollout.canary if route.rollout and route.rollout.active else None
+    canary = route.canary
     usable = [c for v, c in view.contracts.items() if healthy(c) and not route.is_disabled(v)]
     since = drained_at[stable.version] - _DEPLOY_SECONDS
     others = [
@@ -56,7 +56,8 @@ def _may_stand_in(view: SkillView, route: Route, candidate: Contract, since: flo
     # A new major version declares a break, also one that no schema shows, such as a new unit.
     if int(major_of(version)) < int(major_of(stable.version)):
         return False
-    if view.gained_at.get(version, 0) >= since and compatible(stable, candidate):
+    goes_back = version in route.former and oldest_first((version, stable.version))[0] == version
+    if not goes_back and view.gained_at.get(version, 0) >= since and compatible(stable, candidate):
         return True
     # Callers may by now repeat calls that the earlier version would run twice.
     harmless = not riskier(candidate.effect, stable.effect)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Select, func, select
 
 from skillway.contracts import documents
 from skillway.gateway.store.database import Database
@@ -42,20 +42,32 @@ class HeldCalls:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def add(self, held: HeldCall) -> None:
-        insert = approvals.insert().values(
+    async def add(self, held: HeldCall, *, answerable: bool = True) -> HeldCall:
+        """Returns the call that waits under this id, which may be an earlier one."""
+        insert = self._database.insert(approvals).values(
             id=held.id,
             expires_at=held.expires_at,
             caller=held.caller,
             skill=held.skill,
             document=documents.encode("held_call", held),
+            answerable=answerable,
         )
-        await self._database.write(lambda sql: sql.execute(insert).close())
+        own = approvals.c.id == held.id
+
+        def add(sql: Connection) -> HeldCall:
+            sql.execute(approvals.delete().where(own, approvals.c.expires_at <= held.created_at))
+            sql.execute(insert.on_conflict_do_nothing())
+            document = sql.scalar(select(approvals.c.document).where(own))
+            return _decode(document) if document else held
+
+        return await self._database.write(add)
+
+    async def make_answerable(self, approval_ids: Sequence[str]) -> None:
+        update = approvals.update().where(approvals.c.id.in_(approval_ids)).values(answerable=True)
+        await self._database.write(lambda sql: sql.execute(update).close())
 
     async def get(self, approval_id: str) -> HeldCall | None:
-        query = select(approvals.c.document).where(
-            approvals.c.id == approval_id, approvals.c.expires_at > self._database.now()
-        )
+        query = self._waiting().where(approvals.c.id == approval_id)
         document = await self._database.read(lambda sql: sql.scalar(query))
         return _decode(document) if document else None
 
@@ -73,10 +85,8 @@ class HeldCalls:
         self, caller: str, skills: Sequence[str], visible: Callable[[HeldCall], bool]
     ) -> list[HeldCall]:
         """The visible ones among this caller's and these skills', the newest first."""
-        expiry = approvals.c.expires_at
         whose = (approvals.c.caller == caller) | self._database.matches(approvals.c.skill, skills)
-        query = select(approvals.c.document).where(expiry > self._database.now(), whose)
-        query = query.order_by(expiry.desc())
+        query = self._waiting().where(whose).order_by(approvals.c.expires_at.desc())
 
         def find(sql: Connection) -> list[HeldCall]:
             found = []
@@ -91,6 +101,10 @@ class HeldCalls:
 
     async def prune(self) -> None:
         await self._database.prune(approvals, approvals.c.expires_at <= self._database.now())
+
+    def _waiting(self) -> Select[bytes]:
+        unexpired = approvals.c.expires_at > self._database.now()
+        return select(approvals.c.document).where(unexpired, approvals.c.answerable)
 
 
 def _decode(document: bytes) -> HeldCall:

@@ -11,6 +11,7 @@ from skillway.gateway.store.audit import FLUSH_SECONDS, AuditLog
 from skillway.gateway.store.chat_notes import ChatNotes
 from skillway.gateway.store.database import PROBE_SECONDS, Database, StoreDown
 from skillway.gateway.store.engine import open_engine
+from skillway.gateway.store.heartbeats import Heartbeats
 from skillway.gateway.store.idempotency import IdempotencyRecords
 from skillway.gateway.store.saved_snapshot import SavedSnapshot
 from skillway.gateway.store.sessions import TOUCH_SECONDS, Sessions
@@ -27,10 +28,12 @@ class Store:
     idempotency: IdempotencyRecords
     held_calls: HeldCalls
     chat_notes: ChatNotes
+    heartbeats: Heartbeats
     audit: AuditLog
 
     async def prune(self) -> None:
-        for part in (self.sessions, self.idempotency, self.held_calls, self.chat_notes, self.audit):
+        parts = self.sessions, self.idempotency, self.held_calls, self.chat_notes, self.heartbeats
+        for part in (*parts, self.audit):
             await part.prune()
 
 
@@ -53,6 +56,7 @@ def store_on(database: Database, audit_days: float, tasks: Tasks) -> Store:
         IdempotencyRecords(database),
         HeldCalls(database),
         ChatNotes(database),
+        Heartbeats(database),
         AuditLog(database, audit_days),
     )
     tasks.every(PROBE_SECONDS, database.probe)

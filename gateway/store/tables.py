@@ -1,6 +1,17 @@
 """The tables as they are today. Times are Unix times."""
 
-from sqlalchemy import Column, Double, Index, Integer, LargeBinary, MetaData, Table, Text
+from sqlalchemy import (
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    true,
+)
 
 metadata = MetaData()
 
@@ -67,6 +78,14 @@ approvals = Table(
     Column("caller", Text, nullable=False),
     Column("skill", Text, nullable=False),
     Column("document", LargeBinary, nullable=False),
+    # False for a workflow's step, until the workflow has succeeded.
+    Column("answerable", Boolean, nullable=False, server_default=true()),
+)
+heartbeats = Table(
+    "heartbeats",
+    metadata,
+    Column("gateway", Text, primary_key=True),
+    Column("at", Double, nullable=False),
 )
 audit = Table(
     "audit",

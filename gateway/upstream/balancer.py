@@ -112,7 +112,7 @@ class Balancer:
     def _follow(self, skills: set[str]) -> None:
         for skill in sorted(skills):
             versions = self._backends.pop(skill, {})
-            before = {m.instance.id: m for backends in versions.values() for m in backends}
+            before = {b.instance.id: b for backends in versions.values() for b in backends}
             if view := self._catalogue.snapshot.get(skill):
                 self._backends[skill] = {
                     version: [self._backend(instance, before) for instance in instances]

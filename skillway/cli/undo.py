@@ -9,7 +9,7 @@ from skillway.cli import options
 def undo(
     name: options.Name, url: options.Url = options.DEFAULT_URL, as_json: options.AsJson = False
 ) -> None:
-    """Go back to the route before the last split or rollout."""
+    """Go back to the route before the last split, rollout or deploy."""
     from skillway.cli import output
     from skillway.cli.api import Api, ApiError, skill_path
 

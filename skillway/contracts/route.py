@@ -92,6 +92,11 @@ class Route:
         )
         return replace(self, undo_points=points[-_UNDO_DEPTH:])
 
+    @property
+    def canary(self) -> str | None:
+        """The version that an active rollout is trying."""
+        return self.rollout.canary if self.rollout and self.rollout.active else None
+
     def is_disabled(self, version: str) -> bool:
         return EVERY_VERSION in self.disabled or version in self.disabled
 

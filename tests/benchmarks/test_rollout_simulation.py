@@ -6,7 +6,10 @@ from benchmarks import rollout_simulation as simulation
 from benchmarks.rollout_simulation import median_units, share, simulate
 from skillway.contracts.rollout import RolloutState
 
-pytestmark = pytest.mark.parametrize("traffic", simulation.TRAFFIC, ids=lambda each: each.name)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.parametrize("traffic", simulation.TRAFFIC, ids=lambda each: each.name),
+]
 
 
 @pytest.mark.parametrize("case", [simulation.HEALTHY, simulation.IN_OUTAGE], ids=lambda c: c.name)

@@ -3,10 +3,13 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 
 from tests.support.dev import start_dev
 from tools.harness.gateway import run_skillway
 from tools.harness.processes import SKILLWAY, eventually
+
+pytestmark = pytest.mark.slow
 
 
 def stop(gateway):

@@ -10,7 +10,7 @@ from tests.support.data import ROOT
 from tests.support.dev import start_dev
 from tools.harness.processes import eventually
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 def run(*command, **more):

@@ -1,10 +1,11 @@
 import pytest
 
-from skillway import Contract, ContractError, wire
+from skillway import Contract, ContractError
 from skillway.contracts import json_text
 from skillway.contracts.errors import Refusal
 from skillway.contracts.limits import Limits
 from skillway.contracts.secrets import masked, scrubbed
+from skillway.transport import wire
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}}
 

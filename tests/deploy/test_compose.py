@@ -21,6 +21,8 @@ from tools.harness.ports import reserved_port
 from tools.harness.postgres import Postgres
 from tools.harness.processes import Process, clean_environment, eventually
 
+pytestmark = pytest.mark.slow
+
 SECRETS = ("POSTGRES_PASSWORD", "OPERATOR_KEY", "APP_KEY", "METRICS_KEY")
 
 

@@ -18,6 +18,8 @@ from tools.harness.ports import reserved_port
 from tools.harness.postgres import Postgres
 from tools.harness.processes import Process, clean_environment, eventually
 
+pytestmark = pytest.mark.slow
+
 FOLDERS = sorted(path.parent for path in (ROOT / "k8s").rglob("kustomization.yaml"))
 DRY_RUN = ("apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors")
 

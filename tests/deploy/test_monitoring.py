@@ -21,6 +21,8 @@ from tools.harness.gateway import Gateway
 from tools.harness.ports import reserved_port
 from tools.harness.processes import eventually
 
+pytestmark = pytest.mark.slow
+
 MONITORING = ROOT / "deploy" / "monitoring"
 RULES = [
     rule

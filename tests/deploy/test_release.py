@@ -9,6 +9,8 @@ import pytest
 from tests.support.data import ROOT
 from tests.support.snippets import blocks
 
+pytestmark = pytest.mark.slow
+
 SKILL = '''
     from skillway import skill
 

@@ -3,8 +3,12 @@
 import signal
 import time
 
+import pytest
+
 from tests.support.probes import ask_consul, serve_probes
 from tools.harness.processes import eventually
+
+pytestmark = pytest.mark.slow
 
 
 def test_over_two_minutes_the_dead_are_reaped_the_idle_stay_and_the_absent_return(mesh):

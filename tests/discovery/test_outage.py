@@ -9,6 +9,8 @@ from tests.support.probes import ask_consul, metric, probed_gateway, serve_probe
 from tools.harness.mesh import Mesh
 from tools.harness.processes import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def mesh(tmp_path):

@@ -1,8 +1,12 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.data import ROOT
 from tools.harness.processes import clean_environment
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_splits_rolls_back_and_promotes():

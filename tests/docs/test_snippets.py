@@ -18,7 +18,7 @@ from tools.harness.gateway import Gateway
 from tools.harness.ports import reserved_port
 from tools.harness.processes import eventually
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 LONG_LIVED = re.compile(r"skillway (dev|gateway|serve) ")
 
 
@@ -83,6 +83,7 @@ def test_readme(reader):
     assert reader.shell(calling) == '"Hello, Ada!"\n'
 
 
+@pytest.mark.slow
 def test_quick_start(reader):
     new, dev, calling, copy, dev_again, splitting = blocks("quickstart.md", "sh")
     reader.shell(new)
@@ -108,6 +109,7 @@ def test_writing_and_serving_skills(reader):
     assert reader.gateway.invoke("note_keep", {"text": "Buy tea."}).code == "success"
 
 
+@pytest.mark.slow
 def test_chat_api_and_audit(reader):
     dev, asking = blocks("chat.md", "sh")[0].splitlines()
     with ScriptedModel() as model:

@@ -1,13 +1,14 @@
 """Serves the contracts listed in $SKILLS. Each run is noted in the file `runs` of the folder."""
 
 import asyncio
+import contextlib
 import json
 import os
 import time
 from functools import partial
 from pathlib import Path
 
-from skillway import Contract, Skill, SkillError
+from skillway import CallError, Contract, Skill, SkillError
 
 
 async def act(does, arguments, context):
@@ -37,6 +38,9 @@ async def take(step, context):
     match step:
         case ["invoke", name, call_id]:
             await context.invoke(name, {"id": call_id})
+        case ["try", name, call_id]:
+            with contextlib.suppress(CallError):
+                await context.invoke(name, {"id": call_id})
         case ["compensate", name, call_id]:
             context.compensate(name, {"id": call_id})
         case ["wait_for_file", name]:

@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import pytest
+
 from tests.support.data import ROOT
 from tests.support.npm import node, node_modules
 from tests.support.programs import program
@@ -19,6 +21,7 @@ def grpcurl(*arguments):
     return done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_grpcurl_calls_the_node_skill_through_the_gateway_by_reflection_alone(mesh):
     pins = json.loads((EXAMPLE / "package.json").read_text())["dependencies"]
     modules, port = node_modules(*(f"{name}@{pin}" for name, pin in pins.items())), reserved_port()

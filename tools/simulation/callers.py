@@ -145,6 +145,10 @@ class Callers:
     async def _approve(self, gateway: Gateway, request: Request, approval_id: str) -> None:
         with contextlib.suppress(Refusal):
             identity = await gateway.gate.authenticate(headers_of(request))
+            # Repeats under one key share an approval, which the first of them answers.
+            held = await gateway.path.approvals.find(identity, approval_id)
+            if request.trace_id not in held.traceparent:
+                return
             record = await gateway.path.approvals.answer(Requester(identity), approval_id, True)
-            request.due += 1
+            request.records_due += 1
             gateway.answered(request, record.result)

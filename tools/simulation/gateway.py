@@ -23,7 +23,6 @@ from skillway.gateway.app.call_path import build_call_path
 from skillway.gateway.app.control import build_control
 from skillway.gateway.calls.call import Call
 from skillway.gateway.calls.record import CallRecord
-from skillway.gateway.control.deploys import CHECK_SECONDS
 from skillway.gateway.control.snapshot_keeper import SnapshotKeeper
 from skillway.gateway.dispatch.lifecycle import Lifecycle
 from skillway.gateway.dispatch.sender import Sender
@@ -31,7 +30,7 @@ from skillway.gateway.fronts.gate import Gate, Operation, Rule, TurnedAway
 from skillway.gateway.fronts.requests import Header
 from skillway.gateway.rollout.controller import TICK_SECONDS
 from skillway.gateway.store.store import store_on
-from skillway.gateway.upstream.balancer import SWEEP_SECONDS, Balancer
+from skillway.gateway.upstream.balancer import Balancer
 from skillway.gateway.upstream.channel import Channel, ProcessKey
 from skillway.protos.skill_pb2 import SkillServiceInvokeRequest
 from skillway.tasks import Tasks
@@ -121,9 +120,6 @@ class Gateway:
         if clock.time() >= self._consul.down_until:
             self._consul.copy_into(catalogue)
         tasks.spawn(self._consul.watch(catalogue))
-        tasks.every(SWEEP_SECONDS, balancer.sweep)
-        tasks.every(1, keeper.save)
-        tasks.every(CHECK_SECONDS, self.control.deploys.check)
         await balancer.settle(None, 2)
         tasks.every(TICK_SECONDS, self.control.controller.tick)
         lifecycle.has_snapshot = True
@@ -173,7 +169,7 @@ class Gateway:
         return result
 
     async def _serve(self, request: Request, token: str | None) -> Result:
-        request.due += 1
+        request.records_due += 1
         try:
             async with self.gate.admit(INVOKE, headers_of(request, token), request.skill) as by:
                 call = Call(

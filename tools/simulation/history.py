@@ -38,7 +38,7 @@ class Request:
     # The route at the gateway when it answered.
     last_route: Route | None = None
     # How many records it must leave. A call that is held, and then approved, leaves two.
-    due: int = 0
+    records_due: int = 0
     records: list[CallRecord] = field(default_factory=list)
     attempts: list["Attempt"] = field(default_factory=list)
 

@@ -6,6 +6,7 @@ Nothing here asks the product's own rules. A check that did would share their mi
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 
 from skillway.contracts import documents
 from skillway.contracts.contract import Effect
@@ -17,6 +18,7 @@ from tools.simulation.history import Attempt, History, Request
 
 # What is wrong, and the requests that show it.
 Finding = tuple[str, list[Request]]
+_FAULTS = (Code.UNAVAILABLE, Code.TIMEOUT, Code.OVERLOADED, Code.SKILL_CRASHED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +44,10 @@ def at_most_once(history: History) -> Iterator[Finding]:
 
 def the_truth(history: History) -> Iterator[Finding]:
     for request in history.requests:
-        if request.result is None or any(record.replayed for record in request.records):
+        if request.result is None:
+            continue
+        if any(record.replayed for record in request.records):
+            yield from _false_replay(history, request)
             continue
         if (error := request.result.error) is None:
             if not any(
@@ -59,7 +64,7 @@ def the_truth(history: History) -> Iterator[Finding]:
             yield "it is told to try again, but a write ran", [request]
         if error.retryable and changes and _repeat_may_write(history, request):
             yield "it is told to try again, but the repeat could reach a write", [request]
-        warnings = ("in effect", "taken effect", "It had run", "part of its work")
+        warnings = ("in effect", "taken effect", "part of its work")
         if _has_unreversed_step(request) and not any(words in error.message for words in warnings):
             yield "it is not told that a step is still in effect", [request]
 
@@ -92,6 +97,10 @@ def no_caller_steers_another(history: History) -> Iterator[Finding]:
             yield f"it went to {first}, although {assigned} was up", [request]
     if not history.calm:
         return
+    for request in filter(_is_plain, history.requests):
+        error = request.result and request.result.error
+        if error and error.code in _FAULTS and _stable_stayed_up(history, request):
+            yield f"it ends in {error.code}, but nothing was wrong except a caller", [request]
     for skill, document in history.counts:
         counts = documents.decode("counts", document, Counts)
         outcomes = (o for o, _ in (*counts.calls, *counts.named_sessions, *counts.other_sessions))
@@ -132,10 +141,10 @@ def bounded_work(history: History) -> Iterator[Finding]:
 def one_record(history: History) -> Iterator[Finding]:
     for request in history.requests:
         rows = history.audited[request.trace_id]
-        if rows > request.due or (
-            rows < request.due and request.gateway not in history.killed_gateways
+        if rows > request.records_due or (
+            rows < request.records_due and request.gateway not in history.killed_gateways
         ):
-            yield f"it left {rows} records, not {request.due}", [request]
+            yield f"it left {rows} records, not {request.records_due}", [request]
     for what in history.left_behind:
         yield f"{what} was left behind", history.requests
     for error in history.errors:
@@ -161,11 +170,34 @@ def violations(history: History) -> list[Violation]:
     ]
 
 
+def _false_replay(history: History, repeat: Request) -> Iterator[Finding]:
+    """A repeat gets the result of a call with its key and arguments, or is told of the doubt."""
+    if repeat.result.error and repeat.result.error.code is Code.OUTCOME_UNKNOWN:
+        return
+    first = history.requests[int(repeat.result.trace_id, 16) - 1]
+    fields = attrgetter("caller", "user", "skill", "key", "arguments")
+    if fields(first) != fields(repeat):
+        yield f"it is given the result of {first}, which is another call", [first, repeat]
+    elif repeat.result.error is None and not any(attempt.finished for attempt in first.attempts):
+        yield "it is given a success that no handler had", [first, repeat]
+
+
 def _all_runs(request: Request) -> Iterator[Attempt]:
     for attempt in (attempt for attempt in request.attempts if attempt.started):
         yield attempt
         for step in attempt.steps:
             yield from _all_runs(step)
+
+
+def _is_plain(request: Request) -> bool:
+    special = request.version or request.timeout or request.session or request.copy
+    return request.skill == "pay" and not special and "provokes" not in request.arguments
+
+
+def _stable_stayed_up(history: History, request: Request) -> bool:
+    route = request.last_route
+    drained = any(skill == request.skill for skill, _ in history.drained)
+    return not (drained or route.disabled or route.retired) and route.stable == "1.0.0"
 
 
 def _has_unreversed_step(request: Request) -> bool:
@@ -193,7 +225,7 @@ def _is_open(history: History, attempt: Attempt, route: Route, major: str | None
     if number in route.weights:
         return True
     # A caller that asks for an older major version gets the last one that was stable.
-    if major and major < route.stable.partition(".")[0] and number in route.former:
+    if major and int(major) < int(route.stable.partition(".")[0]) and number in route.former:
         return True
     drained_at = history.drained.get((route.skill, route.stable))
     if drained_at is None or drained_at > attempt.at or route.stable in attempt.reachable:

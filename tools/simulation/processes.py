@@ -124,7 +124,7 @@ class Processes:
     async def _order(self, attempt: Attempt, step: dict[str, Any], context: Context) -> None:
         async def pay() -> None:
             await context.invoke("pay", step)
-            if attempt.effect is not Effect.READ:
+            if attempt.effect is not Effect.READ and self._world.chance(0.9):
                 context.compensate("refund", step)
 
         if self._world.chance(0.3):

@@ -133,6 +133,7 @@ def test_an_instance_that_leaves_finishes_its_calls_and_leaves_no_socket(mesh):
     assert metric(gateway, "skillway_calls_in_flight") == 0
 
 
+@pytest.mark.slow
 def test_a_plain_deploy_needs_no_command_and_survives_a_restart_of_the_gateway(mesh):
     gateway, [old] = probed_gateway(mesh)
     old.stop()

@@ -1,9 +1,13 @@
 """A real catalogue of 1,088 tools, and the 823 calls that go with it."""
 
+import pytest
+
 from skillway import Client
 from tests.support.data import DATA, ROOT, rows
 from tests.support.probes import tool_call
 from tools.harness.processes import eventually
+
+pytestmark = pytest.mark.slow
 
 
 def test_every_public_contract_is_listed_and_every_call_arrives_unchanged(mesh):

@@ -136,6 +136,7 @@ def schemathesis():
     return folder / "venv/bin/schemathesis"
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_crash_and_no_reply_outside_it(gateway, model, tmp_path):
     model.script(*["Hello."] * 10_000)
     (tmp_path / "schemathesis.toml").write_text(FUZZING)

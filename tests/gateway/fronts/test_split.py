@@ -47,6 +47,7 @@ def test_a_later_version_gets_nothing_unless_it_is_named(gateways):
 
 
 @pytest.mark.parametrize("canary", [0, 5, 50])
+@pytest.mark.slow
 def test_shares_of_ten_thousand_calls_are_within_sampling_error(gateways, canary):
     split(gateways, canary)
     served = Counter(versions_of(gateways[1], [None] * 10_000))
@@ -95,7 +96,7 @@ def test_a_pinned_session_keeps_its_version_until_that_loses_its_weight(gateways
         (["split", "pay", "2.0.0=5"], "add up to 5"),
         (["split", "pay", "2.0.0"], "VERSION=WEIGHT"),
         (["split", "nothing", "1.0.0=100"], "no skill 'nothing'"),
-        (["undo", "pay"], "no split or rollout left to undo"),
+        (["undo", "pay"], "no split, rollout or deploy left to undo"),
         (["retire", "pay", "1.0.0", "--force"], "has weight"),
     ],
 )

@@ -10,6 +10,8 @@ import pytest
 from tools.harness.mesh import Mesh, local_consul
 from tools.harness.processes import eventually
 
+pytestmark = pytest.mark.slow
+
 SKILLS = Path(__file__).with_name("rollout_skills.py")
 NUMBERS = count()
 

@@ -110,7 +110,7 @@ def test_each_undo_goes_one_split_further_back():
     assert (once.weights, once.stable) == ({"1.0.0": 90, "1.1.0": 10}, "1.0.0")
     twice = changes.undo(once, CHANGE)
     assert (twice.weights, twice.revision) == ({"1.0.0": 100}, 5)
-    with pytest.raises(Refusal, match="no split or rollout left to undo"):
+    with pytest.raises(Refusal, match="no split, rollout or deploy left to undo"):
         changes.undo(twice, CHANGE)
 
 

@@ -66,6 +66,7 @@ def found(route, gained, drained=None):
         pytest.param(deployed("1.3.0"), {"1.0.0": 9_900}, None, id="back over a break"),
         pytest.param(deployed("1.3.0"), {"1.1.0": 9_900}, {"1.1.0": 100}, id="never stable"),
         pytest.param(deployed("1.1.0", "1.3.0"), {"1.1.0": 9_900}, None, id="fits, but broke"),
+        pytest.param(deployed("1.1.0", "1.0.0"), {"1.1.0": 9_900}, {"1.1.0": 100}, id="again"),
         pytest.param(deployed("2.0.0"), {"1.0.0": 9_900}, None, id="back over a major version"),
         pytest.param(deployed("1.2.0"), {"1.0.0": 9_900}, None, id="back to a riskier effect"),
         pytest.param(

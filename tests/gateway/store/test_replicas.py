@@ -96,11 +96,9 @@ def test_two_approvals_at_once_cause_one_run(gateways, module_mesh):
 
 
 def test_a_call_held_twice_under_one_key_runs_once(gateways, module_mesh):
-    held = [keyed(gateway, "held", "pay") for gateway in gateways]
-    results = [answer(gateways[0], each).data for each in held] + [
-        keyed(gateways[1], "held", "pay").data
-    ]
-    assert results == [results[0]] * 3
+    first, second = (keyed(gateway, "held", "pay") for gateway in gateways)
+    assert answer(gateways[0], first).data == keyed(gateways[1], "held", "pay").data
+    assert answer(gateways[0], second).code == "not_found"
     assert len(runs(module_mesh, "held")) == 1
 
 

@@ -17,6 +17,8 @@ from tests.support.snippets import commands
 from tools.harness.ports import reserved_port
 from tools.harness.processes import eventually
 
+pytestmark = pytest.mark.slow
+
 SERVER = Path(__file__).with_name("wrapped_server.py")
 PICTURE = b"\x89PNG\r\n\x1a\n\xff"
 

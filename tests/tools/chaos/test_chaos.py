@@ -4,6 +4,8 @@ from tools.chaos.checker import Told, violations
 from tools.chaos.faults import Stage
 from tools.chaos.run import FAULTS, run_faults, run_leader_loss, schedule
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.timeout(500)
 def test_no_read_is_lost_and_no_write_runs_twice(tmp_path):

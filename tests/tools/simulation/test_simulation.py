@@ -48,6 +48,10 @@ def say_nothing_of_a_workflows_steps(patch):
     patch.setattr(failures, "_account", lambda *_: "")
 
 
+def replay_for_any_arguments(patch):
+    patch.setattr(idempotency, "fingerprint", lambda _: "")
+
+
 def revert_over_a_breaking_change(patch):
     real = stand_in._may_stand_in
     patch.setattr(
@@ -110,6 +114,7 @@ PLANTED = [
     (free_the_key_after_any_error, "at most once", "started after"),
     (call_every_failure_retryable, "the truth", "try again"),
     (say_nothing_of_a_workflows_steps, "the truth", "still in effect"),
+    (replay_for_any_arguments, "the truth", "another call"),
     (revert_over_a_breaking_change, "the right version", "unit"),
     (forget_what_a_session_was_shown, "the right version", "unit"),
     (blame_the_instance_for_a_short_deadline, "no caller steers another", "counts a fault"),
@@ -133,6 +138,7 @@ def test_each_invariant_has_a_planted_bug():
 
 
 @pytest.mark.parametrize(("plant", "invariant", "problem"), PLANTED)
+@pytest.mark.slow
 def test_the_short_run_catches_a_planted_bug(monkeypatch, plant, invariant, problem):
     plant(monkeypatch)
     for history in map(simulate, SHORT_RUN):
@@ -146,6 +152,7 @@ def test_the_short_run_catches_a_planted_bug(monkeypatch, plant, invariant, prob
     pytest.fail("No history showed it.")
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_history_in_every_process():
     program = (
         "from tools.simulation.scenario import simulate\n"

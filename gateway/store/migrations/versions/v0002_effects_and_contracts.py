@@ -1,4 +1,4 @@
-"""Keys note what has started under them, and contracts are kept apart from instances."""
+"""Adds a key's effect, a held step's state, gateways' heartbeats and a table of contracts."""
 
 import contextlib
 
@@ -27,6 +27,14 @@ def upgrade() -> None:
     # Nothing is known of what ran under the keys so far, so the worst is assumed.
     op.add_column(
         "idempotency_keys", sa.Column("effect", sa.Text, nullable=False, server_default="write")
+    )
+    op.add_column(
+        "approvals", sa.Column("answerable", sa.Boolean, nullable=False, server_default=sa.true())
+    )
+    op.create_table(
+        "heartbeats",
+        sa.Column("gateway", sa.Text, primary_key=True),
+        sa.Column("at", sa.Double, nullable=False),
     )
     contracts = op.create_table(
         "saved_contracts",

@@ -242,6 +242,7 @@ def test_repeat_after_the_gateway_died_names_the_write_and_does_not_run_it(offic
     assert person.runs == [1]
 
 
+@pytest.mark.slow
 def test_stream_held_for_30_seconds_survives_nginx_with_a_10_second_timeout(office):
     port, folder = reserved_port(), office.mesh.folder
     config = office.mesh.write("nginx.conf", NGINX.format(port=port, upstream=office.gateway.url))

@@ -11,6 +11,8 @@ from tests.support.shop_skills import MARKUP
 from tests.support.system_programs import system_program
 from tools.harness.processes import eventually
 
+pytestmark = pytest.mark.slow
+
 PATIENCE_MS = 60_000
 HUGE = 9007199254740993
 expect.set_options(timeout=PATIENCE_MS)

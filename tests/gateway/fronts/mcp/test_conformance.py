@@ -11,6 +11,8 @@ from tests.support.npm import node, node_modules
 from tests.support.snippets import page
 from tools.harness.processes import eventually
 
+pytestmark = pytest.mark.slow
+
 SUITE = "@modelcontextprotocol/conformance"
 RELEASE = re.search(rf"`{SUITE}` (\S+),", page("mcp.md"))[1]
 TABLE = page("mcp.md").partition("| Scenario or check |")[2]

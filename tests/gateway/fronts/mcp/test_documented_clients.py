@@ -16,6 +16,8 @@ from tests.support.mcp_clients import call_tool
 from tests.support.npm import node, node_modules
 from tests.support.snippets import commands, snippet
 
+pytestmark = pytest.mark.slow
+
 KEY = secrets.token_hex(16)
 CONFIG = 'callers: {app: {key_env: KEY, roles: [all]}}\nroles: {all: {skills: ["*"]}}'
 SUM = {"expression": "17 * 23"}

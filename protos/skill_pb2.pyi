@@ -91,25 +91,37 @@ class CallContext(_message.Message):
     def __init__(self, caller: _Optional[str] = ..., user: _Optional[str] = ..., session: _Optional[str] = ..., trace_id: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., timeout: _Optional[float] = ..., gateway_address: _Optional[str] = ..., gateway_token: _Optional[str] = ...) -> None: ...
 
 class SkillServiceInvokeRequest(_message.Message):
-    __slots__ = ("skill", "version", "digest", "instance", "arguments_json", "context")
+    __slots__ = ("skill", "version", "digest", "instance", "arguments_json", "context", "inline_bytes")
     SKILL_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     DIGEST_FIELD_NUMBER: _ClassVar[int]
     INSTANCE_FIELD_NUMBER: _ClassVar[int]
     ARGUMENTS_JSON_FIELD_NUMBER: _ClassVar[int]
     CONTEXT_FIELD_NUMBER: _ClassVar[int]
+    INLINE_BYTES_FIELD_NUMBER: _ClassVar[int]
     skill: str
     version: str
     digest: str
     instance: str
     arguments_json: str
     context: CallContext
-    def __init__(self, skill: _Optional[str] = ..., version: _Optional[str] = ..., digest: _Optional[str] = ..., instance: _Optional[str] = ..., arguments_json: _Optional[str] = ..., context: _Optional[_Union[CallContext, _Mapping]] = ...) -> None: ...
+    inline_bytes: int
+    def __init__(self, skill: _Optional[str] = ..., version: _Optional[str] = ..., digest: _Optional[str] = ..., instance: _Optional[str] = ..., arguments_json: _Optional[str] = ..., context: _Optional[_Union[CallContext, _Mapping]] = ..., inline_bytes: _Optional[int] = ...) -> None: ...
 
 class SkillServiceInvokeResponse(_message.Message):
-    __slots__ = ("data_json", "error")
+    __slots__ = ("data_json", "error", "kept")
     DATA_JSON_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    KEPT_FIELD_NUMBER: _ClassVar[int]
     data_json: str
     error: Error
-    def __init__(self, data_json: _Optional[str] = ..., error: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
+    kept: KeptOutcome
+    def __init__(self, data_json: _Optional[str] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., kept: _Optional[_Union[KeptOutcome, _Mapping]] = ...) -> None: ...
+
+class KeptOutcome(_message.Message):
+    __slots__ = ("id", "bytes")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    BYTES_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    bytes: int
+    def __init__(self, id: _Optional[str] = ..., bytes: _Optional[int] = ...) -> None: ...

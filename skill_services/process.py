@@ -12,7 +12,8 @@ from grpc_reflection.v1alpha import reflection
 from skillway.discovery.connection import Connection
 from skillway.discovery.instances import Instance
 from skillway.discovery.registration import HEARTBEAT_SECONDS, Registration
-from skillway.protos import skill_pb2_grpc
+from skillway.protos import runtime_pb2_grpc, skill_pb2_grpc
+from skillway.skill_services.kept_outcomes import KeptOutcomes
 from skillway.skill_services.readiness import Readiness
 from skillway.skill_services.runner import Runner
 from skillway.skill_services.servicer import SkillServicer
@@ -50,11 +51,13 @@ async def serve(
         verifier, readiness = TokenVerifier(connection), Readiness(served, tasks)
         tracing = Tracing.from_environment(runners[0].contract.name)
         gateway_name = listening.gateway_name if listening.tls and listening.tls.ca else None
-        servicer = SkillServicer(served, verifier, readiness, tracing, gateway_name)
+        kept = KeptOutcomes()
+        servicer = SkillServicer(served, verifier, readiness, kept, tracing, gateway_name)
         status = health.aio.HealthServicer()
         for name in (_SERVICE, process):
             await status.set(name, health_pb2.HealthCheckResponse.SERVING)
         skill_pb2_grpc.add_SkillServiceServicer_to_server(servicer, server)
+        runtime_pb2_grpc.add_RuntimeServiceServicer_to_server(kept, server)
         health_pb2_grpc.add_HealthServicer_to_server(status, server)
         reflection.enable_server_reflection(
             (_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME), server

@@ -1,6 +1,7 @@
 """The gRPC service of a skill process: it guards, checks and bounds each call, then runs it."""
 
 import asyncio
+import contextlib
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +13,7 @@ from skillway.contracts.contract import Effect
 from skillway.contracts.errors import Code, Failure, Stage
 from skillway.discovery.instances import Instance
 from skillway.protos import skill_pb2, skill_pb2_grpc
+from skillway.skill_services.kept_outcomes import KeptOutcomes
 from skillway.skill_services.readiness import Readiness
 from skillway.skill_services.runner import Runner
 from skillway.skill_services.token_verifier import TokenVerifier
@@ -22,6 +24,10 @@ from skillway.transport.tracing import Tracing
 RpcContext = grpc.aio.ServicerContext[Any, Any]
 
 CALLS_IN_FLIGHT = 1024
+# A gateway that is short of memory may leave the result of a write waiting for this long.
+_KEPT_SECONDS = 600
+# The gateway may have died, so a drain waits no longer than this for it.
+_COLLECT_SECONDS = 10
 
 
 class SkillServicer(skill_pb2_grpc.SkillServiceServicer):
@@ -32,12 +38,14 @@ class SkillServicer(skill_pb2_grpc.SkillServiceServicer):
         runners: Mapping[Instance, Runner],
         verifier: TokenVerifier,
         readiness: Readiness,
+        kept: KeptOutcomes,
         tracing: Tracing,
         gateway_name: str | None,
     ) -> None:
         self._served = {instance.id: (instance, runner) for instance, runner in runners.items()}
         self._verifier = verifier
         self._readiness = readiness
+        self._kept = kept
         self._tracing = tracing
         self._gateway_name = gateway_name
         self._in_flight: Counter[str] = Counter()
@@ -48,6 +56,10 @@ class SkillServicer(skill_pb2_grpc.SkillServiceServicer):
         self._draining = True
         while self._in_flight.total():  # noqa: ASYNC110 (an event would cost every call)
             await asyncio.sleep(0.02)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_COLLECT_SECONDS):
+                while self._kept:  # noqa: ASYNC110
+                    await asyncio.sleep(0.02)
 
     async def Describe(
         self, request: skill_pb2.SkillServiceDescribeRequest, context: RpcContext
@@ -80,8 +92,16 @@ class SkillServicer(skill_pb2_grpc.SkillServiceServicer):
             else:
                 outcome = await asyncio.shield(self._writes.spawn(work))
         if isinstance(outcome, Failure):
-            return skill_pb2.SkillServiceInvokeResponse(error=wire.failure_to_proto(outcome))
-        return skill_pb2.SkillServiceInvokeResponse(data_json=outcome)
+            response = skill_pb2.SkillServiceInvokeResponse(error=wire.failure_to_proto(outcome))
+            size = response.ByteSize()
+        else:
+            response = skill_pb2.SkillServiceInvokeResponse(data_json=outcome)
+            size = len(outcome) if outcome.isascii() else response.ByteSize()
+        if not 0 < request.inline_bytes < size:
+            return response
+        reads = runner.contract.effect == Effect.READ
+        kept = self._kept.keep(response, size, request.context.timeout if reads else _KEPT_SECONDS)
+        return skill_pb2.SkillServiceInvokeResponse(kept=kept)
 
     async def _run(
         self,

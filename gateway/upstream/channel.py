@@ -6,7 +6,11 @@ from collections.abc import Awaitable, Callable
 from enum import Enum, auto
 
 from skillway.clock import Clock
-from skillway.protos.skill_pb2 import SkillServiceInvokeRequest, SkillServiceInvokeResponse
+from skillway.protos.skill_pb2 import (
+    KeptOutcome,
+    SkillServiceInvokeRequest,
+    SkillServiceInvokeResponse,
+)
 
 Metadata = tuple[tuple[str, str], ...]
 # A process's address, and the random name that it drew at its start.
@@ -43,6 +47,10 @@ class Channel(ABC):
         self, request: SkillServiceInvokeRequest, timeout: float, metadata: Metadata
     ) -> Awaitable[SkillServiceInvokeResponse]:
         """Raises `grpc.aio.AioRpcError`."""
+
+    @abstractmethod
+    async def collect(self, kept: KeptOutcome, *, discard: bool) -> SkillServiceInvokeResponse:
+        """An outcome that the process has kept. Raises `grpc.aio.AioRpcError`."""
 
     @abstractmethod
     async def run(self, released: asyncio.Event) -> None:

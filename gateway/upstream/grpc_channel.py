@@ -9,12 +9,18 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from skillway.clock import SYSTEM_CLOCK
 from skillway.gateway.upstream.channel import Channel, ChannelState, Metadata, ProcessKey
-from skillway.protos import skill_pb2_grpc
-from skillway.protos.skill_pb2 import SkillServiceInvokeRequest, SkillServiceInvokeResponse
+from skillway.protos import runtime_pb2_grpc, skill_pb2_grpc
+from skillway.protos.runtime_pb2 import CollectRequest, CollectResponse
+from skillway.protos.skill_pb2 import (
+    KeptOutcome,
+    SkillServiceInvokeRequest,
+    SkillServiceInvokeResponse,
+)
 from skillway.transport import network
 
 _Health = health_pb2.HealthCheckResponse
 _RETRY_SECONDS = 0.25
+_COLLECT_SECONDS = 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +41,7 @@ class GrpcChannel(Channel):
             options.append(("grpc.ssl_target_name_override", tls.name))
         self._channel = network.channel(key[0], tls.files if tls else None, *options)
         self._invoke = skill_pb2_grpc.SkillServiceStub(self._channel).Invoke
+        self._collect = runtime_pb2_grpc.RuntimeServiceStub(self._channel).Collect
 
     @property
     def connected(self) -> bool:
@@ -46,6 +53,11 @@ class GrpcChannel(Channel):
         call: Awaitable[SkillServiceInvokeResponse]
         call = self._invoke(request, timeout=timeout, metadata=metadata)
         return call
+
+    async def collect(self, kept: KeptOutcome, *, discard: bool) -> SkillServiceInvokeResponse:
+        request = CollectRequest(id=kept.id, discard=discard)
+        reply: CollectResponse = await self._collect(request, timeout=_COLLECT_SECONDS)
+        return reply.outcome
 
     async def run(self, released: asyncio.Event) -> None:
         watching = asyncio.create_task(self._watch())

@@ -11,7 +11,11 @@ from skillway.contracts.contract import Effect
 from skillway.contracts.errors import Failure
 from skillway.gateway.upstream import channel
 from skillway.gateway.upstream.channel import Channel, ChannelState, ProcessKey
-from skillway.protos.skill_pb2 import SkillServiceInvokeRequest, SkillServiceInvokeResponse
+from skillway.protos.skill_pb2 import (
+    KeptOutcome,
+    SkillServiceInvokeRequest,
+    SkillServiceInvokeResponse,
+)
 from skillway.transport import wire
 from tools.simulation.history import Attempt
 from tools.simulation.processes import Process, Processes, SendStep
@@ -79,7 +83,16 @@ class SimulatedChannel(Channel):
             raise _status(outcome)
         if isinstance(outcome, Failure):
             return SkillServiceInvokeResponse(error=wire.failure_to_proto(outcome))
-        return SkillServiceInvokeResponse(data_json=outcome)
+        if not self._world.chance(0.05):
+            return SkillServiceInvokeResponse(data_json=outcome)
+        # As if it were large.
+        return SkillServiceInvokeResponse(kept=KeptOutcome(id=outcome, bytes=len(outcome)))
+
+    async def collect(self, kept: KeptOutcome, *, discard: bool) -> SkillServiceInvokeResponse:
+        await asyncio.sleep(self._world.latency())
+        if self.process.state is ChannelState.DOWN:
+            raise _status(StatusCode.UNAVAILABLE)
+        return SkillServiceInvokeResponse(data_json=kept.id)
 
     async def _deliver(
         self, attempt: Attempt, request: SkillServiceInvokeRequest

@@ -1,0 +1,39 @@
+"""Keeps a large outcome until its gateway has room for it.
+
+A gateway cannot know a result's size before the call. If every process sent large results unasked,
+a burst of them would exhaust its memory.
+"""
+
+import asyncio
+import secrets
+from typing import Any
+
+import grpc
+
+from skillway.protos import runtime_pb2, runtime_pb2_grpc
+from skillway.protos.skill_pb2 import KeptOutcome, SkillServiceInvokeResponse
+
+
+class KeptOutcomes(runtime_pb2_grpc.RuntimeServiceServicer):
+    def __init__(self) -> None:
+        self._kept: dict[str, tuple[SkillServiceInvokeResponse, asyncio.TimerHandle]] = {}
+
+    def __len__(self) -> int:
+        return len(self._kept)
+
+    def keep(self, outcome: SkillServiceInvokeResponse, size: int, seconds: float) -> KeptOutcome:
+        key = secrets.token_hex(16)
+        self._kept[key] = (
+            outcome,
+            asyncio.get_running_loop().call_later(seconds, self._kept.pop, key),
+        )
+        return KeptOutcome(id=key, bytes=size)
+
+    async def Collect(
+        self, request: runtime_pb2.CollectRequest, context: grpc.aio.ServicerContext[Any, Any]
+    ) -> runtime_pb2.CollectResponse:
+        if request.id not in self._kept:
+            await context.abort(grpc.StatusCode.DATA_LOSS, "That outcome is no longer kept.")
+        outcome, expiry = self._kept.pop(request.id)
+        expiry.cancel()
+        return runtime_pb2.CollectResponse(outcome=None if request.discard else outcome)

@@ -1,9 +1,11 @@
-"""Runs a long-lived command: its log, its event loop and its signals."""
+"""Runs a long-lived command: its log, its limit of open files, its event loop and its signals."""
 
 import asyncio
+import contextlib
 import json
 import logging
 import os
+import resource
 import signal
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
@@ -12,7 +14,8 @@ import uvloop
 
 from skillway.terminal import LogFormat, printable
 
-_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+# Tried in turn. macOS may refuse more than its OPEN_MAX, whatever the hard limit says.
+_OPEN_FILES = (65_536, 10_240)
 
 
 class _Text(logging.Formatter):
@@ -44,6 +47,7 @@ def run_until_stopped(work: Callable[[asyncio.Event], Awaitable[None]], logs: Lo
     logging.getLogger("skillway").setLevel(logging.INFO)
     # gRPC's core would print each failed connection, which the log already tells of once.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    _raise_open_files_limit()
 
     async def run() -> None:
         stop = asyncio.Event()
@@ -53,12 +57,29 @@ def run_until_stopped(work: Callable[[asyncio.Event], Awaitable[None]], logs: Lo
                 os._exit(130)
             stop.set()
 
-        for number in _STOPPING:
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-                asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
+        for number in stopping_signals():
+            asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
         await work(stop)
 
     uvloop.run(run())
+
+
+def stopping_signals() -> list[signal.Signals]:
+    """SIGHUP is among them unless it is ignored, as under `nohup`."""
+    hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
+    return [signal.SIGINT, signal.SIGTERM, *hangup]
+
+
+def _raise_open_files_limit() -> None:
+    """Each connection is a file, and the usual soft limit is 1,024, or 256 on macOS."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for cap in _OPEN_FILES:
+        wanted = cap if hard == resource.RLIM_INFINITY else min(cap, hard)
+        if soft == resource.RLIM_INFINITY or soft >= wanted:
+            return
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+            return
 
 
 def _current_trace_id() -> str | None:

@@ -54,6 +54,7 @@ class Backend:
         lane = self.lane(named)
         lane.in_flight -= 1
         self.channel.in_flight -= 1
+        self.channel.suspect |= not outcome.answered
         if outcome.answered:
             lane.breaker.succeeded()
             # Named calls may have stopped coming, and then no probe would ever close theirs.

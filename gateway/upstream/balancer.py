@@ -21,6 +21,8 @@ SWEEP_SECONDS = 1
 # How long an instance that Consul does not list is kept: if it is down, and if it still serves.
 _UNLISTED_DOWN_SECONDS = 10
 _UNLISTED_SECONDS = 300
+# Shared by all idle processes, so that a large mesh costs the gateway no more than a small one.
+_IDLE_CHECKS_A_SECOND = 100
 
 
 @dataclass(slots=True)
@@ -96,7 +98,9 @@ class Balancer:
                 await asyncio.sleep(0.01)
 
     async def sweep(self) -> None:
-        """Call every `SWEEP_SECONDS`, to drop instances that Consul has not listed for long."""
+        """Call every `SWEEP_SECONDS`, to pace health checks and drop long unlisted instances."""
+        for process in self._processes.values():
+            process.channel.idle_check_seconds = len(self._processes) / _IDLE_CHECKS_A_SECOND
         now = self._clock.monotonic()
         if not self._catalogue.lists_any:
             # Consul is down, empty or hiding the mesh, so being unlisted says nothing.
@@ -154,6 +158,12 @@ class Balancer:
         if channel.state is ChannelState.DOWN:
             log.warning(
                 "Cannot reach the skill process at %s: %s", channel.key[0], channel.last_error
+            )
+        elif channel.state is ChannelState.STUCK:
+            log.warning(
+                "The skill process at %s is stuck, and gets no calls until it answers a health "
+                "check. Its own log says where it is blocked.",
+                channel.key[0],
             )
         elif channel.state is ChannelState.DRAINED:
             for instance in instances:

@@ -20,6 +20,8 @@ ProcessKey = tuple[str, str]
 class ChannelState(Enum):
     CONNECTING = auto()
     SERVING = auto()
+    # It is connected, but its event loop does not answer. Its calls in flight may yet end.
+    STUCK = auto()
     # The process said that it is shutting down. It never serves again.
     DRAINED = auto()
     DOWN = auto()
@@ -34,6 +36,10 @@ class Channel(ABC):
         self.since = clock.monotonic()
         self.in_flight = 0
         self.last_error = ""
+        # A call has ended without an answer since the process was last asked for its health.
+        self.suspect = False
+        # How often it is asked while it has no calls and is not suspect.
+        self.idle_check_seconds = 0.0
         self._changed = changed
         self._clock = clock
 

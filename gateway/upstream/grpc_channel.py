@@ -1,6 +1,12 @@
-"""A channel over gRPC, with keepalive and a health watch."""
+"""A channel over gRPC, with keepalive, a health watch and health checks.
+
+Keepalive finds a frozen process, and the watch one that drains or dies. Neither finds a blocked
+event loop, since gRPC's own threads answer pings. A health check does, as the loop must answer it.
+"""
 
 import asyncio
+import itertools
+import random
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
@@ -16,11 +22,20 @@ from skillway.protos.skill_pb2 import (
     SkillServiceInvokeRequest,
     SkillServiceInvokeResponse,
 )
+from skillway.tasks import Tasks
 from skillway.transport import network
 
 _Health = health_pb2.HealthCheckResponse
 _RETRY_SECONDS = 0.25
+_CHECK_SECONDS = 1
+# A check may take 2.5 s. That is counted in short waits, each of which needs a turn of this event
+# loop, so that the gateway's own lag is not held against the process.
+_WAITS, _WAIT_SECONDS = 25, 0.1
 _COLLECT_SECONDS = 30
+_NOT_SERVING = {
+    _Health.UNKNOWN: "it was stuck, and is stopping",
+    _Health.SERVICE_UNKNOWN: "another process has its port",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +56,9 @@ class GrpcChannel(Channel):
             options.append(("grpc.ssl_target_name_override", tls.name))
         self._channel = network.channel(key[0], tls.files if tls else None, *options)
         self._invoke = skill_pb2_grpc.SkillServiceStub(self._channel).Invoke
+        self._health = health_pb2_grpc.HealthStub(self._channel)
+        # Asking by the process's own name unmasks another process that has taken over the port.
+        self._health_request = health_pb2.HealthCheckRequest(service=key[1])
         self._collect = runtime_pb2_grpc.RuntimeServiceStub(self._channel).Collect
 
     @property
@@ -72,22 +90,53 @@ class GrpcChannel(Channel):
             await self._channel.close()
 
     async def _watch(self) -> None:
-        # Asking by the process's own name unmasks another process that has taken over the port.
-        request = health_pb2.HealthCheckRequest(service=self.key[1])
         while True:
-            stream = health_pb2_grpc.HealthStub(self._channel).Watch(request)
+            stream = self._health.Watch(self._health_request)
             try:
-                async for reply in stream:
-                    if reply.status == _Health.NOT_SERVING:
-                        self._become(ChannelState.DRAINED)
-                        return
-                    if reply.status != _Health.SERVING:
-                        self.last_error = "another process has its port"
-                        break
-                    self._become(ChannelState.SERVING)
+                async with Tasks() as checks:
+                    async for reply in stream:
+                        await checks.close()
+                        if reply.status == _Health.NOT_SERVING:
+                            self._become(ChannelState.DRAINED)
+                            return
+                        if reply.status != _Health.SERVING:
+                            self.last_error = _NOT_SERVING.get(reply.status, "")
+                            break
+                        self._become(ChannelState.SERVING)
+                        checks.spawn(self._keep_checking())
             except grpc.aio.AioRpcError as error:
                 self.last_error = error.details() or ""
             finally:
                 stream.cancel()
             self._become(ChannelState.DOWN)
             await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _keep_checking(self) -> None:
+        # Channels that were opened together must not all ask at the same moment.
+        await asyncio.sleep(random.random() * _CHECK_SECONDS)
+        for tick in itertools.count():
+            period = max(1, round(self.idle_check_seconds / _CHECK_SECONDS))
+            due = tick % period == hash(self.key) % period
+            if due or self.in_flight or self.suspect:
+                self.suspect = False
+                await self._check()
+            await asyncio.sleep(_CHECK_SECONDS)
+
+    async def _check(self) -> None:
+        """It has no deadline, so that a stuck process gets calls again as soon as it answers."""
+        answer = asyncio.ensure_future(self._health.Check(self._health_request))
+        try:
+            for _ in range(_WAITS):
+                await asyncio.wait([answer], timeout=_WAIT_SECONDS)
+                if answer.done():
+                    break
+            else:
+                self._become(ChannelState.STUCK)
+                await asyncio.wait([answer])
+        finally:
+            answer.cancel()
+        # gRPC itself gives up a request that has waited too long for the process's event loop.
+        if answer.cancelled() or answer.exception():
+            self.suspect = True
+        elif answer.result().status == _Health.SERVING:
+            self._become(ChannelState.SERVING)

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from skillway.discovery.connection import Connection
@@ -14,17 +14,18 @@ from skillway.discovery.instances import Instance
 from skillway.discovery.registration import HEARTBEAT_SECONDS, Registration
 from skillway.protos import runtime_pb2_grpc, skill_pb2_grpc
 from skillway.skill_services.kept_outcomes import KeptOutcomes
+from skillway.skill_services.liveness import SKILL_SERVICE, UPDATE_SECONDS, Liveness
 from skillway.skill_services.readiness import Readiness
 from skillway.skill_services.runner import Runner
 from skillway.skill_services.servicer import SkillServicer
 from skillway.skill_services.token_verifier import REFRESH_SECONDS, TokenVerifier
+from skillway.skill_services.watchdog import watch_loop
 from skillway.tasks import Tasks
 from skillway.transport import network
 from skillway.transport.tracing import Tracing
 
 log = logging.getLogger(__name__)
 
-_SERVICE = "skillway.v1.SkillService"
 _LAST_REPLY_SECONDS = 5
 
 
@@ -52,15 +53,17 @@ async def serve(
         tracing = Tracing.from_environment(runners[0].contract.name)
         gateway_name = listening.gateway_name if listening.tls and listening.tls.ca else None
         kept = KeptOutcomes()
-        servicer = SkillServicer(served, verifier, readiness, kept, tracing, gateway_name)
         status = health.aio.HealthServicer()
-        for name in (_SERVICE, process):
-            await status.set(name, health_pb2.HealthCheckResponse.SERVING)
+        liveness = Liveness(served, status, process)
+        servicer = SkillServicer(served, verifier, readiness, liveness, kept, tracing, gateway_name)
+        await liveness.start()
+        tasks.every(UPDATE_SECONDS, liveness.update)
+        tasks.spawn(watch_loop())
         skill_pb2_grpc.add_SkillServiceServicer_to_server(servicer, server)
         runtime_pb2_grpc.add_RuntimeServiceServicer_to_server(kept, server)
         health_pb2_grpc.add_HealthServicer_to_server(status, server)
         reflection.enable_server_reflection(
-            (_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME), server
+            (SKILL_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME), server
         )
         await server.start()
         try:
@@ -72,16 +75,19 @@ async def serve(
             log.info("Serving %s on %s", _summary(runners), address)
             async with Tasks() as heartbeats:
                 heartbeats.every(
-                    HEARTBEAT_SECONDS, lambda: registration.heartbeat(dict(readiness.ready))
+                    HEARTBEAT_SECONDS, lambda: registration.heartbeat(_serving(readiness, liveness))
                 )
                 await stop.wait()
             log.info("Draining")
         finally:
-            # Gateways watch this, and hear of it sooner than through Consul.
-            await status.enter_graceful_shutdown()
+            await liveness.announce_stop()
             await asyncio.gather(registration.stop(), asyncio.sleep(listening.notice_seconds))
             await servicer.drain()
             await server.stop(_LAST_REPLY_SECONDS)
+
+
+def _serving(readiness: Readiness, liveness: Liveness) -> dict[Instance, bool]:
+    return readiness.ready | dict.fromkeys(liveness.stuck, False)
 
 
 def _summary(runners: Sequence[Runner]) -> str:

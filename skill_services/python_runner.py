@@ -14,10 +14,11 @@ from skillway.authoring.running import run_skill
 from skillway.authoring.workflow import Workflow
 from skillway.contracts.errors import Failure, SkillwayError
 from skillway.protos.skill_pb2 import SkillServiceInvokeRequest
+from skillway.skill_services.default_executor import DefaultExecutor
 from skillway.skill_services.importing import authors_traceback
 from skillway.skill_services.loading import Service
 from skillway.skill_services.nested_calls import NestedCalls
-from skillway.skill_services.runner import ReadyCheck, Runner
+from skillway.skill_services.runner import ReadyCheck, Runner, Stuck
 from skillway.skill_services.threads import SkillThreads
 from skillway.transport.network import Tls
 from skillway.transport.tracing import Span
@@ -25,14 +26,20 @@ from skillway.transport.tracing import Span
 
 class PythonRunner:
     def __init__(
-        self, skill: Skill, state: Any, ready_checks: Sequence[ReadyCheck], nested: NestedCalls
+        self,
+        skill: Skill,
+        state: Any,
+        ready_checks: Sequence[ReadyCheck],
+        nested: NestedCalls,
+        shared_threads: DefaultExecutor,
     ) -> None:
         self.contract = skill.contract
         self.ready_checks = ready_checks
-        self.threads = SkillThreads(skill.contract.name)
+        self.threads = SkillThreads(skill.contract)
         self._skill = skill
         self._state = state
         self._nested = nested
+        self._shared_threads = shared_threads
 
     async def run(
         self, request: SkillServiceInvokeRequest, timeout: float, span: Span
@@ -50,15 +57,21 @@ class PythonRunner:
             self._state,
             Workflow(send, deadline),
         )
-        in_thread = partial(self.threads.run, timeout=call.timeout / 2)
+        in_thread = partial(self.threads.run, caller=call.caller, timeout=call.timeout / 2)
         return await run_skill(self._skill, request.arguments_json, context, timeout, in_thread)
+
+    def stuck(self) -> Stuck | None:
+        return self._shared_threads.stuck() if self._skill.is_async else self.threads.stuck()
 
 
 @asynccontextmanager
 async def python_runners(
     services: Sequence[Service], tls: Tls | None
 ) -> AsyncIterator[list[Runner]]:
-    """Opens each module's lifespan, and closes it once its threads have finished."""
+    """Opens each module's lifespan, and closes it once its threads have finished or are overdue."""
+    timeouts = (skill.contract.timeout for service in services for skill in service.skills)
+    shared_threads = DefaultExecutor(max(timeouts))
+    asyncio.get_running_loop().set_default_executor(shared_threads)
     async with AsyncExitStack() as stack:
         nested = NestedCalls(tls)
         stack.push_async_callback(nested.close)
@@ -68,7 +81,7 @@ async def python_runners(
             shared = [_ready_check(service.ready, state)] if service.ready else []
             for skill in service.skills:
                 own = [_ready_check(skill.ready, state)] if skill.ready else []
-                runner = PythonRunner(skill, state, shared + own, nested)
+                runner = PythonRunner(skill, state, shared + own, nested, shared_threads)
                 if not skill.is_async:
                     stack.push_async_callback(runner.threads.close)
                 runners.append(runner)

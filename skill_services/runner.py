@@ -1,6 +1,7 @@
 """What a served process needs from each skill, whichever language it is written in."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 from skillway.contracts.contract import Contract
@@ -9,6 +10,15 @@ from skillway.protos.skill_pb2 import SkillServiceInvokeRequest
 from skillway.transport.tracing import Span
 
 ReadyCheck = Callable[[], Awaitable[bool]]
+
+
+@dataclass(frozen=True, slots=True)
+class Stuck:
+    """Why a skill cannot run calls, and probably will not until it is restarted."""
+
+    reason: str
+    # False for a sidecar, which gains nothing by ending itself.
+    in_this_process: bool
 
 
 class Runner(Protocol):
@@ -20,3 +30,6 @@ class Runner(Protocol):
         self, request: SkillServiceInvokeRequest, timeout: float, span: Span
     ) -> str | Failure:
         """The data as JSON, or a failure. `unavailable` and `overloaded` mean never started."""
+
+    def stuck(self) -> Stuck | None:
+        """Asked several times a second, so it does no I/O."""

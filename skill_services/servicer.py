@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,8 +13,10 @@ from skillway.contracts.errors import Code, Failure, Stage
 from skillway.discovery.instances import Instance
 from skillway.protos import skill_pb2, skill_pb2_grpc
 from skillway.skill_services.kept_outcomes import KeptOutcomes
+from skillway.skill_services.liveness import Liveness
 from skillway.skill_services.readiness import Readiness
 from skillway.skill_services.runner import Runner
+from skillway.skill_services.shares import Shares
 from skillway.skill_services.token_verifier import TokenVerifier
 from skillway.tasks import Tasks
 from skillway.transport import wire
@@ -23,7 +24,7 @@ from skillway.transport.tracing import Tracing
 
 RpcContext = grpc.aio.ServicerContext[Any, Any]
 
-CALLS_IN_FLIGHT = 1024
+CALLS_PER_CALLER = 1024
 # A gateway that is short of memory may leave the result of a write waiting for this long.
 _KEPT_SECONDS = 600
 # The gateway may have died, so a drain waits no longer than this for it.
@@ -38,6 +39,7 @@ class SkillServicer(skill_pb2_grpc.SkillServiceServicer):
         runners: Mapping[Instance, Runner],
         verifier: TokenVerifier,
         readiness: Readiness,
+        liveness: Liveness,
         kept: KeptOutcomes,
         tracing: Tracing,
         gateway_name: str | None,
@@ -45,17 +47,19 @@ class SkillServicer(skill_pb2_grpc.SkillServiceServicer):
         self._served = {instance.id: (instance, runner) for instance, runner in runners.items()}
         self._verifier = verifier
         self._readiness = readiness
+        self._liveness = liveness
         self._kept = kept
         self._tracing = tracing
         self._gateway_name = gateway_name
-        self._in_flight: Counter[str] = Counter()
+        self._in_flight = {i.id: Shares(2 * CALLS_PER_CALLER, CALLS_PER_CALLER) for i in runners}
         self._writes = Tasks()
         self._draining = False
 
     async def drain(self) -> None:
         self._draining = True
-        while self._in_flight.total():  # noqa: ASYNC110 (an event would cost every call)
-            await asyncio.sleep(0.02)
+        for calls in self._in_flight.values():
+            while calls.taken:  # noqa: ASYNC110 (an event would cost every call)
+                await asyncio.sleep(0.02)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_COLLECT_SECONDS):
                 while self._kept:  # noqa: ASYNC110
@@ -83,9 +87,8 @@ class SkillServicer(skill_pb2_grpc.SkillServiceServicer):
             instance and runner and meant == (instance.skill, instance.version, instance.digest)
         ):
             await context.abort(grpc.StatusCode.NOT_FOUND, "That instance is not at this address.")
-        outcome: str | Failure | None = self._refusal(instance)
+        outcome: str | Failure | None = self._admit(instance, request.context.caller)
         if outcome is None:
-            self._in_flight[instance.id] += 1
             work = self._run(instance, runner, request, metadata.get("traceparent"))
             if runner.contract.effect == Effect.READ:
                 outcome = await work
@@ -121,17 +124,25 @@ class SkillServicer(skill_pb2_grpc.SkillServiceServicer):
                     span.fail(outcome.code)
                 return outcome
         finally:
-            self._in_flight[instance.id] -= 1
+            self._in_flight[instance.id].give_back(request.context.caller)
 
     def _is_gateway(self, context: RpcContext) -> bool:
         if self._gateway_name is None:
             return True
         return self._gateway_name.encode() in (context.peer_identities() or ())
 
-    def _refusal(self, instance: Instance) -> Failure | None:
-        if self._draining or not self._readiness.ready[instance]:
+    def _admit(self, instance: Instance, caller: str) -> Failure | None:
+        """Counts the call in, or says why not."""
+        if (
+            self._draining
+            or not self._readiness.ready[instance]
+            or instance in self._liveness.stuck
+        ):
             return Failure(Code.UNAVAILABLE, Stage.EXECUTE, "The instance is not ready.", True)
-        if self._in_flight[instance.id] >= CALLS_IN_FLIGHT:
-            message = f"{instance.skill} has {CALLS_IN_FLIGHT} calls in flight. Try again shortly."
+        if not self._in_flight[instance.id].take(caller):
+            message = (
+                f"This caller has its share of {instance.skill}'s calls in flight "
+                f"({CALLS_PER_CALLER} at most). Try again shortly."
+            )
             return Failure(Code.OVERLOADED, Stage.EXECUTE, message, True)
         return None

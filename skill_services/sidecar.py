@@ -11,13 +11,19 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Failure, SkillwayError, Stage
 from skillway.protos import skill_pb2, skill_pb2_grpc
-from skillway.skill_services.runner import ReadyCheck, Runner
+from skillway.skill_services.runner import ReadyCheck, Runner, Stuck
 from skillway.transport import network, wire
 from skillway.transport.tracing import Span
 
 log = logging.getLogger(__name__)
 
 _START_SECONDS = 15
+_CHECK_SECONDS = 2
+_SILENT = Stuck(
+    f"the process behind this sidecar has left a health check unanswered for {_CHECK_SECONDS} s. "
+    "Look there for a handler that blocks, and restart it.",
+    in_this_process=False,
+)
 # Any other code would tell the gateway that the call never started, which cannot be checked.
 _ANSWERS = (Code.SKILL_ERROR, Code.INVALID_ARGUMENTS, Code.TIMEOUT)
 
@@ -28,6 +34,7 @@ class _Upstream:
         self._health = health_pb2_grpc.HealthStub(channel)
         self.stub = skill_pb2_grpc.SkillServiceStub(channel)
         self.contracts: list[Contract] = []
+        self.stuck: Stuck | None = None
         self._described: skill_pb2.SkillServiceDescribeResponse | None = None
         self._unchanged = False
 
@@ -45,12 +52,15 @@ class _Upstream:
 
     async def ready(self) -> bool:
         self._unchanged = self.usable
+        check, describe = health_pb2.HealthCheckRequest(), skill_pb2.SkillServiceDescribeRequest()
         try:
-            health = await self._health.Check(health_pb2.HealthCheckRequest(), timeout=2)
-            reply = await self.stub.Describe(skill_pb2.SkillServiceDescribeRequest(), timeout=2)
-        except grpc.aio.AioRpcError:
+            health = await self._health.Check(check, timeout=_CHECK_SECONDS)
+            reply = await self.stub.Describe(describe, timeout=_CHECK_SECONDS)
+        except grpc.aio.AioRpcError as error:
             self._unchanged = False
+            self.stuck = _SILENT if error.code() is grpc.StatusCode.DEADLINE_EXCEEDED else None
             return False
+        self.stuck = None
         self._unchanged = reply == self._described
         if not self._unchanged:
             raise SkillwayError("The process now serves other contracts. Restart its sidecar.")
@@ -84,6 +94,9 @@ class _SidecarRunner:
         if failure.code not in _ANSWERS:
             return self._fault(Code.SKILL_CRASHED, failure.message, span)
         return Failure(failure.code, Stage.EXECUTE, failure.message, details=failure.details)
+
+    def stuck(self) -> Stuck | None:
+        return self._upstream.stuck
 
     def _fault(self, code: Code, cause: str | None, span: Span) -> Failure:
         shown = "see its own log" if self.contract.has_secrets else cause

@@ -57,8 +57,10 @@ spec:
             grpc: {port: 50100}
             periodSeconds: 5
             timeoutSeconds: 3
+          # It fails while the event loop or a skill's threads are stuck, but not during a drain.
+          # Keep the minute that it allows above any time for which a handler may block.
           livenessProbe:
-            grpc: {port: 50100}
+            grpc: {port: 50100, service: liveness}
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 6

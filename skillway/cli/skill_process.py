@@ -11,10 +11,12 @@ from skillway.cli.extras import require_extra
 from skillway.contracts.errors import SkillwayError
 from skillway.discovery.connection import Connection, ConsulSettings
 from skillway.discovery.mesh import Mesh
+from skillway.skill_services.exit_timer import exit_now
 from skillway.skill_services.loading import Service, select
 from skillway.skill_services.process import Listening, serve
-from skillway.skill_services.python_runner import python_runners
+from skillway.skill_services.python_runner import PythonRunner, python_runners
 from skillway.skill_services.runner import Runner
+from skillway.skill_services.termination import bounded_exit
 from skillway.transport.network import Address, Tls
 
 
@@ -53,8 +55,15 @@ async def run(
     async with (
         Connection(ConsulSettings.from_environment(), Mesh(mesh)) as consul,
         runners as opened,
+        bounded_exit(opened, stop),
     ):
         await serve(opened, consul, where, stop)
+    # Python would wait for these threads before it exits.
+    ours = (runner for runner in opened if isinstance(runner, PythonRunner))
+    if hung := [
+        str(runner.contract) for runner in ours if runner.threads.running or runner.stuck()
+    ]:
+        exit_now(f"threads of {', '.join(hung)} are past their timeout, and are not waited for.")
 
 
 @asynccontextmanager

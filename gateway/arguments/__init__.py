@@ -3,11 +3,10 @@
 from datetime import datetime
 from typing import Any
 
-from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 from skillway.contracts.limits import Limits
 from skillway.gateway.arguments.syntax import read_object
-from skillway.gateway.arguments.values import MOST_VALUES, with_clean_values
+from skillway.gateway.arguments.values import with_clean_values
 
 __all__ = ["clean_arguments"]
 
@@ -17,7 +16,4 @@ def clean_arguments(
 ) -> tuple[dict[str, Any], str]:
     """The arguments and their JSON text, still to be validated. `now` is in the user's zone."""
     arguments, text = read_object(text, limits)
-    if json_text.has_more_values(arguments, MOST_VALUES) or not contract.input_problems(arguments):
-        return arguments, text
-    text = with_clean_values(text, contract, limits, now)
-    return json_text.parse_arguments(text, limits), text
+    return with_clean_values(arguments, text, contract, limits, now)

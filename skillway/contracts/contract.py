@@ -9,13 +9,14 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 import msgspec
-from jsonschema_rs import ValidationError
+from jsonschema_rs import ValidationError, validator_for
 
 from skillway.contracts import json_text
 from skillway.contracts.errors import Code, ContractError, Refusal, Stage
 from skillway.contracts.limits import CONTRACT_BYTES, LONGEST_TIMEOUT_SECONDS
-from skillway.contracts.schemas import Problem, Validator, closed
-from skillway.contracts.secrets import has_secrets
+from skillway.contracts.outputs import fields_with_values, output_problems
+from skillway.contracts.schemas import Problem, Validator, closed, objects_in
+from skillway.contracts.secrets import Secrets, has_secrets
 from skillway.contracts.versions import is_major, is_version
 
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
@@ -110,6 +111,10 @@ class Contract:
     def has_secrets(self) -> bool:
         return has_secrets(self.input_schema)
 
+    @cached_property
+    def secrets(self) -> Secrets:
+        return Secrets(self.input_schema)
+
     @property
     def internal(self) -> bool:
         """Whether the skill is for programs and other skills only, never for a model."""
@@ -128,18 +133,33 @@ class Contract:
             message = f"Wrong arguments for {self.name}: {'; '.join(map(str, problems))}."
             raise Refusal(Code.INVALID_ARGUMENTS, Stage.VALIDATE, message, details=_list(problems))
 
-    def check_output(self, data_json: str) -> Any:
-        """The data that the text holds, if it is what this contract promises."""
-        try:
-            data = json_text.loads(data_json)
-            problems = self._output_validator.problems(data) if self._output_validator else []
-        except (ValueError, RecursionError):
-            problems = [Problem("", "it is not valid JSON")]
-        if problems:
-            message = f"{self} ran, but its result breaks its contract: "
+    def check_output(self, data_json: str) -> None:
+        """Refuses a result that is not what this contract promises."""
+        if problems := output_problems(data_json, self._output_validator):
+            unchecked = all(problem.past_limit for problem in problems)
+            cause = "could not be checked against" if unchecked else "breaks"
+            message = f"{self} ran, but its result {cause} its contract: "
             message += f"{'; '.join(map(str, problems))}. Tell the skill's owners."
             raise Refusal(Code.INVALID_OUTPUT, Stage.OUTPUT, message, details=_list(problems))
-        return data
+
+    def provided_by(self, data_json: str) -> set[str]:
+        """The names in `provides` that this result gives to its session.
+
+        A search that found nothing provides nothing: a name that is a field of the output schema
+        counts only if the result holds a value for it.
+        """
+        fields = self._provided_fields
+        return (set(self.provides) - fields) | fields_with_values(data_json, fields)
+
+    @cached_property
+    def _provided_fields(self) -> set[str]:
+        return {
+            name
+            for schema in objects_in(self.output_schema)
+            if isinstance(schema.get("properties"), dict)
+            for name in self.provides
+            if name in schema["properties"]
+        }
 
     @cached_property
     def input_validator(self) -> Validator:
@@ -175,7 +195,12 @@ class Contract:
             return 'input_schema must have "type": "object", since arguments are named.'
         for name in ("input_schema", "output_schema"):
             try:
-                Validator(getattr(self, name) or {}, check_formats=False)
+                validator_for(
+                    getattr(self, name) or {},
+                    offline=True,
+                    validate_formats=False,
+                    mask="the value",
+                )
             except ValidationError as error:
                 place = "/".join(map(str, error.instance_path)) or "its top level"
                 return f"{name} is not a valid, self-contained schema at {place}: {error.message}"

@@ -1,60 +1,66 @@
-"""Validation against JSON Schema, with errors that say what to send instead."""
+"""Validation against JSON Schema in bounded time, with errors that say what to send instead.
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import islice
+jsonschema-rs decides whether a value is valid. It remembers what it found at each `$ref`, so that
+takes time in proportion to the value, apart from the few keywords that `keywords.py` replaces.
+Its errors are another matter: their number is exponential in the depth of a recursive union, and
+each copies its part of the value. So `faults.py` finds what is wrong, and `problems.py` words it.
+"""
+
+from functools import cached_property
 from typing import Any
-from urllib.parse import unquote
 
-import jsonschema_rs
-from jsonschema_rs import ValidationError, ValidationErrorKind
+from skillway.contracts.faults import Fault, FaultFinder
+from skillway.contracts.keywords import BoundedSchema
+from skillway.contracts.problems import MOST_PROBLEMS, Problem, explained, path_text
+from skillway.contracts.subschemas import Schema, applying, objects_in, resolve
+from skillway.contracts.work import counted
 
-from skillway.contracts.json_text import dumps, has_more_values
+__all__ = [
+    "Problem", "Schema", "Validator", "applying", "closed", "objects_in", "path_text", "resolve",
+]  # fmt: skip
 
-Schema = Mapping[str, Any]
-
-_MOST_PROBLEMS = 10
-_MOST_VALUES_EXPLAINED = 200
-_MOST_CHARACTERS = 600
 _COMPOSING = ("$ref", "allOf", "anyOf", "oneOf", "if", "dependentSchemas")
-_FORMAT_EXAMPLES = {"date": "2026-01-05", "date-time": "2026-01-05T15:00:00+08:00"}
-
-
-@dataclass(frozen=True, slots=True)
-class Problem:
-    path: str
-    reason: str
-
-    def __str__(self) -> str:
-        return f"{self.path}: {self.reason}" if self.path else self.reason
 
 
 class Validator:
     """A compiled schema. It fetches nothing, and its messages never repeat a value."""
 
     def __init__(self, schema: Schema, *, check_formats: bool) -> None:
-        self._compiled = jsonschema_rs.validator_for(
-            dict(schema), offline=True, mask="the value", validate_formats=check_formats
-        )
+        self._schema = BoundedSchema(schema, check_formats=check_formats)
+
+    def is_valid(self, value: Any) -> bool:
+        """Quicker than `problems` for a value that is wrong."""
+        if not self._schema.counts_work:
+            return self._schema.is_valid(value)
+        with counted() as work:
+            return self._schema.is_valid(value) and not work.exceeded
 
     def problems(self, value: Any) -> list[Problem]:
-        if self._compiled.is_valid(value):
+        """Empty if the value is valid. A value that is too much work to check is not."""
+        if not self._schema.counts_work and self._schema.is_valid(value):
             return []
-        found = (problem for error in self._errors(value) for problem in _explain(error))
-        return list(islice(found, _MOST_PROBLEMS))
+        faults = self._faults(value, MOST_PROBLEMS)
+        return explained(faults) if faults else []
 
-    def every_error(self, value: Any) -> Iterator[ValidationError]:
-        return self._compiled.iter_errors(value)
+    def faults(self, value: Any, most: int) -> list[Fault]:
+        """What is wrong with the value. The search of an array or object ends at `most` faults."""
+        if not self._schema.counts_work and self._schema.is_valid(value):
+            return []
+        return self._faults(value, most)
 
-    def _errors(self, value: Any) -> Iterator[ValidationError]:
-        # All errors are built before the first is returned, which takes seconds for a large value.
-        if not has_more_values(value, _MOST_VALUES_EXPLAINED):
-            yield from self.every_error(value)
-            return
-        try:
-            self._compiled.validate(value)
-        except ValidationError as first:
-            yield first
+    def accepts_text(self, text: str) -> bool:
+        """True if the JSON text is surely valid. It builds no Python values."""
+        return self._schema.accepts_text(text)
+
+    def _faults(self, value: Any, most: int) -> list[Fault]:
+        with counted() as work:
+            if self._schema.counts_work and self._schema.is_valid(value) and not work.exceeded:
+                return []
+            return self._finder.faults(value, most, work)
+
+    @cached_property
+    def _finder(self) -> FaultFinder:
+        return FaultFinder(self._schema)
 
 
 def closed(schema: Schema) -> Schema:
@@ -73,82 +79,3 @@ def closed(schema: Schema) -> Schema:
             if declared:
                 schema[keyword] = declared | dict(schema.get(keyword, {}))
     return {"properties": {}, **schema, "additionalProperties": False}
-
-
-def resolve(reference: str, root: Schema) -> Schema:
-    """The schema that a local `$ref` points at, or an empty one."""
-    if not reference.startswith("#"):
-        return {}
-    pointer = unquote(reference[1:])
-    if pointer and not pointer.startswith("/"):
-        return next((node for node in objects_in(root) if node.get("$anchor") == pointer), {})
-    target: Any = root
-    try:
-        for part in pointer.split("/")[1:]:
-            step = part.replace("~1", "/").replace("~0", "~")
-            target = target[int(step)] if isinstance(target, list) else target[step]
-    except (LookupError, TypeError, ValueError):
-        return {}
-    return target if isinstance(target, Mapping) else {}
-
-
-def applying(schema: Any, root: Schema) -> Iterator[Schema]:
-    """The schema, and each one that may apply to the same value through `$ref` or a branch."""
-    seen: set[int] = set()
-    waiting = [schema]
-    while waiting:
-        node = waiting.pop()
-        if not isinstance(node, Mapping) or not node or id(node) in seen:
-            continue
-        seen.add(id(node))
-        yield node
-        if "$ref" in node:
-            waiting.append(resolve(node["$ref"], root))
-        for keyword in ("allOf", "anyOf", "oneOf"):
-            waiting.extend(node.get(keyword, ()))
-        waiting.extend(node.get(keyword) for keyword in ("if", "then", "else"))
-        waiting.extend(node.get("dependentSchemas", {}).values())
-
-
-def objects_in(document: Any) -> Iterator[Schema]:
-    """Every JSON object in a document, at any depth."""
-    waiting = [document]
-    while waiting:
-        node = waiting.pop()
-        if isinstance(node, Mapping):
-            yield node
-            waiting.extend(node.values())
-        elif isinstance(node, list):
-            waiting.extend(node)
-
-
-def _explain(error: ValidationError) -> list[Problem]:
-    kind = error.kind
-    reason = error.message
-    if isinstance(kind, ValidationErrorKind.AnyOf | ValidationErrorKind.OneOfNotValid):
-        # For `X | None`, what is wrong with the value as an X helps more than "matches neither".
-        near = [branch for branch in kind.context if not _wrong_type(branch, error)]
-        if len(near) == 1:
-            return [problem for cause in near[0] for problem in _explain(cause)]
-        causes = (str(_explain(branch[0])[0]) for branch in near or kind.context if branch)
-        reason = f"fits none of the allowed forms ({'; '.join(dict.fromkeys(causes))})"
-    elif isinstance(kind, ValidationErrorKind.Enum):
-        reason = f"must be one of {dumps(kind.options)}"
-    elif isinstance(kind, ValidationErrorKind.Format) and kind.format in _FORMAT_EXAMPLES:
-        reason = f'must be a {kind.format}, written like "{_FORMAT_EXAMPLES[kind.format]}"'
-    elif isinstance(kind, ValidationErrorKind.AdditionalProperties):
-        reason = f"leave out {', '.join(map(dumps, kind.unexpected[:10]))}: no such field"
-    return [Problem(path_text(error.instance_path)[:_MOST_CHARACTERS], reason[:_MOST_CHARACTERS])]
-
-
-def _wrong_type(branch: Sequence[ValidationError], parent: ValidationError) -> bool:
-    return any(
-        isinstance(cause.kind, ValidationErrorKind.Type)
-        and cause.instance_path == parent.instance_path
-        for cause in branch
-    )
-
-
-def path_text(steps: Sequence[str | int]) -> str:
-    spelled = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
-    return "".join(spelled).removeprefix(".")

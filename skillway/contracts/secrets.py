@@ -1,12 +1,36 @@
 """Keeps the fields that a schema marks `writeOnly` or `format: password` out of sight."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
-from skillway.contracts.json_text import dumps
-from skillway.contracts.schemas import Schema, applying, objects_in
+from skillway.contracts.scrubbing import MASK, Scrubber
+from skillway.contracts.subschemas import Schema, applying, objects_in, parts_of, subschemas
 
-MASK = "***"
+__all__ = ["MASK", "Secrets", "has_secrets", "masked", "scrubbed"]
+
+
+class Secrets:
+    """Where one schema has its secrets. Parts of a value that cannot hold one are never visited."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._root = schema
+        self._leading = _leading_to_secrets(schema)
+
+    def masked(self, value: Any) -> Any:
+        """The value with its secret fields replaced. It shares its other parts with `value`."""
+        return self._mask(value, [])
+
+    def scrubbed(self, text: Any, value: Any) -> Any:
+        """A text, or a document of texts, without the value's secrets, as they are or quoted."""
+        found: list[Any] = []
+        self._mask(value, found)
+        return Scrubber(found).scrubbed(text) if found else text
+
+    def _mask(self, value: Any, found: list[Any]) -> Any:
+        place = _Places(self._root, self._leading).of([self._root])
+        return place.mask(value, found) if place else value
 
 
 def has_secrets(schema: Schema) -> bool:
@@ -14,85 +38,118 @@ def has_secrets(schema: Schema) -> bool:
 
 
 def masked(value: Any, schema: Schema) -> Any:
-    """A copy of the value with its secret fields replaced."""
-    return _mask(value, [schema], schema, [])
+    return Secrets(schema).masked(value)
 
 
 def scrubbed(text: Any, value: Any, schema: Schema) -> Any:
-    """A text, or a document of texts, without the value's secrets, as they are or quoted."""
-    secrets: list[Any] = []
-    _mask(value, [schema], schema, secrets)
-    spellings = {
-        spelling
-        for secret in _scalars(secrets)
-        for spelling in (secret, repr(secret)[1:-1], dumps(secret)[1:-1])
-        if spelling
-    }
-    if not spellings:
-        return text
-    return _replaced(text, sorted(spellings, key=len, reverse=True))
+    return Secrets(schema).scrubbed(text, value)
 
 
-def _replaced(part: Any, spellings: list[str]) -> Any:
-    if isinstance(part, dict):
-        return {name: _replaced(child, spellings) for name, child in part.items()}
-    if isinstance(part, list):
-        return [_replaced(child, spellings) for child in part]
-    if not isinstance(part, str):
-        return MASK if str(part) in spellings else part
-    for spelling in spellings:
-        part = part.replace(spelling, MASK)
-    return part
+class _Places:
+    """The places that one walk has met, so that all rows of a list share theirs."""
+
+    def __init__(self, root: Schema, leading: set[int]) -> None:
+        self._root = root
+        self._leading = leading
+        self._known: dict[frozenset[int], _Place] = {}
+
+    def of(self, schemas: Iterable[Any]) -> "_Place | None":
+        """None if no secret can lie at or below a value with these schemas."""
+        leading = {id(schema): schema for schema in schemas if id(schema) in self._leading}
+        if not leading:
+            return None
+        key = frozenset(leading)
+        if key not in self._known:
+            branches = applying({"allOf": list(leading.values())}, self._root)
+            self._known[key] = _Place([b for b in branches if id(b) in self._leading], self)
+        return self._known[key]
+
+
+class _Place:
+    """The schemas that may apply to one value. Masking too much is the safe mistake."""
+
+    def __init__(self, branches: list[Schema], places: _Places) -> None:
+        self._branches = branches
+        self._places = places
+        self._secret = any(map(_is_secret, branches))
+
+    def mask(self, value: Any, found: list[Any]) -> Any:
+        if self._secret and value is not None:
+            found.append(value)
+            return MASK
+        if isinstance(value, dict):
+            named, other = self._fields
+            copy = value.copy()
+            for name in value if other or len(value) < len(named) else named:
+                if name in value and (place := named.get(name, other)):
+                    copy[name] = place.mask(value[name], found)
+            return copy
+        if isinstance(value, list):
+            leading, rest = self._items
+            head = [
+                place.mask(item, found) if place else item
+                for place, item in zip(leading, value, strict=False)
+            ]
+            tail = value[len(head) :]
+            return head + ([rest.mask(item, found) for item in tail] if rest else tail)
+        return value
+
+    @cached_property
+    def _fields(self) -> "tuple[dict[str, _Place | None], _Place | None]":
+        declared: defaultdict[str, list[Any]] = defaultdict(list)
+        for branch in self._branches:
+            for name, schema in branch.get("properties", {}).items():
+                declared[name].append(schema)
+        open_ones = [b for b in self._branches if self._places.of(_other_fields(b))]
+        for branch in open_ones:
+            for name in declared.keys() - branch.get("properties", {}).keys():
+                declared[name] += _other_fields(branch)
+        named = {name: self._places.of(schemas) for name, schemas in declared.items()}
+        other = self._places.of(schema for branch in open_ones for schema in _other_fields(branch))
+        return {name: place for name, place in named.items() if place or other}, other
+
+    @cached_property
+    def _items(self) -> "tuple[list[_Place | None], _Place | None]":
+        longest = max(len(_leading_items(branch)) for branch in self._branches)
+        *leading, rest = (
+            self._places.of(schema for b in self._branches for schema in _item_schemas(b, index))
+            for index in range(longest + 1)
+        )
+        return leading, rest
 
 
 def _is_secret(schema: Schema) -> bool:
     return schema.get("writeOnly") is True or schema.get("format") == "password"
 
 
-def _mask(value: Any, schemas: list[Any], root: Schema, found: list[Any]) -> Any:
-    branches = [branch for schema in schemas for branch in applying(schema, root)]
-    if not branches or value is None:
-        return value
-    if any(map(_is_secret, branches)):
-        found.append(value)
-        return MASK
-    if isinstance(value, dict):
-        return {
-            name: _mask(child, _field_schemas(branches, name), root, found)
-            for name, child in value.items()
-        }
-    if isinstance(value, list):
-        return [
-            _mask(child, _item_schemas(branches, index), root, found)
-            for index, child in enumerate(value)
-        ]
-    return value
+def _leading_to_secrets(root: Schema) -> set[int]:
+    """The identity of each part of the schema that is a secret, or holds or refers to one."""
+    parts = subschemas(root)
+    holders = defaultdict(list)
+    for part in parts:
+        for inner in parts_of(part, root):
+            holders[id(inner)].append(id(part))
+    leading: set[int] = set()
+    waiting = [id(part) for part in parts if _is_secret(part)]
+    while waiting:
+        if (found := waiting.pop()) not in leading:
+            leading.add(found)
+            waiting += holders[found]
+    return leading
 
 
-def _field_schemas(branches: list[Schema], name: str) -> list[Any]:
-    schemas = []
-    for branch in branches:
-        if name in branch.get("properties", ()):
-            schemas.append(branch["properties"][name])
-        else:
-            # Any pattern may apply: masking too much is the safe mistake.
-            schemas.extend(branch.get("patternProperties", {}).values())
-            schemas += [branch.get("additionalProperties"), branch.get("unevaluatedProperties")]
-    return schemas
+def _other_fields(branch: Schema) -> list[Any]:
+    patterned = branch.get("patternProperties", {}).values()
+    return [*patterned, branch.get("additionalProperties"), branch.get("unevaluatedProperties")]
 
 
-def _item_schemas(branches: list[Schema], index: int) -> list[Any]:
-    schemas = []
-    for branch in branches:
-        items = branch.get("items")
-        leading = items if isinstance(items, list) else branch.get("prefixItems", ())
-        schemas.append(leading[index] if index < len(leading) else items)
-    return schemas
+def _leading_items(branch: Schema) -> list[Any]:
+    items = branch.get("items")
+    return items if isinstance(items, list) else branch.get("prefixItems", [])
 
 
-def _scalars(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from _scalars(child)
-    elif value is not None and not isinstance(value, bool):
-        yield str(value)
+def _item_schemas(branch: Schema, index: int) -> list[Any]:
+    leading = _leading_items(branch)
+    if index < len(leading):
+        return [leading[index], branch.get("contains")]
+    return [branch.get(k) for k in ("items", "additionalItems", "unevaluatedItems", "contains")]

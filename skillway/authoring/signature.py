@@ -20,6 +20,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import PydanticSerializationError
 
 from skillway.authoring.context import Context
+from skillway.authoring.unions import TAG, json_validator
 from skillway.contracts import json_text
 from skillway.contracts.errors import Code, ContractError, Refusal, Stage
 from skillway.contracts.schemas import objects_in
@@ -55,9 +56,10 @@ class Signature:
         if self._takes_decimals:
             arguments_json = json_text.dumps(_quoting_long_fractions(arguments_json))
         try:
-            parsed = self._arguments.model_validate_json(arguments_json)
+            parsed = self._validate(arguments_json)
         except ValidationError as error:
-            problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
+            errors = error.errors(include_url=False, include_context=False, include_input=False)
+            problems = (f"{_path(each['loc'])}: {each['msg']}" for each in errors[:10])
             message = f"Wrong arguments: {'; '.join(problems)}."
             raise Refusal(Code.INVALID_ARGUMENTS, Stage.VALIDATE, message) from None
         keywords = {name: getattr(parsed, slot) for slot, name in self._parameter_of.items()}
@@ -99,6 +101,7 @@ class Signature:
         # A dataclass or TypedDict among the parameters inherits this, and keeps its own names.
         config = ConfigDict(extra="forbid", alias_generator=lambda f: self._parameter_of.get(f, f))
         self._arguments = create_model("Arguments", __config__=config, **fields)
+        self._validate = json_validator(self._arguments)
         core = objects_in(self._arguments.__pydantic_core_schema__)
         self._takes_decimals = any(part.get("type") == "decimal" for part in core)
         self.input_schema = self._arguments.model_json_schema(schema_generator=_WithoutTitles)
@@ -108,3 +111,7 @@ class Signature:
             self._returned.json_schema(mode="serialization", schema_generator=_WithoutTitles)
             or None
         )
+
+
+def _path(location: tuple[int | str, ...]) -> str:
+    return ".".join(step for step in map(str, location) if not step.startswith(TAG))

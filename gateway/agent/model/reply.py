@@ -72,10 +72,8 @@ class ReplyAssembler:
         delta.pop("role", None)
         for piece in delta.pop("tool_calls", None) or ():
             self._add_call(piece, whole)
-        delta["content"] = text_of(delta)
-        texts = {
-            name: _valid(value) for name, value in delta.items() if value and isinstance(value, str)
-        }
+        delta = _all_valid(delta | {"content": text_of(delta)})
+        texts = {name: value for name, value in delta.items() if value and isinstance(value, str)}
         for name, value in delta.items():
             if name in texts:
                 self._texts.setdefault(name, []).append(texts[name])
@@ -89,17 +87,17 @@ class ReplyAssembler:
         texts = {name: "".join(pieces) for name, pieces in self._texts.items()}
         calls: dict[str, ToolCall] = {}
         for call in self._calls:
-            unique = call.id if call.id and call.id not in calls else new_call_id()
+            given = _valid(call.id)
+            unique = given if given and given not in calls else new_call_id()
             calls[unique] = ToolCall(
-                unique, _valid(call.name), _valid("".join(call.arguments)), call.extras
+                unique, _valid(call.name), _valid("".join(call.arguments)), _all_valid(call.extras)
             )
         if calls and self._finish_reason == "length" and not calls[unique].arguments.strip():
             # Cut off before its arguments, which must not read as a call without any.
             calls[unique] = replace(calls[unique], arguments="{")
         text = texts.pop("content", "")
-        return Reply(
-            text, (*calls.values(),), self._finish_reason, self._usage, self._extras | texts
-        )
+        finish_reason, usage = _all_valid([self._finish_reason, self._usage])
+        return Reply(text, (*calls.values(),), finish_reason, usage, self._extras | texts)
 
     def _add_call(self, piece: Mapping[str, Any], whole: bool) -> None:
         function = piece.get("function") or {}
@@ -132,6 +130,14 @@ def _valid(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def _all_valid(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_valid(str(name)): _all_valid(child) for name, child in value.items()}
+    if isinstance(value, list):
+        return list(map(_all_valid, value))
+    return _valid(value) if isinstance(value, str) else value
+
+
 def new_call_id() -> str:
     return f"call_{secrets.token_hex(12)}"
 
@@ -149,8 +155,10 @@ def summed(total: Usage, more: Usage) -> Usage:
     """Adds every count, nested ones such as cached tokens too."""
     result = dict(total)
     for name, value in more.items():
+        # A server may give a count in one reply, and its details under that name in the next.
+        before = result.get(name)
         if isinstance(value, dict):
-            result[name] = summed(result.get(name, {}), value)
+            result[name] = summed(before if isinstance(before, dict) else {}, value)
         elif isinstance(value, int | float) and not isinstance(value, bool):
-            result[name] = result.get(name, 0) + value
+            result[name] = (before if isinstance(before, int | float) else 0) + value
     return result

@@ -1,5 +1,6 @@
 import pytest
 
+from skillway.contracts.json_text import dumps
 from skillway.gateway.agent.model.reply import ReplyAssembler, summed
 
 
@@ -55,3 +56,16 @@ def test_call_cut_off_before_its_arguments_is_not_a_call_without_any():
     assembly.add({"choices": [{"message": message, "finish_reason": "length"}]})
     assert assembly.reply().calls[0].arguments == "{"
     assert assembly.reply().text == "Half \ufffd"
+
+
+def test_half_a_surrogate_pair_is_replaced_in_every_field():
+    half = "\ud800"
+    message = {half: [{"text": half}], "tool_calls": [{"id": half, "signature": half}]}
+    assembler = ReplyAssembler()
+    assembler.add({"choices": [{"message": message, "finish_reason": half}], "usage": {half: 1}})
+    reply = assembler.reply()
+    assert dumps([reply.to_message(), reply.finish_reason, reply.usage]).count("\ufffd") == 6
+
+
+def test_usage_that_changes_its_form_between_replies_is_summed():
+    assert summed({"a": 1, "b": {"n": 1}}, {"a": {"n": 2}, "b": 3}) == {"a": {"n": 2}, "b": 3}

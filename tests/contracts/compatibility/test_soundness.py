@@ -127,8 +127,8 @@ def test_no_pair_called_compatible_has_a_value_that_only_the_old_accepts():
             witnesses = (
                 given
                 for given in values
-                if not old.input_problems(given)
-                and new.input_problems(given)
+                if old.input_validator.is_valid(given)
+                and not new.input_validator.is_valid(given)
                 and only_declared(given, [old.input_schema], old.input_schema)
             )
             witness = next(witnesses, None)

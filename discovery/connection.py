@@ -1,24 +1,31 @@
-"""The connection to one Consul agent, whose errors are translated here once."""
+"""The connection to Consul, whose errors are translated here once.
+
+An agent takes 200 connections from one address, which all processes of a host share. A gateway
+opens up to 8. A skill process makes its requests one at a time, so it keeps 2: one for keys, and
+one for its registration. It has a third if it must register again while it reads keys.
+"""
 
 import asyncio
 import base64
-import json
-import os
+import errno
 from collections.abc import Awaitable, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any, Self
 
 import aiohttp
-import consul.aio
-from consul.callback import CB
 from consul.exceptions import ACLPermissionDenied, ClientError, ConsulException
 
 from skillway.contracts.errors import SkillwayError
+from skillway.discovery.consul_client import ConsulClient
+from skillway.discovery.consul_settings import (
+    ConsulSettings as ConsulSettings,
+)
 from skillway.discovery.mesh import Mesh
-from skillway.transport.network import Address
 
 REQUEST_SECONDS = 10
+OPERATIONS_PER_TRANSACTION = 64
+# A gateway's three watches each hold one for good.
+_CONNECTIONS = 8
 
 
 class ConsulError(SkillwayError):
@@ -27,36 +34,6 @@ class ConsulError(SkillwayError):
 
 class ConsulDenied(ConsulError):
     """The token lacks a right, so trying again will not help."""
-
-
-@dataclass(frozen=True, slots=True)
-class ConsulSettings:
-    address: Address
-    token: str | None = field(default=None, repr=False)
-    https: bool = False
-    # False skips the check of Consul's certificate; a path names its authority.
-    verify: bool | str = True
-    client_certificate: tuple[str, str] | None = None
-
-    @classmethod
-    def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Self:
-        setting = environment.get
-        scheme, _, place = (setting("CONSUL_HTTP_ADDR") or "127.0.0.1:8500").rpartition("://")
-        try:
-            address = Address.parse(place.rstrip("/"))
-            token_file = setting("CONSUL_HTTP_TOKEN_FILE")
-            token = token_file and Path(token_file).read_text(encoding="utf-8-sig").strip()
-        except (SkillwayError, OSError) as error:
-            raise SkillwayError(f"CONSUL_HTTP_ADDR or its token file is wrong: {error}") from None
-        checked = setting("CONSUL_HTTP_SSL_VERIFY", "").lower() not in ("false", "0")
-        certificate, key = setting("CONSUL_CLIENT_CERT"), setting("CONSUL_CLIENT_KEY")
-        return cls(
-            address,
-            setting("CONSUL_HTTP_TOKEN") or token or None,
-            scheme == "https" or setting("CONSUL_HTTP_SSL", "").lower() in ("true", "1"),
-            checked and (setting("CONSUL_CACERT") or True),
-            (certificate, key) if certificate and key else None,
-        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,27 +50,22 @@ class Entry:
 
 
 class Connection:
+    """One process's way to Consul, for one mesh."""
+
     def __init__(self, settings: ConsulSettings, mesh: Mesh) -> None:
         self.mesh = mesh
-        self._address = settings.address
-        try:
-            self.api: Any = consul.aio.Consul(
-                host=str(settings.address).rpartition(":")[0],
-                port=settings.address.port,
-                scheme="https" if settings.https else "http",
-                verify=settings.verify,
-                cert=settings.client_certificate,
-            )
-        except OSError as error:
-            raise SkillwayError(f"Cannot read Consul's TLS files: {error}.") from None
-        # py-consul lets the environment override the token that it is given.
-        self.api.token = settings.token
+        self.settings = settings
+        self.api: Any = ConsulClient(settings, _CONNECTIONS)
+        # For what only one agent knows. Where an address leads to several agents, one connection
+        # still stays with one of them.
+        self.agent_api: Any = ConsulClient(settings, 1)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.api.close()
+        await self.agent_api.close()
 
     async def ask(self, what: str, request: Awaitable[Any], wait: float = 0) -> Any:
         """Await a py-consul request. `what` completes the words "Consul could not ..."."""
@@ -102,8 +74,8 @@ class Connection:
                 return await request
         except (aiohttp.ClientError, OSError) as error:
             raise ConsulError(
-                f"Cannot reach Consul at {self._address} ({str(error) or 'no answer'}). "
-                "Start it, or set CONSUL_HTTP_ADDR."
+                f"Cannot reach Consul at {self.settings.location} ({str(error) or 'no answer'}). "
+                + _advice(error)
             ) from None
         except ConsulException as error:
             if isinstance(error, ACLPermissionDenied) or "Permission denied" in str(error):
@@ -118,8 +90,13 @@ class Connection:
         return Entry.of(item) if item else None
 
     async def entries(self, prefix: str) -> list[Entry]:
-        _, items = await self.ask(f"read {prefix}", self.api.kv.get(prefix, recurse=True))
+        _, items = await self.ask(f"list {prefix}", self.api.kv.get(prefix, recurse=True))
         return [Entry.of(item) for item in items or ()]
+
+    async def keys(self, prefix: str) -> list[str]:
+        """In order, and without reading their values."""
+        _, keys = await self.ask(f"list {prefix}", self.api.kv.get(prefix, keys=True))
+        return sorted(keys or ())
 
     async def put(self, key: str, value: bytes, index: int | None = None) -> bool:
         """With an index, write only if the key is still at it; 0 means that it must not exist."""
@@ -127,6 +104,12 @@ class Connection:
 
     async def delete(self, key: str, *, below: bool = False) -> None:
         await self.ask(f"delete {key}", self.api.kv.delete(key, recurse=below))
+
+    async def delete_each(self, keys: Sequence[str]) -> None:
+        for start in range(0, len(keys), OPERATIONS_PER_TRANSACTION):
+            batch = keys[start : start + OPERATIONS_PER_TRANSACTION]
+            operations = [{"KV": {"Verb": "delete", "Key": key}} for key in batch]
+            await self.ask(f"delete {batch[0]}", self.api.txn.put(operations))
 
     async def put_together(self, writes: Sequence[tuple[str, bytes, int | None]]) -> bool:
         """Like `put`, for several keys: all are written, or none."""
@@ -141,13 +124,19 @@ class Connection:
             }
             for key, value, index in writes
         ]
-        # py-consul's own `txn.put` sends no token.
-        request = self.api.http.put(
-            CB.boolean(), "/v1/txn", data=json.dumps(operations), headers=self.api.prepare_headers()
-        )
         try:
-            return bool(await self.ask(f"write {writes[0][0]}", request))
+            return bool(await self.ask(f"write {writes[0][0]}", self.api.txn.put(operations)))
         except ConsulError as error:
             if isinstance(error.__cause__, ClientError) and "index is stale" in str(error):
                 return False
             raise
+
+
+def _advice(error: Exception) -> str:
+    reset = isinstance(error, OSError) and error.errno == errno.ECONNRESET
+    if reset or isinstance(error, aiohttp.ServerDisconnectedError):
+        return (
+            "It closed the connection. If it is running, this host may have more connections to it "
+            "than its limits.http_max_conns_per_client allows."
+        )
+    return "Start it, or set CONSUL_HTTP_ADDR."

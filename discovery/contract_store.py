@@ -10,7 +10,6 @@ from skillway.contracts.errors import ContractError
 from skillway.contracts.versions import is_version, major_of, next_major, next_patch
 from skillway.discovery.connection import Connection, Entry
 from skillway.discovery.route_store import RouteStore
-from skillway.tasks import each
 
 # A skill and one of its versions.
 Name = tuple[str, str]
@@ -46,15 +45,15 @@ class ContractStore:
 
     async def publish(self, contracts: Sequence[Contract]) -> None:
         """Store the contracts. If one clashes with a stored one, store none."""
-        indexes = await each(contracts, self._index_to_write_at)
+        # One request at a time, since each further connection would stay open.
+        indexes = [await self._index_to_write_at(contract) for contract in contracts]
         await self._refuse_cycles(contracts)
+        for contract, index in zip(contracts, indexes, strict=True):
+            await self._write(contract, index)
 
-        async def write(pending: tuple[Contract, int | None]) -> None:
-            contract, index = pending
-            while index is not None and not await self.put(contract, index):
-                index = await self._index_to_write_at(contract)
-
-        await each(zip(contracts, indexes, strict=True), write)
+    async def _write(self, contract: Contract, index: int | None) -> None:
+        while index is not None and not await self.put(contract, index):
+            index = await self._index_to_write_at(contract)
 
     async def forget(self, skill: str, version: str) -> None:
         await self._connection.delete(self._key(skill, version))

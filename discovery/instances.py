@@ -59,7 +59,7 @@ class Instance:
 
 
 class CheckReader:
-    """Turns the whole list of health checks into instances, parsing only those that changed."""
+    """Turns the mesh's list of health checks into instances, parsing only those that changed."""
 
     def __init__(self, mesh: Mesh) -> None:
         self._mesh = mesh
@@ -73,10 +73,16 @@ class CheckReader:
                 own.append(check)
             if check["Status"] != "passing" and _is_deliberate(check):
                 stopped.add((check["Node"], check["ServiceID"]))
+        # A process that has moved to another agent is listed on both nodes for a while.
+        not_ready = {
+            check["ServiceID"]
+            for check in own
+            if (check["Node"], check["ServiceID"]) in stopped or (check["Node"], "") in stopped
+        }
         parsed = {}
         for check in own:
-            node, identifier = check["Node"], check["ServiceID"]
-            ready = (node, identifier) not in stopped and (node, "") not in stopped
+            identifier = check["ServiceID"]
+            ready = identifier not in not_ready
             facts = (identifier, check["ServiceName"], ready, tuple(check["ServiceTags"] or ()))
             parsed[facts] = self._parsed[facts] if facts in self._parsed else self._parse(*facts)
         self._parsed = parsed

@@ -1,6 +1,14 @@
-"""Keeps one process's instances registered in Consul, whatever happens to Consul."""
+"""Keeps one process's instances registered in Consul, whatever happens to Consul.
+
+A service and its heartbeats belong to the one agent that registered it, yet one address may lead to
+several agents, as that of Consul's Helm chart does. So all requests about services go over a single
+connection, one at a time, and none is abandoned halfway, which would close that connection. If it
+breaks and the next leads to another agent, the instances are registered there, and the first agent
+reaps its entries. A proxy that spreads the requests of one connection is refused at start.
+"""
 
 import asyncio
+import contextlib
 import logging
 import math
 import time
@@ -8,11 +16,12 @@ from collections.abc import Mapping
 from itertools import cycle, islice
 
 from skillway.contracts.contract import Contract
-from skillway.contracts.errors import ContractError
+from skillway.contracts.errors import ContractError, SkillwayError
 from skillway.discovery.connection import Connection, ConsulDenied, ConsulError
 from skillway.discovery.contract_store import ContractStore
+from skillway.discovery.gateway_keys import fetch_keys
 from skillway.discovery.instances import NOT_READY, Instance
-from skillway.tasks import Outage, each
+from skillway.tasks import Outage, Tasks
 from skillway.transport.network import Address
 
 log = logging.getLogger(__name__)
@@ -20,15 +29,21 @@ log = logging.getLogger(__name__)
 HEARTBEAT_SECONDS = 1
 _HEARTBEATS_A_SECOND = 40
 _START_TIMEOUT_SECONDS = 5
+_LAST_HEARTBEAT_SECONDS = 2
+# Enough requests for a proxy to show that it spreads them over agents.
+_PROBES = 16
 
 
 class Registration:
     def __init__(self, connection: Connection, contracts: Mapping[Instance, Contract]) -> None:
         self._connection = connection
+        self._agent = connection.agent_api.agent
         self._contracts = contracts
         self._ready = dict.fromkeys(contracts, True)
         self._turns = cycle(contracts)
         self._lost = False
+        self._token = connection.settings.current_token()
+        self._heartbeats = Tasks()
         self._outage = Outage("Calls are still served.", "Registered in Consul again.")
         # Instances take turns, so that a process with a thousand does not flood its agent.
         round_seconds = max(3, math.ceil(len(contracts) / _HEARTBEATS_A_SECOND))
@@ -40,8 +55,13 @@ class Registration:
         give_up = time.monotonic() + _START_TIMEOUT_SECONDS
         while True:
             try:
+                # A process that may not read the gateways' keys would refuse every call.
+                await fetch_keys(self._connection)
                 await ContractStore(self._connection).publish(list(self._contracts.values()))
-                await each(self._contracts, self._register)
+                for position, instance in enumerate(self._contracts):
+                    await self._register(instance)
+                    if position == 0:
+                        await self._require_one_agent(instance)
                 return
             except ConsulError as error:
                 if isinstance(error, ConsulDenied) or time.monotonic() > give_up:
@@ -50,13 +70,30 @@ class Registration:
 
     async def heartbeat(self, ready: Mapping[Instance, bool]) -> None:
         """Call every `HEARTBEAT_SECONDS`. After any failure, all is registered again."""
+        await self._heartbeats.to_its_end(self._heartbeat(ready))
+
+    async def stop(self) -> None:
+        async with self._heartbeats:
+            await self._heartbeats.wait(_LAST_HEARTBEAT_SECONDS)
+        try:
+            for instance in self._contracts:
+                await self._deregister(instance)
+        except ConsulError as error:
+            log.debug("Not deregistered; Consul will reap the entries. %s", error)
+
+    async def _heartbeat(self, ready: Mapping[Instance, bool]) -> None:
         changed = [instance for instance in ready if ready[instance] != self._ready[instance]]
         self._ready.update(ready)
+        token = self._connection.settings.current_token()
         try:
-            if self._lost:
-                await each(self._contracts, self._register_again)
+            # The agent updates the catalog with the token that registered the service.
+            if self._lost or token != self._token:
+                for instance in self._contracts:
+                    await self._register_again(instance)
+                self._token = token
             else:
-                await each({*changed, *islice(self._turns, self._per_heartbeat)}, self._report)
+                for instance in {*changed, *islice(self._turns, self._per_heartbeat)}:
+                    await self._report(instance)
         except ConsulError as error:
             self._lost = True
             self._outage.report(error)
@@ -64,15 +101,26 @@ class Registration:
             self._lost = False
             self._outage.clear()
 
-    async def stop(self) -> None:
-        service = self._connection.api.agent.service
-        try:
-            await each(
-                self._contracts,
-                lambda gone: self._connection.ask("deregister", service.deregister(gone.id)),
-            )
-        except ConsulError as error:
-            log.debug("Not deregistered; Consul will reap the entries. %s", error)
+    async def _require_one_agent(self, registered: Instance) -> None:
+        for _ in range(_PROBES):
+            request = self._agent.service_definition(registered.id)
+            if not await self._connection.ask(f"read the service {registered.id}", request):
+                break
+        else:
+            return
+        # Only the agent that has the entry can remove it.
+        for _ in range(_PROBES):
+            with contextlib.suppress(ConsulError):
+                await self._deregister(registered)
+        raise SkillwayError(
+            f"Requests to {self._connection.settings.location} are spread over several Consul "
+            "agents, but a skill's health check lives in one. Set CONSUL_HTTP_ADDR to this host's "
+            "own agent (in Consul's Helm chart, client.enabled=true), or balance by connection."
+        )
+
+    async def _deregister(self, instance: Instance) -> None:
+        request = self._agent.service.deregister(instance.id)
+        await self._connection.ask(f"deregister {instance.id}", request)
 
     async def _register_again(self, instance: Instance) -> None:
         try:
@@ -86,7 +134,7 @@ class Registration:
         mesh, ready = self._connection.mesh, self._ready[instance]
         address, labels = Address.parse(instance.address), instance.labels(mesh)
         service = mesh.service(instance.skill)
-        request = self._connection.api.agent.service.register(
+        request = self._agent.service.register(
             service,
             service_id=instance.id,
             address=address.host,
@@ -102,7 +150,7 @@ class Registration:
         await self._connection.ask(f"register the service {service}", request)
 
     async def _report(self, instance: Instance) -> None:
-        check, name = self._connection.api.agent.check, f"service:{instance.id}"
+        check, name = self._agent.check, f"service:{instance.id}"
         ready = self._ready[instance]
         request = check.ttl_pass(name) if ready else check.ttl_warn(name, "The skill is not ready.")
         if not await self._connection.ask(f"take a heartbeat of {instance.id}", request):

@@ -1,4 +1,4 @@
-"""Routes in Consul's KV store: written by compare-and-set, each revision kept as history."""
+"""Routes in Consul's KV store: written by compare-and-set, the latest revisions kept as history."""
 
 import contextlib
 from collections.abc import Sequence
@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 from skillway.contracts import documents
 from skillway.contracts.route import Route
-from skillway.discovery.connection import Connection, Entry
+from skillway.discovery.connection import OPERATIONS_PER_TRANSACTION, Connection, Entry
 
-# A transaction takes 64 operations, and a route needs two.
-ROUTES_PER_WRITE = 32
+# A route takes two operations.
+ROUTES_PER_WRITE = OPERATIONS_PER_TRANSACTION // 2
+# Older revisions are in the audit log alone.
+HISTORY_REVISIONS = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,12 +60,24 @@ class RouteStore:
         return await self._connection.put_together(writes)
 
     async def history(self, skill: str) -> list[Route]:
-        """Oldest first."""
+        """The latest `HISTORY_REVISIONS`, oldest first."""
+        kept = set((await self._history_keys(skill))[-HISTORY_REVISIONS:])
         routes = []
-        for entry in await self._connection.entries(self._mesh.prefix("history", skill)):
-            with contextlib.suppress(documents.Unreadable):
-                routes.append(documents.decode_route(entry.value))
+        # Without its last two digits, a key is the prefix of a hundred revisions.
+        for prefix in sorted({key[:-2] for key in kept}):
+            for entry in await self._connection.entries(prefix):
+                if entry.key in kept:
+                    with contextlib.suppress(documents.Unreadable):
+                        routes.append(documents.decode_route(entry.value))
         return routes
+
+    async def prune_history(self, latest: Route) -> None:
+        if latest.revision > HISTORY_REVISIONS:
+            keys = await self._history_keys(latest.skill)
+            await self._connection.delete_each(keys[:-HISTORY_REVISIONS])
+
+    async def _history_keys(self, skill: str) -> list[str]:
+        return await self._connection.keys(self._mesh.prefix("history", skill))
 
     def _key(self, skill: str) -> str:
         return self._mesh.key("routes", skill, "current")

@@ -10,10 +10,11 @@ from typing import Any
 
 from skillway.contracts.route import Action, Change, Route
 from skillway.discovery.catalogue import Catalogue
-from skillway.discovery.connection import Connection, ConsulDenied, ConsulError, Entry
+from skillway.discovery.connection import Connection, ConsulError, Entry
 from skillway.discovery.contract_store import ContractStore
 from skillway.discovery.contract_sync import ContractSync
 from skillway.discovery.gateway_keys import publish_key
+from skillway.discovery.health_checks import HealthChecks
 from skillway.discovery.instances import CheckReader
 from skillway.discovery.route_store import ROUTES_PER_WRITE, RouteStore, StoredRoute
 from skillway.discovery.watch import Watch
@@ -51,7 +52,7 @@ class Synchronizer:
         # Set once Consul has been read in full, or has failed to answer.
         self.tried = asyncio.Event()
         self.has_read = False
-        health = partial(connection.api.health.state, "any")
+        health = HealthChecks(connection).query
         routes = partial(connection.api.kv.get, self._routes.prefix, recurse=True)
         keys = partial(connection.api.kv.get, contracts.prefix, keys=True)
         self._watches = (
@@ -69,10 +70,7 @@ class Synchronizer:
             tasks.spawn(watch.run())
         tasks.spawn(self._repair_for_ever())
 
-    def _take_checks(self, checks: Sequence[Mapping[str, Any]] | None) -> None:
-        # Every node has a check of its own, so an empty list means that it was filtered.
-        if not checks:
-            raise ConsulDenied("Consul lists no node. The token needs node:read and service:read.")
+    def _take_checks(self, checks: Sequence[Mapping[str, Any]]) -> None:
         self._catalogue.set_listed(self._checks.read(checks))
         self._changed.set()
 

@@ -9,14 +9,15 @@ key_prefix "skillway/v1/contracts/meeting_" {
   policy = "write"
 }
 
-# To tell a gateway's call from anyone else's.
+# To tell a gateway's call from anyone else's. "list" includes "read", which alone is not enough
+# where Consul has enable_key_list_policy.
 key_prefix "skillway/v1/keys/" {
-  policy = "read"
+  policy = "list"
 }
 
 # To refuse a circle in depends_on.
 key_prefix "skillway/v1/contracts/" {
-  policy = "read"
+  policy = "list"
 }
 
 key_prefix "skillway/v1/routes/" {

@@ -1,5 +1,6 @@
 """The one way in which a gateway changes a route."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -51,6 +52,9 @@ class RouteEditor:
             self._auditor.route(revised)
             # Saved before the answer, so that Consul cannot lose a change that was confirmed.
             await self._keeper.save()
+            # The change stands even if this fails, and the next one prunes what is left.
+            with contextlib.suppress(ConsulError):
+                await self._store.prune_history(revised)
             return revised
         raise conflict(f"Others keep changing the route of {skill}. Try again.")
 

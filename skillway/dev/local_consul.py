@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from skillway.contracts.errors import SkillwayError
+from skillway.dev.consul_releases import release_of, settings_for
 from skillway.dev.programs import find_program
 from skillway.transport.network import Address, free_port
 
@@ -44,8 +45,9 @@ class LocalConsul:
     def start(self) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
         config = self._folder / "consul.json"
-        config.write_text(json.dumps(self._config()))
-        command = [str(find_program("consul")), "agent", "-config-file", str(config)]
+        program = find_program("consul")
+        config.write_text(json.dumps(self._config(settings_for(release_of(program)))))
+        command = [str(program), "agent", "-config-file", str(config)]
         with (self._folder / "consul.log").open("w") as output:
             self.process = subprocess.Popen(
                 command if self._keep else [*command, "-dev"],
@@ -75,18 +77,18 @@ class LocalConsul:
             self.process.kill()
             self.process.wait()
 
-    def _config(self) -> dict[str, Any]:
+    def _config(self, of_release: Mapping[str, Any]) -> dict[str, Any]:
+        unused_ports = {"serf_wan": -1, "dns": -1, "grpc": -1, **of_release.get("ports", {})}
         config = {
+            **of_release,
             "node_name": "local",
             "bind_addr": "127.0.0.1",
             "client_addr": "127.0.0.1",
-            "ports": {"serf_wan": -1, "dns": -1, "grpc": -1, **self.ports},
+            "ports": unused_ports | self.ports,
             "disable_update_check": True,
             "disable_host_node_id": True,
             "connect": {"enabled": False},
             "log_level": "warn",
-            # All clients come from one address here.
-            "limits": {"http_max_conns_per_client": 2000},
         }
         if self._keep:
             config |= {

@@ -1,10 +1,12 @@
 """Consul goes away, or comes back empty."""
 
+import base64
 import signal
 import sqlite3
 
 import pytest
 
+from skillway.contracts import documents
 from tests.support.probes import ask_consul, metric, probed_gateway, serve_probes, wait_for_probes
 from tools.harness.mesh import Mesh
 from tools.harness.processes import eventually
@@ -16,6 +18,10 @@ pytestmark = pytest.mark.slow
 def mesh(tmp_path):
     with Mesh(tmp_path) as own:
         yield own
+
+
+def stored_route(consul, key):
+    return documents.decode_route(base64.b64decode(ask_consul(consul, key)[0]["Value"]))
 
 
 def restart_empty(consul):
@@ -88,6 +94,9 @@ def test_a_stale_snapshot_does_not_bring_an_old_route_back(mesh):
     current.process.signal(signal.SIGSTOP)
     restart_empty(mesh.consul)
     stale = mesh.gateway(store="stale.db")
+    assert stale.weights("look") == {"1.0.0": 50, "2.0.0": 50}
     current.process.signal(signal.SIGCONT)
-    eventually(lambda: stale.weights("look") == {"1.0.0": 100})
+    # Consul is asked, since the gateway on the copy of the store gives way within seconds.
+    key = "kv/skillway/v1/routes/look/current"
+    eventually(lambda: stored_route(mesh.consul, key).weights == {"1.0.0": 100})
     assert current.get("/v1/skills/look/route").json["revision"] == 3

@@ -21,11 +21,12 @@ class ConsulCluster:
         ]
         join += [f"127.0.0.1:{server.ports['serf_lan']}" for server in self._servers]
         self.client = local_consul(folder / "client", server=False, bootstrap_expect=0, **shared)
+        self.agents = [*self._servers, self.client]
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            for agent in (*self._servers, self.client):
+            for agent in self.agents:
                 agent.start()
                 stack.callback(agent.stop)
             self.client.wait_for_leader()

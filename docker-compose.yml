@@ -44,6 +44,9 @@ services:
     restart: unless-stopped
     # It has no ACLs here, so its port is not published.
     command: [agent, -server, -bootstrap-expect=1, -node=consul, -bind=127.0.0.1, -client=0.0.0.0]
+    environment:
+      # By default, a server that has been off for a week refuses to start.
+      CONSUL_LOCAL_CONFIG: '{"server_rejoin_age_max": "87600h"}'
     volumes: [consul:/consul/data]
     healthcheck:
       <<: *health

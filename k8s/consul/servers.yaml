@@ -35,6 +35,8 @@ spec:
             - agent
             - -server
             - -bootstrap-expect=3
+            # By default, a server that has been off for a week refuses to start.
+            - -hcl=server_rejoin_age_max="87600h"
             - -node=$(POD_NAME)
             - -advertise=$(POD_IP)
             - -data-dir=/consul/data

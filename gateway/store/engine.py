@@ -50,6 +50,8 @@ def _sqlite(path: Path) -> Engine:
     def configure(connection: Any, _: Any) -> None:
         connection.execute("PRAGMA journal_mode=WAL")
         connection.execute("PRAGMA synchronous=FULL")
+        # Otherwise a deleted row, such as a held call with a password, stays in the file.
+        connection.execute("PRAGMA secure_delete=ON")
 
     return engine
 
@@ -58,6 +60,9 @@ def _postgresql(url: URL) -> Engine:
     timeout = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "5"}
     return create_engine(
         url.set(drivername="postgresql+psycopg", query=timeout | dict(url.query)),
+        # A prepared statement belongs to one server connection, and PgBouncer in transaction mode
+        # gives each transaction another.
+        connect_args={"prepare_threshold": None},
         pool_size=2 * CONNECTIONS + 3,
         pool_pre_ping=True,
         hide_parameters=True,

@@ -1,0 +1,15 @@
+from skillway.gateway.store.engine import open_engine
+
+
+def test_what_sqlite_deletes_does_not_stay_in_its_file(tmp_path):
+    engine = open_engine(str(tmp_path / "store.db"))
+    for statement in (
+        "CREATE TABLE held (arguments TEXT)",
+        f"INSERT INTO held VALUES ('{'hunter2 ' * 2000}')",
+        "PRAGMA wal_checkpoint(TRUNCATE)",
+        "DELETE FROM held",
+    ):
+        with engine.begin() as sql:
+            sql.exec_driver_sql(statement)
+    engine.dispose()
+    assert b"hunter2" not in (tmp_path / "store.db").read_bytes()

@@ -10,7 +10,7 @@ import aiohttp
 import jwt
 from cachetools import TLRUCache
 
-from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.errors import TRY_AGAIN, Code, Refusal, Stage
 from skillway.gateway.access.config import OidcConfig, secure_url
 from skillway.tasks import Outage
 
@@ -21,6 +21,8 @@ _ALGORITHMS = (
 _KEYS_FRESH_SECONDS = 300
 _LEAST_SECONDS_BETWEEN_FETCHES = 5
 _CLOCK_SKEW_SECONDS = 30
+# What reading an answer raises if it is not JSON, or JSON of another shape.
+_MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +39,9 @@ class Oidc:
         self._keys: dict[str | None, jwt.PyJWK] = {}
         self._fetched_at = float("-inf")
         self._fetching = asyncio.Lock()
-        self._outage = Outage("Using the keys already known.", "The issuer answers again.")
+        self._outage = Outage(
+            "Only tokens signed with a key already known are accepted.", "The issuer answers again."
+        )
         self._checked: TLRUCache[str, Claims] = TLRUCache(
             10_000, lambda _, claims, __: claims.trusted_until, time.time
         )
@@ -82,9 +86,15 @@ class Oidc:
                 fresh_for = _KEYS_FRESH_SECONDS if known else _LEAST_SECONDS_BETWEEN_FETCHES
                 if time.monotonic() - self._fetched_at > fresh_for:
                     await self._fetch()
-        if key_id not in self._keys:
-            raise _refused("its issuer's keys do not include the one that signed it")
-        return self._keys[key_id]
+        if key_id in self._keys:
+            return self._keys[key_id]
+        if self._outage.active:
+            # The token may well be good, and a new one would fare no better.
+            message = "The gateway cannot fetch the issuer's keys, so it cannot check this token."
+            raise Refusal(
+                Code.UNAVAILABLE, Stage.AUTHORIZE, message, advice=TRY_AGAIN, retryable=True
+            )
+        raise _refused("its issuer's keys do not include the one that signed it")
 
     async def _fetch(self) -> None:
         timeout = aiohttp.ClientTimeout(total=5)
@@ -98,7 +108,7 @@ class Oidc:
                 discovery = f"{self.config.issuer.rstrip('/')}/.well-known/openid-configuration"
                 url = self.config.jwks_url or (await get(discovery))["jwks_uri"]
                 keys = jwt.PyJWKSet.from_dict(await get(url)).keys
-        except (aiohttp.ClientError, OSError, ValueError, KeyError, jwt.PyJWTError) as error:
+        except (aiohttp.ClientError, OSError, jwt.PyJWTError, *_MALFORMED) as error:
             self._outage.report(f"Cannot fetch the keys of {self.config.issuer} ({error!r}).")
         else:
             self._keys = {key.key_id: key for key in keys}

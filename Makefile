@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # Stubs from a newer generator would refuse to load on the oldest grpcio that we support.
 GENERATOR := grpcio-tools==1.66.2
 
-.PHONY: demo test test-slow test-model simulate chaos bench lint protos pins up down
+.PHONY: demo test test-slow test-model simulate stress fuzz chaos bench lint protos pins up down
 
 demo: .venv/has-gateway
 	$(BIN)/python -m tools.demo
@@ -20,6 +20,12 @@ test-model: .venv/has-all
 
 simulate: .venv/has-gateway
 	$(BIN)/python -m tools.simulation $(ARGS)
+
+stress: .venv/has-all
+	$(BIN)/python -m tools.stress $(ARGS)
+
+fuzz: .venv/has-atheris
+	$(BIN)/python -m tools.fuzz $(ARGS)
 
 chaos: .venv/has-gateway
 	$(BIN)/python -m tools.chaos $(ARGS)
@@ -57,6 +63,10 @@ pins: .venv/has-all
 	@echo "Installing skillway and its test tools into .venv; this takes a few minutes."
 	$(PIP) --requirement requirements.txt --editable .
 	@touch $@ .venv/has-gateway
+
+.venv/has-atheris: .venv/has-gateway
+	$(PIP) atheris==3.0.0
+	@touch $@
 
 .venv-protos/has-generator: | .venv-protos/pyvenv.cfg
 	.venv-protos/bin/python -m pip install --quiet --disable-pip-version-check $(GENERATOR)

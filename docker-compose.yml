@@ -34,7 +34,9 @@ x-skill: &skill
     consul: {condition: service_healthy}
   healthcheck:
     <<: *health
-    test: [CMD, python, -c, "import socket; socket.create_connection(('127.0.0.1', 50100))"]
+    test: [CMD, python, -m, skillway.skill_services.probe, "127.0.0.1:50100"]
+  # Lets the kernel end a process that is stuck with the GIL held.
+  init: true
   # Longer than any contract's timeout, so that calls in flight finish.
   stop_grace_period: 75s
 
@@ -78,6 +80,7 @@ services:
     command: [gateway, --http, "0.0.0.0:8080", --grpc, "0.0.0.0:50051", --advertise, gateway]
     environment:
       <<: *environment
+      TMPDIR: /data
       SKILLWAY_CONFIG: /etc/skillway/gateway.yaml
       SKILLWAY_STORE: postgresql://skillway:${POSTGRES_PASSWORD:-}@postgres:5432/skillway
       OPERATOR_KEY: ${OPERATOR_KEY:-}
@@ -87,7 +90,8 @@ services:
       SKILLWAY_MODEL_URL: ${SKILLWAY_MODEL_URL:-}
       SKILLWAY_MODEL: ${SKILLWAY_MODEL:-}
       SKILLWAY_MODEL_API_KEY: ${SKILLWAY_MODEL_API_KEY:-}
-    volumes: ["./deploy/compose:/etc/skillway:ro"]
+    # Large replies wait in temporary files, which must not count as memory.
+    volumes: ["./deploy/compose:/etc/skillway:ro", "spool:/data"]
     networks: [default, store]
     extra_hosts: ["host.docker.internal:host-gateway"]
     ports: ["127.0.0.1:8080:8080", "127.0.0.1:50051:50051"]
@@ -160,6 +164,7 @@ networks:
   store: {internal: true}
 
 volumes:
+  spool:
   consul:
   postgres:
   examples:

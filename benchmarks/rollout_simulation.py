@@ -94,7 +94,6 @@ def observed(
         started_at=0,
         seconds=attempt.seconds,
         plan=Plan(contract, (contract,), Draw(revision, pinned=True), STABLE.version),
-        arguments={},
         arguments_json="{}",
         attempts=() if refused else (attempt,),
     )

@@ -30,12 +30,18 @@ class Tasks:
         task.add_done_callback(self._ended)
         return task
 
-    async def to_its_end(self, work: Coroutine[Any, Any, T]) -> T:
-        """The work's result. If whoever waits is cancelled, the work goes on."""
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Like `spawn`, for work whose error is for whoever still waits for it, and not the log."""
         task = asyncio.create_task(work)
         self._running.add(task)
         task.add_done_callback(self._running.discard)
-        return await asyncio.shield(task)
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        return task
+
+    async def to_its_end(self, work: Coroutine[Any, Any, T]) -> T:
+        """The work's result. If whoever waits is cancelled, the work goes on."""
+        await asyncio.wait([task := self.start(work)])
+        return task.result()
 
     def every(self, seconds: float, work: Callable[[], Awaitable[object]]) -> None:
         """Repeat the work. A round that fails does not stop later ones."""

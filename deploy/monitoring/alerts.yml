@@ -20,6 +20,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} cannot use Consul, and serves from its last snapshot."
+      - alert: SkillwayLoopLagging
+        expr: skillway_loop_lag_seconds > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps calls waiting for its event loop."
       - alert: SkillwayStoreDown
         expr: skillway_store_up == 0
         for: 1m

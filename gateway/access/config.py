@@ -38,6 +38,9 @@ def _limits(values: dict[str, int]) -> dict[str, int]:
     known = [spec.name for spec in fields(Limits)]
     for name in values.keys() - known:
         raise ValueError(f"there is no limit {name!r}; there are {', '.join(known)}")
+    for name, value in values.items():
+        if name != "bytes_in_flight" and value > MESSAGE_BYTES // 2:
+            raise ValueError(f"{name} must be at most {MESSAGE_BYTES // 2}")
     return values
 
 
@@ -46,7 +49,7 @@ RateLimits = dict[Pattern, Annotated[str, AfterValidator(_rate)]]
 Url = Annotated[str, AfterValidator(secure_url)]
 # Without a colon, so that no name here is that of a caller with a token.
 Name = Annotated[str, Field(pattern=r"^[\w][\w.@-]{0,127}$")]
-Limit = Annotated[int, Field(strict=True, gt=0, le=MESSAGE_BYTES // 2)]
+Limit = Annotated[int, Field(strict=True, gt=0)]
 
 
 class _Section(BaseModel):

@@ -46,6 +46,7 @@ class Chat:
         events: asyncio.Queue[Event | ChatError] = asyncio.Queue()
         self._under_way[caller] += 1
         task = self.answers.spawn(self._answer(agent, request, requester, key, events))
+        requester.allowance.hold_for(task)
         task.add_done_callback(partial(self._ended, caller, events))
         try:
             while True:

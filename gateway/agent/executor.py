@@ -82,7 +82,9 @@ class ToolExecutor:
         calls = tuple(readable.get(call.id, call) for call in reply.calls)
         self.note.steps.append(replace(reply, calls=calls).to_message())
         for place, (step, result) in enumerate(zip(planned, results, strict=True), first):
-            content = shortened(result.to_tool_content(), self.result_tokens)
+            content = result.to_tool_content()
+            if result.error or result.skill == find_skills.NAME:
+                content = shortened(content, self.result_tokens)
             if result.error and result.error.approval_id:
                 content = NOT_CONFIRMED
                 waiting = Waiting(result.error.approval_id, len(self.note.steps), place)
@@ -143,10 +145,15 @@ class ToolExecutor:
         if contract is find_skills.CONTRACT:
             result, impact = await self._find(call), Impact.NONE
         else:
-            record = await self.dispatcher.record_of(
-                Call(self.requester, call.name, call.arguments, Origin.CHAT, tool_call_id=call.id)
-            )
+            with self.requester.allowance.separate() as allowance:
+                requester = replace(self.requester, allowance=allowance)
+                record = await self.dispatcher.record_of(
+                    Call(requester, call.name, call.arguments, Origin.CHAT, tool_call_id=call.id)
+                )
+                await allowance.turn(len(record.result.data_json))
+            # Cut at once, since the other calls of this step may be long in coming.
             result, impact = record.result, record.impact
+            result = replace(result, data_json=shortened(result.data_json, self.result_tokens))
             if record.ran or (result.error and result.error.approval_id):
                 # What ran or is held, which a clock may have moved since `_deed` read it.
                 deed.shown = _compact(shown_arguments(self.catalogue, record, valid=True))

@@ -15,7 +15,7 @@ _FAILURES_BEFORE_REST = 2
 _MOST_IN_USE = 8
 _REST_SECONDS = 60
 # The model can ask differently, or a moment later.
-_FIXABLE = (Ending.REJECTED, Ending.TOO_LARGE, Ending.BUSY)
+_FIXABLE = (Ending.REJECTED, Ending.TOO_LARGE, Ending.BUSY, Ending.NO_ROOM)
 
 
 class Status(StrEnum):

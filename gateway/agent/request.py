@@ -11,7 +11,7 @@ from skillway.contracts import json_text
 from skillway.gateway.agent.errors import bad_request
 from skillway.gateway.agent.model.reply import Message
 
-_MOST_MESSAGES = 10_000
+MOST_MESSAGES = 10_000
 _OURS = ("messages", "model", "tools", "stream", "stream_options", "session")
 
 
@@ -38,7 +38,7 @@ class _StreamOptions(msgspec.Struct):
 
 
 class _Shape(msgspec.Struct):
-    messages: Annotated[list[_Message], msgspec.Meta(min_length=1, max_length=_MOST_MESSAGES)]
+    messages: Annotated[list[_Message], msgspec.Meta(min_length=1, max_length=MOST_MESSAGES)]
     model: str | None = None
     tools: list[_Tool] | None = None
     tool_choice: Literal["none", "auto", "required"] | dict[str, Any] | None = None

@@ -9,8 +9,11 @@ from skillway.discovery.connection import Connection
 from skillway.discovery.count_store import CountStore
 from skillway.gateway.access.access import Access
 from skillway.gateway.access.rate_limits import RateLimiter
+from skillway.gateway.capacity.admission import Admission
+from skillway.gateway.capacity.allowance import Capacity
+from skillway.gateway.capacity.budget import ByteBudget
+from skillway.gateway.capacity.turns import Turns
 from skillway.gateway.control.stand_in_counts import StandInCounts
-from skillway.gateway.dispatch.admission import Admission
 from skillway.gateway.dispatch.approvals import Approvals
 from skillway.gateway.dispatch.attempts import Attempts
 from skillway.gateway.dispatch.confirmation import Confirmation
@@ -35,6 +38,7 @@ from skillway.transport.tracing import Tracing
 class CallPath:
     router: Router
     admission: Admission
+    capacity: Capacity
     session_context: SessionContext
     leases: Leases
     dispatcher: Dispatcher
@@ -68,6 +72,9 @@ def build_call_path(
     router = Router(catalogue, balancer, store.sessions, stats.observe_pins, random)
     stand_in_counts = StandInCounts(CountStore(consul, "stand-ins", gateway_id), router)
     admission, leases = Admission(), Leases(store.idempotency)
+    capacity = Capacity(
+        ByteBudget(lambda: access.limits.bytes_in_flight), Turns(tasks, clock), clock
+    )
     context = SessionContext(store.sessions, router)
     pipeline = Pipeline(
         access,
@@ -75,7 +82,8 @@ def build_call_path(
         router,
         RateLimiter(),
         admission,
-        Idempotency(leases),
+        capacity.turns,
+        Idempotency(leases, tasks),
         context,
         Confirmation(store.held_calls, catalogue, balancer, clock),
         auditor,
@@ -96,6 +104,7 @@ def build_call_path(
     return CallPath(
         router,
         admission,
+        capacity,
         context,
         leases,
         dispatcher,

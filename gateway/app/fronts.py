@@ -36,6 +36,7 @@ from skillway.gateway.fronts.http.openapi.document import openapi_endpoint
 from skillway.gateway.fronts.http.rollouts import review_endpoints, rollout_endpoints
 from skillway.gateway.fronts.http.routes import route_endpoints
 from skillway.gateway.fronts.listing import Listings
+from skillway.gateway.fronts.spool import DiskBudget
 from skillway.gateway.fronts.tools import Tools
 from skillway.gateway.store.store import Store
 from skillway.gateway.telemetry.metrics import Metrics
@@ -47,6 +48,7 @@ from skillway.transport.tracing import Tracing
 @dataclass(frozen=True, slots=True)
 class Fronts:
     gate: Gate
+    disk: DiskBudget
     endpoints: list[Endpoint]
     service: GatewayService
     # Chat's answers under way, which may still make calls.
@@ -78,12 +80,13 @@ async def build_fronts(
     chat = Chat(agent, Repeats(path.leases, store.chat_notes), tracing)
     await stack.enter_async_context(chat.answers)
 
-    gate = Gate(access, lifecycle, path.auditor, path.counts, tracing, SYSTEM_CLOCK)
+    gate = Gate(access, lifecycle, path.capacity, path.auditor, path.counts, tracing, SYSTEM_CLOCK)
+    disk = DiskBudget(lambda: access.limits.bytes_in_flight)
     listings = Listings(router, balancer)
     tools = Tools(router, finder.search, dispatcher, access, tracing)
     endpoints = [
         *health_endpoints(lifecycle, metrics),
-        *call_endpoints(access, listings, operations, tools, dispatcher),
+        *call_endpoints(access, listings, operations, tools, dispatcher, disk),
         *route_endpoints(operations, control.editor),
         *approval_endpoints(approvals),
         *audit_endpoints(store.audit),
@@ -98,7 +101,6 @@ async def build_fronts(
         openapi_endpoint(),
     ]
     service = GatewayService(
-        gate,
         access,
         listings,
         router,
@@ -107,5 +109,6 @@ async def build_fronts(
         dispatcher,
         approvals,
         partial(chat_rpc, chat),
+        disk,
     )
-    return Fronts(gate, endpoints, service, chat.answers)
+    return Fronts(gate, disk, endpoints, service, chat.answers)

@@ -23,11 +23,14 @@ from skillway.gateway.app.control import build_control
 from skillway.gateway.app.fronts import build_fronts
 from skillway.gateway.app.metrics import readings
 from skillway.gateway.app.settings import Settings
+from skillway.gateway.capacity.allocator import share_freed_memory
 from skillway.gateway.control.editing import RouteEditor
 from skillway.gateway.control.snapshot_keeper import SnapshotKeeper
 from skillway.gateway.dispatch.lifecycle import Lifecycle
 from skillway.gateway.dispatch.sender import Sender
-from skillway.gateway.fronts.grpc.server import GrpcFront
+from skillway.gateway.fronts.grpc.methods import Methods
+from skillway.gateway.fronts.grpc.receiving import Receiver
+from skillway.gateway.fronts.grpc.server import GrpcFront, most_message_bytes, server_options
 from skillway.gateway.fronts.http.app import serve_http
 from skillway.gateway.fronts.http.endpoint import Endpoint
 from skillway.gateway.rollout.controller import TICK_SECONDS
@@ -35,6 +38,7 @@ from skillway.gateway.rollout.gauges import RolloutGauges
 from skillway.gateway.routing.gauges import SkillGauges
 from skillway.gateway.store.signing_key import load_signer
 from skillway.gateway.store.store import open_store
+from skillway.gateway.telemetry.loop_lag import LoopLag
 from skillway.gateway.telemetry.metrics import Metrics
 from skillway.gateway.upstream.balancer import Balancer
 from skillway.gateway.upstream.grpc_channel import GrpcChannel
@@ -61,6 +65,7 @@ class Gateway:
 
 
 async def run_gateway(settings: Settings, stop: asyncio.Event) -> None:
+    share_freed_memory()
     async with open_gateway(settings) as gateway:
         gateway.presence_check.add_done_callback(lambda _: stop.set())
         await stop.wait()
@@ -76,7 +81,8 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         listener = stack.enter_context(network.listening_socket(settings.http))
         http = network.Address(settings.http.host, listener.getsockname()[1])
         url = f"{'https' if settings.tls else 'http'}://{http}"
-        server, grpc = network.grpc_server(settings.grpc, settings.tls)
+        most_bytes = most_message_bytes(access.limits)
+        server, grpc = network.grpc_server(settings.grpc, settings.tls, *server_options(most_bytes))
         scheme = network.TLS_SCHEME if settings.tls else ""
         own_address = f"{scheme}{grpc.advertised(settings.advertise)}"
 
@@ -133,8 +139,10 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         stack.push_async_callback(control.controller.hand_over)
         deciding = await stack.enter_async_context(Tasks())
 
+        lag = LoopLag()
+        tasks.spawn(lag.watch())
         metrics = Metrics(path.counts)
-        for reading in readings(access, synchronizer, store, path.admission):
+        for reading in readings(access, synchronizer, store, path, lag):
             metrics.registry.register(reading)
         metrics.registry.register(SkillGauges(catalogue, path.router, balancer))
         metrics.registry.register(RolloutGauges(catalogue, control.controller))
@@ -151,7 +159,9 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
             tracing,
             stack,
         )
-        grpc_front = GrpcFront(server, fronts.service)
+        grpc_front = GrpcFront(
+            server, Methods(fronts.gate, Receiver(path.capacity, most_bytes)), fronts.service
+        )
         await grpc_front.start()
         # Left in reverse. gRPC stops last, since calls in flight may still make nested ones.
         stack.push_async_callback(path.dispatcher.drain)
@@ -160,7 +170,9 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         stack.push_async_callback(fronts.answers.wait, _GRACE_SECONDS)
         tls = settings.tls.server_context() if settings.tls else None
         await stack.enter_async_context(
-            serve_http(fronts.gate, access, fronts.endpoints, listener, tls, _GRACE_SECONDS)
+            serve_http(
+                fronts.gate, access, fronts.disk, fronts.endpoints, listener, tls, _GRACE_SECONDS
+            )
         )
         log.info("Gateway on %s, gRPC on %s", url, grpc)
 

@@ -1,7 +1,7 @@
 """A call on its way in."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from enum import StrEnum
 
@@ -12,6 +12,7 @@ from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.limits import LABEL_CHARACTERS
 from skillway.gateway.access.identity import Identity
 from skillway.gateway.access.nesting import Purpose
+from skillway.gateway.capacity.allowance import Allowance
 from skillway.gateway.store.approvals import HeldCall
 
 
@@ -40,6 +41,7 @@ class Requester:
     traceparent: str | None = None
     # Unix time at which the caller stops waiting.
     deadline: float | None = None
+    allowance: Allowance = field(default_factory=Allowance, compare=False)
 
     @property
     def session_key(self) -> str | None:
@@ -63,6 +65,8 @@ class Call(Struct, frozen=True):
     # Set only by `Approvals.answer`: the held call to which a person said yes.
     approved: HeldCall | None = None
     own_purpose: Purpose = Purpose.CALLER
+    # One of several that came in one request.
+    batched: bool = False
 
     @property
     def purpose(self) -> Purpose:

@@ -34,6 +34,8 @@ class Ending(Enum):
     TIMED_OUT = auto()
     INVALID_OUTPUT = auto()
     TOO_LARGE = auto()
+    # A read's result was ready, but the gateway had no memory for it in time.
+    NO_ROOM = auto()
     # The gateway stopped waiting, because the caller left.
     CANCELLED = auto()
     # The gateway stopped waiting, because another attempt answered first.

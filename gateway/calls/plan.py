@@ -1,9 +1,8 @@
 """Which versions may take a call."""
 
-from typing import Any
-
 from msgspec import Struct
 
+from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 from skillway.gateway.calls.call import Call
 from skillway.transport.tracing import Span
@@ -49,5 +48,9 @@ class AcceptedCall(Struct, frozen=True):
     span: Span
     started_at: float
     plan: Plan
-    arguments: dict[str, Any]
+    # Only the text is kept, since parsed values can take thirty times its memory.
     arguments_json: str
+
+
+def accepts(contract: Contract, arguments_json: str) -> bool:
+    return contract.input_validator.is_valid(json_text.loads(arguments_json))

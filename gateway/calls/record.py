@@ -1,7 +1,6 @@
 """The one record that each call leaves."""
 
 from random import Random
-from typing import Any
 
 from msgspec import Struct
 
@@ -31,8 +30,7 @@ class CallRecord(Struct, frozen=True):
     started_at: float
     seconds: float
     plan: Plan | None = None
-    # As parsed and cleaned, and their text. Set even if they then failed validation.
-    arguments: dict[str, Any] | None = None
+    # Once parsed and cleaned. Set even if they then failed validation.
     arguments_json: str | None = None
     # In the order of their start.
     attempts: tuple[AttemptOutcome, ...] = ()

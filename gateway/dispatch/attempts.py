@@ -9,7 +9,7 @@ from skillway.contracts.contract import Contract, Effect, riskier
 from skillway.contracts.errors import Refusal
 from skillway.gateway.access.nesting import Step
 from skillway.gateway.calls.outcome import AttemptOutcome, Ending
-from skillway.gateway.calls.plan import AcceptedCall, Plan
+from skillway.gateway.calls.plan import AcceptedCall, Plan, accepts
 from skillway.gateway.dispatch.blame import blame_for
 from skillway.gateway.dispatch.deadlines import attempt_times, deadlines_of
 from skillway.gateway.dispatch.next_attempt import Finish, Try, UnderWay, Wait, next_attempt
@@ -133,11 +133,9 @@ class AttemptLoop:
 
     async def _try(self, step: Try) -> bool:
         """False if no instance can take it. After any wait, the decision is made anew."""
-        plan, arguments = self._plan, self._accepted.arguments
+        plan, arguments = self._plan, self._accepted.arguments_json
         # Another version is asked whether it takes these arguments only once it is needed.
-        fitting = (
-            c for c in step.versions if c is plan.contract or not c.input_problems(arguments)
-        )
+        fitting = (c for c in step.versions if c is plan.contract or accepts(c, arguments))
         backend = self._balancer.pick(fitting, self._tried, plan.stable, plan.draw.named)
         if not self._tried and not (backend and backend.instance.version == plan.contract.version):
             self.no_instance = not self._balancer.healthy(plan.contract)

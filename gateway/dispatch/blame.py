@@ -22,6 +22,7 @@ _WITH_ENOUGH_TIME = {
     Ending.IN_DOUBT: Blame.VERSION,
     Ending.INVALID_OUTPUT: Blame.VERSION,
     Ending.TOO_LARGE: Blame.VERSION,
+    Ending.NO_ROOM: Blame.CALLER,
     Ending.CANCELLED: Blame.CALLER,
 }
 

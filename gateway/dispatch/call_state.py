@@ -1,7 +1,5 @@
 """How far one call has come."""
 
-from typing import Any
-
 from msgspec import Struct
 
 from skillway.contracts.result import Result
@@ -24,7 +22,6 @@ class CallState(Struct):
     span: Span
     started_at: float
     plan: Plan | None = None
-    arguments: dict[str, Any] | None = None
     arguments_json: str | None = None
     attempts: AttemptLoop | None = None
     replayed: bool = False
@@ -42,7 +39,6 @@ class CallState(Struct):
             self.started_at,
             now - self.started_at,
             self.plan,
-            self.arguments,
             self.arguments_json,
             self.outcomes(),
             bool(self.attempts and self.attempts.no_instance),

@@ -13,7 +13,7 @@ from skillway.gateway.access import rules
 from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.calls.call import Call
 from skillway.gateway.calls.outcome import AttemptOutcome, Ending
-from skillway.gateway.calls.plan import AcceptedCall
+from skillway.gateway.calls.plan import AcceptedCall, accepts
 from skillway.gateway.dispatch.idempotency import fingerprint
 from skillway.gateway.store.approvals import HeldCall, HeldCalls
 from skillway.gateway.store.database import StoreDown
@@ -36,7 +36,9 @@ class Confirmation:
         identity = call.requester.identity
         if call.purpose is Purpose.SHADOW:
             return rules.forbidden(f"{call.skill} needs a person's yes, which a copy cannot get.")
-        fitting = (c for c in plan.versions if not c.input_problems(accepted.arguments))
+        fitting = (
+            c for c in plan.versions if c is plan.contract or accepts(c, accepted.arguments_json)
+        )
         contract = next(filter(self._balancer.healthy, fitting), plan.contract)
         own = fingerprint(call) if call.idempotency_key else None
         # Repeats under a key share an id, so that a person is asked once.

@@ -20,7 +20,7 @@ from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.nesting import Impact, Parent, Purpose, Step
 from skillway.gateway.calls.call import Call
 from skillway.gateway.calls.record import CallRecord, new_id
-from skillway.gateway.dispatch.admission import Admission
+from skillway.gateway.capacity.admission import Admission
 from skillway.gateway.dispatch.call_state import CallState
 from skillway.gateway.dispatch.pipeline import Pipeline
 from skillway.tasks import Tasks
@@ -47,12 +47,6 @@ class Dispatcher:
         """Never raises: a refusal is a result too."""
         return (await self.record_of(call)).result
 
-    async def dispatch_all(self, calls: Sequence[Call]) -> list[Result]:
-        """Side by side. One that fails does not stop the others."""
-        if len(calls) == 1:
-            return [await self.dispatch(calls[0])]
-        return await asyncio.gather(*map(self.dispatch, calls))
-
     async def record_of(self, call: Call) -> CallRecord:
         known, now = call.skill in self._catalogue.snapshot, self._clock.time()
         name = f"execute_tool {call.skill}" if known else "execute_tool"
@@ -73,6 +67,7 @@ class Dispatcher:
 
     async def _run_apart(self, state: CallState) -> CallRecord:
         call, task = state.call, self._outliving.spawn(self._run(state))
+        call.requester.allowance.hold_for(task)
         # A workflow waits past its deadline, since it may have to undo this call.
         deadline = None if call.requester.identity.parent else call.requester.deadline
         try:

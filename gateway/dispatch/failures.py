@@ -89,6 +89,11 @@ def _failure(
         told = Failure(Code.SKILL_CRASHED, Stage.EXECUTE, message)
     elif ending in _SLOW:
         told = timed_out(skill)
+    elif ending is Ending.NO_ROOM:
+        message = (
+            f"{skill} ran, but the gateway has no room for its result (limits.bytes_in_flight)."
+        )
+        told = Failure(Code.OVERLOADED, Stage.OUTPUT, message, retryable=True)
     elif ending is Ending.BUSY:
         message = given.message if given and not nested else f"{skill} is too busy."
         told = Failure(Code.OVERLOADED, Stage.EXECUTE, message, retryable=True)

@@ -5,6 +5,8 @@ given back, but remembers whether an idempotent version had started, so that the
 to a write.
 """
 
+import asyncio
+import contextlib
 import hashlib
 from dataclasses import dataclass, replace
 
@@ -17,11 +19,15 @@ from skillway.contracts.result import Result
 from skillway.gateway.calls.call import Call
 from skillway.gateway.calls.outcome import AttemptOutcome, started_effect
 from skillway.gateway.calls.plan import Plan
+from skillway.gateway.capacity.allowance import COPIES
 from skillway.gateway.dispatch import failures
 from skillway.gateway.dispatch.leases import Lease, Leases, still_running
 from skillway.gateway.dispatch.next_attempt import safe_after
 from skillway.gateway.store.audit import AuditRow
+from skillway.gateway.store.briefly import BRIEF_SECONDS, briefly
+from skillway.gateway.store.database import StoreDown
 from skillway.gateway.store.idempotency import EarlierCall
+from skillway.tasks import Tasks
 
 
 def fingerprint(call: Call) -> str:
@@ -36,14 +42,67 @@ def fingerprint(call: Call) -> str:
 
 
 @dataclass(frozen=True, slots=True)
+class ReadClaim:
+    """The claim of a skill that only reads, which the store may still be working on."""
+
+    scope: str
+    fingerprint: str
+    owner: str
+    taking: asyncio.Task[Lease | EarlierCall]
+
+
+@dataclass(frozen=True, slots=True)
 class Idempotency:
     _leases: Leases
+    _tasks: Tasks
 
     async def claim(self, call: Call, scope: str, call_id: str, trace_id: str) -> Lease | Result:
         """The key, or the answer that an earlier call with it has left."""
         own = fingerprint(call)
         found = await self._leases.take(scope, own, call_id)
-        return found if isinstance(found, Lease) else _repeat(call.skill, trace_id, found, own)
+        return found if isinstance(found, Lease) else _repeat(call, trace_id, found, own)
+
+    def start_claim(self, call: Call, scope: str, call_id: str) -> ReadClaim:
+        own = fingerprint(call)
+        return ReadClaim(
+            scope, own, call_id, self._tasks.start(self._leases.take(scope, own, call_id))
+        )
+
+    async def claim_for_read(
+        self, call: Call, claim: ReadClaim, trace_id: str
+    ) -> Lease | Result | None:
+        """None if the store is down, or slow to take the key. The read then goes on without it."""
+        found: Lease | EarlierCall | None = None
+        await asyncio.wait([claim.taking], timeout=BRIEF_SECONDS)
+        with contextlib.suppress(StoreDown):
+            if claim.taking.done():
+                found = claim.taking.result()
+            else:
+                peeking = self._leases.peek(claim.scope, claim.fingerprint, claim.owner)
+                found = await briefly(self._tasks, peeking)
+                # The earlier read may have ended, with its result still on its way to the store.
+                if found and found.running and found.fingerprint == claim.fingerprint:
+                    found = None
+        if isinstance(found, EarlierCall):
+            return _repeat(call, trace_id, found, claim.fingerprint)
+        return found
+
+    async def end_read(
+        self,
+        call: Call,
+        claim: ReadClaim,
+        result: Result | None,
+        outcomes: tuple[AttemptOutcome, ...],
+    ) -> None:
+        """The result is stored even if the key comes late, but the read does not wait for that."""
+
+        async def end() -> None:
+            if isinstance(lease := await claim.taking, Lease):
+                await self.end(lease, result, outcomes)
+
+        call.requester.allowance.hold_for(ending := self._tasks.start(end()))
+        if claim.taking.done():
+            await asyncio.wait([ending], timeout=BRIEF_SECONDS)
 
     async def begin(self, lease: Lease, effect: str, intent: AuditRow) -> None:
         await self._leases.begin(lease, effect, intent)
@@ -77,11 +136,18 @@ def truthful_under(lease: Lease, refusal: Refusal) -> Refusal:
     return refusal
 
 
-def _repeat(skill: str, trace_id: str, earlier: EarlierCall, own_fingerprint: str) -> Result:
+def _repeat(call: Call, trace_id: str, earlier: EarlierCall, own_fingerprint: str) -> Result:
+    skill = call.skill
     if earlier.fingerprint != own_fingerprint:
         message = f"This idempotency key was used for {skill} with other arguments. Use a new key."
         raise Refusal(Code.IDEMPOTENCY_CONFLICT, Stage.EXECUTE, message)
     if earlier.result is not None:
+        if not call.requester.allowance.try_take(COPIES * len(earlier.result)):
+            message = (
+                f"{skill} has run under this key, but the gateway has no room for its result right "
+                "now (limits.bytes_in_flight). Ask again with the same key."
+            )
+            raise Refusal(Code.OVERLOADED, Stage.OUTPUT, message, retryable=True)
         result: Result = documents.decode("result", earlier.result, Result)
         return result
     if earlier.running:

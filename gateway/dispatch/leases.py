@@ -53,6 +53,9 @@ class Leases:
         self._held.add(lease := Lease(scope, owner, found))
         return lease
 
+    async def peek(self, scope: str, fingerprint: str, owner: str) -> EarlierCall | None:
+        return await self._records.peek(scope, fingerprint, owner)
+
     async def begin(self, lease: Lease, effect: str, intent: AuditRow | None = None) -> None:
         """Call before anything but a read starts. Raises if the key has passed to another call."""
         started = riskiest((lease.earlier, effect))

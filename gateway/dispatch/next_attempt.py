@@ -23,7 +23,7 @@ MOST_DEATHS = 2
 # calls that have failed.
 _BUDGET_TO_HEDGE = MOST_SAVED / 2
 # No other instance would answer differently.
-_FINAL = (Ending.REJECTED, Ending.TOO_LARGE)
+_FINAL = (Ending.REJECTED, Ending.TOO_LARGE, Ending.NO_ROOM)
 
 
 class UnderWay(Struct, frozen=True):

@@ -11,7 +11,6 @@ from skillway.contracts import json_text
 from skillway.contracts.contract import Contract, riskier
 from skillway.contracts.errors import TRY_AGAIN, Code, Refusal, Stage
 from skillway.contracts.result import Result
-from skillway.contracts.secrets import scrubbed
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access import rules
 from skillway.gateway.access.access import Access
@@ -20,8 +19,9 @@ from skillway.gateway.access.rate_limits import RateLimiter
 from skillway.gateway.arguments import clean_arguments
 from skillway.gateway.calls.call import Call, check_label
 from skillway.gateway.calls.plan import AcceptedCall, Plan
+from skillway.gateway.capacity.admission import Admission
+from skillway.gateway.capacity.turns import Turns
 from skillway.gateway.dispatch import failures
-from skillway.gateway.dispatch.admission import Admission
 from skillway.gateway.dispatch.attempts import Attempts
 from skillway.gateway.dispatch.call_state import CallState
 from skillway.gateway.dispatch.confirmation import Confirmation
@@ -42,6 +42,7 @@ class Pipeline:
     _router: Router
     _rate_limiter: RateLimiter
     _admission: Admission
+    _turns: Turns
     _idempotency: Idempotency
     _context: SessionContext
     _confirmation: Confirmation
@@ -54,13 +55,15 @@ class Pipeline:
         call, limits = state.call, self._access.limits
         self._authorize(call)
         json_text.check_size(call.arguments_json, limits)
-        self._admission.enter(call.skill, limits.calls_in_flight)
+        identity = call.requester.identity
+        kind = call.skill, identity.caller, identity.user, call.batched
+        self._admission.enter(call.skill, identity.caller, kind, limits.calls_in_flight)
         try:
             if scope := call.private_key:
                 return await self._once(state, scope)
             return await self._perform(state, None)
         finally:
-            self._admission.leave(call.skill)
+            self._admission.leave(call.skill, identity.caller, kind)
 
     def abandon(self, state: CallState) -> None:
         """The caller has left. What is under way goes on, but nothing further starts."""
@@ -78,35 +81,43 @@ class Pipeline:
         if not (result.error and plan):
             return result
         error = result.error
-        if plan.contract.has_secrets:
-            message, details = scrubbed(
-                [error.message, error.details], state.arguments, plan.contract.input_schema
+        if plan.contract.has_secrets and state.arguments_json:
+            arguments = json_text.loads(state.arguments_json)
+            message, details = plan.contract.secrets.scrubbed(
+                [error.message, error.details], arguments
             )
             error = replace(error, message=message, details=details)
         return replace(result, error=error)
 
     async def _once(self, state: CallState, scope: str) -> Result:
-        # Before planning, so that a repeat gets its result whatever became of the route.
+        """The key is claimed before planning, so a repeat gets its result whatever the route is."""
+        call, keys, trace_id = state.call, self._idempotency, state.span.trace_id
+        await call.requester.allowance.turn(len(call.arguments_json))
+        reads = self._catalogue.only_reads(call.skill)
+        claim = keys.start_claim(call, scope, state.id) if reads else None
+        lease = result = None
         try:
-            lease = await self._idempotency.claim(state.call, scope, state.id, state.span.trace_id)
-        except StoreDown:
-            if not self._catalogue.only_reads(state.call.skill):
-                raise
-            return await self._perform(state, None)
-        if isinstance(lease, Result):
-            state.replayed = True
-            return lease
-        result = None
-        try:
-            result = await self._perform(state, lease)
+            if claim:
+                found = await keys.claim_for_read(call, claim, trace_id)
+            else:
+                found = await keys.claim(call, scope, state.id, trace_id)
+            if isinstance(found, Result):
+                state.replayed = True
+                return found
+            result = await self._perform(state, lease := found)
             return result
         except Refusal as refusal:
-            raise truthful_under(lease, refusal) from None
+            raise (truthful_under(lease, refusal) if lease else refusal) from None
         finally:
-            await self._idempotency.end(lease, result, state.outcomes())
+            if claim:
+                await keys.end_read(call, claim, result, state.outcomes())
+            elif lease:
+                await keys.end(lease, result, state.outcomes())
 
     async def _perform(self, state: CallState, lease: Lease | None) -> Result:
         call = state.call
+        if self._turns.is_heavy(len(call.arguments_json), call.skill):
+            await self._turns.take(len(call.arguments_json))
         plan = await self._router.plan(call)
         if parent := call.requester.identity.parent:
             rules.require_no_riskier(parent, plan.contract)
@@ -114,7 +125,11 @@ class Pipeline:
         if not plan.versions:
             unknown = failures.outcome_unknown(call.skill)
             raise Refusal(unknown.code, unknown.stage, unknown.message)
-        accepted, contract = self._accept(state, plan), plan.contract
+        started, contract = self._clock.monotonic(), plan.contract
+        try:
+            accepted = self._accept(state, plan)
+        finally:
+            self._turns.note(call.skill, self._clock.monotonic() - started)
         if contract.requires and call.written_by_model:
             await self._context.require(call.requester, contract)
         if not call.approved and contract.needs_confirmation(in_chat=call.unconfirmed_chat):
@@ -136,6 +151,8 @@ class Pipeline:
 
     async def _intent(self, accepted: AcceptedCall, lease: Lease | None, version: Contract) -> None:
         """Committed before anything but a read is sent, so that it outlives the gateway."""
+        await self._auditor.catch_up()
+        await accepted.call.requester.allowance.turn(len(accepted.arguments_json))
         if lease:
             await self._idempotency.begin(
                 lease, version.effect, self._auditor.intent_row(accepted, version)
@@ -169,7 +186,7 @@ class Pipeline:
             arguments, text = clean_arguments(call.arguments_json, contract, limits, now)
         else:
             arguments = json_text.parse_arguments(text := call.arguments_json, limits)
-        state.arguments, state.arguments_json = arguments, text
+        state.arguments_json = text
         try:
             contract.check_input(arguments)
         except Refusal as refusal:
@@ -180,7 +197,7 @@ class Pipeline:
                 details = {**(refusal.failure.details or {}), "input_schema": contract.input_schema}
                 refusal.failure = replace(refusal.failure, details=details)
             raise
-        return AcceptedCall(state.id, call, state.span, state.started_at, plan, arguments, text)
+        return AcceptedCall(state.id, call, state.span, state.started_at, plan, text)
 
 
 def _permitted(call: Call, lease: Lease | None, plan: Plan) -> Plan:

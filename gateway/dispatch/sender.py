@@ -1,5 +1,6 @@
 """Sends one attempt to one instance. Only this module interprets what skills and gRPC answer."""
 
+import sys
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
@@ -9,21 +10,30 @@ from msgspec import Struct
 from opentelemetry.trace import SpanKind
 
 from skillway.clock import Clock
-from skillway.contracts.contract import Contract
+from skillway.contracts.contract import Contract, Effect
 from skillway.contracts.errors import Code, Failure, Refusal, Stage
 from skillway.contracts.json_text import longer_than
+from skillway.contracts.limits import KIB
 from skillway.gateway.access.access import Access
 from skillway.gateway.access.nesting import Parent, Step
 from skillway.gateway.calls.outcome import Ending
 from skillway.gateway.calls.plan import AcceptedCall
+from skillway.gateway.capacity.allowance import COPIES, Allowance
 from skillway.gateway.dispatch.deadlines import AttemptTimes
 from skillway.gateway.upstream.backend import Backend
-from skillway.protos.skill_pb2 import Error, SkillServiceInvokeRequest
+from skillway.protos.skill_pb2 import (
+    Error,
+    KeptOutcome,
+    SkillServiceInvokeRequest,
+    SkillServiceInvokeResponse,
+)
 from skillway.transport import tokens, wire
 from skillway.transport.tracing import Tracing
 
 # A skill's runtime answers with these, and only before the handler starts.
 _REFUSED_STATUSES = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.NOT_FOUND)
+# A larger outcome stays in the skill's process until there is room for it.
+_INLINE_BYTES = 32 * KIB
 _ENDINGS = {
     Code.SKILL_ERROR: Ending.ANSWERED,
     Code.INVALID_ARGUMENTS: Ending.REJECTED,
@@ -81,18 +91,61 @@ class Sender:
                 request.context.gateway_address = self._gateway_address
             authorization = self._authorization(contract.name)
             metadata = ("authorization", authorization), ("traceparent", span.traceparent)
+            sent_at = self._clock.time()
             try:
                 response = await backend.channel.invoke(request, times.waited, metadata)
             except grpc.aio.AioRpcError as error:
                 delivery = self._from_status(error, contract)
             else:
-                if response.HasField("error"):
-                    delivery = self._from_error(response.error, contract)
+                allowance = accepted.call.requester.allowance
+                if response.HasField("kept"):
+                    until = sent_at + times.waited
+                    delivery = await self._collect(
+                        response.kept, contract, backend, allowance, until
+                    )
                 else:
-                    delivery = self._from_data(response.data_json, contract)
+                    delivery = await self._from_response(response, contract, allowance, 0)
             if delivery.failure:
                 span.fail(delivery.failure.code)
             return delivery
+
+    async def _collect(
+        self,
+        kept: KeptOutcome,
+        contract: Contract,
+        backend: Backend,
+        allowance: Allowance,
+        until: float,
+    ) -> Delivery:
+        """Fetches a large outcome once there is room for it. That of a write is never given up."""
+        size, refused = COPIES * kept.bytes, None
+        if kept.bytes > self._access.limits.result_bytes:
+            refused = self._too_large(contract)
+        elif contract.effect != Effect.READ:
+            await allowance.insist(size)
+        elif not await allowance.take_for_result(size, until - self._clock.time()):
+            refused = _failed(Ending.NO_ROOM, Code.OVERLOADED)
+        try:
+            response = await backend.channel.collect(kept, discard=refused is not None)
+        except grpc.aio.AioRpcError:
+            return refused or _failed(Ending.LOST, Code.OUTCOME_UNKNOWN)
+        return refused or await self._from_response(response, contract, allowance, size)
+
+    async def _from_response(
+        self,
+        response: SkillServiceInvokeResponse,
+        contract: Contract,
+        allowance: Allowance,
+        taken: int,
+    ) -> Delivery:
+        """`taken` is what the allowance already holds for it."""
+        if response.HasField("error"):
+            return self._from_error(response.error, contract)
+        await allowance.turn(taken // COPIES)
+        data_json = response.data_json
+        # A single wide character makes every character of the text take more memory.
+        allowance.count(max((COPIES - 1) * len(data_json) + sys.getsizeof(data_json) - taken, 0))
+        return self._from_data(data_json, contract)
 
     def _authorization(self, skill: str) -> str:
         try:
@@ -174,6 +227,7 @@ def _request(
         digest=contract.digest,
         instance=instance,
         arguments_json=accepted.arguments_json,
+        inline_bytes=_INLINE_BYTES,
     )
     # Filled in place, since a message given to another is copied.
     context = request.context

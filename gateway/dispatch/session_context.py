@@ -6,7 +6,6 @@ from collections.abc import Collection
 from skillway.contracts.contract import Contract, Effect
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.result import Result
-from skillway.contracts.schemas import objects_in
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.routing.router import Router
 from skillway.gateway.store.database import StoreDown
@@ -25,7 +24,11 @@ class SessionContext:
 
     async def require(self, requester: Requester, contract: Contract) -> None:
         try:
-            missing = set(contract.requires) - await self.held(requester)
+            held = self.held(requester)
+            reads = contract.effect == Effect.READ
+            missing = set(contract.requires) - await (
+                self._sessions.briefly(held) if reads else held
+            )
         except StoreDown:
             # This guards against a model's guesses, not against access, so a read may go on.
             if contract.effect == Effect.READ:
@@ -35,9 +38,9 @@ class SessionContext:
             raise self._missing(requester, contract, missing)
 
     async def provide(self, requester: Requester, contract: Contract, result: Result) -> None:
-        if (key := requester.session_key) and (names := provided_by(contract, result)):
+        if (key := requester.session_key) and (names := contract.provided_by(result.data_json)):
             with contextlib.suppress(StoreDown):
-                await self._sessions.provide(key, names)
+                await self._sessions.briefly(self._sessions.provide(key, names))
 
     def _missing(self, requester: Requester, contract: Contract, names: Collection[str]) -> Refusal:
         providers = [
@@ -52,16 +55,3 @@ class SessionContext:
             message += " Both calls must name the same `session`."
         details = {"missing": sorted(names), "provided_by": providers}
         return Refusal(Code.MISSING_CONTEXT, Stage.VALIDATE, message, details=details)
-
-
-def provided_by(contract: Contract, result: Result) -> set[str]:
-    """A search that found nothing provides nothing: a name that is a field of the output schema
-    counts only if the result holds a value for it."""
-    declared = {
-        name
-        for schema in objects_in(contract.output_schema)
-        if isinstance(schema.get("properties"), dict)
-        for name in schema["properties"]
-    }
-    present = {n for part in objects_in(result.data) for n in part if part[n] not in (None, "", [])}
-    return {name for name in contract.provides if name in present or name not in declared}

@@ -10,6 +10,7 @@ from skillway.gateway.access import rules
 from skillway.gateway.access.access import Access
 from skillway.gateway.access.identity import NOBODY, Identity
 from skillway.gateway.calls.call import Requester, check_label
+from skillway.gateway.capacity.allowance import Allowance, Capacity
 from skillway.gateway.dispatch.lifecycle import Lifecycle
 from skillway.gateway.fronts.requests import Header, requester_of
 from skillway.gateway.telemetry.auditing import Auditor
@@ -55,6 +56,7 @@ class Gate:
         self,
         access: Access,
         lifecycle: Lifecycle,
+        capacity: Capacity,
         auditor: Auditor,
         counts: CallCounts,
         tracing: Tracing,
@@ -65,6 +67,7 @@ class Gate:
         self._auditor = auditor
         self._counts = counts
         self._tracing = tracing
+        self.capacity = capacity
         self.clock = clock
 
     def admit(
@@ -116,6 +119,7 @@ class _Admission:
     skill: str
     timeout: float | None
     identity: Identity = NOBODY
+    allowance: Allowance | None = None
 
     async def __aenter__(self) -> Requester:
         if self.operation.rule is Rule.PUBLIC:
@@ -123,11 +127,19 @@ class _Admission:
         try:
             self.identity = await self.gate.authenticate(self.header)
             self.gate.check(self.operation, self.identity, self.skill)
-            return requester_of(self.identity, self.header, self.timeout, self.gate.clock.time())
+            allowance, now = (
+                Allowance(self.gate.capacity, self.identity.caller),
+                self.gate.clock.time(),
+            )
+            requester = requester_of(self.identity, self.header, self.timeout, now, allowance)
         except Refusal as refusal:
             raise self._turned_away(refusal) from None
+        self.allowance = allowance.__enter__()
+        return requester
 
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if self.allowance:
+            self.allowance.__exit__()
         if isinstance(error, Refusal):
             raise self._turned_away(error) from None
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from skillway.contracts.contract import Contract
 from skillway.discovery.snapshot import SkillView, compatible
 from skillway.gateway.access.identity import Identity
+from skillway.gateway.calls.call import Requester
 from skillway.gateway.routing.router import Router
 from skillway.gateway.upstream.balancer import Balancer
 
@@ -48,8 +49,9 @@ class Listings:
     _router: Router
     _balancer: Balancer
 
-    def visible(self, identity: Identity) -> list[SkillListing]:
-        return [self._listing(view) for view in self._router.visible(identity)]
+    async def visible(self, requester: Requester) -> list[SkillListing]:
+        await requester.allowance.turn(self._router.listing_bytes)
+        return [self._listing(view) for view in self._router.visible(requester.identity)]
 
     def find(self, identity: Identity, skill: str) -> SkillListing:
         return self._listing(self._router.find(identity, skill))

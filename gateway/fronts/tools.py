@@ -1,12 +1,15 @@
 """Skills as a model's tools: listing them, and running a batch of a model's calls."""
 
+import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import starmap
+from typing import TypeVar
 
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Refusal, Stage
-from skillway.contracts.limits import LABEL_CHARACTERS
+from skillway.contracts.limits import KIB, LABEL_CHARACTERS
 from skillway.contracts.result import Result
 from skillway.discovery.snapshot import SkillView
 from skillway.gateway.access.access import Access
@@ -18,7 +21,11 @@ from skillway.transport.tracing import Tracing
 # The offered skills that best fit a query, at most so many, the best first.
 ToolSearch = Callable[[Requester, str, int], Awaitable[Sequence[SkillView]]]
 
+T = TypeVar("T")
+
 _TOOLS_FOR_A_QUERY = 5
+# Starting a call takes about as long as parsing this much.
+_BYTES_FOR_A_CALL = 8 * KIB
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +44,7 @@ class Tools:
     _tracing: Tracing
 
     async def listed(self, requester: Requester, query: str, limit: int | None) -> list[Contract]:
+        await requester.allowance.turn(self._router.listing_bytes)
         if query.strip():
             views = await self._search(requester, query, limit or _TOOLS_FOR_A_QUERY)
         else:
@@ -50,24 +58,35 @@ class Tools:
             raise Refusal(Code.TOO_LARGE, Stage.PARSE, message)
 
     async def run(
-        self, requester: Requester, tool_calls: Sequence[ToolCall], key: str | None
-    ) -> list[Result]:
+        self,
+        requester: Requester,
+        tool_calls: Sequence[ToolCall],
+        key: str | None,
+        encode: Callable[[ToolCall, Result], T],
+    ) -> list[T]:
+        """Side by side. Each result is encoded as it comes, and then gives its room to the next."""
+
+        async def run_one(place: int, asked: ToolCall) -> T:
+            # Otherwise a long batch would start all of its calls before any other call is served.
+            await requester.allowance.turn(place * _BYTES_FOR_A_CALL)
+            with requester.allowance.separate() as allowance:
+                call = Call(
+                    replace(requester, traceparent=span.traceparent, allowance=allowance),
+                    asked.name,
+                    asked.arguments_json,
+                    Origin.MODEL,
+                    idempotency_key=_key_at(key, place) if key else None,
+                    tool_call_id=asked.id,
+                    batched=len(tool_calls) > 1,
+                )
+                result = await self._dispatcher.dispatch(call)
+                await allowance.turn(len(result.data_json))
+                return encode(asked, result)
+
         if key:
             check_label("An idempotency key", key)
         with self._tracing.span("tool_calls", requester.traceparent) as span:
-            requester = replace(requester, traceparent=span.traceparent)
-            calls = [
-                Call(
-                    requester,
-                    tool_call.name,
-                    tool_call.arguments_json,
-                    Origin.MODEL,
-                    idempotency_key=_key_at(key, place) if key else None,
-                    tool_call_id=tool_call.id,
-                )
-                for place, tool_call in enumerate(tool_calls)
-            ]
-            return await self._dispatcher.dispatch_all(calls)
+            return await asyncio.gather(*starmap(run_one, enumerate(tool_calls)))
 
 
 def _key_at(key: str, place: int) -> str:

@@ -12,8 +12,9 @@ from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 from skillway.contracts.rollout import Rollout
 from skillway.gateway.access.nesting import Purpose
-from skillway.gateway.calls.plan import AcceptedCall, Plan
+from skillway.gateway.calls.plan import AcceptedCall, Plan, accepts
 from skillway.gateway.calls.record import CallRecord, new_id
+from skillway.gateway.capacity.allowance import COPIES, Allowance
 from skillway.gateway.control.changes import conflict
 from skillway.gateway.dispatch import failures
 from skillway.gateway.dispatch.attempts import Attempts
@@ -42,38 +43,48 @@ class Shadow:
     def copy(self, tally: Tally, rollout: Rollout, candidate: Contract, live: CallRecord) -> None:
         if not is_fresh_draw(rollout, live) or not live.attempts or live.abandoned:
             return
-        if self._copies.get(candidate.name, 0) >= _MOST_COPIES:
-            tally.events["skipped"] += 1
-        elif candidate.input_problems(live.arguments):
-            tally.events["refused"] += 1
-        else:
-            self._copies[candidate.name] = self._copies.get(candidate.name, 0) + 1
-            self._tasks.spawn(self._compare(tally, rollout, candidate, live))
+        arguments = live.arguments_json or "{}"
+        with live.call.requester.allowance.separate() as allowance:
+            room = allowance.try_take(COPIES * len(arguments) + len(live.result.data_json))
+            if not room or self._copies.get(candidate.name, 0) >= _MOST_COPIES:
+                tally.events["skipped"] += 1
+            elif not accepts(candidate, arguments):
+                tally.events["refused"] += 1
+            else:
+                self._copies[candidate.name] = self._copies.get(candidate.name, 0) + 1
+                comparing = self._compare(tally, rollout, candidate, live, allowance)
+                allowance.hold_for(self._tasks.spawn(comparing))
 
     async def _compare(
-        self, tally: Tally, rollout: Rollout, candidate: Contract, live: CallRecord
+        self,
+        tally: Tally,
+        rollout: Rollout,
+        candidate: Contract,
+        live: CallRecord,
+        allowance: Allowance,
     ) -> None:
         try:
-            copy = await self._run(candidate, live)
+            copy = await self._run(candidate, live, allowance)
         finally:
             self._copies[candidate.name] -= 1
         for record in (live, copy):
             if outcome := outcome_of(rollout, record):
                 tally.add(outcome._replace(by_model=False))
         if not live.result.error and not copy.result.error:
+            await allowance.turn(len(live.result.data_json))
             paths = differing_fields(live.result.data_json, copy.result.data_json)
             tally.events.update(compared=1, differing=int(bool(paths)))
             tally.add_differing(paths)
 
-    async def _run(self, candidate: Contract, live: CallRecord) -> CallRecord:
-        requester = replace(live.call.requester, deadline=None)
+    async def _run(self, candidate: Contract, live: CallRecord, allowance: Allowance) -> CallRecord:
+        requester = replace(live.call.requester, deadline=None, allowance=allowance)
         call = structs.replace(
             live.call, requester=requester, idempotency_key=None, own_purpose=Purpose.SHADOW
         )
         plan, now = Plan.only(candidate), self._clock.time()
-        call_id, arguments, text = new_id(now, self._random), live.arguments, live.arguments_json
+        call_id, text = new_id(now, self._random), live.arguments_json
         with self._tracing.span(f"shadow {candidate.name}", None) as span:
-            accepted = AcceptedCall(call_id, call, span, now, plan, arguments or {}, text or "{}")
+            accepted = AcceptedCall(call_id, call, span, now, plan, text or "{}")
             loop = self._attempts.loop(accepted, lambda same, _: same, _refuse_to_change)
             await loop.run()
         outcomes = loop.outcomes()
@@ -87,7 +98,6 @@ class Shadow:
             now,
             seconds,
             plan,
-            arguments,
             text,
             outcomes,
             loop.no_instance,

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from random import Random
 
 from msgspec.structs import replace
-from rapidfuzz import fuzz, process, utils
 
 from skillway.contracts.contract import Contract, Effect
 from skillway.contracts.errors import TRY_AGAIN, Code, Refusal, Stage
+from skillway.contracts.limits import KIB
 from skillway.contracts.versions import is_version, major_of
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.snapshot import SkillView
@@ -26,6 +26,7 @@ from skillway.gateway.routing.planning import (
 )
 from skillway.gateway.routing.split import draw_version
 from skillway.gateway.routing.stand_in import StandIn, stand_in
+from skillway.gateway.routing.suggestions import Suggestions
 from skillway.gateway.store.approvals import HeldCall
 from skillway.gateway.store.database import StoreDown
 from skillway.gateway.store.sessions import Pin, Sessions
@@ -52,6 +53,12 @@ class Router:
         self._on_pinned = on_pinned
         self._random = random
         self._choices: dict[str, Choice] = {}
+        self._suggestions = Suggestions()
+
+    @property
+    def listing_bytes(self) -> int:
+        """Roughly, for a listing of every skill."""
+        return len(self._catalogue.snapshot) * KIB
 
     def visible(self, identity: Identity) -> list[SkillView]:
         """The skills that the identity may call, by name."""
@@ -100,7 +107,9 @@ class Router:
         pins: dict[str, Pin] = {}
         if split := [choice for choice in choices if choice.goes_by_pins]:
             try:
-                await self._pin(key, split, pins)
+                pinning = self._pin(key, split, pins)
+                needed = any(choice.incompatible for choice in split)
+                await (pinning if needed else self._sessions.briefly(pinning))
             except StoreDown:
                 # Its calls would go by an earlier pin, which may be to another version.
                 choices = [choice for choice in choices if not choice.needs_pins]
@@ -122,7 +131,8 @@ class Router:
             self._sessions.touch(key)
             # What a session's model was shown does not change what a skill was written against.
             if choice.goes_by_pins and not parent:
-                choice, pin = await self._pinned(call, key)
+                needed = bool(choice.incompatible) or not view.only_reads
+                choice, pin = await self._pinned(call, key, needed)
         return plan_call(choice, key, pin, call.unconfirmed_chat, self._random)
 
     def renew(self, call: Call, plan: Plan, *, sent: bool) -> Plan:
@@ -151,11 +161,12 @@ class Router:
             versions.update(self._choice(view, asked).weights)
         return any(c.effect == Effect.WRITE for v, c in view.contracts.items() if v in versions)
 
-    async def _pinned(self, call: Call, key: str) -> tuple[Choice, Pin | None]:
+    async def _pinned(self, call: Call, key: str, needed: bool) -> tuple[Choice, Pin | None]:
         """The session's pin, and the choice as it is once that has been read."""
         pin, down = None, None
         try:
-            pin = await self._sessions.pin(key, call.skill)
+            reading = self._sessions.pin(key, call.skill)
+            pin = await (reading if needed else self._sessions.briefly(reading))
         except StoreDown as error:
             down = error
         choice = self._choice(self.find(call.requester.identity, call.skill), call.asked_version)
@@ -206,20 +217,8 @@ class Router:
         raise Refusal(Code.CONFLICT, Stage.CONFIRM, message)
 
     def _suggestion(self, identity: Identity, skill: str, for_model: bool) -> str:
-        names = [
-            name
-            for name, view in self._catalogue.snapshot.items()
-            if name in identity.grants.skills and not (for_model and view.internal)
-        ]
-        near = process.extract(
-            skill[:80],
-            names,
-            scorer=fuzz.WRatio,
-            processor=utils.default_process,
-            score_cutoff=65,
-            limit=3,
-        )
-        return f" Did you mean {' or '.join(name for name, _, _ in near)}?" if near else ""
+        snapshot, allowed = self._catalogue.snapshot, identity.grants.skills
+        return self._suggestions.hint(snapshot, allowed, skill, for_model=for_model)
 
 
 def _unsplit_version(choice: Choice) -> str:

@@ -41,6 +41,8 @@ class HeldCall:
 class HeldCalls:
     def __init__(self, database: Database) -> None:
         self._database = database
+        # A held call's arguments may hold a password. An earlier process may have left some.
+        self._deleted = True
 
     async def add(self, held: HeldCall, *, answerable: bool = True) -> HeldCall:
         """Returns the call that waits under this id, which may be an earlier one."""
@@ -74,7 +76,10 @@ class HeldCalls:
     async def take(self, approval_id: str) -> bool:
         """True for exactly one of those who try."""
         delete = approvals.delete().where(approvals.c.id == approval_id)
-        return await self._database.write(lambda sql: sql.execute(delete).rowcount == 1)
+        try:
+            return await self._database.write(lambda sql: sql.execute(delete).rowcount == 1)
+        finally:
+            self._deleted = True
 
     async def count(self, caller: str) -> int:
         waiting = approvals.c.caller == caller, approvals.c.expires_at > self._database.now()
@@ -101,6 +106,16 @@ class HeldCalls:
 
     async def prune(self) -> None:
         await self._database.prune(approvals, approvals.c.expires_at <= self._database.now())
+        self._deleted = True
+
+    async def erase(self) -> None:
+        """Call every second. It leaves no trace of deleted calls in the store's files."""
+        if self._deleted:
+            self._deleted, erased = False, False
+            try:
+                erased = await self._database.erase_deleted()
+            finally:
+                self._deleted |= not erased
 
     def _waiting(self) -> Select[bytes]:
         unexpired = approvals.c.expires_at > self._database.now()

@@ -2,20 +2,25 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, select, tuple_
 
+from skillway.contracts.limits import MIB
 from skillway.gateway.store.database import Database, StoreDown
 from skillway.gateway.store.tables import audit
 
 log = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 0.25
-_MOST_WAITING_BYTES = 32 * 1024 * 1024
+# Past this much, rows are written at once, and new writes wait for that.
+_BACKLOG_BYTES = 8 * MIB
+_MOST_WAITING_BYTES = 32 * MIB
+_BYTES_PER_WRITE = _PAGE_BYTES = 2 * MIB
 _ROW_BYTES = 400
 _ROWS_PER_WRITE = 2000
 
@@ -63,43 +68,64 @@ class AuditLog:
         self._waiting: list[AuditRow] = []
         self._waiting_bytes = 0
         self._flushing = asyncio.Lock()
+        self._failed = False
         self.dropped = 0
 
     async def write_now(self, row: AuditRow) -> None:
         await self._database.write(lambda sql: insert_intent(sql, row))
 
-    def write_soon(self, row: AuditRow) -> None:
-        """Replaces a row with the same id."""
-        size = len(row.details) + _ROW_BYTES
-        if self._waiting_bytes + size > _MOST_WAITING_BYTES:
+    @property
+    def is_behind(self) -> bool:
+        return self._waiting_bytes > _BACKLOG_BYTES
+
+    def write_soon(self, row: AuditRow, *, ends_intent: bool = False) -> None:
+        """Replaces a row with the same id.
+
+        The outcome of a write is never dropped. Those are bounded, since no write starts while the
+        log is behind or the store is down.
+        """
+        if self._waiting_bytes > _MOST_WAITING_BYTES and not ends_intent and self._failed:
             if self.dropped % 10_000 == 0:
-                log.error("The store is not taking audit rows fast enough; some are dropped.")
+                log.error("The store is not taking audit rows; some are dropped.")
             self.dropped += 1
             return
         self._waiting.append(row)
-        self._waiting_bytes += size
+        self._waiting_bytes += _size(row)
 
-    async def flush(self) -> None:
+    async def catch_up(self) -> None:
+        """Await it before a write starts."""
+        if self.is_behind:
+            await self.flush(down_to=_BACKLOG_BYTES // 2)
+
+    async def flush(self, down_to: int = 0) -> None:
         async with self._flushing:
             left = len(self._waiting)
-            while left:
-                batch = self._waiting[: min(left, _ROWS_PER_WRITE)]
+            while left and self._waiting_bytes > down_to:
+                batch = _up_to(_BYTES_PER_WRITE, self._waiting[: min(left, _ROWS_PER_WRITE)])
                 try:
                     await self._write_over(batch)
                 except StoreDown:
+                    self._failed = True
                     return
+                self._failed = False
                 del self._waiting[: len(batch)]
-                self._waiting_bytes -= sum(len(row.details) + _ROW_BYTES for row in batch)
+                self._waiting_bytes -= sum(map(_size, batch))
                 left -= len(batch)
 
-    async def find(self, query: AuditQuery) -> list[AuditRow]:
-        """The newest first."""
+    async def find(self, query: AuditQuery) -> tuple[list[AuditRow], bool]:
+        """A page, the newest first, and whether more may follow. Large rows end it early."""
         await self.flush()
         statement = select(audit).where(*_conditions(query))
         if "*" not in query.skills:
             statement = statement.where(self._database.matches(audit.c.skill, query.skills))
         statement = statement.order_by(audit.c.at.desc(), audit.c.id.desc()).limit(query.limit)
-        return await self._database.scan(lambda sql: [AuditRow(*r) for r in sql.execute(statement)])
+
+        def page(sql: Connection) -> list[AuditRow]:
+            with sql.execute(statement, execution_options={"yield_per": 16}) as rows:
+                return _up_to(_PAGE_BYTES, starmap(AuditRow, rows))
+
+        found = await self._database.scan(page)
+        return found, len(found) == query.limit or sum(map(_size, found)) >= _PAGE_BYTES
 
     async def callers_of(self, skill: str, version: str | None, since: float) -> list[str]:
         await self.flush()
@@ -120,6 +146,20 @@ class AuditLog:
             f"{name} = excluded.{name}" for name in ("outcome", "version", "details")
         )
         await self._database.write(lambda sql: _insert(sql, rows, f"UPDATE SET {update}"))
+
+
+def _size(row: AuditRow) -> int:
+    return len(row.details) + _ROW_BYTES
+
+
+def _up_to(most_bytes: int, rows: Iterable[AuditRow]) -> list[AuditRow]:
+    """The rows until one has reached the limit."""
+    taken = []
+    for row in rows:
+        taken.append(row)
+        if (most_bytes := most_bytes - _size(row)) <= 0:
+            break
+    return taken
 
 
 def insert_intent(sql: Connection, row: AuditRow) -> None:

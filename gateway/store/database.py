@@ -110,6 +110,21 @@ class Database:
         self._require_up()
         return await self._run(self._writers, work, _TIMEOUT_SECONDS, "write")
 
+    async def erase_deleted(self) -> bool:
+        """Takes deleted rows out of SQLite's log too. False if a reader is still using that."""
+        if not self._sqlite:
+            return True
+
+        def checkpoint(sql: Connection) -> bool:
+            # Waiting for a reader would hold up every write.
+            sql.exec_driver_sql("PRAGMA busy_timeout=0")
+            try:
+                return not sql.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            finally:
+                sql.exec_driver_sql(f"PRAGMA busy_timeout={_TIMEOUT_SECONDS * 1000}")
+
+        return await self.write(checkpoint)
+
     async def prune(self, table: Table, old: ColumnElement[bool]) -> None:
         """Delete in small transactions, so that calls are not kept waiting."""
         key = table.primary_key.columns

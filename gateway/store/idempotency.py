@@ -53,6 +53,9 @@ class KeyRow:
         return EarlierCall(self.fingerprint, running, None)
 
 
+_ROW = [keys.c[name] for name in KeyRow.__slots__]
+
+
 class IdempotencyRecords:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -60,7 +63,7 @@ class IdempotencyRecords:
     async def claim(self, scope: str, fingerprint: str, owner: str) -> Effect | EarlierCall:
         """An effect if the key was free and is now the owner's: what has started under it."""
         insert = self._database.insert(keys).on_conflict_do_nothing().returning(keys.c.scope)
-        query = select(*(keys.c[name] for name in KeyRow.__slots__)).where(keys.c.scope == scope)
+        query = select(*_ROW).where(keys.c.scope == scope)
 
         def claim(sql: Connection) -> Effect | EarlierCall:
             now = self._database.now()
@@ -77,6 +80,14 @@ class IdempotencyRecords:
             return Effect.READ
 
         return await self._database.write(claim)
+
+    async def peek(self, scope: str, fingerprint: str, owner: str) -> EarlierCall | None:
+        """The earlier call that `claim` would find. It takes no lock."""
+        query = select(*_ROW).where(keys.c.scope == scope, keys.c.owner != owner)
+        row = await self._database.read(lambda sql: sql.execute(query).first())
+        now, since_outage = self._database.now(), self._database.since_outage
+        found = KeyRow(*row).meets(fingerprint, now, since_outage) if row else None
+        return found if isinstance(found, EarlierCall) else None
 
     async def begin(self, scope: str, owner: str, effect: Effect, intent: AuditRow | None) -> bool:
         """Notes the effect and the audit log's intent together, if the key is still the owner's."""

@@ -1,14 +1,18 @@
 """What a session was shown, and what its calls have provided."""
 
 import asyncio
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Coroutine, Mapping
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, bindparam, select
 
+from skillway.gateway.store.briefly import briefly
 from skillway.gateway.store.database import Database, StoreDown
 from skillway.gateway.store.tables import pins, session_context
 from skillway.tasks import Tasks
+
+T = TypeVar("T")
 
 IDLE_SECONDS = 30 * 60
 TOUCH_SECONDS = 5
@@ -45,6 +49,8 @@ class Sessions:
         # By skill, the sessions that the next look-up will ask for, and that look-up.
         self._next: dict[str, tuple[set[str], asyncio.Task[dict[str, Pin] | None]]] = {}
         self._touched: set[str] = set()
+        # What calls have provided that is still on its way to the store.
+        self._providing: dict[object, tuple[str, Collection[str]]] = {}
 
     async def pin(self, session: str, skill: str) -> Pin | None:
         """Calls that arrive together share one query. Raises `StoreDown`."""
@@ -87,7 +93,8 @@ class Sessions:
         query = select(columns.name).where(
             columns.session == session, columns.seen_at > self._idle_before()
         )
-        return await self._database.read(lambda sql: set(sql.scalars(query)))
+        unsaved = [names for whose, names in self._providing.values() if whose == session]
+        return (await self._database.read(lambda sql: set(sql.scalars(query)))).union(*unsaved)
 
     async def provide(self, session: str, names: Collection[str]) -> None:
         insert = self._database.insert(session_context)
@@ -97,7 +104,14 @@ class Sessions:
         rows = [
             {"session": session, "name": n, "seen_at": self._database.now()} for n in sorted(names)
         ]
-        await self._database.write(lambda sql: sql.execute(upsert, rows).close())
+        self._providing[upsert] = session, names
+        try:
+            await self._database.write(lambda sql: sql.execute(upsert, rows).close())
+        finally:
+            del self._providing[upsert]
+
+    async def briefly(self, work: Coroutine[Any, Any, T]) -> T:
+        return await briefly(self._tasks, work)
 
     def touch(self, session: str) -> None:
         """Note that the session is not idle. `save_touches` stores that, in bulk."""

@@ -62,6 +62,7 @@ def store_on(database: Database, audit_days: float, tasks: Tasks) -> Store:
     tasks.every(PROBE_SECONDS, database.probe)
     tasks.every(FLUSH_SECONDS, store.audit.flush)
     tasks.every(TOUCH_SECONDS, when_possible(store.sessions.save_touches))
+    tasks.every(1, when_possible(store.held_calls.erase))
     tasks.every(_PRUNE_SECONDS, when_possible(store.prune))
     return store
 

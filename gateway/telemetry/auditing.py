@@ -9,7 +9,7 @@ from skillway.contracts import json_text
 from skillway.contracts.contract import Contract, Effect
 from skillway.contracts.errors import Code, Failure
 from skillway.contracts.route import Route
-from skillway.contracts.secrets import MASK, masked
+from skillway.contracts.secrets import MASK
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.identity import Identity
 from skillway.gateway.calls.outcome import AttemptOutcome, Ending, started_effect
@@ -21,13 +21,14 @@ from skillway.gateway.store.audit import AuditLog, AuditRow, Kind
 FORMAT = 1
 STARTED = "started"
 _READ_ARGUMENT_CHARACTERS = 8192
+_CHARACTERS_WHEN_BEHIND = 512
 _MESSAGE_CHARACTERS = 2000
 _LABEL_CHARACTERS = 256
 
 
 def shown_arguments(catalogue: Catalogue, call: AcceptedCall | CallRecord, valid: bool) -> str:
     """The arguments as JSON, without what any version of the skill calls secret."""
-    if call.plan is None or call.arguments is None or call.arguments_json is None:
+    if call.plan is None or call.arguments_json is None:
         # With no contract to go by, a password cannot be told from the rest.
         return "null"
     view = catalogue.snapshot.get(call.plan.contract.name)
@@ -37,10 +38,10 @@ def shown_arguments(catalogue: Catalogue, call: AcceptedCall | CallRecord, valid
         return call.arguments_json
     if not valid:
         # The secret may be the very field that is misspelt or misplaced.
-        return json_text.dumps(dict.fromkeys(call.arguments, MASK))
+        return json_text.dumps(dict.fromkeys(json_text.loads(call.arguments_json), MASK))
     arguments = json_text.loads_exactly(call.arguments_json)
     for contract in secretive:
-        arguments = masked(arguments, contract.input_schema)
+        arguments = contract.secrets.masked(arguments)
     return json_text.dumps(arguments)
 
 
@@ -57,6 +58,9 @@ class Auditor:
         details = {"arguments": arguments}
         return _call_row(accepted, STARTED, accepted.span.trace_id, version.version, details)
 
+    async def catch_up(self) -> None:
+        await self._log.catch_up()
+
     async def intent(self, accepted: AcceptedCall, version: Contract) -> None:
         await self._log.write_now(self.intent_row(accepted, version))
 
@@ -64,9 +68,10 @@ class Auditor:
         result, error = record.result, record.result.error
         valid = error is None or error.code is not Code.INVALID_ARGUMENTS
         text = shown_arguments(self._catalogue, record, valid)
-        arguments: Any = json_text.Raw(text)
-        if len(text) > _READ_ARGUMENT_CHARACTERS and started_effect(record.attempts) is Effect.READ:
-            arguments = text[:_READ_ARGUMENT_CHARACTERS] + "..."
+        changed = started_effect(record.attempts) is not Effect.READ
+        # Reads do not wait for a log that is behind, so they give it less to write.
+        most = _CHARACTERS_WHEN_BEHIND if self._log.is_behind else _READ_ARGUMENT_CHARACTERS
+        arguments = json_text.Raw(text) if changed or len(text) <= most else text[:most] + "..."
         details = {
             "arguments": arguments,
             "seconds": record.seconds,
@@ -77,7 +82,8 @@ class Auditor:
         if error:
             details |= _described(error)
         outcome = error.code.value if error else "success"
-        self._log.write_soon(_call_row(record, outcome, record.trace_id, result.version, details))
+        row = _call_row(record, outcome, record.trace_id, result.version, details)
+        self._log.write_soon(row, ends_intent=changed)
 
     def answer(self, by: Identity, held: HeldCall, approved: bool, trace_id: str) -> None:
         details = {

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from skillway.contracts.collector import collector_paused
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.limits import Limits
 
@@ -16,6 +17,8 @@ loads = msgspec.json.Decoder().decode
 loads_exactly = msgspec.json.Decoder(float_hook=Decimal).decode
 # JSON text that `dumps` writes as it is.
 Raw = msgspec.Raw
+_FEW_VALUES = 20_000
+_MANY_QUOTES = 400_000
 
 
 def dumps(value: Any) -> str:
@@ -49,6 +52,22 @@ def has_more_values(value: Any, most: int) -> bool:
     return most < 0
 
 
+def count_values(text: bytes | bytearray) -> int:
+    """About how many values a JSON text holds, without parsing it. It may count too many."""
+    rough = _separators(text)
+    if rough < _FEW_VALUES:
+        return rough
+    # Those inside strings do not count. Splitting is quick unless there are very many strings.
+    unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    if unescaped.count(b'"') > _MANY_QUOTES:
+        return rough
+    return _separators(b"".join(unescaped.split(b'"')[::2]))
+
+
+def _separators(text: bytes | bytearray) -> int:
+    return text.count(b",") + text.count(b"{") + text.count(b"[")
+
+
 def check_size(arguments_json: str, limits: Limits) -> None:
     if longer_than(arguments_json, limits.arguments_bytes):
         raise Refusal(
@@ -63,7 +82,7 @@ def parse_arguments(text: str, limits: Limits) -> dict[str, Any]:
     """Read arguments strictly: one JSON object, within the limits."""
     check_size(text, limits)
     try:
-        value = loads(text)
+        value = loads(text) if len(text) < _FEW_VALUES else _loads_large(text)
     except RecursionError:
         raise _too_deep(limits) from None
     except ValueError as error:
@@ -82,6 +101,11 @@ def parse_arguments(text: str, limits: Limits) -> dict[str, Any]:
     if text.count("{") + text.count("[") > most and _deeper_than(value, most):
         raise _too_deep(limits)
     return value
+
+
+def _loads_large(text: str) -> Any:
+    with collector_paused():
+        return loads(text)
 
 
 def _deeper_than(value: dict[str, Any], most: int) -> bool:

@@ -15,6 +15,12 @@ COMPENSATION_SECONDS = 30
 # Of which it waits this long for steps under way, lest one be undone before it is done.
 LATE_STEP_SECONDS = COMPENSATION_SECONDS / 2
 LONGEST_TIMEOUT_SECONDS = 24 * 3600
+# In the JSON of one request, since each takes time and memory to parse, however short it is.
+REQUEST_VALUES = 600_000
+# All of a request's headers. A token that lists 200 groups takes about 12 KiB.
+HEADER_BYTES = 64 * KIB
+# How long a client may take to begin a request, to send its headers or body, or to read on.
+STALL_SECONDS = 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,3 +31,4 @@ class Limits:
     request_bytes: int = 16 * MIB
     tool_calls: int = 128
     calls_in_flight: int = 1024
+    bytes_in_flight: int = 192 * MIB

@@ -113,11 +113,13 @@ class Tls:
         return grpc.ssl_channel_credentials(_read(self.ca), _read(self.key), _read(self.cert))
 
 
-def grpc_server(address: Address, tls: Tls | None) -> tuple[grpc.aio.Server, Address]:
+def grpc_server(
+    address: Address, tls: Tls | None, *options: tuple[str, Any]
+) -> tuple[grpc.aio.Server, Address]:
     """A server that is bound but not started, and its address with the port that it got."""
     # gRPC's own error names no cause.
     listening_socket(address).close()
-    server = grpc.aio.server(options=_SERVER_OPTIONS)
+    server = grpc.aio.server(options=list(dict(_SERVER_OPTIONS + options).items()))
     try:
         if tls:
             port = server.add_secure_port(str(address), tls.server_credentials())
@@ -131,7 +133,7 @@ def grpc_server(address: Address, tls: Tls | None) -> tuple[grpc.aio.Server, Add
 def listening_socket(address: Address) -> socket.socket:
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
     try:
-        return socket.create_server((address.host, address.port), family=family, backlog=2048)
+        return socket.create_server((address.host, address.port), family=family, backlog=4096)
     except OSError as error:
         cause = str(error.strerror).partition(" (")[0]
         raise SkillwayError(

@@ -95,6 +95,8 @@ class LocalPods:
             for name, text in self._files(namespace, volumes.get(mount["name"], {})).items():
                 (place / name).write_text(local(text))
         command = [*container.get("command", ["skillway"]), *map(local, container["args"]), *more]
+        # The Consul of the tests is older than this setting.
+        command = [word for word in command if "server_rejoin_age_max" not in word]
         environment = clean_environment() | variables | {"PATH": self.path}
         process = Process(command, root / "log", environment, root)
         self.stack.callback(process.kill)

@@ -241,7 +241,8 @@ def test_a_gateway_starts_from_the_old_snapshot_with_consul_down(upgrade, before
     alone.process.kill()
 
 
-def test_a_gateway_without_a_snapshot_reads_the_old_documents_from_consul(upgrade, before):
+def test_a_gateway_without_a_snapshot_reads_the_old_documents_from_consul(gateway, upgrade, before):
+    gateway.process.stop()
     # The saved snapshot could hide that a document in Consul is unreadable.
     store = upgrade.old_store.copy()
     store.clear("saved_routes")
@@ -251,6 +252,8 @@ def test_a_gateway_without_a_snapshot_reads_the_old_documents_from_consul(upgrad
     assert_kept({name: scenario.contract(fresh, name) for name in NAMES}, before.contracts)
     assert_no_complaints(fresh)
     assert fresh.process.stop() == 0
+    gateway.process.start()
+    gateway.wait_until_ready()
 
 
 def test_the_unchanged_file_registers_again_under_todays_code(gateway, upgrade):

@@ -116,7 +116,9 @@ class Gateway:
             tasks, clock,
         )  # fmt: skip
         lifecycle = Lifecycle()
-        self.gate = Gate(self.access, lifecycle, path.auditor, path.counts, tracing, clock)
+        self.gate = Gate(
+            self.access, lifecycle, path.capacity, path.auditor, path.counts, tracing, clock
+        )
         if clock.time() >= self._consul.down_until:
             self._consul.copy_into(catalogue)
         tasks.spawn(self._consul.watch(catalogue))

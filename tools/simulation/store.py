@@ -47,6 +47,9 @@ class SimulatedDatabase(Database):
     async def prune(self, table: Table, old: ColumnElement[bool]) -> None:
         """Nothing grows old enough in a history."""
 
+    async def erase_deleted(self) -> bool:
+        return True
+
     def _require_connection(self) -> None:
         now = self._world.loop.time()
         if self.killed or any(a <= now < b for a, b in self._world.history.store_outages):

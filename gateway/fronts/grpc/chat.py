@@ -11,8 +11,9 @@ from skillway.gateway.agent.chat import Chat
 from skillway.gateway.agent.errors import ChatError, bad_request
 from skillway.gateway.agent.events import Notice, Started, Text
 from skillway.gateway.agent.model.reply import Reply
-from skillway.gateway.agent.request import ChatRequest
+from skillway.gateway.agent.request import MOST_MESSAGES, ChatRequest
 from skillway.gateway.calls.call import Requester
+from skillway.gateway.fronts.requests import make_room_to_parse
 from skillway.protos import gateway_pb2 as pb
 
 _CODES = {
@@ -30,6 +31,7 @@ async def chat_rpc(
     chat: Chat, request: pb.ChatRequest, requester: Requester
 ) -> AsyncIterator[pb.ChatResponse]:
     trace_id = ""
+    await make_room_to_parse(request.parameters_json.encode(), requester.allowance)
     try:
         answer = chat.events(_read(request), requester, request.idempotency_key)
         async with contextlib.aclosing(answer) as events:
@@ -49,6 +51,8 @@ async def chat_rpc(
 
 
 def _read(request: pb.ChatRequest) -> ChatRequest:
+    if len(request.messages) > MOST_MESSAGES:
+        raise bad_request(f"A request may hold {MOST_MESSAGES:,} messages. Send fewer.")
     try:
         parameters = msgspec.json.decode(request.parameters_json or "{}", type=dict[str, Any])
     except (ValueError, RecursionError):

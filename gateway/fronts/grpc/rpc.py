@@ -1,40 +1,37 @@
-"""What every gRPC method does first, and how it fails."""
+"""A gRPC call's headers, and how it fails."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import Any, NoReturn
+from typing import Any
 
 import grpc
 
 from skillway.contracts.errors import Failure
 from skillway.contracts.result import Result
-from skillway.gateway.calls.call import Requester
-from skillway.gateway.fronts.gate import Gate, Operation, TurnedAway
+from skillway.gateway.fronts.requests import Header
 from skillway.transport import wire
 
 RpcContext = grpc.aio.ServicerContext[Any, Any]
 
 
-@asynccontextmanager
-async def admitted(
-    gate: Gate, operation: Operation, context: RpcContext, skill: str = ""
-) -> AsyncIterator[Requester]:
-    """Takes the request through the gate, and turns a `Refusal` into a status."""
+class Failed(Exception):
+    """A call's result that goes out as a status."""
+
+    def __init__(self, result: Result, failure: Failure) -> None:
+        self.result = result
+        self.failure = failure
+
+
+def header_of(context: RpcContext) -> Header:
     metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
     for name in ("x-user-id", "x-session-id"):
         # Plain metadata is ASCII only. Bytes that are not UTF-8 are refused as unprintable.
         if encoded := metadata.get(f"{name}-bin"):
             metadata[name] = encoded.decode(errors="surrogateescape")
-    try:
-        async with gate.admit(
-            operation, metadata.get, skill, context.time_remaining()
-        ) as requester:
-            yield requester
-    except TurnedAway as turned_away:
-        await abort(context, turned_away.result, turned_away.failure)
+    return metadata.get
 
 
-async def abort(context: RpcContext, result: Result, failure: Failure) -> NoReturn:
+def set_status(context: RpcContext, result: Result, failure: Failure) -> None:
+    """Not `context.abort`, whose exception would keep the request in memory until a collection."""
     status = wire.result_to_status(result, failure)
-    details = ((wire.STATUS_DETAILS, status.SerializeToString()),)
-    await context.abort(grpc.StatusCode[failure.code.grpc_status], status.message, details)
+    context.set_code(grpc.StatusCode[failure.code.grpc_status])
+    context.set_details(status.message)
+    context.set_trailing_metadata(((wire.STATUS_DETAILS, status.SerializeToString()),))

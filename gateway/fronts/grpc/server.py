@@ -4,17 +4,42 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from skillway.contracts.limits import HEADER_BYTES, MIB, STALL_SECONDS, Limits
+from skillway.gateway.capacity.files import most_connections
+from skillway.gateway.fronts.grpc.methods import Methods
 from skillway.gateway.fronts.grpc.service import GatewayService
-from skillway.protos import gateway_pb2_grpc
 
 _SERVICE = "skillway.v1.GatewayService"
 
 
+def most_message_bytes(limits: Limits) -> int:
+    """A message that is a little too large still gets a refusal that names its limit."""
+    return max(limits.request_bytes, limits.arguments_bytes) + MIB
+
+
+def server_options(most_bytes: int) -> list[tuple[str, int]]:
+    stall_ms = STALL_SECONDS * 1000
+    return [
+        ("grpc.max_receive_message_length", most_bytes),
+        # With probing, gRPC buffers megabytes of each message before it is asked for.
+        ("grpc.http2.bdp_probe", 0),
+        ("grpc.max_metadata_size", HEADER_BYTES),
+        ("grpc.absolute_max_metadata_size", HEADER_BYTES),
+        ("grpc.max_allowed_incoming_connections", most_connections(0.25)),
+        ("grpc.server_handshake_timeout_ms", stall_ms // 3),
+        # A client that has stopped reading answers no ping either.
+        ("grpc.keepalive_time_ms", stall_ms // 2),
+        ("grpc.keepalive_timeout_ms", stall_ms // 2),
+        ("grpc.http2.ping_timeout_ms", stall_ms // 2),
+    ]
+
+
 class GrpcFront:
-    def __init__(self, server: grpc.aio.Server, service: GatewayService) -> None:
+    def __init__(self, server: grpc.aio.Server, methods: Methods, service: GatewayService) -> None:
         self._server = server
         self._health = health.aio.HealthServicer()
-        gateway_pb2_grpc.add_GatewayServiceServicer_to_server(service, server)
+        handlers = {each.operation.name: methods.handler(each) for each in service.methods()}
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(_SERVICE, handlers)])
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
         names = (_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME)
         reflection.enable_server_reflection(names, server)

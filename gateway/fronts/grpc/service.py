@@ -1,37 +1,39 @@
 """GatewayService."""
 
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from skillway.contracts import json_text
-from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.errors import Code, Failure, Refusal, Stage
+from skillway.contracts.limits import MESSAGE_BYTES, MIB
+from skillway.contracts.result import Result
 from skillway.gateway.access.access import Access
 from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.calls.call import Call, Requester
+from skillway.gateway.capacity.allowance import FREE_BYTES
 from skillway.gateway.control.operations import Operations
 from skillway.gateway.dispatch.approvals import Approvals
 from skillway.gateway.dispatch.dispatcher import Dispatcher
 from skillway.gateway.fronts import requests
-from skillway.gateway.fronts.gate import Gate, Operation, Rule
-from skillway.gateway.fronts.grpc.rpc import RpcContext, abort, admitted
+from skillway.gateway.fronts.gate import Operation, Rule
+from skillway.gateway.fronts.grpc.methods import Method
+from skillway.gateway.fronts.grpc.rpc import Failed
 from skillway.gateway.fronts.listing import Listings, SkillListing
+from skillway.gateway.fronts.spool import DiskBudget, Part, Spool
 from skillway.gateway.fronts.tools import ToolCall, Tools
 from skillway.gateway.routing.router import Router
 from skillway.protos import gateway_pb2 as pb
-from skillway.protos.gateway_pb2_grpc import GatewayServiceServicer
 from skillway.transport import wire
 
 # It may raise `Refusal`.
 ChatRpc = Callable[[pb.ChatRequest, Requester], AsyncIterator[pb.ChatResponse]]
 
 
-_INVOKE = Operation("Invoke", Rule.CALLER_OR_SKILL, is_call=True)
-_RUN_TOOL_CALLS = Operation("RunToolCalls", is_call=True)
+_BATCH_REPLY_BYTES = MESSAGE_BYTES - 2 * MIB
 
 
-@dataclass(frozen=True)
-class GatewayService(GatewayServiceServicer):
-    _gate: Gate
+@dataclass(frozen=True, slots=True)
+class GatewayService:
     _access: Access
     _listings: Listings
     _router: Router
@@ -40,31 +42,41 @@ class GatewayService(GatewayServiceServicer):
     _dispatcher: Dispatcher
     _approvals: Approvals
     _chat: ChatRpc
+    _disk: DiskBudget
 
-    async def ListSkills(
-        self, request: pb.ListSkillsRequest, context: RpcContext
+    def methods(self) -> list[Method]:
+        invoke = Operation("Invoke", Rule.CALLER_OR_SKILL, is_call=True)
+        return [
+            Method(Operation("ListSkills"), pb.ListSkillsRequest, self._list_skills),
+            Method(Operation("GetContract"), pb.GetContractRequest, self._get_contract),
+            Method(Operation("ListTools"), pb.ListToolsRequest, self._list_tools),
+            Method(invoke, pb.InvokeRequest, self._invoke),
+            Method(
+                Operation("RunToolCalls", is_call=True), pb.RunToolCallsRequest, self._run_batch
+            ),
+            Method(Operation("Approve"), pb.ApproveRequest, self._approve),
+            Method(Operation("Chat"), pb.ChatRequest, self._answer, streams=True),
+        ]
+
+    async def _list_skills(
+        self, _: pb.ListSkillsRequest, requester: Requester
     ) -> pb.ListSkillsResponse:
-        async with admitted(self._gate, Operation("ListSkills"), context) as requester:
-            skills = self._listings.visible(requester.identity)
+        skills = await self._listings.visible(requester)
         return pb.ListSkillsResponse(skills=map(_listing, skills))
 
-    async def GetContract(
-        self, request: pb.GetContractRequest, context: RpcContext
+    async def _get_contract(
+        self, request: pb.GetContractRequest, requester: Requester
     ) -> pb.GetContractResponse:
-        async with admitted(
-            self._gate, Operation("GetContract"), context, request.skill
-        ) as requester:
-            contract = self._router.find(requester.identity, request.skill).stable
-            if request.version:
-                contract = await self._operations.contract(request.skill, request.version)
+        contract = self._router.find(requester.identity, request.skill).stable
+        if request.version:
+            contract = await self._operations.contract(request.skill, request.version)
         return pb.GetContractResponse(contract=wire.contract_to_proto(contract))
 
-    async def ListTools(
-        self, request: pb.ListToolsRequest, context: RpcContext
+    async def _list_tools(
+        self, request: pb.ListToolsRequest, requester: Requester
     ) -> pb.ListToolsResponse:
-        async with admitted(self._gate, Operation("ListTools"), context) as requester:
-            requester = requests.in_session(requester, request.session)
-            contracts = await self._tools.listed(requester, request.query, request.limit or None)
+        requester = requests.in_session(requester, request.session)
+        contracts = await self._tools.listed(requester, request.query, request.limit or None)
         tools = (
             pb.Tool(
                 name=contract.name,
@@ -76,58 +88,72 @@ class GatewayService(GatewayServiceServicer):
         )
         return pb.ListToolsResponse(tools=tools)
 
-    async def Invoke(self, request: pb.InvokeRequest, context: RpcContext) -> pb.InvokeResponse:
-        async with admitted(self._gate, _INVOKE, context, request.skill) as requester:
-            # A skill may call its dependencies at will, so its word on this is taken.
-            undoing = request.compensation and requester.identity.parent
-            call = Call(
-                requests.in_session(requester, request.session),
-                request.skill,
-                request.arguments_json or "{}",
-                version=request.version or None,
-                idempotency_key=request.idempotency_key or None,
-                own_purpose=Purpose.COMPENSATION if undoing else Purpose.CALLER,
-            )
-            result = await self._dispatcher.dispatch(call)
+    async def _invoke(self, request: pb.InvokeRequest, requester: Requester) -> pb.InvokeResponse:
+        # A skill may call its dependencies at will, so its word on this is taken.
+        undoing = request.compensation and requester.identity.parent
+        call = Call(
+            requests.in_session(requester, request.session),
+            request.skill,
+            request.arguments_json or "{}",
+            version=request.version or None,
+            idempotency_key=request.idempotency_key or None,
+            own_purpose=Purpose.COMPENSATION if undoing else Purpose.CALLER,
+        )
+        result = await self._dispatcher.dispatch(call)
         if result.error:
-            await abort(context, result, result.error)
+            raise Failed(result, result.error)
         return wire.result_to_proto(result)
 
-    async def RunToolCalls(
-        self, request: pb.RunToolCallsRequest, context: RpcContext
-    ) -> pb.RunToolCallsResponse:
-        async with admitted(self._gate, _RUN_TOOL_CALLS, context) as requester:
-            self._check_size(request)
-            self._tools.check_count(len(request.tool_calls))
-            asked = [ToolCall(c.id, c.name, c.arguments_json) for c in request.tool_calls]
-            requester = requests.in_session(requester, request.session)
-            key = request.idempotency_key
-            results = await self._tools.run(requester, asked, key)
-        messages = (
-            pb.ToolMessage(tool_call_id=call.id, content=result.to_tool_content())
-            for call, result in zip(asked, results, strict=True)
-        )
-        return pb.RunToolCallsResponse(
-            messages=messages, results=map(wire.result_to_proto, results)
-        )
+    async def _run_batch(self, request: pb.RunToolCallsRequest, requester: Requester) -> bytes:
+        self._check_size(request)
+        self._tools.check_count(len(request.tool_calls))
+        asked = [ToolCall(c.id, c.name, c.arguments_json) for c in request.tool_calls]
+        requester, left = requests.in_session(requester, request.session), _BATCH_REPLY_BYTES
 
-    async def Approve(self, request: pb.ApproveRequest, context: RpcContext) -> pb.ApproveResponse:
-        async with admitted(self._gate, Operation("Approve"), context) as requester:
-            record = await self._approvals.answer(requester, request.approval_id, request.approve)
+        def encoded(call: ToolCall, result: Result) -> Part:
+            nonlocal left
+            part = _batch_part(call, result)
+            if len(part) > max(left, FREE_BYTES // 4):
+                part = _batch_part(call, _left_out(result))
+            left -= len(part)
+            return spool.keep(part)
+
+        with Spool(self._disk, requester.allowance) as spool:
+            parts = await self._tools.run(requester, asked, request.idempotency_key, encoded)
+            await requester.allowance.insist(2 * (_BATCH_REPLY_BYTES - left))
+            # Messages that are joined read as one, with their lists joined.
+            return await spool.joined(parts)
+
+    async def _approve(
+        self, request: pb.ApproveRequest, requester: Requester
+    ) -> pb.ApproveResponse:
+        record = await self._approvals.answer(requester, request.approval_id, request.approve)
         return pb.ApproveResponse(result=wire.result_to_proto(record.result))
 
-    async def Chat(
-        self, request: pb.ChatRequest, context: RpcContext
+    def _answer(
+        self, request: pb.ChatRequest, requester: Requester
     ) -> AsyncIterator[pb.ChatResponse]:
-        async with admitted(self._gate, Operation("Chat"), context) as requester:
-            self._check_size(request)
-            async for event in self._chat(request, requests.in_session(requester, request.session)):
-                yield event
+        self._check_size(request)
+        return self._chat(request, requests.in_session(requester, request.session))
 
     def _check_size(self, request: pb.RunToolCallsRequest | pb.ChatRequest) -> None:
         if request.ByteSize() > self._access.limits.request_bytes:
             message = "The request is larger than its limit (limits.request_bytes). Send less."
             raise Refusal(Code.TOO_LARGE, Stage.PARSE, message)
+
+
+def _batch_part(call: ToolCall, result: Result) -> bytes:
+    message = pb.ToolMessage(tool_call_id=call.id, content=result.to_tool_content())
+    reply = pb.RunToolCallsResponse(messages=[message], results=[wire.result_to_proto(result)])
+    return reply.SerializeToString()
+
+
+def _left_out(result: Result) -> Result:
+    message = (
+        f"{result.skill} ran, but this request's results are over the {_BATCH_REPLY_BYTES // 2:,} "
+        "bytes that one gRPC reply can hold. Send fewer calls at once, or use /v1/tool_calls."
+    )
+    return replace(result, data_json="null", error=Failure(Code.TOO_LARGE, Stage.OUTPUT, message))
 
 
 def _listing(skill: SkillListing) -> pb.SkillListing:

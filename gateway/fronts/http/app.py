@@ -7,19 +7,25 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
 from functools import partial
 from ssl import SSLContext
+from typing import cast
 
 from aiohttp import web
 from aiohttp.http_exceptions import BadHttpMessage
 from yarl import URL
 
 from skillway.contracts.errors import Code, Failure, Stage
-from skillway.contracts.limits import MESSAGE_BYTES
+from skillway.contracts.limits import HEADER_BYTES, KIB, MESSAGE_BYTES
 from skillway.contracts.result import Result
 from skillway.gateway.access import rules
 from skillway.gateway.access.access import Access
 from skillway.gateway.access.identity import NOBODY
 from skillway.gateway.fronts.gate import Gate, Operation, TurnedAway
+from skillway.gateway.fronts.http.accepting import accepting
+from skillway.gateway.fronts.http.connections import Connection, Connections
 from skillway.gateway.fronts.http.endpoint import Endpoint, Handler, result_reply
+from skillway.gateway.fronts.http.large_replies import send_large
+from skillway.gateway.fronts.spool import CHUNK_BYTES, DiskBudget
+from skillway.tasks import Tasks
 from skillway.transport.network import is_loopback
 
 _FOREIGN = rules.forbidden(
@@ -36,6 +42,7 @@ log.addFilter(lambda entry: not (entry.exc_info and isinstance(entry.exc_info[1]
 async def serve_http(
     gate: Gate,
     access: Access,
+    disk: DiskBudget,
     endpoints: Iterable[Endpoint],
     listener: socket.socket,
     tls: SSLContext | None,
@@ -49,31 +56,52 @@ async def serve_http(
     for path, found in by_path.items():
         resource = app.router.add_resource(path)
         for endpoint in found:
-            handler = partial(_handle, gate, access, endpoint.operation, endpoint.handler)
+            handler = partial(_handle, gate, access, disk, endpoint.operation, endpoint.handler)
             resource.add_route(endpoint.method, handler)
         if "*" not in (methods := [endpoint.method for endpoint in found]):
             resource.add_route("*", partial(_wrong_method, methods))
     app.router.add_route("*", "/{path:(?s:.*)}", _not_found)
-    runner = web.AppRunner(
-        app, logger=log, access_log=None, handler_cancellation=True, shutdown_timeout=grace_seconds
-    )
+    runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=grace_seconds)
     await runner.setup()
+    assert runner.server
+    connections = Connections()
+    options = {
+        "logger": log,
+        "access_log": None,
+        "max_field_size": HEADER_BYTES,
+        "read_bufsize": 32 * KIB,
+        # aiohttp would decompress all of a body, also one that has been refused.
+        "auto_decompress": False,
+    }
+    accept = partial(Connection, connections, runner.server, **options)
     try:
-        await web.SockSite(runner, listener, ssl_context=tls, backlog=2048).start()
-        yield
+        async with Tasks() as tasks, accepting(listener, accept, tls):
+            tasks.every(1, connections.sweep)
+            yield
     finally:
         await runner.cleanup()
 
 
 async def _handle(
-    gate: Gate, access: Access, operation: Operation, handler: Handler, request: web.Request
+    gate: Gate,
+    access: Access,
+    disk: DiskBudget,
+    operation: Operation,
+    handler: Handler,
+    request: web.Request,
 ) -> web.StreamResponse:
+    cast(Connection, request.protocol).begin_request()
     header, skill = request.headers.get, request.match_info.get("name", "")
     try:
         if access.open and not _is_local(request):
             raise gate.turn_away(operation, NOBODY, header, skill, _FOREIGN)
         async with gate.admit(operation, header, skill) as requester:
-            return await handler(request, requester)
+            reply = await handler(request, requester)
+            body = reply.body if isinstance(reply, web.Response) else None
+            if not isinstance(body, bytes) or len(body) <= CHUNK_BYTES:
+                return reply
+            del body
+            return await send_large(request, cast(web.Response, reply), requester.allowance, disk)
     except TurnedAway as turned_away:
         return result_reply(turned_away.result)
 

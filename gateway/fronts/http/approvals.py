@@ -24,7 +24,7 @@ def approval_endpoints(approvals: Approvals) -> list[Endpoint]:
         return json_reply({"approvals": [_document(held) for held in held_calls]})
 
     async def answer(request: web.Request, requester: Requester) -> web.Response:
-        approve = (await read_json(request, _Answer)).approve
+        approve = (await read_json(request, requester, _Answer)).approve
         record = await approvals.answer(requester, request.match_info["id"], approve)
         return result_reply(record.result)
 

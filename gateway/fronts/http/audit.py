@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from aiohttp import web
 
-from skillway.contracts import json_text
+from skillway.contracts.limits import MIB
 from skillway.gateway.access import rules
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.gate import Rule
@@ -15,6 +15,7 @@ from skillway.gateway.fronts.times import iso_time
 from skillway.gateway.store.audit import AuditLog, AuditQuery, AuditRow
 
 _Text = Annotated[str, msgspec.Meta(pattern="^[^\x00\ud800-\udfff]*$")] | None
+_PAGE_MEMORY_BYTES = 6 * MIB
 _EXACT = ("skill", "version", "caller", "user", "kind", "outcome", "trace_id")
 
 
@@ -48,8 +49,10 @@ def audit_endpoints(log: AuditLog) -> list[Endpoint]:
             (float(at), last_id) if at else None,
             filters.limit,
         )
-        rows = await log.find(query)
-        cursor = f"{rows[-1].at!r}_{rows[-1].id}" if len(rows) == filters.limit else None
+        await requester.allowance.take(_PAGE_MEMORY_BYTES)
+        rows, more = await log.find(query)
+        await requester.allowance.turn(sum(len(row.details) for row in rows))
+        cursor = f"{rows[-1].at!r}_{rows[-1].id}" if more else None
         return json_reply({"records": [_document(row) for row in rows], "cursor": cursor})
 
     return [Endpoint("GET", "/v1/audit", Rule.CALLER, audit, needs_snapshot=False)]
@@ -60,8 +63,7 @@ def _unix_time(moment: datetime | None) -> float | None:
 
 
 def _document(row: AuditRow) -> dict[str, Any]:
-    document: dict[str, Any] = (
-        row._asdict() | json_text.loads_exactly(row.details) | {"at": iso_time(row.at)}
-    )
+    details = msgspec.json.decode(row.details, type=dict[str, msgspec.Raw])
+    document = row._asdict() | details | {"at": iso_time(row.at)}
     del document["details"], document["format"]
     return document

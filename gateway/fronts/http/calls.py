@@ -1,5 +1,6 @@
 """Listing skills and calling them."""
 
+from functools import partial
 from typing import Annotated
 
 import msgspec
@@ -7,6 +8,7 @@ from aiohttp import web
 
 from skillway.contracts import json_text
 from skillway.contracts.openai_forms import openai_tool, tool_message
+from skillway.contracts.result import Result
 from skillway.gateway.access.access import Access
 from skillway.gateway.calls.call import Call, Requester
 from skillway.gateway.control.operations import Operations
@@ -17,12 +19,16 @@ from skillway.gateway.fronts.http.endpoint import (
     SMALL_BODY_BYTES,
     Endpoint,
     bad_request,
+    decode_json,
     json_reply,
+    read_body,
     read_json,
     read_query,
     result_reply,
 )
+from skillway.gateway.fronts.http.large_replies import send_parts
 from skillway.gateway.fronts.listing import Listings
+from skillway.gateway.fronts.spool import DiskBudget, Part, Spool
 from skillway.gateway.fronts.tools import ToolCall, Tools
 
 
@@ -44,10 +50,15 @@ class _ToolsQuery(msgspec.Struct):
 
 
 def call_endpoints(
-    access: Access, listings: Listings, operations: Operations, tools: Tools, dispatcher: Dispatcher
+    access: Access,
+    listings: Listings,
+    operations: Operations,
+    tools: Tools,
+    dispatcher: Dispatcher,
+    disk: DiskBudget,
 ) -> list[Endpoint]:
     async def skills(request: web.Request, requester: Requester) -> web.Response:
-        return json_reply({"skills": listings.visible(requester.identity)})
+        return json_reply({"skills": await listings.visible(requester)})
 
     async def skill(request: web.Request, requester: Requester) -> web.Response:
         return json_reply(listings.find(requester.identity, request.match_info["name"]))
@@ -66,7 +77,7 @@ def call_endpoints(
 
     async def invoke(request: web.Request, requester: Requester) -> web.Response:
         limit = access.limits.arguments_bytes + SMALL_BODY_BYTES
-        body = await read_json(request, _Invoke, limit, "arguments_bytes")
+        body = await read_json(request, requester, _Invoke, limit, "arguments_bytes")
         call = Call(
             requests.in_session(requester, body.session),
             request.match_info["name"],
@@ -76,18 +87,26 @@ def call_endpoints(
         )
         return result_reply(await dispatcher.dispatch(call))
 
-    async def tool_calls(request: web.Request, requester: Requester) -> web.Response:
-        body = await read_json(request, _ToolCalls, access.limits.request_bytes, "request_bytes")
+    async def read_batch(request: web.Request, by: Requester) -> tuple[list[ToolCall], str | None]:
+        text = await read_body(request, by, access.limits.request_bytes, "request_bytes")
+        await requests.make_room_to_parse(text, by.allowance)
+        body = decode_json(text, _ToolCalls)
         tools.check_count(len(body.tool_calls))
-        asked = [_tool_call(raw) for raw in body.tool_calls]
-        key = request.headers.get("idempotency-key")
-        requester = requests.in_session(requester, body.session)
-        results = await tools.run(requester, asked, key)
-        messages = [
-            tool_message(call.id, result.to_tool_content())
-            for call, result in zip(asked, results, strict=True)
-        ]
-        return json_reply({"messages": messages, "results": [r.to_document() for r in results]})
+        return [_tool_call(raw) for raw in body.tool_calls], body.session
+
+    async def tool_calls(request: web.Request, requester: Requester) -> web.StreamResponse:
+        asked, session = await read_batch(request, requester)
+        requester, key = (
+            requests.in_session(requester, session),
+            request.headers.get("idempotency-key"),
+        )
+        with Spool(disk, requester.allowance) as spool:
+            encoded = await tools.run(requester, asked, key, partial(_encoded, spool))
+            messages, results = (
+                [p for pair in encoded for p in (b",", pair[n])][1:] for n in (0, 1)
+            )
+            parts = [b'{"messages":[', *messages, b'],"results":[', *results, b"]}"]
+            return await send_parts(request, spool, parts)
 
     return [
         # First, since paths are tried in turn. The call path authorizes these two itself.
@@ -98,6 +117,11 @@ def call_endpoints(
         Endpoint("GET", "/v1/skills/{name}/versions/{version}", Rule.SKILL, contract),
         Endpoint("GET", "/v1/tools", Rule.CALLER, list_tools),
     ]
+
+
+def _encoded(spool: Spool, call: ToolCall, result: Result) -> tuple[Part, Part]:
+    message = spool.keep(json_text.encode(tool_message(call.id, result.to_tool_content())))
+    return message, spool.keep(json_text.encode(result.to_document()))
 
 
 def _text(raw: msgspec.Raw) -> str:

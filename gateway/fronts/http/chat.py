@@ -18,7 +18,12 @@ from skillway.gateway.agent.request import ChatRequest
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts import requests
 from skillway.gateway.fronts.gate import Rule
-from skillway.gateway.fronts.http.endpoint import Endpoint, json_reply, read_json
+from skillway.gateway.fronts.http.endpoint import (
+    Endpoint,
+    decode_json,
+    json_reply,
+    read_body,
+)
 
 # The last tells nginx to pass each event on at once.
 _STREAM_HEADERS = {
@@ -31,9 +36,10 @@ _STREAM_HEADERS = {
 def chat_endpoints(access: Access, chat: Chat) -> list[Endpoint]:
     async def completions(request: web.Request, requester: Requester) -> web.StreamResponse:
         try:
-            limit = access.limits.request_bytes
-            document = await read_json(request, dict[str, Any], limit, "request_bytes")
-            asked = ChatRequest.from_document(document)
+            text = await read_body(request, requester, access.limits.request_bytes, "request_bytes")
+            await requests.make_room_to_parse(text, requester.allowance)
+            asked = ChatRequest.from_document(decode_json(text, dict[str, Any]))
+            del text
             requester = requests.in_session(requester, asked.session)
             key = request.headers.get("idempotency-key")
             async with contextlib.aclosing(chat.events(asked, requester, key)) as events:

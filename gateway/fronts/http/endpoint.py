@@ -1,5 +1,7 @@
 """An HTTP endpoint, which cannot exist without a rule on who may use it."""
 
+import asyncio
+import zlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -8,9 +10,11 @@ import msgspec
 from aiohttp import web
 
 from skillway.contracts import json_text
-from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.errors import TRY_AGAIN, Code, Refusal, Stage
+from skillway.contracts.limits import STALL_SECONDS
 from skillway.contracts.result import Result
 from skillway.gateway.calls.call import Requester
+from skillway.gateway.capacity.allowance import COPIES, Allowance
 from skillway.gateway.fronts.gate import Operation, Rule
 
 T = TypeVar("T")
@@ -18,6 +22,9 @@ T = TypeVar("T")
 Handler = Callable[[web.Request, Requester], Awaitable[web.StreamResponse]]
 
 SMALL_BODY_BYTES = 64 * 1024
+_BEST_COMPRESSION = 1032
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_UNDECODABLE = "The request's body cannot be decoded. Send plain JSON."
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,27 +43,76 @@ class Endpoint:
         return Operation(f"{self.method} {self.path}", self.rule, self.needs_snapshot, self.is_call)
 
 
-async def read_body(request: web.Request, limit_bytes: int, setting: str = "") -> bytes:
-    body = bytearray()
-    too_large = (request.content_length or 0) > limit_bytes
+async def read_body(
+    request: web.Request, requester: Requester, limit_bytes: int, setting: str = ""
+) -> bytes:
+    """It takes room for the body before it reads it, and returns in a turn to parse it."""
+    allowance, announced = requester.allowance, request.content_length or 0
+    if announced > limit_bytes:
+        raise _too_large(limit_bytes, setting)
+    await allowance.take(COPIES * announced)
     try:
-        while not too_large and (chunk := await request.content.readany()):
-            body += chunk
-            too_large = len(body) > limit_bytes
+        if request.content.is_eof() and announced:
+            body = request.content.read_nowait()
+        else:
+            async with asyncio.timeout(STALL_SECONDS):
+                body = await _read_slowly(request, allowance, limit_bytes)
     except web.RequestPayloadError:
-        raise bad_request("The request's body cannot be decoded. Send plain JSON.") from None
-    if too_large:
-        named = f"limits.{setting}" if setting else f"{limit_bytes:,} bytes"
-        message = f"The request is larger than its limit ({named}). Send less."
-        raise Refusal(Code.TOO_LARGE, Stage.PARSE, message)
-    return bytes(body)
+        raise bad_request(_UNDECODABLE) from None
+    except TimeoutError:
+        message = f"The request's body did not arrive within {STALL_SECONDS} s."
+        raise Refusal(
+            Code.TIMEOUT, Stage.PARSE, message, advice=TRY_AGAIN, retryable=True
+        ) from None
+    if request.headers.get("content-encoding", "").lower() in ("gzip", "deflate"):
+        body = await _decompressed(body, allowance, limit_bytes)
+    if len(body) > limit_bytes:
+        raise _too_large(limit_bytes, setting)
+    await allowance.turn(len(body))
+    return body
+
+
+async def _read_slowly(request: web.Request, allowance: Allowance, limit_bytes: int) -> bytes:
+    """A body of unknown length takes its room as it comes."""
+    chunks, size, taken = [], 0, request.content_length or 0
+    while size <= limit_bytes and (chunk := await request.content.readany()):
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > taken:
+            await allowance.take(COPIES * (size - taken))
+            taken = size
+    return b"".join(chunks)
+
+
+async def _decompressed(body: bytes, allowance: Allowance, limit_bytes: int) -> bytes:
+    most = min(limit_bytes + 1, len(body) * _BEST_COMPRESSION)
+    await allowance.take(COPIES * most)
+    await allowance.turn(most)
+    try:
+        body = zlib.decompressobj(_GZIP_OR_ZLIB).decompress(body, limit_bytes + 1)
+    except zlib.error:
+        raise bad_request(_UNDECODABLE) from None
+    allowance.give_back(COPIES * (most - len(body)))
+    return body
+
+
+def _too_large(limit_bytes: int, setting: str) -> Refusal:
+    named = f"limits.{setting}" if setting else f"{limit_bytes:,} bytes"
+    message = f"The request is larger than its limit ({named}). Send less."
+    return Refusal(Code.TOO_LARGE, Stage.PARSE, message)
 
 
 async def read_json(
-    request: web.Request, shape: type[T], limit_bytes: int = SMALL_BODY_BYTES, setting: str = ""
+    request: web.Request,
+    requester: Requester,
+    shape: type[T],
+    limit_bytes: int = SMALL_BODY_BYTES,
+    setting: str = "",
 ) -> T:
+    return decode_json(await read_body(request, requester, limit_bytes, setting), shape)
+
+
+def decode_json(body: bytes, shape: type[T]) -> T:
     """An empty body counts as `{}`."""
-    body = await read_body(request, limit_bytes, setting)
     try:
         return msgspec.json.decode(body or b"{}", type=shape)
     except RecursionError:

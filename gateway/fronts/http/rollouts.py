@@ -63,12 +63,12 @@ def rollout_endpoints(commands: Commands) -> list[Endpoint]:
         )
 
     async def start(request: web.Request, requester: Requester) -> web.Response:
-        asked = Request(**msgspec.structs.asdict(await read_json(request, _Start)))
+        asked = Request(**msgspec.structs.asdict(await read_json(request, requester, _Start)))
         await commands.start(requester.identity, request.match_info["name"], asked)
         return await status(request, requester)
 
     async def obey(order: Order, request: web.Request, requester: Requester) -> web.Response:
-        reason = (await read_json(request, _Reason)).reason
+        reason = (await read_json(request, requester, _Reason)).reason
         await commands.order(requester.identity, request.match_info["name"], order, reason)
         return await status(request, requester)
 
@@ -88,7 +88,7 @@ def review_endpoints(review: Review) -> list[Endpoint]:
         return json_reply(await review.diff(requester.identity, name, pair.old, pair.new))
 
     async def check(request: web.Request, requester: Requester) -> web.Response:
-        body = await read_json(request, _Check, 2 * CONTRACT_BYTES)
+        body = await read_json(request, requester, _Check, 2 * CONTRACT_BYTES)
         try:
             contract = Contract.from_dict(body.contract)
         except ContractError as error:

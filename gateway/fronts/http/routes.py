@@ -38,7 +38,7 @@ def route_endpoints(operations: Operations, editor: RouteEditor) -> list[Endpoin
         return json_reply({"history": [route_document(route) for route in routes]})
 
     async def split(request: web.Request, requester: Requester) -> web.Response:
-        body, name = await read_json(request, _Split), request.match_info["name"]
+        body, name = await read_json(request, requester, _Split), request.match_info["name"]
         by = requester.identity
         return _reply(
             await operations.split(by, name, body.weights, body.allow_breaking, body.reason)
@@ -48,11 +48,11 @@ def route_endpoints(operations: Operations, editor: RouteEditor) -> list[Endpoin
         return _reply(await operations.undo(requester.identity, request.match_info["name"]))
 
     async def disable(request: web.Request, requester: Requester) -> web.Response:
-        body, name = await read_json(request, _Version), request.match_info["name"]
+        body, name = await read_json(request, requester, _Version), request.match_info["name"]
         return _reply(await operations.disable(requester.identity, name, body.version))
 
     async def enable(request: web.Request, requester: Requester) -> web.Response:
-        body, name = await read_json(request, _Version), request.match_info["name"]
+        body, name = await read_json(request, requester, _Version), request.match_info["name"]
         return _reply(await operations.enable(requester.identity, name, body.version))
 
     async def retire(request: web.Request, requester: Requester) -> web.Response:

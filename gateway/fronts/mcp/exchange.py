@@ -37,6 +37,8 @@ class Exchange:
         self.requester = requester
         self.searching = searching
         self.request_id = request_id
+        # Added to the result once the SDK has checked that, since it takes no JSON text.
+        self.verbatim: dict[str, Any] = {}
         self._stream: web.StreamResponse | None = None
 
     @property
@@ -71,6 +73,8 @@ class Exchange:
 
     async def reply(self, outcome: Mapping[str, Any], status: int = 200) -> web.StreamResponse:
         message = {"id": self.request_id, **outcome}
+        if self.verbatim and "result" in message:
+            message["result"] = {**outcome["result"], **self.verbatim}
         if self._stream is None:
             return json_reply({"jsonrpc": "2.0", **message}, status)
         await self.send(message)

@@ -66,11 +66,14 @@ class Handlers:
         if isinstance(traceparent := (context.meta or {}).get("traceparent"), str):
             exchange.requester = replace(exchange.requester, traceparent=traceparent)
         try:
-            return {"resultType": "complete"} | await self._answer(context, params)
+            answer = {"resultType": "complete"} | await self._answer(context, params)
         except Refusal as refusal:
             who, header = exchange.requester.identity, exchange.http.headers.get
             result = self._gate.turn_away(_TOOL_CALL, who, header, "", refusal.failure).result
             return {"resultType": "complete"} | translation.tool_result(result, None)
+        if "structuredContent" in answer:
+            exchange.verbatim["structuredContent"] = answer.pop("structuredContent")
+        return answer
 
     async def _answer(self, context: Context, params: types.CallToolRequestParams) -> Document:
         exchange, arguments = _exchange(context), params.arguments or {}
@@ -97,6 +100,7 @@ class Handlers:
             if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
                 return confirmation.input_required(held)
             result = await self._questions.ask_and_wait(exchange, held) or result
+        await requester.allowance.turn(len(result.data_json))
         return self._tool_result(result)
 
     async def _find(self, exchange: Exchange, written: Document) -> Document:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from skillway.contracts import mcp_form
+from skillway.contracts import json_text, mcp_form
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code
 from skillway.contracts.result import Result
@@ -49,16 +49,18 @@ def _failed(result: Result, own_blocks: bool) -> dict[str, Any]:
 
 
 def _succeeded(result: Result, contract: Contract | None, own_blocks: bool) -> dict[str, Any]:
-    data, declared = result.data, contract.output_schema if contract else None
-    if own_blocks and isinstance(data, dict) and "content" in data:
+    """The data stays JSON text where it can, since parsing a large result takes long."""
+    text, declared = result.data_json.lstrip(), contract.output_schema if contract else None
+    structured: Any = json_text.Raw(text)
+    is_object = text.startswith("{")
+    if own_blocks and is_object and "content" in (data := result.data):
         structured, declared = data.get("structuredContent"), mcp_form.structured_schema(declared)
-        content = {"content": data["content"]}
+        content, is_object = {"content": data["content"]}, isinstance(structured, dict)
     else:
-        structured = data
-        content = text_content(data if isinstance(data, str) else result.data_json)
+        content = text_content(result.data if text.startswith('"') else result.data_json)
     if declared is not None and not _is_object(declared):
-        structured = {_FIELD: structured}
-    return content | ({"structuredContent": structured} if isinstance(structured, dict) else {})
+        structured, is_object = {_FIELD: structured}, True
+    return content | ({"structuredContent": structured} if is_object else {})
 
 
 def _output_schema(contract: Contract) -> Schema | None:

@@ -28,6 +28,7 @@ from skillway.gateway.fronts.http.endpoint import SMALL_BODY_BYTES, read_body, r
 from skillway.gateway.fronts.mcp import confirmation
 from skillway.gateway.fronts.mcp.exchange import Exchange
 from skillway.gateway.fronts.mcp.notices import Changes
+from skillway.gateway.fronts.requests import make_room_to_parse
 
 _SESSION_HEADER = "Mcp-Session-Id"
 # A 2025 client says only once that it can ask its user. Its session id carries that, and no more.
@@ -85,7 +86,8 @@ class Transport:
     async def _read(self, exchange: Exchange) -> dict[str, Any]:
         # Arguments somewhat over their limit still get an error that the model can read.
         most = 2 * self._access.limits.arguments_bytes + SMALL_BODY_BYTES
-        body = await read_body(exchange.http, most, "arguments_bytes")
+        body = await read_body(exchange.http, exchange.requester, most, "arguments_bytes")
+        await make_room_to_parse(body, exchange.requester.allowance)
         try:
             message = json_text.loads_exactly(body)
         except (ValueError, ArithmeticError, RecursionError):

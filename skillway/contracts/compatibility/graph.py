@@ -62,7 +62,7 @@ class Node:
         """Whether this node's own rules, without its parts, let the value through."""
         if "enum" in self.rules and (isinstance(scalar, bool), scalar) not in self._scalars:
             return False
-        return self._validator is None or not self._validator.problems(scalar)
+        return self._validator is None or self._validator.is_valid(scalar)
 
     def matcher(self, pattern: str) -> "Node":
         if pattern not in self._matchers:
@@ -171,7 +171,7 @@ def _rules(schema: Schema) -> dict[str, Any]:
     if "const" in rules:
         only = rules.pop("const")
         listed = Validator({"enum": rules.get("enum", [only])}, check_formats=False)
-        rules["enum"] = [] if listed.problems(only) else [only]
+        rules["enum"] = [only] if listed.is_valid(only) else []
     if rules.get("format") == "password":
         del rules["format"]
     required = set(rules.pop("required", ()))

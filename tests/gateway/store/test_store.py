@@ -93,7 +93,7 @@ async def test_old_records_are_pruned_and_recent_ones_stay(store, pass_time, tmp
     with sqlite3.connect(tmp_path / "store.db") as connection:
         for table in ("pins", "session_context", "idempotency_keys", "audit"):
             assert [row[0] for row in connection.execute(f"SELECT * FROM {table}")] == ["new"]
-    assert len(await store.audit.find(AuditQuery(["*"]))) == 1
+    assert len((await store.audit.find(AuditQuery(["*"])))[0]) == 1
 
 
 async def test_long_searches_hold_up_neither_calls_nor_the_probe(store):
@@ -112,6 +112,6 @@ async def test_a_pattern_finds_exactly_its_own_skills(kind, tmp_path):
         async with open_store(postgres.url if postgres else str(tmp_path / "db"), 90) as store:
             for name in ("mail_send", "Mail_send", "mailXsend", "email_send", "pay", "payroll"):
                 store.audit.write_soon(AuditRow(name, 1, "call", "", name, "", "", None, None, ""))
-            found = await store.audit.find(AuditQuery(["mail_*", "pay"]))
+            found, _ = await store.audit.find(AuditQuery(["mail_*", "pay"]))
             assert {row.skill for row in found} == {"mail_send", "pay"}
-            assert await store.audit.find(AuditQuery([])) == []
+            assert await store.audit.find(AuditQuery([])) == ([], False)

@@ -4,7 +4,7 @@ import jsonschema_rs
 import pytest
 
 from skillway import Contract, Result
-from skillway.contracts import mcp_form
+from skillway.contracts import json_text, mcp_form
 from skillway.gateway.fronts.mcp.translation import tool_of, tool_result
 
 NODE = {"type": "object", "properties": {"next": {"$ref": "#/$defs/node"}}}
@@ -37,7 +37,8 @@ def test_listed_output_schema_takes_just_what_the_contract_does(schema, fits, br
     for value, valid in ((fits, True), (breaks, False)):
         data = {"content": [], "structuredContent": value} if wrapped else value
         given = tool_result(Result("a", "", json.dumps(data)), contract)["structuredContent"]
-        assert jsonschema_rs.validator_for(listed, offline=True).is_valid(given) == valid
+        sent = json.loads(json_text.encode(given))
+        assert jsonschema_rs.validator_for(listed, offline=True).is_valid(sent) == valid
 
 
 def test_time_without_a_zone_is_not_refused_by_a_strict_client():

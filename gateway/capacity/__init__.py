@@ -1,0 +1,1 @@
+"""Shares the gateway's memory, slots and event loop among requests."""

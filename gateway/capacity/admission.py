@@ -1,0 +1,49 @@
+"""Bounds the calls in flight, so that no skill and no caller can take the whole gateway.
+
+A call gets a slot while the calls in flight are below the limit, where those that resemble it count
+for more. So calls of one kind stop at half of what all others leave, and any call that differs in
+its skill, its caller, its user or in being part of a batch still finds room.
+"""
+
+from collections.abc import Hashable
+
+from skillway.contracts.errors import TRY_AGAIN, Code, Refusal, Stage
+
+# The first calls of a kind find room even where very many other kinds have filled their shares.
+_FEW = 4
+
+
+class Admission:
+    def __init__(self) -> None:
+        self.in_flight = 0
+        self._by_skill: dict[Hashable, int] = {}
+        self._by_caller: dict[Hashable, int] = {}
+        self._by_kind: dict[Hashable, int] = {}
+
+    def enter(self, skill: str, caller: str, kind: Hashable, limit: int) -> None:
+        """`kind` is equal for calls that nothing tells apart."""
+        of_skill, of_caller = self._by_skill.get(skill, 0), self._by_caller.get(caller, 0)
+        of_kind = self._by_kind.get(kind, 0)
+        alike = of_caller / 8 if of_kind < _FEW else of_skill / 2 + (of_caller + of_kind) / 4
+        if self.in_flight + alike >= limit:
+            raise Refusal(
+                Code.OVERLOADED,
+                Stage.ROUTE,
+                f"{skill} is too busy: calls like this one have their share of "
+                f"limits.calls_in_flight ({limit}).",
+                advice=TRY_AGAIN,
+                retryable=True,
+            )
+        self._by_skill[skill], self._by_caller[caller] = of_skill + 1, of_caller + 1
+        self._by_kind[kind] = of_kind + 1
+        self.in_flight += 1
+
+    def leave(self, skill: str, caller: str, kind: Hashable) -> None:
+        self.in_flight -= 1
+        for counts, key in (
+            (self._by_skill, skill),
+            (self._by_caller, caller),
+            (self._by_kind, kind),
+        ):
+            if left := counts.pop(key) - 1:
+                counts[key] = left

@@ -1,0 +1,137 @@
+"""What one request holds of the gateway's memory, from its first byte until its reply is written.
+
+Sizes are estimates of memory, not of the wire: a request's text exists in several copies on its way
+through. The first few kilobytes are not counted, since the limits on calls and connections bound
+them, and so a small call never touches the budget.
+"""
+
+import asyncio
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+from skillway.clock import Clock
+from skillway.contracts.errors import TRY_AGAIN, Code, Refusal, Stage
+from skillway.contracts.limits import KIB, MIB
+from skillway.gateway.capacity.budget import ByteBudget, Claim
+from skillway.gateway.capacity.turns import Turns
+
+# How many copies of a request's text, or of a result's, are in memory at once.
+COPIES = 3
+FREE_BYTES = 48 * KIB
+WAIT_SECONDS = 2
+
+_MODEST_BYTES = MIB
+_REQUESTS_PART = 0.6
+_RESULTS_PART = 0.9
+_OVERDRAFT_SECONDS = 5
+
+
+@dataclass(slots=True)
+class Capacity:
+    budget: ByteBudget
+    turns: Turns
+    clock: Clock
+    overdrawn_at: float = -math.inf
+
+
+class Allowance:
+    """Use it in a `with` block. Outside one it counts nothing."""
+
+    __slots__ = ("_caller", "_capacity", "_free", "_held", "_users")
+
+    def __init__(self, capacity: Capacity | None = None, caller: str = "") -> None:
+        self._capacity = capacity
+        self._caller = caller
+        self._free = FREE_BYTES
+        self._held = 0
+        self._users = 0
+
+    def __enter__(self) -> Self:
+        self._users += 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._users -= 1
+        if self._held and not self._users:
+            self.give_back(self._held)
+
+    @property
+    def held(self) -> int:
+        return self._held
+
+    @property
+    def is_overdrawn(self) -> bool:
+        capacity = self._capacity
+        return capacity is not None and capacity.budget.held > capacity.budget.limit()
+
+    def separate(self) -> "Allowance":
+        """For a part of the request that ends sooner or later than the rest."""
+        return Allowance(self._capacity, self._caller)
+
+    def hold_for(self, task: asyncio.Future[Any]) -> None:
+        """Keeps its bytes until a task that may outlive the request has ended."""
+        self.__enter__()
+        task.add_done_callback(self.__exit__)
+
+    def try_take(self, size: int) -> bool:
+        capacity = self._counting(size)
+        return capacity is None or capacity.budget.try_take(self._claim(size, _REQUESTS_PART))
+
+    async def take(self, size: int) -> None:
+        """For work that has not run yet. It waits briefly, and then raises `Refusal`."""
+        if capacity := self._counting(size):
+            budget = capacity.budget
+            if size > budget.limit():
+                message = "The request needs more memory than limits.bytes_in_flight. Send less."
+                raise Refusal(Code.TOO_LARGE, Stage.PARSE, message)
+            if not await budget.take(self._claim(size, _REQUESTS_PART), WAIT_SECONDS):
+                raise no_room()
+
+    async def take_for_result(self, size: int, seconds: float) -> bool:
+        capacity = self._counting(size)
+        claim = self._claim(size, _RESULTS_PART)
+        claim.for_result = True
+        return capacity is None or await capacity.budget.take(claim, seconds)
+
+    async def insist(self, size: int) -> None:
+        """For the result of a write. Where room is slow to come, one at a time overdraws."""
+        while not await self.take_for_result(size, _OVERDRAFT_SECONDS) and self._capacity:
+            now = self._capacity.clock.monotonic()
+            if now - self._capacity.overdrawn_at >= _OVERDRAFT_SECONDS:
+                self._capacity.overdrawn_at = now
+                return self.count(size)
+        return None
+
+    def count(self, size: int) -> None:
+        """For bytes that are in memory already."""
+        if capacity := self._counting(size):
+            capacity.budget.overdraw(self._claim(size, 1))
+
+    def give_back(self, size: int) -> None:
+        if self._capacity and (size := min(size, self._held)) > 0:
+            self._held -= size
+            self._capacity.budget.give_back(self._caller, size)
+
+    async def turn(self, size: int) -> None:
+        """Await it before work on the event loop whose time goes by this size."""
+        if self._capacity and self._capacity.turns.is_heavy(size):
+            await self._capacity.turns.take(size)
+
+    def _counting(self, size: int) -> Capacity | None:
+        if size <= self._free:
+            self._free -= size
+            return None
+        return self._capacity if self._users else None
+
+    def _claim(self, size: int, part: float) -> Claim:
+        modest = self._held + size <= _MODEST_BYTES
+        return Claim(self._caller, size, 1 if modest else part, self._granted)
+
+    def _granted(self, size: int) -> None:
+        self._held += size
+
+
+def no_room() -> Refusal:
+    message = "The gateway has no room for this much right now (limits.bytes_in_flight)."
+    return Refusal(Code.OVERLOADED, Stage.PARSE, message, advice=TRY_AGAIN, retryable=True)

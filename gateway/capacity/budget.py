@@ -1,0 +1,71 @@
+"""The budget of bytes in flight.
+
+Large requests may fill only a part of it, and large results somewhat more. So work that has begun
+can always end, and modest calls find room whatever the large ones do. Within each part, a caller
+may hold three quarters of what the others leave.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+_CALLERS_SHARE = 0.75
+# A request that waits holds a buffer which nothing counts.
+_MOST_WAITING = 256
+
+
+@dataclass(eq=False, slots=True)
+class Claim:
+    caller: str
+    size: int
+    # How much of the budget claims like this one may fill, from 0 to 1.
+    part: float
+    # Called at the moment that it is granted.
+    granted: Callable[[int], None]
+    for_result: bool = False
+
+
+class ByteBudget:
+    def __init__(self, limit: Callable[[], int]) -> None:
+        self.limit = limit
+        self.held = 0
+        self._by_caller: Counter[str] = Counter()
+        # The oldest first.
+        self._waiting: dict[Claim, asyncio.Future[None]] = {}
+
+    def try_take(self, claim: Claim) -> bool:
+        own = self._by_caller[claim.caller]
+        left = claim.part * self.limit() - (self.held - own)
+        # A claim that is larger than its part still goes through when it is alone.
+        if own + claim.size > _CALLERS_SHARE * left and self.held > claim.size / 2:
+            return False
+        self.overdraw(claim)
+        return True
+
+    async def take(self, claim: Claim, seconds: float) -> bool:
+        """Waits that long for room."""
+        if self.try_take(claim):
+            return True
+        if len(self._waiting) >= _MOST_WAITING and not claim.for_result:
+            return False
+        waiter = self._waiting[claim] = asyncio.get_running_loop().create_future()
+        try:
+            await asyncio.wait([waiter], timeout=seconds)
+        finally:
+            self._waiting.pop(claim, None)
+        return waiter.done()
+
+    def overdraw(self, claim: Claim) -> None:
+        """For bytes that are in memory already, or that must not be refused."""
+        self.held += claim.size
+        self._by_caller[claim.caller] += claim.size
+        claim.granted(claim.size)
+
+    def give_back(self, caller: str, size: int) -> None:
+        self.held -= size
+        self._by_caller[caller] -= size
+        if not self._by_caller[caller]:
+            del self._by_caller[caller]
+        for claim in [claim for claim in self._waiting if self.try_take(claim)]:
+            self._waiting.pop(claim).set_result(None)

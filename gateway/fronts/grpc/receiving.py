@@ -1,0 +1,125 @@
+"""Reads gRPC requests within the budget of bytes.
+
+gRPC tells a message's size only once all of it has arrived, so only a few are read at a time. A
+small one has arrived with its headers, and is read at once. One that takes longer must find room in
+the budget for the largest that is allowed, or it is refused and its buffer freed.
+"""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import grpc
+from cachetools import LRUCache
+
+from skillway.contracts.errors import TRY_AGAIN, Code, Refusal, Stage
+from skillway.contracts.limits import MIB, STALL_SECONDS
+from skillway.gateway.capacity.allowance import Allowance, Capacity, no_room
+from skillway.gateway.fronts.grpc.rpc import RpcContext
+
+_READS_AT_ONCE = 2
+_LARGE_BYTES = 2 * MIB
+# Several short waits, so that one delay of the event loop is not taken for a slow message.
+_WAITS = 3
+_WAIT_SECONDS = 0.02
+
+
+class Receiver:
+    def __init__(self, capacity: Capacity, most_bytes: int) -> None:
+        self._capacity = capacity
+        self._most_bytes = most_bytes
+        # Connections whose last message was small have slots of their own.
+        self._modest: LRUCache[str, bool] = LRUCache(4096)
+        self._slots = {True: _Slots(), False: _Slots()}
+
+    async def receive(self, context: RpcContext) -> bytes:
+        """Returns in a turn to parse the message. Raises `Refusal`."""
+        peer, message = context.peer(), None
+        await (slots := self._slots[self._modest.get(peer, False)]).take()
+        with Allowance(self._capacity) as allowance:
+            try:
+                read = _Read(allowance, self._most_bytes, asyncio.timeout(None), slots.give)
+                message = await read.message(context)
+            finally:
+                self._modest[peer] = message is not None and len(message) <= _LARGE_BYTES
+            allowance.give_back(allowance.held)
+            if not allowance.try_take(len(message)):
+                raise no_room()
+            await allowance.turn(len(message))
+            return message
+
+
+class _Slots:
+    def __init__(self) -> None:
+        self._free = _READS_AT_ONCE
+        # The newest is served first, so that a call does not wait behind a whole earlier burst.
+        self._waiting: list[asyncio.Future[None]] = []
+
+    async def take(self) -> None:
+        if self._free:
+            self._free -= 1
+            return
+        self._waiting.append(slot := asyncio.get_running_loop().create_future())
+        try:
+            await slot
+        except asyncio.CancelledError:
+            if not slot.cancelled():
+                self.give()
+            raise
+
+    def give(self) -> None:
+        while self._waiting:
+            if not (slot := self._waiting.pop()).cancelled():
+                return slot.set_result(None)
+        self._free += 1
+        return None
+
+
+@dataclass(slots=True)
+class _Read:
+    allowance: Allowance
+    most_bytes: int
+    limit: asyncio.Timeout
+    give_slot: Callable[[], None]
+    timer: asyncio.TimerHandle | None = None
+    # It holds room in the budget, in place of its slot.
+    has_room: bool = False
+
+    async def message(self, context: RpcContext) -> bytes:
+        message: Any = b""
+        try:
+            async with self.limit:
+                self._wait(_WAITS)
+                message = await context.read()
+        except TimeoutError:
+            if not self.has_room:
+                raise no_room() from None
+            late = f"The request did not arrive within {STALL_SECONDS} s."
+            raise Refusal(
+                Code.TIMEOUT, Stage.PARSE, late, advice=TRY_AGAIN, retryable=True
+            ) from None
+        finally:
+            if self.timer:
+                self.timer.cancel()
+            if not self.has_room and message and len(message) > _LARGE_BYTES:
+                # Copying it has held up the loop, so the next large one must not follow at once.
+                asyncio.get_running_loop().call_later(_WAITS * _WAIT_SECONDS, self.give_slot)
+            elif not self.has_room:
+                self.give_slot()
+        if message is grpc.aio.EOF:
+            # gRPC has already told the client, if it refused the message for its length.
+            cause = "The request was cut off, or is larger than its limit (limits.request_bytes)."
+            raise Refusal(Code.TOO_LARGE, Stage.PARSE, cause)
+        return bytes(message)
+
+    def _wait(self, times: int) -> None:
+        loop = asyncio.get_running_loop()
+        if times:
+            self.timer = loop.call_later(_WAIT_SECONDS, self._wait, times - 1)
+        elif self.allowance.try_take(self.most_bytes):
+            self.has_room = True
+            self.give_slot()
+            self.limit.reschedule(loop.time() + STALL_SECONDS)
+        else:
+            self.limit.reschedule(0)

@@ -1,0 +1,106 @@
+"""Closes connections that stall, and makes room for new ones when files run short."""
+
+import asyncio
+from typing import Any
+
+from aiohttp import EMPTY_PAYLOAD, StreamReader, web
+
+from skillway.contracts.limits import HEADER_BYTES, STALL_SECONDS
+from skillway.gateway.capacity.files import most_connections
+from skillway.tasks import Outage
+
+
+class Connections:
+    def __init__(self) -> None:
+        # Each of these has the oldest first.
+        self.awaiting_headers: dict[Connection, float] = {}
+        self.idle: dict[Connection, None] = {}
+        self.blocked: dict[Connection, float] = {}
+        self.open: set[Connection] = set()
+        self._crowded = Outage(
+            "Idle ones are closed early.", "There is room for connections again."
+        )
+
+    def make_room(self) -> None:
+        if len(self.open) > (most := most_connections(0.5)):
+            self._crowded.report(f"Clients hold {most:,} connections, which is the limit.")
+            # The newest is among those without headers, and goes only if all others are at work.
+            silent = self.awaiting_headers
+            next(iter(silent if len(silent) > most / 8 or not self.idle else self.idle)).abort()
+
+    async def sweep(self) -> None:
+        """Call every second."""
+        long_ago = asyncio.get_running_loop().time() - STALL_SECONDS
+        for stalled in (self.awaiting_headers, self.blocked):
+            for connection in [each for each, since in stalled.items() if since < long_ago]:
+                connection.abort()
+        if len(self.open) < most_connections(0.5) / 2:
+            self._crowded.clear()
+
+
+class Connection(web.RequestHandler):
+    """An idle connection has no timeout here, since a load balancer may be about to use it."""
+
+    __slots__ = ("_all", "_header_bytes", "_last_body", "_socket")
+
+    def __init__(self, connections: Connections, server: web.Server, **options: Any) -> None:
+        super().__init__(server, loop=asyncio.get_running_loop(), **options)
+        self._all = connections
+        self._last_body: StreamReader = EMPTY_PAYLOAD
+        self._header_bytes = 0
+        self._socket: asyncio.Transport | None = None
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self._socket = transport
+        self._all.open.add(self)
+        self._all.awaiting_headers[self] = asyncio.get_running_loop().time()
+        self._all.make_room()
+
+    def data_received(self, data: bytes) -> None:
+        # The body of a refused request may still be arriving.
+        if data and self in self._all.idle and self._last_body.is_eof():
+            del self._all.idle[self]
+            self._all.awaiting_headers[self] = asyncio.get_running_loop().time()
+        if self in self._all.awaiting_headers:
+            # aiohttp limits each header, but not their sum.
+            self._header_bytes += len(data)
+            if b"\r\n\r\n" in data:
+                self.begin_request()
+            elif self._header_bytes > 2 * HEADER_BYTES:
+                return self.abort()
+        return super().data_received(data)
+
+    def begin_request(self) -> None:
+        self._header_bytes = 0
+        self._all.awaiting_headers.pop(self, None)
+        self._all.idle.pop(self, None)
+
+    def log_access(self, request: web.BaseRequest, *_: Any) -> None:
+        """aiohttp calls this once a reply is written."""
+        self.begin_request()
+        self._last_body = request.content
+        if self in self._all.open:
+            self._all.idle[self] = None
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._all.blocked[self] = asyncio.get_running_loop().time()
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self._all.blocked.pop(self, None)
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        self._forget()
+        super().connection_lost(exc)
+
+    def abort(self) -> None:
+        self._forget()
+        if self._socket:
+            self._socket.abort()
+
+    def _forget(self) -> None:
+        self._all.open.discard(self)
+        self.begin_request()
+        self._all.blocked.pop(self, None)

@@ -1,0 +1,1 @@
+"""Heavy and hostile inputs, beside a bystander's steady calls."""

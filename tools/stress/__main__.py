@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 import resource
 import sys
 import tempfile
@@ -77,6 +78,9 @@ async def main(mesh: Mesh, skills: int, rows: list[list[str]]) -> bool:
     for name in ("export", "wait", "hello", f"team{(skills - 1) % 50}_report_{skills - 1}"):
         gateway.wait_for(name)
     bystander = Bystander(gateway.http, gateway.grpc)
+    # The load and the skill that serves it stand for other machines, so they yield the CPU.
+    for pid in (os.getpid(), mesh.processes[1].pid):
+        psutil.Process(pid).nice(10)
     connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(300)
     try:
         async with aiohttp.ClientSession(connector=connector, timeout=timeout) as session:

@@ -90,7 +90,6 @@ async def _handle(
     handler: Handler,
     request: web.Request,
 ) -> web.StreamResponse:
-    cast(Connection, request.protocol).begin_request()
     header, skill = request.headers.get, request.match_info.get("name", "")
     try:
         if access.open and not _is_local(request):

@@ -62,25 +62,19 @@ class Connection(web.RequestHandler):
         if data and self in self._all.idle and self._last_body.is_eof():
             del self._all.idle[self]
             self._all.awaiting_headers[self] = asyncio.get_running_loop().time()
-        if self in self._all.awaiting_headers:
+        super().data_received(data)
+        if self._messages:
+            self._stop_waiting()
+        elif self in self._all.awaiting_headers:
             # aiohttp limits each header, but not their sum.
             self._header_bytes += len(data)
-            if b"\r\n\r\n" in data:
-                self.begin_request()
-            elif self._header_bytes > 2 * HEADER_BYTES:
-                return self.abort()
-        return super().data_received(data)
-
-    def begin_request(self) -> None:
-        self._header_bytes = 0
-        self._all.awaiting_headers.pop(self, None)
-        self._all.idle.pop(self, None)
+            if self._header_bytes > HEADER_BYTES:
+                self.abort()
 
     def log_access(self, request: web.BaseRequest, *_: Any) -> None:
         """aiohttp calls this once a reply is written."""
-        self.begin_request()
         self._last_body = request.content
-        if self in self._all.open:
+        if self in self._all.open and not self._messages:
             self._all.idle[self] = None
 
     def pause_writing(self) -> None:
@@ -100,7 +94,12 @@ class Connection(web.RequestHandler):
         if self._socket:
             self._socket.abort()
 
+    def _stop_waiting(self) -> None:
+        self._header_bytes = 0
+        self._all.awaiting_headers.pop(self, None)
+        self._all.idle.pop(self, None)
+
     def _forget(self) -> None:
         self._all.open.discard(self)
-        self.begin_request()
+        self._stop_waiting()
         self._all.blocked.pop(self, None)

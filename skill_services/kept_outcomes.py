@@ -5,6 +5,7 @@ a burst of them would exhaust its memory.
 """
 
 import asyncio
+import contextlib
 import secrets
 from typing import Any
 
@@ -13,13 +14,20 @@ import grpc
 from skillway.protos import runtime_pb2, runtime_pb2_grpc
 from skillway.protos.skill_pb2 import KeptOutcome, SkillServiceInvokeResponse
 
+_QUIET_SECONDS = 10
+
 
 class KeptOutcomes(runtime_pb2_grpc.RuntimeServiceServicer):
     def __init__(self) -> None:
         self._kept: dict[str, tuple[SkillServiceInvokeResponse, asyncio.TimerHandle]] = {}
+        self._collected = asyncio.Event()
 
-    def __len__(self) -> int:
-        return len(self._kept)
+    async def wait_until_collected(self) -> None:
+        """It gives up once none has been collected for a while, since the gateway may have died."""
+        with contextlib.suppress(TimeoutError):
+            while self._kept:
+                self._collected.clear()
+                await asyncio.wait_for(self._collected.wait(), _QUIET_SECONDS)
 
     def keep(self, outcome: SkillServiceInvokeResponse, size: int, seconds: float) -> KeptOutcome:
         key = secrets.token_hex(16)
@@ -36,4 +44,5 @@ class KeptOutcomes(runtime_pb2_grpc.RuntimeServiceServicer):
             await context.abort(grpc.StatusCode.DATA_LOSS, "That outcome is no longer kept.")
         outcome, expiry = self._kept.pop(request.id)
         expiry.cancel()
+        self._collected.set()
         return runtime_pb2.CollectResponse(outcome=None if request.discard else outcome)

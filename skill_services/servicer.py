@@ -1,7 +1,6 @@
 """The gRPC service of a skill process: it guards, checks and bounds each call, then runs it."""
 
 import asyncio
-import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,8 +26,6 @@ RpcContext = grpc.aio.ServicerContext[Any, Any]
 CALLS_PER_CALLER = 1024
 # A gateway that is short of memory may leave the result of a write waiting for this long.
 _KEPT_SECONDS = 600
-# The gateway may have died, so a drain waits no longer than this for it.
-_COLLECT_SECONDS = 10
 
 
 class SkillServicer(skill_pb2_grpc.SkillServiceServicer):
@@ -60,10 +57,7 @@ class SkillServicer(skill_pb2_grpc.SkillServiceServicer):
         for calls in self._in_flight.values():
             while calls.taken:  # noqa: ASYNC110 (an event would cost every call)
                 await asyncio.sleep(0.02)
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_COLLECT_SECONDS):
-                while self._kept:  # noqa: ASYNC110
-                    await asyncio.sleep(0.02)
+        await self._kept.wait_until_collected()
 
     async def Describe(
         self, request: skill_pb2.SkillServiceDescribeRequest, context: RpcContext

@@ -30,20 +30,20 @@ _BLOCKED_MARGIN_SECONDS = 5
 _DRAIN_MARGIN_SECONDS = 30
 
 
-class _Limits:
+class _ExitDeadlines:
     def __init__(self, runners: Sequence[Runner], stop: asyncio.Event) -> None:
         self._runners = runners
         self._stop = stop
         self._timer = ExitTimer()
         self._longest_call = max(_longest_call(runner.contract) for runner in runners)
-        self._beat_at = self._sound_at = time.monotonic()
+        self._beat_at = self._last_unstuck_at = time.monotonic()
         self._stopped_at = math.inf
 
     async def beat(self) -> None:
         now = self._beat_at = time.monotonic()
         if not any((s := runner.stuck()) and s.in_this_process for runner in self._runners):
-            self._sound_at = now
-        elif now - self._sound_at > STUCK_SECONDS and not self._stop.is_set():
+            self._last_unstuck_at = now
+        elif now - self._last_unstuck_at > STUCK_SECONDS and not self._stop.is_set():
             log.error("Stopping, to be restarted: a skill has been stuck for %d s", STUCK_SECONDS)
             self._stop.set()
         if self._stop.is_set():
@@ -80,7 +80,7 @@ class _Limits:
 @asynccontextmanager
 async def bounded_exit(runners: Sequence[Runner], stop: asyncio.Event) -> AsyncIterator[None]:
     """Wrap the serving in this. The process must exit afterwards, or it is made to."""
-    limits = _Limits(runners, stop)
+    limits = _ExitDeadlines(runners, stop)
     for number in stopping_signals():
         signal.signal(number, limits.on_signal)
     try:

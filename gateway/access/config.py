@@ -8,9 +8,11 @@ import limits
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, model_validator
 
 from skillway.contracts.contract import NAME
-from skillway.contracts.limits import MESSAGE_BYTES, Limits
+from skillway.contracts.limits import MESSAGE_BYTES, MIB, Limits
 from skillway.gateway.access.identity import Patterns
 from skillway.transport.network import is_loopback
+
+_LEAST_IN_FLIGHT = 8 * MIB
 
 
 def _pattern(text: str) -> str:
@@ -41,6 +43,8 @@ def _limits(values: dict[str, int]) -> dict[str, int]:
     for name, value in values.items():
         if name != "bytes_in_flight" and value > MESSAGE_BYTES // 2:
             raise ValueError(f"{name} must be at most {MESSAGE_BYTES // 2}")
+    if values.get("bytes_in_flight", _LEAST_IN_FLIGHT) < _LEAST_IN_FLIGHT:
+        raise ValueError(f"bytes_in_flight is in bytes, and must be at least {_LEAST_IN_FLIGHT}")
     return values
 
 

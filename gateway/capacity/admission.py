@@ -24,8 +24,7 @@ class Admission:
         """`kind` is equal for calls that nothing tells apart."""
         of_skill, of_caller = self._by_skill.get(skill, 0), self._by_caller.get(caller, 0)
         of_kind = self._by_kind.get(kind, 0)
-        alike = of_caller / 8 if of_kind < _FEW else of_skill / 2 + (of_caller + of_kind) / 4
-        if self.in_flight + alike >= limit:
+        if self.in_flight + _extra_load(of_skill, of_caller, of_kind) >= limit:
             raise Refusal(
                 Code.OVERLOADED,
                 Stage.ROUTE,
@@ -47,3 +46,14 @@ class Admission:
         ):
             if left := counts.pop(key) - 1:
                 counts[key] = left
+
+
+def _extra_load(of_skill: int, of_caller: int, of_kind: int) -> float:
+    """What the calls that resemble a new one count for, beyond their number.
+
+    Calls of one kind count twice, and so stop at half of the limit. Those of one skill alone stop
+    at two thirds, and those of one caller alone at four fifths.
+    """
+    if of_kind < _FEW:
+        return (of_skill + of_caller) / 8
+    return of_skill / 2 + of_caller / 4 + of_kind / 4

@@ -22,8 +22,9 @@ FREE_BYTES = 48 * KIB
 WAIT_SECONDS = 2
 
 _MODEST_BYTES = MIB
-_REQUESTS_PART = 0.6
-_RESULTS_PART = 0.9
+# How much of the budget each may fill, if it is large and if it is modest.
+_REQUESTS_PART = 0.6, 0.72
+_RESULTS_PART = 0.92, 1.0
 _OVERDRAFT_SECONDS = 5
 
 
@@ -47,14 +48,18 @@ class Allowance:
         self._held = 0
         self._users = 0
 
-    def __enter__(self) -> Self:
+    def retain(self) -> Self:
         self._users += 1
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def release(self, *_: object) -> None:
+        """Its bytes are given back once all who have retained it have released it."""
         self._users -= 1
         if self._held and not self._users:
             self.give_back(self._held)
+
+    __enter__ = retain
+    __exit__ = release
 
     @property
     def held(self) -> int:
@@ -71,8 +76,7 @@ class Allowance:
 
     def hold_for(self, task: asyncio.Future[Any]) -> None:
         """Keeps its bytes until a task that may outlive the request has ended."""
-        self.__enter__()
-        task.add_done_callback(self.__exit__)
+        task.add_done_callback(self.retain().release)
 
     def try_take(self, size: int) -> bool:
         capacity = self._counting(size)
@@ -83,7 +87,10 @@ class Allowance:
         if capacity := self._counting(size):
             budget = capacity.budget
             if size > budget.limit():
-                message = "The request needs more memory than limits.bytes_in_flight. Send less."
+                message = (
+                    f"The request needs more than the {budget.limit():,} bytes of memory that the "
+                    "gateway has for all (limits.bytes_in_flight). Send less."
+                )
                 raise Refusal(Code.TOO_LARGE, Stage.PARSE, message)
             if not await budget.take(self._claim(size, _REQUESTS_PART), WAIT_SECONDS):
                 raise no_room()
@@ -94,7 +101,7 @@ class Allowance:
         claim.for_result = True
         return capacity is None or await capacity.budget.take(claim, seconds)
 
-    async def insist(self, size: int) -> None:
+    async def take_or_overdraw(self, size: int) -> None:
         """For the result of a write. Where room is slow to come, one at a time overdraws."""
         while not await self.take_for_result(size, _OVERDRAFT_SECONDS) and self._capacity:
             now = self._capacity.clock.monotonic()
@@ -106,7 +113,7 @@ class Allowance:
     def count(self, size: int) -> None:
         """For bytes that are in memory already."""
         if capacity := self._counting(size):
-            capacity.budget.overdraw(self._claim(size, 1))
+            capacity.budget.grant(self._claim(size, _RESULTS_PART))
 
     def give_back(self, size: int) -> None:
         if self._capacity and (size := min(size, self._held)) > 0:
@@ -124,9 +131,9 @@ class Allowance:
             return None
         return self._capacity if self._users else None
 
-    def _claim(self, size: int, part: float) -> Claim:
+    def _claim(self, size: int, parts: tuple[float, float]) -> Claim:
         modest = self._held + size <= _MODEST_BYTES
-        return Claim(self._caller, size, 1 if modest else part, self._granted)
+        return Claim(self._caller, size, parts[modest], self._granted)
 
     def _granted(self, size: int) -> None:
         self._held += size

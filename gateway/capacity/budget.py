@@ -1,6 +1,6 @@
 """The budget of bytes in flight.
 
-Large requests may fill only a part of it, and large results somewhat more. So work that has begun
+Requests may fill only a part of it, and results somewhat more. So work that has begun
 can always end, and modest calls find room whatever the large ones do. Within each part, a caller
 may hold three quarters of what the others leave.
 """
@@ -40,7 +40,7 @@ class ByteBudget:
         # A claim that is larger than its part still goes through when it is alone.
         if own + claim.size > _CALLERS_SHARE * left and self.held > claim.size / 2:
             return False
-        self.overdraw(claim)
+        self.grant(claim)
         return True
 
     async def take(self, claim: Claim, seconds: float) -> bool:
@@ -56,8 +56,8 @@ class ByteBudget:
             self._waiting.pop(claim, None)
         return waiter.done()
 
-    def overdraw(self, claim: Claim) -> None:
-        """For bytes that are in memory already, or that must not be refused."""
+    def grant(self, claim: Claim) -> None:
+        """Whether or not there is room."""
         self.held += claim.size
         self._by_caller[claim.caller] += claim.size
         claim.granted(claim.size)

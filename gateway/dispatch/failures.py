@@ -87,6 +87,11 @@ def _failure(
             f"them. Do not send it again as it is. Trace id: {trace_id}."
         )
         told = Failure(Code.SKILL_CRASHED, Stage.EXECUTE, message)
+    elif ending is Ending.CANCELLED and outcome.contract.effect != Effect.READ:
+        message = (
+            f"{skill} did not answer in time. It may have taken effect, and can be sent again."
+        )
+        told = replace(timed_out(skill), message=message)
     elif ending in _SLOW:
         told = timed_out(skill)
     elif ending is Ending.NO_ROOM:

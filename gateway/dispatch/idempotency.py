@@ -29,6 +29,8 @@ from skillway.gateway.store.database import StoreDown
 from skillway.gateway.store.idempotency import EarlierCall
 from skillway.tasks import Tasks
 
+_ROOM_SECONDS = 10
+
 
 def fingerprint(call: Call) -> str:
     """The same for the same arguments, however they are spaced or ordered."""
@@ -60,6 +62,12 @@ class Idempotency:
         """The key, or the answer that an earlier call with it has left."""
         own = fingerprint(call)
         found = await self._leases.take(scope, own, call_id)
+        if isinstance(found, EarlierCall) and (size := _room_lacking(call, found)):
+            # It is read again afterwards, so that it takes no memory while it waits.
+            del found
+            if not await call.requester.allowance.take_for_result(size, _ROOM_SECONDS):
+                raise _no_room(call)
+            found = await self._leases.take(scope, own, call_id)
         return found if isinstance(found, Lease) else _repeat(call, trace_id, found, own)
 
     def start_claim(self, call: Call, scope: str, call_id: str) -> ReadClaim:
@@ -84,6 +92,8 @@ class Idempotency:
                 if found and found.running and found.fingerprint == claim.fingerprint:
                     found = None
         if isinstance(found, EarlierCall):
+            if _room_lacking(call, found):
+                raise _no_room(call)
             return _repeat(call, trace_id, found, claim.fingerprint)
         return found
 
@@ -142,14 +152,22 @@ def _repeat(call: Call, trace_id: str, earlier: EarlierCall, own_fingerprint: st
         message = f"This idempotency key was used for {skill} with other arguments. Use a new key."
         raise Refusal(Code.IDEMPOTENCY_CONFLICT, Stage.EXECUTE, message)
     if earlier.result is not None:
-        if not call.requester.allowance.try_take(COPIES * len(earlier.result)):
-            message = (
-                f"{skill} has run under this key, but the gateway has no room for its result right "
-                "now (limits.bytes_in_flight). Ask again with the same key."
-            )
-            raise Refusal(Code.OVERLOADED, Stage.OUTPUT, message, retryable=True)
         result: Result = documents.decode("result", earlier.result, Result)
         return result
     if earlier.running:
         raise still_running()
     return Result(skill, trace_id, error=failures.outcome_unknown(skill))
+
+
+def _room_lacking(call: Call, earlier: EarlierCall) -> int:
+    """Takes room for the earlier result if there is any, and then gives 0."""
+    size = COPIES * len(earlier.result or b"")
+    return 0 if call.requester.allowance.try_take(size) else size
+
+
+def _no_room(call: Call) -> Refusal:
+    message = (
+        f"{call.skill} has run under this key, but the gateway has no room for its result right "
+        "now (limits.bytes_in_flight). Ask again with the same key."
+    )
+    return Refusal(Code.OVERLOADED, Stage.OUTPUT, message, retryable=True)

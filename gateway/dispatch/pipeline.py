@@ -91,28 +91,36 @@ class Pipeline:
 
     async def _once(self, state: CallState, scope: str) -> Result:
         """The key is claimed before planning, so a repeat gets its result whatever the route is."""
-        call, keys, trace_id = state.call, self._idempotency, state.span.trace_id
+        call, keys = state.call, self._idempotency
         await call.requester.allowance.turn(len(call.arguments_json))
-        reads = self._catalogue.only_reads(call.skill)
-        claim = keys.start_claim(call, scope, state.id) if reads else None
-        lease = result = None
+        if self._catalogue.only_reads(call.skill):
+            return await self._read_once(state, scope)
+        found, result = await keys.claim(call, scope, state.id, state.span.trace_id), None
         try:
-            if claim:
-                found = await keys.claim_for_read(call, claim, trace_id)
-            else:
-                found = await keys.claim(call, scope, state.id, trace_id)
-            if isinstance(found, Result):
-                state.replayed = True
-                return found
-            result = await self._perform(state, lease := found)
+            result = await self._under_key(state, found)
             return result
-        except Refusal as refusal:
-            raise (truthful_under(lease, refusal) if lease else refusal) from None
         finally:
-            if claim:
-                await keys.end_read(call, claim, result, state.outcomes())
-            elif lease:
-                await keys.end(lease, result, state.outcomes())
+            if isinstance(found, Lease):
+                await keys.end(found, result, state.outcomes())
+
+    async def _read_once(self, state: CallState, scope: str) -> Result:
+        call, keys, result = state.call, self._idempotency, None
+        claim = keys.start_claim(call, scope, state.id)
+        try:
+            found = await keys.claim_for_read(call, claim, state.span.trace_id)
+            result = await self._under_key(state, found)
+            return result
+        finally:
+            await keys.end_read(call, claim, result, state.outcomes())
+
+    async def _under_key(self, state: CallState, found: Lease | Result | None) -> Result:
+        if isinstance(found, Result):
+            state.replayed = True
+            return found
+        try:
+            return await self._perform(state, found)
+        except Refusal as refusal:
+            raise (truthful_under(found, refusal) if found else refusal) from None
 
     async def _perform(self, state: CallState, lease: Lease | None) -> Result:
         call = state.call

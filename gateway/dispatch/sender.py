@@ -122,7 +122,7 @@ class Sender:
         if kept.bytes > self._access.limits.result_bytes:
             refused = self._too_large(contract)
         elif contract.effect != Effect.READ:
-            await allowance.insist(size)
+            await allowance.take_or_overdraw(size)
         elif not await allowance.take_for_result(size, until - self._clock.time()):
             refused = _failed(Ending.NO_ROOM, Code.OVERLOADED)
         try:

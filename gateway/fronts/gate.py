@@ -134,12 +134,12 @@ class _Admission:
             requester = requester_of(self.identity, self.header, self.timeout, now, allowance)
         except Refusal as refusal:
             raise self._turned_away(refusal) from None
-        self.allowance = allowance.__enter__()
+        self.allowance = allowance.retain()
         return requester
 
     async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
         if self.allowance:
-            self.allowance.__exit__()
+            self.allowance.release()
         if isinstance(error, Refusal):
             raise self._turned_away(error) from None
 

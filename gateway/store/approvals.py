@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, Select, func, select
 
 from skillway.contracts import documents
+from skillway.contracts.limits import MIB
 from skillway.gateway.store.database import Database
 from skillway.gateway.store.tables import approvals
 
 _MOST_LISTED = 500
+LISTED_BYTES = 4 * MIB
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,11 +96,12 @@ class HeldCalls:
         query = self._waiting().where(whose).order_by(approvals.c.expires_at.desc())
 
         def find(sql: Connection) -> list[HeldCall]:
-            found = []
-            with sql.scalars(query, execution_options={"yield_per": 50}) as rows:
+            found, size = [], 0
+            with sql.scalars(query, execution_options={"yield_per": 8}) as rows:
                 for held in filter(visible, map(_decode, rows)):
                     found.append(held)
-                    if len(found) == _MOST_LISTED:
+                    size += len(held.shown_json)
+                    if len(found) == _MOST_LISTED or size >= LISTED_BYTES:
                         break
             return found
 

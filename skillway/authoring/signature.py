@@ -59,7 +59,9 @@ class Signature:
             parsed = self._validate(arguments_json)
         except ValidationError as error:
             errors = error.errors(include_url=False, include_context=False, include_input=False)
-            problems = (f"{_path(each['loc'])}: {each['msg']}" for each in errors[:10])
+            problems = (
+                f"{_path(each['loc'])}: {each['msg']}".removeprefix(": ") for each in errors[:10]
+            )
             message = f"Wrong arguments: {'; '.join(problems)}."
             raise Refusal(Code.INVALID_ARGUMENTS, Stage.VALIDATE, message) from None
         keywords = {name: getattr(parsed, slot) for slot, name in self._parameter_of.items()}

@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from skillway.contracts.collector import collector_paused
 from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.gc_pause import collector_paused
 from skillway.contracts.limits import Limits
 
 _encoder = msgspec.json.Encoder(decimal_format="number")

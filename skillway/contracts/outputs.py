@@ -8,7 +8,7 @@ import jsonschema_rs
 import msgspec
 
 from skillway.contracts import json_text
-from skillway.contracts.collector import collector_paused
+from skillway.contracts.gc_pause import collector_paused
 from skillway.contracts.schemas import Problem, Validator
 
 # Below these, parsing is the quicker way to validate.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 MOST_ALTERNATIVES = 4_000_000
 # A step of backtracking takes about 25 ns. Each string that needs any adds its own share.
-BACKTRACKING_STEPS = 100_000
+BACKTRACKING_STEPS = 1_000_000
 
 
 @dataclass(slots=True)

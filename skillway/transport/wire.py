@@ -141,6 +141,15 @@ def result_from_error(error: Any, skill: str) -> Result:
         what = skill or "the request"
         cause = f"Cannot reach the gateway, so {what} was not run ({error.details()})."
         return Result(skill, "", error=Failure(Code.UNAVAILABLE, Stage.ROUTE, cause, True))
+    # gRPC refuses these itself, with the same status as for a reply that is too large.
+    if str(error.details()).startswith(
+        ("SERVER: Received message larger", "received metadata size")
+    ):
+        cause = (
+            "The request was not run, since it is larger than the gateway's limits.request_bytes, "
+            f"or its metadata than 64 KiB ({error.details()}). Send less."
+        )
+        return Result(skill, "", error=Failure(Code.TOO_LARGE, Stage.PARSE, cause))
     message_text = (
         f"The gateway gave no answer ({error.code().name}: {error.details()}), so the call may or "
         "may not have run. Send it again only if it is a read or has an idempotency key."

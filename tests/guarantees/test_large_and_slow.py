@@ -1,5 +1,6 @@
 """Large values, clients that stall and a store that is locked."""
 
+import asyncio
 import gzip
 import json
 import resource
@@ -15,6 +16,7 @@ import psutil
 import pytest
 
 import tools.stress
+from skillway import Client
 from skillway.protos import gateway_pb2 as pb
 from skillway.protos import gateway_pb2_grpc
 from tests.guarantees.scenario import serve_stable, spec
@@ -67,14 +69,14 @@ def test_a_batch_of_writes_gets_every_result_although_they_exceed_the_budget(gat
 
 def test_a_grpc_batch_says_which_results_its_reply_cannot_hold(roomy, stub):
     large = pb.ToolCall(name="blob", arguments_json=json.dumps({"size": 4 * MB}))
-    request = pb.RunToolCallsRequest(tool_calls=[*[large] * 8, pb.ToolCall(name="hello")])
+    request = pb.RunToolCallsRequest(tool_calls=[*[large] * 9, pb.ToolCall(name="hello")])
     errors = [result.error for result in stub.RunToolCalls(request).results]
-    assert sorted(error.code for error in errors) == [""] * 8 + ["too_large"]
+    assert sorted(error.code for error in errors) == [""] * 9 + ["too_large"]
     assert "blob ran, but" in "".join(error.message for error in errors)
     eventually(lambda: holds_nothing(roomy))
 
 
-def test_a_result_over_its_limit_is_never_fetched(gateway):
+def test_a_result_over_its_limit_is_too_large_and_not_overloaded(gateway):
     error = gateway.invoke("export", {"mark": "m", "size": 40 * MB}).json["error"]
     assert (error["code"], error["stage"]) == ("too_large", "output")
 
@@ -125,6 +127,24 @@ def test_headers_may_be_as_large_as_a_token_with_many_groups(gateway, stub):
     assert gateway.invoke("hello", headers={"X-Padding": padding}).code == "success"
     for _ in range(20):
         stub.Invoke(pb.InvokeRequest(skill="hello"), metadata=[("x-padding", padding)])
+
+
+def test_headers_past_their_limit_are_refused_by_name_and_not_repeated(gateway):
+    for count, size in (1, 70_000), (3, 30_000):
+        reply = gateway.invoke(
+            "hello", headers={f"X-{n}": "secret".ljust(size, "x") for n in range(count)}
+        )
+        assert (reply.code, "64 KiB" in reply.text, "secret" in reply.text) == (
+            "too_large",
+            True,
+            False,
+        )
+
+
+def test_a_client_knows_that_an_oversize_grpc_request_did_not_run(gateway):
+    with Client(gateway.grpc) as client:
+        error = client.invoke("save", {"text": "x" * 18 * MB}).error
+    assert (error.code, "limits.request_bytes" in error.message) == ("too_large", True)
 
 
 def test_large_writes_that_end_together_all_have_their_outcome_in_the_audit_log(roomy):
@@ -201,3 +221,20 @@ def test_clients_that_stall_are_cut_off_but_an_idle_connection_stays(gateway):
         eventually(lambda: all(c.raddr[1:] != (port,) for c in process.net_connections()))
         idle.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
         assert b" 200 " in idle.recv(4096)
+
+
+@pytest.mark.slow
+def test_a_grpc_client_that_never_reads_its_reply_is_cut_off(gateway):
+    request = pb.InvokeRequest(skill="blob", arguments_json=json.dumps({"size": 2 * MB}))
+
+    async def ask_and_never_read():
+        async with grpc.aio.insecure_channel(
+            gateway.grpc, [("grpc.http2.bdp_probe", 0)]
+        ) as channel:
+            method = channel.unary_stream("/skillway.v1.GatewayService/Invoke")
+            call = method(request.SerializeToString())
+            await call.initial_metadata()
+            assert not holds_nothing(gateway)
+            await asyncio.to_thread(eventually, lambda: holds_nothing(gateway))
+
+    asyncio.run(ask_and_never_read())

@@ -128,8 +128,11 @@ class Callers:
                 for contract in await gateway.path.router.show(requester, filter(None, [view])):
                     self._world.note(f"{session} is shown {contract} at {gateway.name}")
                     pinned = len(view.route.weights) > 1 and not history.store_failed(since, now())
-                    if pinned and listings == self._listings[session]:
-                        self._shown[session] = history.version("pay", contract.version)
+                    # Of two listings at once, nobody can say which the model has read last.
+                    known = pinned and listings == self._listings[session]
+                    self._shown[session] = (
+                        history.version("pay", contract.version) if known else None
+                    )
         self._listings[session] += 1
 
     async def _ask(self, wait: float, *what: Any, **options: Any) -> Request:

@@ -1,5 +1,6 @@
 """What every gRPC method does first: it reads its request, and takes that through the gate."""
 
+import asyncio
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,10 +11,12 @@ import grpc
 from google.protobuf.message import DecodeError, Message
 
 from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.limits import MIB, STALL_SECONDS
 from skillway.gateway.access.identity import NOBODY
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.capacity.allowance import COPIES, FREE_BYTES, Allowance, no_room
 from skillway.gateway.fronts.gate import Gate, Operation, TurnedAway
+from skillway.gateway.fronts.grpc.disconnecting import disconnect
 from skillway.gateway.fronts.grpc.receiving import Receiver
 from skillway.gateway.fronts.grpc.rpc import Failed, RpcContext, header_of, set_status
 
@@ -73,12 +76,15 @@ class Methods:
         try:
             return method.request_type.FromString(data), len(data)
         except DecodeError:
-            message = f"The request is no {method.request_type.__name__}."
+            message = f"The request is not a valid {method.request_type.__name__} message."
             raise Refusal(Code.INVALID_ARGUMENTS, Stage.PARSE, message) from None
 
 
 def _hold_until_sent(allowance: Allowance, size: int, context: RpcContext) -> None:
     """gRPC sends the reply, from a copy of its own, after the method has returned."""
     allowance.give_back(allowance.held)
-    allowance.__enter__().count(2 * size)
-    context.add_done_callback(cast(Any, allowance.__exit__))
+    allowance.retain().count(2 * size)
+    seconds = STALL_SECONDS + size / MIB
+    stalled = asyncio.get_running_loop().call_later(seconds, disconnect, context.peer())
+    context.add_done_callback(cast(Any, allowance.release))
+    context.add_done_callback(cast(Any, lambda _: stalled.cancel()))

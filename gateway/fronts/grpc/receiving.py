@@ -1,8 +1,9 @@
 """Reads gRPC requests within the budget of bytes.
 
 gRPC tells a message's size only once all of it has arrived, so only a few are read at a time. A
-small one has arrived with its headers, and is read at once. One that takes longer must find room in
-the budget for the largest that is allowed, or it is refused and its buffer freed.
+small one has arrived with its headers, and is read at once. One that takes longer may be modest and
+on a slow link, so it goes on while the process has memory to spare. After that it must find room in
+the budget for the largest message that is allowed, or it is refused and its buffer freed.
 """
 
 import asyncio
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import grpc
+import psutil
 from cachetools import LRUCache
 
 from skillway.contracts.errors import TRY_AGAIN, Code, Refusal, Stage
@@ -29,25 +31,39 @@ class Receiver:
     def __init__(self, capacity: Capacity, most_bytes: int) -> None:
         self._capacity = capacity
         self._most_bytes = most_bytes
+        self._process = psutil.Process()
+        self._idle_bytes = 0
         # Connections whose last message was small have slots of their own.
-        self._modest: LRUCache[str, bool] = LRUCache(4096)
+        self._last_was_small: LRUCache[str, bool] = LRUCache(4096)
         self._slots = {True: _Slots(), False: _Slots()}
 
     async def receive(self, context: RpcContext) -> bytes:
-        """Returns in a turn to parse the message. Raises `Refusal`."""
+        """Returns the message once the loop is free to parse it. Raises `Refusal`."""
         peer, message = context.peer(), None
-        await (slots := self._slots[self._modest.get(peer, False)]).take()
+        self._idle_bytes = self._idle_bytes or self._process.memory_info().rss
+        await (slots := self._slots[self._last_was_small.get(peer, False)]).take()
         with Allowance(self._capacity) as allowance:
             try:
-                read = _Read(allowance, self._most_bytes, asyncio.timeout(None), slots.give)
+                read = _Read(
+                    allowance,
+                    self._most_bytes,
+                    asyncio.timeout(None),
+                    slots.give,
+                    self._has_memory_to_spare,
+                )
                 message = await read.message(context)
             finally:
-                self._modest[peer] = message is not None and len(message) <= _LARGE_BYTES
+                self._last_was_small[peer] = message is not None and len(message) <= _LARGE_BYTES
             allowance.give_back(allowance.held)
             if not allowance.try_take(len(message)):
                 raise no_room()
             await allowance.turn(len(message))
             return message
+
+    def _has_memory_to_spare(self) -> bool:
+        return (
+            self._process.memory_info().rss < self._idle_bytes + self._capacity.budget.limit() / 3
+        )
 
 
 class _Slots:
@@ -82,9 +98,10 @@ class _Read:
     most_bytes: int
     limit: asyncio.Timeout
     give_slot: Callable[[], None]
+    has_memory_to_spare: Callable[[], bool]
     timer: asyncio.TimerHandle | None = None
-    # It holds room in the budget, in place of its slot.
-    has_room: bool = False
+    has_slot: bool = True
+    refused: bool = False
 
     async def message(self, context: RpcContext) -> bytes:
         message: Any = b""
@@ -93,7 +110,7 @@ class _Read:
                 self._wait(_WAITS)
                 message = await context.read()
         except TimeoutError:
-            if not self.has_room:
+            if self.refused:
                 raise no_room() from None
             late = f"The request did not arrive within {STALL_SECONDS} s."
             raise Refusal(
@@ -102,10 +119,10 @@ class _Read:
         finally:
             if self.timer:
                 self.timer.cancel()
-            if not self.has_room and message and len(message) > _LARGE_BYTES:
+            if self.has_slot and message and len(message) > _LARGE_BYTES:
                 # Copying it has held up the loop, so the next large one must not follow at once.
                 asyncio.get_running_loop().call_later(_WAITS * _WAIT_SECONDS, self.give_slot)
-            elif not self.has_room:
+            elif self.has_slot:
                 self.give_slot()
         if message is grpc.aio.EOF:
             # gRPC has already told the client, if it refused the message for its length.
@@ -117,9 +134,17 @@ class _Read:
         loop = asyncio.get_running_loop()
         if times:
             self.timer = loop.call_later(_WAIT_SECONDS, self._wait, times - 1)
+        elif self.has_memory_to_spare():
+            self._go_on()
+            self.timer = loop.call_later(2 * _WAIT_SECONDS, self._wait, 0)
         elif self.allowance.try_take(self.most_bytes):
-            self.has_room = True
-            self.give_slot()
-            self.limit.reschedule(loop.time() + STALL_SECONDS)
-        else:
+            self._go_on()
+        elif not self.limit.expired():
+            self.refused = True
             self.limit.reschedule(0)
+
+    def _go_on(self) -> None:
+        if self.has_slot:
+            self.has_slot = False
+            self.give_slot()
+            self.limit.reschedule(asyncio.get_running_loop().time() + STALL_SECONDS)

@@ -120,7 +120,7 @@ class GatewayService:
 
         with Spool(self._disk, requester.allowance) as spool:
             parts = await self._tools.run(requester, asked, request.idempotency_key, encoded)
-            await requester.allowance.insist(2 * (_BATCH_REPLY_BYTES - left))
+            await requester.allowance.take_or_overdraw(2 * (_BATCH_REPLY_BYTES - left))
             # Messages that are joined read as one, with their lists joined.
             return await spool.joined(parts)
 

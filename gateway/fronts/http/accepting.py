@@ -24,6 +24,8 @@ async def accepting(
 ) -> AsyncIterator[None]:
     """On leaving, the listener is closed."""
     loop = asyncio.get_running_loop()
+    # The oldest first.
+    handshakes: dict[asyncio.Task[None], None] = {}
 
     async def serve(client: socket.socket) -> None:
         try:
@@ -38,10 +40,20 @@ async def accepting(
         await asyncio.sleep(_OUT_OF_FILES_SECONDS)
         loop.add_reader(listener.fileno(), accept)
 
+    def note_handshake(task: asyncio.Task[None]) -> None:
+        """Until it ends, a connection is not among those that make way for new ones."""
+        handshakes[task] = None
+        task.add_done_callback(lambda _: handshakes.pop(task, None))
+        if len(handshakes) > most_connections(0.1):
+            del handshakes[oldest := next(iter(handshakes))]
+            oldest.cancel()
+
     def accept() -> None:
         try:
             for _ in range(min(most_connections(0.05), _BURST)):
-                tasks.spawn(serve(listener.accept()[0]))
+                task = tasks.spawn(serve(listener.accept()[0]))
+                if tls:
+                    note_handshake(task)
         except (BlockingIOError, ConnectionError):
             pass
         except OSError:

@@ -21,7 +21,7 @@ from skillway.gateway.access.access import Access
 from skillway.gateway.access.identity import NOBODY
 from skillway.gateway.fronts.gate import Gate, Operation, TurnedAway
 from skillway.gateway.fronts.http.accepting import accepting
-from skillway.gateway.fronts.http.connections import Connection, Connections
+from skillway.gateway.fronts.http.connections import HEADERS_TOO_LARGE, Connection, Connections
 from skillway.gateway.fronts.http.endpoint import Endpoint, Handler, result_reply
 from skillway.gateway.fronts.http.large_replies import send_large
 from skillway.gateway.fronts.spool import CHUNK_BYTES, DiskBudget
@@ -92,6 +92,8 @@ async def _handle(
 ) -> web.StreamResponse:
     header, skill = request.headers.get, request.match_info.get("name", "")
     try:
+        if sum(len(value) for _, value in request.raw_headers) > HEADER_BYTES:
+            raise gate.turn_away(operation, NOBODY, header, skill, HEADERS_TOO_LARGE)
         if access.open and not _is_local(request):
             raise gate.turn_away(operation, NOBODY, header, skill, _FOREIGN)
         async with gate.admit(operation, header, skill) as requester:

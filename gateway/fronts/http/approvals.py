@@ -7,11 +7,12 @@ from aiohttp import web
 
 from skillway.contracts import json_text
 from skillway.gateway.calls.call import Requester
+from skillway.gateway.capacity.allowance import COPIES
 from skillway.gateway.dispatch.approvals import Approvals
 from skillway.gateway.fronts.gate import Rule
 from skillway.gateway.fronts.http.endpoint import Endpoint, json_reply, read_json, result_reply
 from skillway.gateway.fronts.times import iso_time
-from skillway.gateway.store.approvals import HeldCall
+from skillway.gateway.store.approvals import LISTED_BYTES, HeldCall
 
 
 class _Answer(msgspec.Struct, forbid_unknown_fields=True):
@@ -20,6 +21,7 @@ class _Answer(msgspec.Struct, forbid_unknown_fields=True):
 
 def approval_endpoints(approvals: Approvals) -> list[Endpoint]:
     async def pending(request: web.Request, requester: Requester) -> web.Response:
+        await requester.allowance.take(COPIES * LISTED_BYTES)
         held_calls = await approvals.pending(requester.identity)
         return json_reply({"approvals": [_document(held) for held in held_calls]})
 

@@ -4,10 +4,20 @@ import asyncio
 from typing import Any
 
 from aiohttp import EMPTY_PAYLOAD, StreamReader, web
+from aiohttp.http_exceptions import LineTooLong
 
-from skillway.contracts.limits import HEADER_BYTES, STALL_SECONDS
+from skillway.contracts.errors import Code, Failure, Stage
+from skillway.contracts.limits import HEADER_BYTES, KIB, STALL_SECONDS
+from skillway.contracts.result import Result
 from skillway.gateway.capacity.files import most_connections
+from skillway.gateway.fronts.http.endpoint import result_reply
 from skillway.tasks import Outage
+
+HEADERS_TOO_LARGE = Failure(
+    Code.TOO_LARGE, Stage.PARSE, f"A request's headers may be {HEADER_BYTES // KIB} KiB in all."
+)
+# Headers that are somewhat too large still get a reply that says so.
+_MOST_BUFFERED_BYTES = 2 * HEADER_BYTES
 
 
 class Connections:
@@ -68,8 +78,22 @@ class Connection(web.RequestHandler):
         elif self in self._all.awaiting_headers:
             # aiohttp limits each header, but not their sum.
             self._header_bytes += len(data)
-            if self._header_bytes > HEADER_BYTES:
+            if self._header_bytes > _MOST_BUFFERED_BYTES:
                 self.abort()
+
+    def handle_error(
+        self,
+        request: web.BaseRequest,
+        status: int = 500,
+        exc: BaseException | None = None,
+        message: str | None = None,
+    ) -> web.StreamResponse:
+        if not isinstance(exc, LineTooLong):
+            return super().handle_error(request, status, exc, message)
+        # aiohttp's own reply would repeat the start of the header, which may be a key.
+        reply = result_reply(Result("", "", error=HEADERS_TOO_LARGE))
+        reply.force_close()
+        return reply
 
     def log_access(self, request: web.BaseRequest, *_: Any) -> None:
         """aiohttp calls this once a reply is written."""

@@ -22,7 +22,7 @@ T = TypeVar("T")
 Handler = Callable[[web.Request, Requester], Awaitable[web.StreamResponse]]
 
 SMALL_BODY_BYTES = 64 * 1024
-_BEST_COMPRESSION = 1032
+_STEP_BYTES = 512 * 1024
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _UNDECODABLE = "The request's body cannot be decoded. Send plain JSON."
 
@@ -46,7 +46,7 @@ class Endpoint:
 async def read_body(
     request: web.Request, requester: Requester, limit_bytes: int, setting: str = ""
 ) -> bytes:
-    """It takes room for the body before it reads it, and returns in a turn to parse it."""
+    """Takes room for the body before reading it. Returns once the loop is free to parse it."""
     allowance, announced = requester.allowance, request.content_length or 0
     if announced > limit_bytes:
         raise _too_large(limit_bytes, setting)
@@ -64,7 +64,9 @@ async def read_body(
         raise Refusal(
             Code.TIMEOUT, Stage.PARSE, message, advice=TRY_AGAIN, retryable=True
         ) from None
-    if request.headers.get("content-encoding", "").lower() in ("gzip", "deflate"):
+    if (encoding := request.headers.get("content-encoding", "identity").lower()) != "identity":
+        if encoding not in ("gzip", "deflate"):
+            raise bad_request("This Content-Encoding is not supported. Use gzip, deflate or none.")
         body = await _decompressed(body, allowance, limit_bytes)
     if len(body) > limit_bytes:
         raise _too_large(limit_bytes, setting)
@@ -84,20 +86,22 @@ async def _read_slowly(request: web.Request, allowance: Allowance, limit_bytes: 
 
 
 async def _decompressed(body: bytes, allowance: Allowance, limit_bytes: int) -> bytes:
-    most = min(limit_bytes + 1, len(body) * _BEST_COMPRESSION)
-    await allowance.take(COPIES * most)
-    await allowance.turn(most)
+    """It takes room a step at a time, and stops once it is past the limit."""
+    reader, steps, size = zlib.decompressobj(_GZIP_OR_ZLIB), [], 0
     try:
-        body = zlib.decompressobj(_GZIP_OR_ZLIB).decompress(body, limit_bytes + 1)
+        while size <= limit_bytes and (step := reader.decompress(body, _STEP_BYTES)):
+            steps.append(step)
+            body, size = reader.unconsumed_tail, size + len(step)
+            await allowance.take(COPIES * len(step))
+            await allowance.turn(len(step))
     except zlib.error:
         raise bad_request(_UNDECODABLE) from None
-    allowance.give_back(COPIES * (most - len(body)))
-    return body
+    return b"".join(steps)
 
 
 def _too_large(limit_bytes: int, setting: str) -> Refusal:
-    named = f"limits.{setting}" if setting else f"{limit_bytes:,} bytes"
-    message = f"The request is larger than its limit ({named}). Send less."
+    named = f" (limits.{setting})" if setting else ""
+    message = f"The request is larger than its limit of {limit_bytes:,} bytes{named}. Send less."
     return Refusal(Code.TOO_LARGE, Stage.PARSE, message)
 
 

@@ -65,7 +65,8 @@ class Exchange:
         await self.send({"method": method, "params": params or {}})
 
     async def send(self, message: Mapping[str, Any]) -> None:
-        data = json_text.encode({"jsonrpc": "2.0", **message})
+        # A skill's own JSON may hold line breaks between its values, which would end the event.
+        data = json_text.encode({"jsonrpc": "2.0", **message}).translate(None, b"\r\n")
         await self._write(b"event: message\ndata: " + data + b"\n\n")
 
     async def keep_alive(self) -> web.StreamResponse:

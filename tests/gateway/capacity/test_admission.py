@@ -24,21 +24,21 @@ def test_calls_of_one_kind_get_half_and_all_kinds_never_pass_the_limit():
 def test_a_call_that_differs_in_any_way_finds_room(other):
     admission = Admission()
     fill(admission, "a", "app", True)
-    assert fill(admission, *other) >= 64
+    assert fill(admission, *other) >= 32
 
 
 def test_many_callers_of_one_skill_leave_room_for_another_skill():
     admission = Admission()
     for number in range(100):
         fill(admission, "slow", f"caller{number}")
-    assert fill(admission, "other", "caller0") >= 64
+    assert fill(admission, "other", "caller0") > 0
 
 
 def test_one_caller_of_many_skills_leaves_room_for_another_caller():
     admission = Admission()
     for number in range(100):
         fill(admission, f"skill{number}")
-    assert fill(admission, "skill99", "ops") >= 64
+    assert fill(admission, "skill99", "ops") >= 32
 
 
 def test_leaving_gives_every_share_back():

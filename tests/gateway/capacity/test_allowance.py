@@ -44,6 +44,16 @@ def test_large_requests_leave_room_for_other_callers_modest_calls_and_results():
     on_virtual_time(scenario)
 
 
+def test_modest_requests_leave_room_for_their_results():
+    async def scenario(capacity):
+        with ExitStack() as stack:
+            while (last := stack.enter_context(Allowance(capacity, "app"))).try_take(900 * KIB):
+                pass
+            assert await last.take_for_result(12 * MIB, 0)
+
+    on_virtual_time(scenario)
+
+
 def test_a_request_that_waits_gets_the_room_that_another_gives_back():
     async def scenario(capacity):
         with Allowance(capacity, "app") as waiting:
@@ -62,7 +72,7 @@ def test_the_results_of_writes_come_through_a_full_budget_one_at_a_time():
         with ExitStack() as stack:
             stack.enter_context(Allowance(capacity, "app")).count(LIMIT)
             results = [stack.enter_context(Allowance(capacity, "app")) for _ in range(3)]
-            insisting = asyncio.gather(*(each.insist(12 * MIB) for each in results))
+            insisting = asyncio.gather(*(each.take_or_overdraw(12 * MIB) for each in results))
             await asyncio.sleep(6)
             assert capacity.budget.held == LIMIT + 12 * MIB
             await insisting

@@ -1,7 +1,17 @@
+import sqlite3
+
 from skillway.gateway.store.engine import open_engine
 
 
-def test_what_sqlite_deletes_does_not_stay_in_its_file(tmp_path):
+def test_what_sqlite_deletes_does_not_stay_in_its_file(tmp_path, monkeypatch):
+    connect = sqlite3.dbapi2.connect
+
+    def as_most_builds_do(*arguments, **options):
+        connection = connect(*arguments, **options)
+        connection.execute("PRAGMA secure_delete=OFF")
+        return connection
+
+    monkeypatch.setattr(sqlite3.dbapi2, "connect", as_most_builds_do)
     engine = open_engine(str(tmp_path / "store.db"))
     for statement in (
         "CREATE TABLE held (arguments TEXT)",

@@ -61,9 +61,8 @@ class Receiver:
             return message
 
     def _has_memory_to_spare(self) -> bool:
-        return (
-            self._process.memory_info().rss < self._idle_bytes + self._capacity.budget.limit() / 3
-        )
+        resident: int = self._process.memory_info().rss
+        return resident < self._idle_bytes + self._capacity.budget.limit() / 3
 
 
 class _Slots:

@@ -109,3 +109,42 @@ chat_notes = Table(
     Column("expires_at", Double, nullable=False, index=True),
     Column("document", LargeBinary, nullable=False),
 )
+rollout_events = Table(
+    "rollout_events",
+    metadata,
+    Column("rollout", Text, primary_key=True),
+    Column("sequence", Integer, primary_key=True, autoincrement=False),
+    Column("at", Double, nullable=False, index=True),
+    Column("document", LargeBinary, nullable=False),
+)
+rollouts = Table(
+    "rollouts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("sequence", Integer, nullable=False),
+    Column("started_at", Double, nullable=False, index=True),
+    Column("changed_at", Double, nullable=False),
+    Column("document", LargeBinary, nullable=False),
+)
+scores = Table(
+    "scores",
+    metadata,
+    Column("rollout", Text, primary_key=True),
+    Column("call", Text, primary_key=True),
+    Column("at", Double, nullable=False, index=True),
+    Column("skill", Text, nullable=False),
+    Column("step", Integer, nullable=False),
+    Column("canary", Boolean, nullable=False),
+    # What counts once however many of its calls are scored: a user, a session or a trace.
+    Column("unit", Text, nullable=False),
+    Column("score", Double, nullable=False),
+)
+sent_back = Table(
+    "sent_back",
+    metadata,
+    Column("rollout", Text, primary_key=True),
+    Column("session", Text, primary_key=True),
+    Column("at", Double, nullable=False, index=True),
+    # Fingerprints, with spaces between.
+    Column("failed_calls", Text, nullable=False),
+)

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from skillway.clock import Clock
-from skillway.contracts.contract import Contract
+from skillway.contracts.contract import Contract, contract_order, predates
 from skillway.contracts.route import Route
-from skillway.contracts.versions import oldest_first
 from skillway.discovery.instances import Instance, Standing
 from skillway.discovery.snapshot import SkillView, Snapshot
 
@@ -96,7 +95,8 @@ class Catalogue:
                 changed.add(route.skill)
         for contract in contracts:
             known = self.contract(contract.name, contract.version)
-            if known is None or (self.versions_may_change and known != contract):
+            replaces = self.versions_may_change and known != contract
+            if known is None or replaces or predates(contract, known):
                 self._contracts[contract.name][contract.version] = contract
                 changed.add(contract.name)
         self._publish(changed)
@@ -144,7 +144,10 @@ class Catalogue:
         self.clashing.pop(skill, None)
         if clashing:
             self.clashing[skill] = clashing
-        shown = oldest_first((versions | instances.keys()) & known.keys())
+        shown = sorted(
+            (versions | instances.keys()) & known.keys(),
+            key=lambda version: contract_order(known[version]),
+        )
         if not shown:
             return None
         gained_at = self._gained_at.get(skill, {})

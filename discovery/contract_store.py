@@ -1,6 +1,7 @@
 """Contracts in Consul's KV store, where a name and version never change their contract."""
 
 import contextlib
+import time
 from collections.abc import Sequence
 
 from skillway.contracts import documents
@@ -43,17 +44,26 @@ class ContractStore:
         entry = await self.entry((skill, version))
         return self.parse((skill, version), entry) if entry else None
 
-    async def publish(self, contracts: Sequence[Contract]) -> None:
-        """Store the contracts. If one clashes with a stored one, store none."""
-        # One request at a time, since each further connection would stay open.
-        indexes = [await self._index_to_write_at(contract) for contract in contracts]
-        await self._refuse_cycles(contracts)
-        for contract, index in zip(contracts, indexes, strict=True):
-            await self._write(contract, index)
+    async def publish(self, contracts: Sequence[Contract]) -> list[Contract]:
+        """Store the contracts. If one clashes with a stored one, store none.
 
-    async def _write(self, contract: Contract, index: int | None) -> None:
-        while index is not None and not await self.put(contract, index):
-            index = await self._index_to_write_at(contract)
+        Returns them as they are stored, each with the time of its first registration.
+        """
+        # One request at a time, since each further connection would stay open.
+        places = [await self._stored_or_index(contract) for contract in contracts]
+        await self._refuse_cycles(contracts)
+        now = time.time()
+        return [
+            await self._write(contract.registered(contract.registered_at or now), place)
+            for contract, place in zip(contracts, places, strict=True)
+        ]
+
+    async def _write(self, contract: Contract, place: Contract | int) -> Contract:
+        while isinstance(place, int):
+            if await self.put(contract, place):
+                return contract
+            place = await self._stored_or_index(contract)
+        return place
 
     async def forget(self, skill: str, version: str) -> None:
         await self._connection.delete(self._key(skill, version))
@@ -66,22 +76,20 @@ class ContractStore:
         key = self._key(contract.name, contract.version)
         return await self._connection.put(key, documents.encode_contract(contract), index)
 
-    async def _index_to_write_at(self, contract: Contract) -> int | None:
-        """None if the contract is stored already."""
+    async def _stored_or_index(self, contract: Contract) -> Contract | int:
+        """The contract as it is stored already, or else the index at which to write it."""
         entry = await self._connection.get(self._key(contract.name, contract.version))
         if entry is None:
             return 0
-        if entry.value == documents.encode_contract(contract):
-            return None
         try:
-            stored = documents.decode_contract(entry.value)
+            stored = documents.decode_contract(entry.value, expected=contract)
         except documents.NewerFormat as error:
             raise ContractError(f"{contract} is registered already, and {error}.") from None
         except documents.Unreadable:
             return entry.index
         if stored != contract:
             raise ContractError(_clash(stored, contract))
-        return None
+        return stored
 
     async def _refuse_cycles(self, own: Sequence[Contract]) -> None:
         known: dict[str, list[Contract]] = {}

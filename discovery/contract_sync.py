@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from cachetools import TTLCache
 
 from skillway.contracts import documents
+from skillway.contracts.contract import predates
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.connection import Entry
 from skillway.discovery.contract_store import ContractStore, Name
@@ -77,7 +78,7 @@ class ContractSync:
                 except documents.Unreadable as problem:
                     self._report(name, problem)
                     stored = known if isinstance(problem, documents.NewerFormat) else None
-            if known and stored != known:
+            if known and (stored != known or (stored and predates(known, stored))):
                 lost.append((known, entry.index if entry else 0))
         self._catalogue.add(contracts=found)
         if lost and not self._catalogue.versions_may_change:

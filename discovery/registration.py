@@ -38,7 +38,7 @@ class Registration:
     def __init__(self, connection: Connection, contracts: Mapping[Instance, Contract]) -> None:
         self._connection = connection
         self._agent = connection.agent_api.agent
-        self._contracts = contracts
+        self._contracts = dict(contracts)
         self._ready = dict.fromkeys(contracts, True)
         self._turns = cycle(contracts)
         self._lost = False
@@ -57,7 +57,9 @@ class Registration:
             try:
                 # A process that may not read the gateways' keys would refuse every call.
                 await fetch_keys(self._connection)
-                await ContractStore(self._connection).publish(list(self._contracts.values()))
+                stored = await ContractStore(self._connection).publish([*self._contracts.values()])
+                # Kept with their times of first registration, in case Consul loses them.
+                self._contracts = dict(zip(self._contracts, stored, strict=True))
                 for position, instance in enumerate(self._contracts):
                     await self._register(instance)
                     if position == 0:

@@ -44,7 +44,7 @@ class SnapshotKeeper:
                 contract
                 for name in names
                 for contract in self._catalogue.contracts_of(name)
-                if self._saved_contracts.get(str(contract)) != contract
+                if self._saved_contracts.get(str(contract)) is not contract
             ]
             try:
                 await self._saved.save(routes, contracts, [self._skill(name) for name in names])

@@ -1,5 +1,6 @@
 """What one version of a skill does."""
 
+import copy
 import hashlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import Any, Literal, Self
 
 import msgspec
 from jsonschema_rs import ValidationError, validator_for
+from semver import Version
 
 from skillway.contracts import json_text
 from skillway.contracts.errors import Code, ContractError, Refusal, Stage
@@ -17,7 +19,7 @@ from skillway.contracts.limits import CONTRACT_BYTES, LONGEST_TIMEOUT_SECONDS
 from skillway.contracts.outputs import fields_with_values, output_problems
 from skillway.contracts.schemas import Problem, Validator, closed, objects_in
 from skillway.contracts.secrets import Secrets, has_secrets
-from skillway.contracts.versions import is_major, is_version
+from skillway.contracts.versions import build_of, is_major, is_version, precedence
 
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
@@ -102,6 +104,20 @@ class Contract:
             if defaults or getattr(self, spec.name) != _unset(spec.default)
             or spec.name == "input_schema"
         }  # fmt: skip
+
+    @property
+    def registered_at(self) -> float:
+        """Unix time at which this version was first registered, or 0.0 if that is unknown.
+
+        Callers cannot rely on it, so it is not a field, and not in the digest or in equality.
+        """
+        return float(self.__dict__.get("_registered_at", 0.0))
+
+    def registered(self, at: float) -> Self:
+        """An equal contract whose `registered_at` is that time."""
+        stamped = copy.copy(self)
+        object.__setattr__(stamped, "_registered_at", at)
+        return stamped
 
     @cached_property
     def digest(self) -> str:
@@ -207,6 +223,24 @@ class Contract:
             except ValueError as error:
                 return f"{name} is not a valid schema: {error}"
         return None
+
+
+def contract_order(contract: Contract) -> tuple[Version, float, str]:
+    """A sort key: oldest version first, and its builds in the order of first registration."""
+    return precedence(contract.version), contract.registered_at, contract.version
+
+
+def predates(contract: Contract, other: Contract) -> bool:
+    """Of two copies of one contract, whether the first has the truer time of registration.
+
+    Copies differ when a process registers again in a Consul that lost its data, so the earlier time
+    is true. An unknown time is the earliest, since it comes from a release that kept none. For a
+    build it is the latest: such a release drops the time when it restores a contract.
+    """
+    unknown = float("inf") if build_of(contract.version) else 0.0
+    return contract == other and (
+        (contract.registered_at or unknown) < (other.registered_at or unknown)
+    )
 
 
 _FIELD_TYPES: dict[str, Any] = {

@@ -35,14 +35,25 @@ def decode(kind: str, document: bytes, value_type: Any) -> Any:
 
 
 def encode_contract(contract: Contract) -> bytes:
-    return encode("contract", contract.to_dict())
+    # The time lies beside the contract, where a release that does not know it ignores it.
+    beside = {"registered_at": contract.registered_at} if contract.registered_at else {}
+    return msgspec.json.encode({"format": FORMAT, "contract": contract.to_dict(), **beside})
 
 
-def decode_contract(document: bytes) -> Contract:
+def decode_contract(document: bytes, expected: Contract | None = None) -> Contract:
+    """If the document holds the `expected` contract, its schemas need not be checked again."""
+    text = bytes(decode("contract", document, msgspec.Raw))
     try:
-        return Contract.from_dict(decode("contract", document, dict))
+        if expected and text == msgspec.json.encode(expected.to_dict()):
+            contract = expected
+        else:
+            contract = Contract.from_dict(decode("contract", document, dict))
     except ContractError as error:
         raise Unreadable(f"it is damaged ({error})") from None
+    try:
+        return contract.registered(decode("registered_at", document, float))
+    except Unreadable:
+        return contract.registered(0.0)
 
 
 def encode_route(route: Route) -> bytes:

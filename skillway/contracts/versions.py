@@ -20,8 +20,24 @@ def major_of(version: str) -> str:
     return version.partition(".")[0]
 
 
+def base_of(version: str) -> str:
+    """The version without its build: 1.0.0 for 1.0.0+abc."""
+    return version.partition("+")[0]
+
+
+def build_of(version: str) -> str:
+    """The build's ID, or "" for a version that names none."""
+    return version.partition("+")[2]
+
+
+def precedence(version: str) -> Version:
+    """What semantic versions are ordered by. All builds of one version have the same."""
+    return Version.parse(base_of(version))
+
+
 def oldest_first(versions: Iterable[str]) -> list[str]:
-    return sorted(versions, key=lambda version: (Version.parse(version), version))
+    """Builds of one version go by their text. `contract_order` knows which came first."""
+    return sorted(versions, key=lambda version: (precedence(version), version))
 
 
 def next_major(version: str) -> str:

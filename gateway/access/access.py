@@ -14,6 +14,7 @@ from skillway.gateway.access.config import Config
 from skillway.gateway.access.config_file import LoadedConfig, key_digest, read_config
 from skillway.gateway.access.identity import Grants, Identity, Patterns
 from skillway.gateway.access.oidc import Oidc
+from skillway.gateway.access.targets import Target
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,16 @@ class Access:
         # Why the file as it is now cannot be used, if it cannot.
         self.config_problem = ""
         self._take(read_config(path) if path else LoadedConfig(Config(), {}))
+
+    @property
+    def config(self) -> Config:
+        """The config in force. A reload replaces it."""
+        return self._loaded.config
+
+    @property
+    def targets(self) -> Sequence[Target]:
+        """Where notifications go under the config in force."""
+        return self._loaded.targets
 
     async def authenticate(self, authorization: str | None, user: str | None) -> Identity:
         """`user` is whom the caller says it acts for. A token's own user overrides it."""

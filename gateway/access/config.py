@@ -1,17 +1,39 @@
 """What the gateway's config file may say."""
 
+import re
 from dataclasses import fields
-from typing import Annotated, Self
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 import limits
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    model_validator,
+)
+from yarl import URL
 
+from skillway.contracts import rollout_options
 from skillway.contracts.contract import NAME
 from skillway.contracts.limits import MESSAGE_BYTES, MIB, Limits
 from skillway.gateway.access.identity import Patterns
 from skillway.transport.network import is_loopback
 
+EVENT_TYPES = (
+    "rollout.started",
+    "rollout.paused",
+    "rollout.promoted",
+    "rollout.rolled_back",
+    "rollout.aborted",
+    "approval.requested",
+)
 _LEAST_IN_FLIGHT = 8 * MIB
 
 
@@ -36,6 +58,50 @@ def secure_url(text: str) -> str:
     return text
 
 
+def webhook_url(text: str) -> str:
+    """Its errors do not quote the URL, since a webhook's URL is often its password."""
+    try:
+        url = URL(text)
+        host = url.host if text.isprintable() and " " not in text else None
+    except ValueError:
+        host = None
+    if not host or not (url.scheme == "https" or (url.scheme == "http" and is_loopback(host))):
+        raise ValueError("this must be a URL that starts with https:// (http:// only on loopback)")
+    return text
+
+
+def _variable(text: str) -> str:
+    # The text is not quoted, since it may be the URL or the secret itself.
+    if text.startswith("whsec_") or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", text):
+        raise ValueError("give the name of an environment variable here, and not its value")
+    return text
+
+
+def _event(text: str) -> str:
+    plain = re.fullmatch(r"[a-z_.*]+", text)
+    if not plain or not any(fnmatchcase(event, text) for event in EVENT_TYPES):
+        raise ValueError(f"{text!r} matches no event; there are {', '.join(EVENT_TYPES)}")
+    return text
+
+
+def _skill(text: str) -> str:
+    if not NAME.fullmatch(text):
+        raise ValueError(f"{text!r} is not a skill's name")
+    return text
+
+
+def _steps(steps: list[float]) -> list[float]:
+    return list(rollout_options.checked_steps(steps))
+
+
+def _duration(value: object) -> float | None:
+    return None if value is None else rollout_options.parse_duration(str(value))
+
+
+def _seconds_or_duration(value: object) -> object:
+    return _duration(value) if isinstance(value, str) else value
+
+
 def _limits(values: dict[str, int]) -> dict[str, int]:
     known = [spec.name for spec in fields(Limits)]
     for name in values.keys() - known:
@@ -54,6 +120,14 @@ Url = Annotated[str, AfterValidator(secure_url)]
 # Without a colon, so that no name here is that of a caller with a token.
 Name = Annotated[str, Field(pattern=r"^[\w][\w.@-]{0,127}$")]
 Limit = Annotated[int, Field(strict=True, gt=0)]
+Variable = Annotated[str, AfterValidator(_variable)]
+Event = Annotated[str, AfterValidator(_event)]
+Soak = Annotated[
+    StrictFloat, BeforeValidator(_seconds_or_duration), AfterValidator(rollout_options.checked_soak)
+]
+Within = Annotated[
+    float, BeforeValidator(_duration), AfterValidator(rollout_options.checked_within)
+]
 
 
 class _Section(BaseModel):
@@ -96,11 +170,46 @@ class OidcConfig(_Section):
     roles_claim: str = "roles"
 
 
+class RolloutPolicy(_Section):
+    """Defaults for the rollouts of some skills. An option that the file leaves out is None."""
+
+    skills: Annotated[list[Pattern], Field(min_length=1)]
+    auto: StrictBool = False
+    steps: Annotated[list[StrictFloat], AfterValidator(_steps)] | None = None
+    # Both in seconds.
+    soak: Soak | None = None
+    within: Within | None = None
+    shadow: StrictBool | None = None
+    replay: Annotated[StrictInt, AfterValidator(rollout_options.checked_replay)] | None = None
+    accept: list[Annotated[str, AfterValidator(rollout_options.checked_path)]] | None = None
+    judge: Annotated[str, AfterValidator(_skill)] | None = None
+    first: list[Annotated[str, AfterValidator(rollout_options.checked_who)]] | None = None
+
+
+class NotifyConfig(_Section):
+    """A webhook, and the events that it gets."""
+
+    url: Annotated[str, AfterValidator(webhook_url)] | None = Field(default=None, repr=False)
+    url_env: Variable | None = None
+    secret_env: Variable | None = None
+    format: Literal["json", "slack"] = "json"
+    events: Annotated[list[Event], Field(min_length=1)] = ["*"]
+    skills: Annotated[list[Pattern], Field(min_length=1)] | None = None
+
+    @model_validator(mode="after")
+    def _one_url(self) -> Self:
+        if bool(self.url) == bool(self.url_env):
+            raise ValueError("give either url or url_env")
+        return self
+
+
 class Config(_Section):
     callers: dict[Name, CallerConfig] = {}
     roles: dict[str, RoleConfig] = {}
     oidc: OidcConfig | None = None
     limits: Annotated[dict[str, Limit], AfterValidator(_limits)] = {}
+    rollouts: list[RolloutPolicy] = []
+    notify: list[NotifyConfig] = []
 
     @property
     def authenticates(self) -> bool:

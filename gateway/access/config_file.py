@@ -2,23 +2,36 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+from typing import TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
 from skillway.contracts.errors import SkillwayError
-from skillway.gateway.access.config import CallerConfig, Config, OidcConfig, RoleConfig
+from skillway.gateway.access.config import (
+    CallerConfig,
+    Config,
+    NotifyConfig,
+    OidcConfig,
+    RoleConfig,
+    RolloutPolicy,
+    webhook_url,
+)
+from skillway.gateway.access.targets import Target, signing_key, target_keys
 
 _SECTIONS: dict[str, type[BaseModel]] = {
     "callers": CallerConfig,
     "roles": RoleConfig,
     "oidc": OidcConfig,
+    "rollouts": RolloutPolicy,
+    "notify": NotifyConfig,
 }
 
+T = TypeVar("T")
 Place = Sequence[str | int]
 
 
@@ -27,6 +40,7 @@ class LoadedConfig:
     config: Config
     # Each caller's name, by the digest of its key.
     callers: Mapping[bytes, str]
+    targets: Sequence[Target] = ()
 
 
 class _Mistake(Exception):
@@ -65,12 +79,13 @@ def read_config(path: Path, environment: Mapping[str, str] = os.environ) -> Load
         raise SkillwayError(f"{path} is not YAML text. Save it as UTF-8.") from None
     try:
         config = _validated(document)
-        return LoadedConfig(config, _callers(config, path.parent, environment))
+        callers = _callers(config, path.parent, environment)
+        return LoadedConfig(config, callers, _targets(config, environment))
     except _Mistake as mistake:
         line = _line(yaml.compose(content, yaml.SafeLoader), mistake.place)
         where = ".".join(str(step) for step in mistake.place if step != "[key]")
         said = f"{where}: {mistake.reason}" if where else mistake.reason
-        raise SkillwayError(f"{path}, line {line}: {said}.") from None
+        raise SkillwayError(f"{path}, line {line}: {said.removesuffix('.')}.") from None
 
 
 def _validated(document: object) -> Config:
@@ -111,6 +126,28 @@ def _callers(config: Config, folder: Path, environment: Mapping[str, str]) -> di
         if (other := callers.setdefault(key_digest(key), name)) != name:
             raise _Mistake(place, f"{other} has the same key; give each caller its own")
     return callers
+
+
+def _targets(config: Config, environment: Mapping[str, str]) -> tuple[Target, ...]:
+    def read(place: Place, variable: str, check: Callable[[str], T]) -> T:
+        if not (value := environment.get(variable, "").strip()):
+            raise _Mistake(place, f"{variable} is empty or not set; set it")
+        try:
+            return check(value)
+        except ValueError as error:
+            raise _Mistake(place, f"in {variable}, {error}") from None
+
+    targets = []
+    for index, (entry, key) in enumerate(
+        zip(config.notify, target_keys(config.notify), strict=True)
+    ):
+        url, secret = entry.url or "", None
+        if entry.url_env:
+            url = read(("notify", index, "url_env"), entry.url_env, webhook_url)
+        if entry.secret_env:
+            secret = read(("notify", index, "secret_env"), entry.secret_env, signing_key)
+        targets.append(Target(key, f"notify.{index}", entry, url, secret))
+    return tuple(targets)
 
 
 def _line(node: yaml.Node | None, place: Place) -> int:

@@ -13,6 +13,7 @@ from skillway.gateway.store.database import PROBE_SECONDS, Database, StoreDown
 from skillway.gateway.store.engine import open_engine
 from skillway.gateway.store.heartbeats import Heartbeats
 from skillway.gateway.store.idempotency import IdempotencyRecords
+from skillway.gateway.store.outbox import Outbox
 from skillway.gateway.store.saved_snapshot import SavedSnapshot
 from skillway.gateway.store.sessions import TOUCH_SECONDS, Sessions
 from skillway.tasks import Tasks
@@ -29,11 +30,12 @@ class Store:
     held_calls: HeldCalls
     chat_notes: ChatNotes
     heartbeats: Heartbeats
+    outbox: Outbox
     audit: AuditLog
 
     async def prune(self) -> None:
         parts = self.sessions, self.idempotency, self.held_calls, self.chat_notes, self.heartbeats
-        for part in (*parts, self.audit):
+        for part in (*parts, self.outbox, self.audit):
             await part.prune()
 
 
@@ -57,6 +59,7 @@ def store_on(database: Database, audit_days: float, tasks: Tasks) -> Store:
         HeldCalls(database),
         ChatNotes(database),
         Heartbeats(database),
+        Outbox(database),
         AuditLog(database, audit_days),
     )
     tasks.every(PROBE_SECONDS, database.probe)

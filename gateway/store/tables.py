@@ -1,6 +1,7 @@
 """The tables as they are today. Times are Unix times."""
 
 from sqlalchemy import (
+    BigInteger,
     Boolean,
     Column,
     Double,
@@ -147,4 +148,33 @@ sent_back = Table(
     Column("at", Double, nullable=False, index=True),
     # Fingerprints, with spaces between.
     Column("failed_calls", Text, nullable=False),
+)
+# The ids of recent events, so that each is queued once however many gateways see it.
+notifications = Table(
+    "notifications",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("at", Double, nullable=False, index=True),
+)
+notify_targets = Table(
+    "notify_targets",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("subscription", LargeBinary, nullable=False),
+    Column("seen_at", Double, nullable=False),
+    Column("lease", Text),
+    # When the lease, or the wait after a failure, ends.
+    Column("due_at", Double, nullable=False, server_default="0"),
+    Column("failures", Integer, nullable=False, server_default="0"),
+)
+deliveries = Table(
+    "deliveries",
+    metadata,
+    # SQLite numbers only an INTEGER key by itself.
+    Column("sequence", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("target", Text, nullable=False),
+    Column("notification", Text, nullable=False, index=True),
+    Column("at", Double, nullable=False, index=True),
+    Column("document", LargeBinary, nullable=False),
+    Index("ix_deliveries_target_sequence", "target", "sequence"),
 )

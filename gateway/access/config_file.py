@@ -83,7 +83,9 @@ def read_config(path: Path, environment: Mapping[str, str] = os.environ) -> Load
         return LoadedConfig(config, callers, _targets(config, environment))
     except _Mistake as mistake:
         line = _line(yaml.compose(content, yaml.SafeLoader), mistake.place)
-        where = ".".join(str(step) for step in mistake.place if step != "[key]")
+        steps = (str(step) for step in mistake.place if step != "[key]")
+        # YAML takes `{url:https://...}` for one key, and a webhook's URL must stay out of the log.
+        where = ".".join(step.partition("://")[0] for step in steps)
         said = f"{where}: {mistake.reason}" if where else mistake.reason
         raise SkillwayError(f"{path}, line {line}: {said.removesuffix('.')}.") from None
 

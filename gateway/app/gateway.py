@@ -22,6 +22,7 @@ from skillway.gateway.app.call_path import build_call_path
 from skillway.gateway.app.control import build_control
 from skillway.gateway.app.fronts import build_fronts
 from skillway.gateway.app.metrics import readings
+from skillway.gateway.app.notify import open_notifier
 from skillway.gateway.app.settings import Settings
 from skillway.gateway.capacity.allocator import share_freed_memory
 from skillway.gateway.control.editing import RouteEditor
@@ -107,6 +108,8 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         await keeper.restore()
         stack.push_async_callback(keeper.save)
         sender = Sender(signer, access, own_address, tracing, clock)
+        public_url = settings.public_url or url
+        notifier = await stack.enter_async_context(open_notifier(access, store, public_url, clock))
         path = build_call_path(
             own_id,
             access,
@@ -119,6 +122,7 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
             tasks,
             clock,
             random,
+            notifier.approvals.observe,
         )
         lock = Lock(consul, "rollouts", own_id)
         control = build_control(
@@ -146,6 +150,7 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
             metrics.registry.register(reading)
         metrics.registry.register(SkillGauges(catalogue, path.router, balancer))
         metrics.registry.register(RolloutGauges(catalogue, control.controller))
+        metrics.registry.register(notifier.delivery)
         fronts = await build_fronts(
             settings,
             access,

@@ -14,12 +14,17 @@ def gateway(
     store: Annotated[
         str | None, option("store", "sqlite:///FILE or postgresql://...; see docs.", "URL")
     ] = None,
-    config: Annotated[Path | None, option("config", "Callers, roles and limits.", "FILE")] = None,
+    config: Annotated[
+        Path | None, option("config", "Callers, roles, limits, rollouts and webhooks.", "FILE")
+    ] = None,
     model_url: options.ModelUrl = None,
     model: options.Model = None,
     embeddings: options.Embeddings = None,
     mesh: options.MeshName = options.DEFAULT_MESH,
     advertise: options.Advertise = None,
+    public_url: Annotated[
+        str | None, option("public-url", "Its address behind a proxy, for links to it.", "URL")
+    ] = None,
     tls_cert: options.TlsCert = None,
     tls_key: options.TlsKey = None,
     skill_tls_ca: Annotated[
@@ -51,7 +56,7 @@ def gateway(
     from skillway.discovery.connection import ConsulSettings
     from skillway.discovery.mesh import Mesh
     from skillway.gateway.app.gateway import run_gateway
-    from skillway.gateway.app.settings import Settings, default_store
+    from skillway.gateway.app.settings import Settings, checked_public_url, default_store
     from skillway.gateway.upstream.grpc_channel import SkillTls
     from skillway.running import run_until_stopped
     from skillway.transport.network import Address, Tls
@@ -71,6 +76,7 @@ def gateway(
         model=model,
         embeddings=embeddings,
         advertise=advertise,
+        public_url=checked_public_url(public_url) if public_url else None,
         tls=Tls(tls_cert, tls_key) if tls_cert or tls_key else None,
         skill_tls=SkillTls(Tls(*to_skills), skill_tls_name) if any(to_skills) else None,
         audit_days=audit_days,

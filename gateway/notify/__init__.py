@@ -1,0 +1,1 @@
+"""Tells webhooks of events, from the outbox in the store."""

@@ -1,19 +1,30 @@
 """Contracts in Consul's KV store, where a name and version never change their contract."""
 
 import contextlib
+import os.path
 import time
 from collections.abc import Sequence
 
 from skillway.contracts import documents
+from skillway.contracts.builds import broken_build
 from skillway.contracts.compatibility import breaking_changes, differences
 from skillway.contracts.contract import NAME, Contract
 from skillway.contracts.errors import ContractError
-from skillway.contracts.versions import is_version, major_of, next_major, next_patch
+from skillway.contracts.versions import (
+    base_of,
+    build_of,
+    is_version,
+    major_of,
+    next_major,
+    next_patch,
+)
 from skillway.discovery.connection import Connection, Entry
 from skillway.discovery.route_store import RouteStore
 
 # A skill and one of its versions.
 Name = tuple[str, str]
+
+_ORDER_SECONDS = 0.001
 
 
 class ContractStore:
@@ -51,12 +62,38 @@ class ContractStore:
         """
         # One request at a time, since each further connection would stay open.
         places = [await self._stored_or_index(contract) for contract in contracts]
+        # One that has a time was accepted before, and Consul has lost it since.
+        new = [
+            contract
+            for contract, place in zip(contracts, places, strict=True)
+            if isinstance(place, int) and not contract.registered_at
+        ]
+        admitted = await self._admit(new)
         await self._refuse_cycles(contracts)
-        now = time.time()
         return [
-            await self._write(contract.registered(contract.registered_at or now), place)
+            await self._write(admitted.get(contract, contract), place)
             for contract, place in zip(contracts, places, strict=True)
         ]
+
+    async def _admit(self, new: Sequence[Contract]) -> dict[Contract, Contract]:
+        """Gives each its time of registration, or refuses one that breaks an earlier build."""
+        if not new:
+            return {}
+        # One listing spares a request for each version that has no build yet.
+        shared = os.path.commonprefix([contract.name for contract in new])  # noqa: RUF071
+        names = filter(None, map(self.name_of, await self._connection.keys(self.prefix + shared)))
+        stored = {(skill, base_of(version)) for skill, version in names}
+        now, admitted = time.time(), {}
+        for contract in new:
+            skill, base = contract.name, base_of(contract.version)
+            found = await self._unretired(skill, base) if (skill, base) in stored else []
+            earlier = [other for other in found if base_of(other.version) == base]
+            if broken := broken_build(contract, earlier):
+                raise ContractError(_breaks_build(broken, contract))
+            # A host whose clock is behind must not put its build before an earlier one.
+            at = max([now, *(other.registered_at + _ORDER_SECONDS for other in earlier)])
+            admitted[contract] = contract.registered(at)
+        return admitted
 
     async def _write(self, contract: Contract, place: Contract | int) -> Contract:
         while isinstance(place, int):
@@ -65,8 +102,8 @@ class ContractStore:
             place = await self._stored_or_index(contract)
         return place
 
-    async def forget(self, skill: str, version: str) -> None:
-        await self._connection.delete(self._key(skill, version))
+    async def forget(self, skill: str, *versions: str) -> None:
+        await self._connection.delete_each([self._key(skill, version) for version in versions])
 
     def _key(self, skill: str, version: str) -> str:
         return self._connection.mesh.key("contracts", skill, version)
@@ -112,20 +149,42 @@ class ContractStore:
         for contract in own:
             await visit(contract, ())
 
-    async def _unretired(self, skill: str) -> list[Contract]:
+    async def _unretired(self, skill: str, starting_with: str = "") -> list[Contract]:
+        """Of builds that differ in nothing but their ID, only the latest. There may be hundreds."""
         route = (await RouteStore(self._connection).read(skill)).route
+        retired = route.retired if route else ()
+        distinct: dict[tuple[str, bytes], tuple[float, bytes]] = {}
+        for entry in await self._connection.entries(self._key(skill, starting_with)):
+            if (name := self.name_of(entry.key)) and name[1] not in retired:
+                with contextlib.suppress(documents.Unreadable):
+                    shape = base_of(name[1]), documents.unversioned_contract(entry.value)
+                    found = documents.registered_at(entry.value), entry.value
+                    distinct[shape] = max(found, distinct.get(shape, found))
         contracts = []
-        prefix = self._connection.mesh.prefix("contracts", skill)
-        for entry in await self._connection.entries(prefix):
+        for _, document in distinct.values():
             with contextlib.suppress(documents.Unreadable):
-                contracts.append(documents.decode_contract(entry.value))
-        return [c for c in contracts if not route or c.version not in route.retired]
+                contracts.append(documents.decode_contract(document))
+        return contracts
 
 
 def _clash(stored: Contract, brought: Contract) -> str:
     changes = "; ".join(map(str, differences(stored, brought)[:5]))
-    raised = next_major if breaking_changes(stored, brought) else next_patch
+    if breaking_changes(stored, brought):
+        way_out = f"{next_major(stored.version)}. --build is only for changes that break no caller"
+    else:
+        build = "another ID with --build" if build_of(stored.version) else "--build ID"
+        way_out = f"{next_patch(stored.version)}, or pass {build}, such as a commit hash"
     return (
         f"{stored} is already registered with another contract ({changes}).\n"
-        f"A version never changes: raise it to {raised(stored.version)}."
+        f"A version never changes: raise it to {way_out}."
+    )
+
+
+def _breaks_build(earlier: Contract, new: Contract) -> str:
+    breaks = "; ".join(map(str, breaking_changes(earlier, new)[:5]))
+    return (
+        f"{new} would break callers of {earlier.version} ({breaks}).\n"
+        f"A caller of {base_of(new.version)} may get any of its builds: raise the version to "
+        f"{next_major(new.version)}. If nobody relies on {earlier.version}, as after a roll-back, "
+        f"run `skillway retire {earlier}` instead."
     )

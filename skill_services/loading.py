@@ -11,6 +11,7 @@ from typing import Any
 
 from skillway.authoring.definition import Skill
 from skillway.contracts.errors import SkillwayError
+from skillway.contracts.versions import base_of
 from skillway.skill_services.importing import import_all
 
 
@@ -39,7 +40,8 @@ def load_services(targets: Iterable[str], only: Sequence[str] = ()) -> list[Serv
 def select(services: Sequence[Service], only: Sequence[str]) -> list[Service]:
     def matches(skill: Skill, pattern: str) -> bool:
         name, _, version = pattern.partition("@")
-        return fnmatchcase(skill.contract.name, name) and version in ("", skill.contract.version)
+        own = skill.contract.version
+        return fnmatchcase(skill.contract.name, name) and version in ("", own, base_of(own))
 
     everything = [skill for service in services for skill in service.skills]
     for pattern in only:

@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any
 
+from skillway.contracts.builds import broken_build
 from skillway.contracts.compatibility import differences
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Refusal
@@ -27,12 +28,19 @@ class Review:
         route = self._catalogue.routes.get(new.name)
         if registered and registered != new:
             return await self._compared(by, registered, new) | {"verdict": "clash"}
+        if not registered and (broken := await self._broken_build(new, route)):
+            return await self._compared(by, broken, new) | {"verdict": "clash"}
         if route is None:
             return await self._compared(by, new, new) | {"old": None, "verdict": "new"}
         live = await self._operations.contract(new.name, _serving(route, new.version))
         compared = await self._compared(by, live, new)
         verdict = "breaking" if compared["breaking"] else "compatible"
         return compared | {"verdict": "unchanged" if live == new else verdict}
+
+    async def _broken_build(self, new: Contract, route: Route | None) -> Contract | None:
+        retired = route.retired if route else ()
+        others = [c for c in self._catalogue.contracts_of(new.name) if c.version not in retired]
+        return await asyncio.to_thread(broken_build, new, others)
 
     async def _registered(self, new: Contract) -> Contract | None:
         try:

@@ -1,5 +1,6 @@
 """Options that several commands share. Each option can also be set as SKILLWAY_<OPTION>."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,6 +21,20 @@ def option(name: str, meaning: str, metavar: str | None = None, **more: Any) -> 
     )
 
 
+def _checked_build(build: str | None) -> str | None:
+    from skillway.contracts.builds import check_build_id
+    from skillway.contracts.errors import SkillwayError
+
+    if build == "":
+        raise SkillwayError("--build is empty. Give an ID such as a commit hash, or leave it out.")
+    if build is not None:
+        check_build_id(build)
+    elif os.getenv("SKILLWAY_BUILD") == "":
+        # An image that was built without its build argument has this, and must still start.
+        typer.echo("SKILLWAY_BUILD is empty, so the versions name no build.", err=True)
+    return build
+
+
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The skill's name.")]
 AsJson = Annotated[bool, option("json", "Print JSON.")]
 Url = Annotated[
@@ -27,6 +42,9 @@ Url = Annotated[
 ]
 User = Annotated[str | None, option("user", "The end user to act for.", "ID")]
 AllowBreaking = Annotated[bool, option("allow-breaking", "Give weight to a breaking version.")]
+Build = Annotated[
+    str | None, option("build", "Make version 1.0.0 into 1.0.0+ID.", "ID", callback=_checked_build)
+]
 MeshName = Annotated[str, option("mesh", "Keeps meshes on one Consul apart.", "NAME")]
 Logs = Annotated[LogFormat, option("log-format", "How to write the log.")]
 Http = Annotated[str, option("http", "Where to serve HTTP.", "HOST:PORT")]

@@ -1,5 +1,6 @@
 """`skillway register`."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -12,6 +13,7 @@ def register(
     address: Annotated[str, typer.Argument(metavar="HOST:PORT", help="The skill's loopback port.")],
     listen: options.Listen = "127.0.0.1:0",
     advertise: options.Advertise = None,
+    build: options.Build = None,
     mesh: options.MeshName = options.DEFAULT_MESH,
     tls_cert: options.TlsCert = None,
     tls_key: options.TlsKey = None,
@@ -27,4 +29,4 @@ def register(
 
     listening = skill_process.listening(listen, advertise, tls_cert, tls_key, tls_ca, gateway_name)
     runners = sidecar_runners(Address.parse(address))
-    run_until_stopped(lambda stop: skill_process.run(runners, mesh, listening, stop), log_format)
+    run_until_stopped(partial(skill_process.run, runners, build, mesh, listening), log_format)

@@ -1,5 +1,6 @@
 """`skillway serve`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,7 @@ def serve(
     only: Annotated[
         list[str] | None, option("only", "Serve only NAME or NAME@VERSION; * is any text.", "NAME")
     ] = None,
+    build: options.Build = None,
     mcp: Annotated[str | None, option("mcp", "Serve an MCP server's tools.", "URL|COMMAND")] = None,
     openapi: Annotated[Path | None, option("openapi", "Serve a REST API.", "FILE")] = None,
     version: Annotated[str | None, option("version", "The version of those skills.", "V")] = None,
@@ -40,13 +42,13 @@ def serve(
     if sum(map(bool, (targets, mcp, openapi))) != 1:
         raise SkillwayError("Say what to serve: files, folders or modules; --mcp; or --openapi.")
     listening = skill_process.listening(listen, advertise, tls_cert, tls_key, tls_ca, gateway_name)
+    # Skills are chosen by their own versions, before those name the build.
+    only = [pattern.removesuffix(f"+{build}") if build else pattern for pattern in only or ()]
     if targets:
-        runners = python_runners(load_services(targets, only or ()), listening.tls)
+        runners = python_runners(load_services(targets, only), listening.tls)
     elif version is None:
         raise SkillwayError("--mcp and --openapi need --version, such as --version 1.0.0.")
     else:
-        adapter = skill_process.Adapter(
-            mcp, openapi, version, prefix, base_url, only or (), timeout
-        )
+        adapter = skill_process.Adapter(mcp, openapi, version, prefix, base_url, only, timeout)
         runners = skill_process.adapted_runners(adapter)
-    run_until_stopped(lambda stop: skill_process.run(runners, mesh, listening, stop), log_format)
+    run_until_stopped(partial(skill_process.run, runners, build, mesh, listening), log_format)

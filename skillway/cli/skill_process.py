@@ -11,6 +11,7 @@ from skillway.cli.extras import require_extra
 from skillway.contracts.errors import SkillwayError
 from skillway.discovery.connection import Connection, ConsulSettings
 from skillway.discovery.mesh import Mesh
+from skillway.skill_services.build_runner import BuildRunner
 from skillway.skill_services.exit_timer import exit_now
 from skillway.skill_services.loading import Service, select
 from skillway.skill_services.process import Listening, serve
@@ -48,6 +49,7 @@ def listening(
 
 async def run(
     runners: AbstractAsyncContextManager[list[Runner]],
+    build: str | None,
     mesh: str,
     where: Listening,
     stop: asyncio.Event,
@@ -57,7 +59,8 @@ async def run(
         runners as opened,
         bounded_exit(opened, stop),
     ):
-        await serve(opened, consul, where, stop)
+        served = [BuildRunner(runner, build) if build else runner for runner in opened]
+        await serve(served, consul, where, stop)
     # Python would wait for these threads before it exits.
     ours = (runner for runner in opened if isinstance(runner, PythonRunner))
     if hung := [

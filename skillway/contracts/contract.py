@@ -19,7 +19,15 @@ from skillway.contracts.limits import CONTRACT_BYTES, LONGEST_TIMEOUT_SECONDS
 from skillway.contracts.outputs import fields_with_values, output_problems
 from skillway.contracts.schemas import Problem, Validator, closed, objects_in
 from skillway.contracts.secrets import Secrets, has_secrets
-from skillway.contracts.versions import build_of, is_major, is_version, precedence
+from skillway.contracts.versions import (
+    LONGEST_BASE,
+    LONGEST_BUILD,
+    build_of,
+    is_major,
+    is_short_enough,
+    is_version,
+    precedence,
+)
 
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
@@ -191,8 +199,13 @@ class Contract:
     def _field_problem(self) -> str | None:
         if not NAME.fullmatch(self.name):
             return "a name has at most 64 letters, digits, _ and -, and starts with a letter or _."
-        if not is_version(self.version) or len(self.version) > 64:
+        if not is_version(self.version):
             return f"the version {self.version!r} is not a semantic version such as 1.0.0."
+        if not is_short_enough(self.version):
+            return (
+                f"a semantic version has at most {LONGEST_BASE} characters here, and "
+                f"{LONGEST_BUILD} more after a +. Shorten it."
+            )
         if not self.description.strip():
             return "it needs a description (a function's docstring): models choose skills by it."
         if not 0 < self.timeout <= LONGEST_TIMEOUT_SECONDS:

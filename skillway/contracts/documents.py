@@ -50,10 +50,22 @@ def decode_contract(document: bytes, expected: Contract | None = None) -> Contra
             contract = Contract.from_dict(decode("contract", document, dict))
     except ContractError as error:
         raise Unreadable(f"it is damaged ({error})") from None
+    return contract.registered(registered_at(document))
+
+
+def registered_at(document: bytes) -> float:
+    """When the document's contract was first registered, or 0.0 if it does not say."""
     try:
-        return contract.registered(decode("registered_at", document, float))
+        return float(decode("registered_at", document, float))
     except Unreadable:
-        return contract.registered(0.0)
+        return 0.0
+
+
+def unversioned_contract(document: bytes) -> bytes:
+    """The text of the document's contract without its version, which is quick to compare."""
+    fields = decode("contract", document, dict[str, msgspec.Raw])
+    fields.pop("version", None)
+    return msgspec.json.encode(fields)
 
 
 def encode_route(route: Route) -> bytes:

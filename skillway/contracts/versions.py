@@ -5,11 +5,19 @@ from collections.abc import Iterable
 
 from semver import Version
 
+LONGEST_BASE = 64
+# Enough for a SHA-256 commit hash.
+LONGEST_BUILD = 64
+
 _MAJOR = re.compile(r"0|[1-9][0-9]{0,17}")
 
 
 def is_version(text: str) -> bool:
     return text.isascii() and Version.is_valid(text) and not text.endswith("\n")
+
+
+def is_short_enough(version: str) -> bool:
+    return len(base_of(version)) <= LONGEST_BASE and len(build_of(version)) <= LONGEST_BUILD
 
 
 def is_major(text: str) -> bool:

@@ -53,7 +53,7 @@ class _Tools:
         for name in sorted(self.unchanged - unchanged):
             log.error(
                 "%s is no longer served: %s. A version never changes, so serve this release of "
-                "the MCP server under a new --version.",
+                "the MCP server under a new --version or --build.",
                 self.contracts[name],
                 _difference(self.contracts[name], current.get(name)),
             )

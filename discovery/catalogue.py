@@ -2,12 +2,14 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 
 from skillway.clock import Clock
 from skillway.contracts.contract import Contract, contract_order, predates
 from skillway.contracts.route import Route
+from skillway.contracts.versions import base_of, build_of
+from skillway.discovery.idle_builds import IdleBuilds
 from skillway.discovery.instances import Instance, Standing
 from skillway.discovery.snapshot import SkillView, Snapshot
 
@@ -27,6 +29,7 @@ class Catalogue:
         self.routes: dict[str, Route] = {}
         # By skill, the listed instances that bring another contract than their version has.
         self.clashing: dict[str, list[Instance]] = {}
+        self.idle_builds = IdleBuilds(clock)
         self._gained_at: defaultdict[str, dict[str, float]] = defaultdict(dict)
         self._listed: Mapping[str, Instance] = {}
         self._instances: defaultdict[str, dict[str, Instance]] = defaultdict(dict)
@@ -45,7 +48,7 @@ class Catalogue:
         return self._contracts.get(skill, {}).get(version)
 
     def contracts_of(self, skill: str) -> Iterable[Contract]:
-        """Of every version that was ever seen, also one without an instance or weight."""
+        """Of every version that has not been forgotten, also one without an instance or weight."""
         return self._contracts.get(skill, {}).values()
 
     def contracts(self) -> list[Contract]:
@@ -101,8 +104,17 @@ class Catalogue:
                 changed.add(contract.name)
         self._publish(changed)
 
+    def drop_contracts(self, skill: str, versions: Collection[str]) -> None:
+        for version in versions:
+            self._contracts[skill].pop(version, None)
+            self._gained_at[skill].pop(version, None)
+        self._publish({skill} if versions else set())
+
     def remember(
-        self, instances: Iterable[Instance], gained_at: Mapping[str, Mapping[str, float]]
+        self,
+        instances: Iterable[Instance],
+        gained_at: Mapping[str, Mapping[str, float]],
+        idle_since: Mapping[str, Mapping[str, float]],
     ) -> None:
         """Take what was saved, before Consul has been read."""
         for instance in instances:
@@ -110,13 +122,17 @@ class Catalogue:
             self._instances[instance.skill].setdefault(instance.id, remembered)
         for skill, times in gained_at.items():
             self._gained_at[skill].update(times)
-        self._publish({*self._instances, *gained_at})
+        for skill, times in idle_since.items():
+            self.idle_builds.remember(skill, times)
+        self._publish({*self._instances, *gained_at, *idle_since})
 
     def _publish(self, changed: set[str]) -> None:
         if not changed:
             return
         snapshot = dict(self.snapshot)
         for skill in changed:
+            known, running = self._contracts.get(skill, {}), self.registered_versions(skill)
+            self.idle_builds.update(skill, known, running, self.routes.get(skill))
             if view := self._view(skill):
                 snapshot[skill] = view
             else:
@@ -131,7 +147,7 @@ class Catalogue:
     def _view(self, skill: str) -> SkillView | None:
         route, known = self.routes.get(skill), self._contracts.get(skill, {})
         retired = route.retired if route else frozenset()
-        versions = {*route.weights, *route.former} - retired if route else set()
+        versions = {*route.weights, *_former_in_view(route)} - retired if route else set()
         instances, clashing = defaultdict(list), []
         for instance in self._instances.get(skill, {}).values():
             contract = known.get(instance.version)
@@ -158,3 +174,10 @@ class Catalogue:
             {version: tuple(instances[version]) for version in shown},
             {version: gained_at[version] for version in shown if version in gained_at},
         )
+
+
+def _former_in_view(route: Route) -> set[str]:
+    """Of each version's past builds, only the last that was stable: there may be hundreds."""
+    former = [version for version in route.former if version not in route.retired]
+    last_stable = {base_of(version): version for version in former}
+    return {*last_stable.values(), *(version for version in former if not build_of(version))}

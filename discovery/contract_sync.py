@@ -3,6 +3,8 @@
 A version never changes its contract, but Consul can only enforce that while it has the contract. So
 a gateway keeps every contract that it has seen, and writes back one that Consul has lost or that a
 process has replaced meanwhile. It never serves the instances of the replacement.
+
+The exception is a build that has long been idle, which another gateway may have forgotten.
 """
 
 import logging
@@ -26,6 +28,8 @@ class ContractSync:
         self._catalogue = catalogue
         self._keys: set[str] = set()
         self._unknown: set[Name] = set()
+        # Builds that Consul lacks, and that are restored only if they come into use again.
+        self._left_out: set[Name] = set()
         self._compare_all = True
         # The instances whose clash has been dealt with.
         self._clashes: set[str] = set()
@@ -44,15 +48,17 @@ class ContractSync:
         self._unknown = {name for name in self._unknown if not catalogue.contract(*name)}
         clashing = {i.id: i for instances in catalogue.clashing.values() for i in instances}
         fresh = [instance for key, instance in clashing.items() if key not in self._clashes]
-        names = list(self._unknown | {(instance.skill, instance.version) for instance in fresh})
+        revived = {name for name in self._left_out if not catalogue.idle_builds.is_expiring(*name)}
+        names = list(self._unknown | revived | {(i.skill, i.version) for i in fresh})
         await self._reconcile(dict(zip(names, await each(names, self._store.entry), strict=True)))
+        self._left_out -= revived
         if catalogue.versions_may_change:
             return
         self._clashes = set(clashing)
         for instance in fresh:
             log.error(
                 "The process at %s serves %s %s with a changed contract, and gets no calls. "
-                "A version never changes: give it a new one.",
+                "A version never changes: give it a new one, or a new --build.",
                 *(instance.address, instance.skill, instance.version),
             )
 
@@ -71,6 +77,9 @@ class ContractSync:
             stored = known = self._catalogue.contract(*name)
             if entry is None:
                 self._unknown.discard(name)
+                if self._catalogue.idle_builds.is_expiring(*name):
+                    self._left_out.add(name)
+                    continue
                 stored = None
             elif not known or entry.value != documents.encode_contract(known):
                 try:

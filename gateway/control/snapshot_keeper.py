@@ -17,19 +17,25 @@ class SnapshotKeeper:
         self._drains = drains
         self._saved = saved
         self._changed: set[str] = set()
-        self._saved_contracts: dict[str, Contract] = {}
+        # By skill and version.
+        self._saved_contracts: dict[str, dict[str, Contract]] = {}
         self._saving = asyncio.Lock()
 
     async def restore(self) -> None:
         routes, contracts, skills = await self._saved.load()
-        self._saved_contracts = {str(contract): contract for contract in contracts}
+        for contract in contracts:
+            self._saved_contracts.setdefault(contract.name, {})[contract.version] = contract
         self._catalogue.add(routes, contracts)
         self._catalogue.remember(
             (instance for skill in skills for instance in skill.instances),
             {skill.name: skill.gained_at for skill in skills},
+            {skill.name: skill.idle_since for skill in skills},
         )
         for skill in skills:
             self._drains.add(skill.name, skill.drained)
+            # Otherwise each restart would begin the count anew for a build that had no saved time.
+            if self._catalogue.idle_builds.of(skill.name) != skill.idle_since:
+                self._changed.add(skill.name)
         self._catalogue.subscribe(self._changed.update)
         self._drains.subscribe(self._changed.update)
 
@@ -40,22 +46,24 @@ class SnapshotKeeper:
                 return
             self._changed.clear()
             routes = [self._catalogue.routes[n] for n in names if n in self._catalogue.routes]
-            contracts = [
-                contract
-                for name in names
-                for contract in self._catalogue.contracts_of(name)
-                if self._saved_contracts.get(str(contract)) is not contract
-            ]
+            known = {n: {c.version: c for c in self._catalogue.contracts_of(n)} for n in names}
+            contracts: list[Contract] = []
+            forgotten: list[Contract] = []
+            for name, current in known.items():
+                saved = self._saved_contracts.get(name, {})
+                contracts += (c for version, c in current.items() if saved.get(version) is not c)
+                forgotten += (c for version, c in saved.items() if version not in current)
+            skills = [self._skill(name) for name in names]
             try:
-                await self._saved.save(routes, contracts, [self._skill(name) for name in names])
+                await self._saved.save(routes, contracts, skills, forgotten)
             except StoreDown:
                 self._changed.update(names)
             else:
-                self._saved_contracts |= {str(contract): contract for contract in contracts}
+                self._saved_contracts |= known
 
     def _skill(self, name: str) -> SavedSkill:
-        view = self._catalogue.snapshot.get(name)
+        view, idle_since = self._catalogue.snapshot.get(name), self._catalogue.idle_builds.of(name)
         if view is None:
-            return SavedSkill(name, (), {})
+            return SavedSkill(name, (), {}, idle_since=idle_since)
         instances = tuple(instance for found in view.instances.values() for instance in found)
-        return SavedSkill(name, instances, self._drains.of(name), view.gained_at)
+        return SavedSkill(name, instances, self._drains.of(name), view.gained_at, idle_since)

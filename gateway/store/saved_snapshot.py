@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, delete, select
 
 from skillway.contracts import documents
 from skillway.contracts.contract import Contract
@@ -27,6 +27,8 @@ class SavedSkill:
     drained: Mapping[str, float]
     # For each version, when it last gained an instance.
     gained_at: Mapping[str, float] = field(default_factory=dict)
+    # For each build that has no instance or weight, since when.
+    idle_since: Mapping[str, float] = field(default_factory=dict)
 
 
 class SavedSnapshot:
@@ -48,7 +50,11 @@ class SavedSnapshot:
         return await self._database.read(load, timeout=60)
 
     async def save(
-        self, routes: Sequence[Route], contracts: Sequence[Contract], skills: Sequence[SavedSkill]
+        self,
+        routes: Sequence[Route],
+        contracts: Sequence[Contract],
+        skills: Sequence[SavedSkill],
+        forgotten: Sequence[Contract] = (),
     ) -> None:
         """Each in the order of the skills' names, so that two replicas cannot deadlock."""
         route_insert = self._database.insert(saved_routes)
@@ -57,6 +63,11 @@ class SavedSnapshot:
             index_elements=["skill"],
             set_=dict(route_insert.excluded),
             where=saved_routes.c.revision <= route_insert.excluded.revision,
+        )
+
+        forget = delete(saved_contracts).where(
+            saved_contracts.c.skill == bindparam("name"),
+            saved_contracts.c.version == bindparam("build"),
         )
 
         def save(sql: Connection) -> None:
@@ -68,12 +79,16 @@ class SavedSnapshot:
                 {"skill": c.name, "version": c.version, "document": documents.encode_contract(c)}
                 for c in sorted(contracts, key=str)
             ]
+            forgotten_rows = [
+                {"name": c.name, "build": c.version} for c in sorted(forgotten, key=str)
+            ]
             skill_rows = [
                 {"skill": s.name, "document": documents.encode("skill", s)} for s in skills
             ]
             for statement, rows in (
                 (save_route, route_rows),
                 (self._database.upsert(saved_contracts), contract_rows),
+                (forget, forgotten_rows),
                 (self._database.upsert(saved_skills), skill_rows),
             ):
                 if rows:

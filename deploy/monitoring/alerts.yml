@@ -43,6 +43,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} has lost audit rows."
+      - alert: SkillwayNotificationsStuck
+        expr: max by (target) (skillway_notifications_oldest_seconds) > 900
+        labels: {severity: warning}
+        annotations:
+          summary: "An event has waited {{ $value | humanizeDuration }} for the webhook {{ $labels.target }}."
       - alert: SkillwayOverloaded
         expr: sum by (instance) (rate(skillway_calls_total{outcome="overloaded"}[2m])) > 0
         for: 5m

@@ -1,7 +1,13 @@
-"""Routes in Consul's KV store: written by compare-and-set, the latest revisions kept as history."""
+"""Routes in Consul's KV store: written by compare-and-set, the latest revisions kept as history.
+
+One transaction holds only a few dozen routes. A change of more is written as one compressed batch,
+which every reader takes together with the routes' own keys, and gateways then copy to those keys.
+Each change also moves one key for the whole mesh, so that a batch cannot overlook another change.
+"""
 
 import contextlib
-from collections.abc import Sequence
+import zlib
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from skillway.contracts import documents
@@ -9,7 +15,8 @@ from skillway.contracts.route import Route
 from skillway.discovery.connection import OPERATIONS_PER_TRANSACTION, Connection, Entry
 
 # A route takes two operations.
-ROUTES_PER_WRITE = OPERATIONS_PER_TRANSACTION // 2
+ROUTES_PER_WRITE = OPERATIONS_PER_TRANSACTION // 2 - 1
+_MOST_READ_SINGLY = 3
 # Older revisions are in the audit log alone.
 HISTORY_REVISIONS = 100
 
@@ -27,11 +34,22 @@ class StoredRoute:
         return not isinstance(self.problem, documents.NewerFormat)
 
 
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """Routes as they were read, for a change that fails if any route has been changed since."""
+
+    edit_index: int
+    stored: Mapping[str, StoredRoute]
+    batch: Sequence[Route]
+
+
 class RouteStore:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._mesh = connection.mesh
         self.prefix = self._mesh.prefix("routes")
+        self.batch_key = self.prefix + ".batch"
+        self._edit_key = self._mesh.key("edits", "latest")
 
     def skill_of(self, entry: Entry) -> str | None:
         skill = entry.key.removeprefix(self.prefix).partition("/")[0]
@@ -50,9 +68,45 @@ class RouteStore:
         entry = await self._connection.get(self._key(skill))
         return self.parse(skill, entry) if entry else StoredRoute()
 
-    async def write(self, routes: Sequence[tuple[Route, int]]) -> bool:
+    def parse_batch(self, entry: Entry | None) -> list[Route]:
+        with contextlib.suppress(documents.Unreadable, zlib.error):
+            if entry:
+                lines = zlib.decompress(documents.decode("batch", entry.value, bytes)).splitlines()
+                return [documents.decode_route(line) for line in lines]
+        return []
+
+    async def read_for_change(self, skills: Collection[str]) -> Reading:
+        edit = await self._connection.get(self._edit_key)
+        batch = self.parse_batch(await self._connection.get(self.batch_key))
+        if len(skills) <= _MOST_READ_SINGLY:
+            stored = {skill: await self.read(skill) for skill in sorted(skills)}
+        else:
+            entries = await self._connection.entries(self.prefix)
+            found = {skill: self.parse(skill, e) for e in entries if (skill := self.skill_of(e))}
+            stored = dict.fromkeys(skills, StoredRoute()) | found
+        return Reading(edit.index if edit else 0, stored, batch)
+
+    async def change(self, routes: Sequence[Route], reading: Reading) -> bool:
+        """All are stored, or none. False if another change has come first."""
+        edit = self._edit_key, documents.encode("edit", routes[0].change.at), reading.edit_index
+        if len(routes) <= ROUTES_PER_WRITE:
+            return await self.write([(r, reading.stored[r.skill].index) for r in routes], edit)
+        uncopied = (
+            route
+            for route in reading.batch
+            if not (own := reading.stored.get(route.skill, StoredRoute()).route)
+            or route.outranks(own)
+        )
+        batch = {route.skill: route for route in (*uncopied, *routes)}
+        packed = zlib.compress(b"\n".join(map(documents.encode_route, batch.values())))
+        document = documents.encode("batch", packed)
+        return await self._connection.put_together([edit, (self.batch_key, document, None)])
+
+    async def write(
+        self, routes: Sequence[tuple[Route, int]], *more: tuple[str, bytes, int]
+    ) -> bool:
         """Store each route if its key is still at the given index. All are stored, or none."""
-        writes: list[tuple[str, bytes, int | None]] = []
+        writes: list[tuple[str, bytes, int | None]] = [*more]
         for route, index in routes:
             document = documents.encode_route(route)
             history_key = self._mesh.key("history", route.skill, f"{route.revision:010}")

@@ -44,6 +44,8 @@ class Synchronizer:
         self._checks = CheckReader(connection.mesh)
         self._stored: dict[str, StoredRoute] = {}
         self._parsed: dict[Entry, StoredRoute] = {}
+        self._batch_entry: Entry | None = None
+        self._batch: dict[str, Route] = {}
         self._changed = asyncio.Event()
         self.outage = Outage(
             "Serving from the last snapshot, if there is one, and trying again.",
@@ -79,9 +81,13 @@ class Synchronizer:
         self._changed.set()
 
     def _take_routes(self, items: Sequence[Mapping[str, Any]] | None) -> None:
-        parsed, stored, fresh = {}, {}, []
+        parsed, stored, fresh = {}, {}, list[Route]()
         for entry in map(Entry.of, items or ()):
-            if skill := self._routes.skill_of(entry):
+            if entry.key == self._routes.batch_key and entry != self._batch_entry:
+                self._batch_entry = entry
+                self._batch = {route.skill: route for route in self._routes.parse_batch(entry)}
+                fresh += self._batch.values()
+            elif skill := self._routes.skill_of(entry):
                 found = self._parsed.get(entry)
                 if found is None:
                     found = self._routes.parse(skill, entry)
@@ -132,7 +138,9 @@ class Synchronizer:
         return behind
 
     async def _restore_routes(self) -> None:
-        if restored := await self._write(self._routes_behind()):
+        """This is also how a batch's routes reach their own keys."""
+        written = await self._write(self._routes_behind())
+        if restored := [route for route in written if route != self._batch.get(route.skill)]:
             log.warning("Consul had lost or set back %d routes; restored them.", len(restored))
 
     async def _create_routes(self) -> None:

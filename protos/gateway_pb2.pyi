@@ -217,3 +217,19 @@ class ChatResponse(_message.Message):
     progress: str
     end: ChatEnd
     def __init__(self, text: _Optional[str] = ..., progress: _Optional[str] = ..., end: _Optional[_Union[ChatEnd, _Mapping]] = ...) -> None: ...
+
+class SendFeedbackRequest(_message.Message):
+    __slots__ = ("trace_id", "score")
+    TRACE_ID_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    trace_id: str
+    score: float
+    def __init__(self, trace_id: _Optional[str] = ..., score: _Optional[float] = ...) -> None: ...
+
+class SendFeedbackResponse(_message.Message):
+    __slots__ = ("calls", "counted")
+    CALLS_FIELD_NUMBER: _ClassVar[int]
+    COUNTED_FIELD_NUMBER: _ClassVar[int]
+    calls: int
+    counted: int
+    def __init__(self, calls: _Optional[int] = ..., counted: _Optional[int] = ...) -> None: ...

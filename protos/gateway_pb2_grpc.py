@@ -66,6 +66,11 @@ class GatewayServiceStub(object):
                 request_serializer=skillway_dot_protos_dot_gateway__pb2.ApproveRequest.SerializeToString,
                 response_deserializer=skillway_dot_protos_dot_gateway__pb2.ApproveResponse.FromString,
                 _registered_method=True)
+        self.SendFeedback = channel.unary_unary(
+                '/skillway.v1.GatewayService/SendFeedback',
+                request_serializer=skillway_dot_protos_dot_gateway__pb2.SendFeedbackRequest.SerializeToString,
+                response_deserializer=skillway_dot_protos_dot_gateway__pb2.SendFeedbackResponse.FromString,
+                _registered_method=True)
         self.Chat = channel.unary_stream(
                 '/skillway.v1.GatewayService/Chat',
                 request_serializer=skillway_dot_protos_dot_gateway__pb2.ChatRequest.SerializeToString,
@@ -121,6 +126,13 @@ class GatewayServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SendFeedback(self, request, context):
+        """Scores the calls of a trace, which counts in the rollouts that they were drawn in.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Chat(self, request, context):
         """Lets the gateway's model answer a conversation, calling skills as it needs.
         """
@@ -160,6 +172,11 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     servicer.Approve,
                     request_deserializer=skillway_dot_protos_dot_gateway__pb2.ApproveRequest.FromString,
                     response_serializer=skillway_dot_protos_dot_gateway__pb2.ApproveResponse.SerializeToString,
+            ),
+            'SendFeedback': grpc.unary_unary_rpc_method_handler(
+                    servicer.SendFeedback,
+                    request_deserializer=skillway_dot_protos_dot_gateway__pb2.SendFeedbackRequest.FromString,
+                    response_serializer=skillway_dot_protos_dot_gateway__pb2.SendFeedbackResponse.SerializeToString,
             ),
             'Chat': grpc.unary_stream_rpc_method_handler(
                     servicer.Chat,
@@ -331,6 +348,33 @@ class GatewayService(object):
             '/skillway.v1.GatewayService/Approve',
             skillway_dot_protos_dot_gateway__pb2.ApproveRequest.SerializeToString,
             skillway_dot_protos_dot_gateway__pb2.ApproveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SendFeedback(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/skillway.v1.GatewayService/SendFeedback',
+            skillway_dot_protos_dot_gateway__pb2.SendFeedbackRequest.SerializeToString,
+            skillway_dot_protos_dot_gateway__pb2.SendFeedbackResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -13,6 +13,13 @@ class Purpose(StrEnum):
     CALLER = "caller"
     COMPENSATION = "compensation"
     SHADOW = "shadow"
+    REPLAY = "replay"
+    JUDGE = "judge"
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether no caller is behind the call, who could answer for it or use its result."""
+        return self not in (Purpose.CALLER, Purpose.COMPENSATION)
 
 
 class Impact(Enum):
@@ -50,6 +57,10 @@ class Parent:
     purpose: Purpose
     # By call id, in the order of their start. The dispatcher fills it in.
     steps: dict[str, Step]
+    # The id of the outermost call.
+    root_id: str
+    # By rollout id, whether the workflow is on the canary's side. Its steps keep to that side.
+    sides: dict[str, bool]
 
     @property
     def depends_on(self) -> Mapping[str, str]:

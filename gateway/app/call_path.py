@@ -23,8 +23,10 @@ from skillway.gateway.dispatch.leases import UPKEEP_SECONDS, Leases
 from skillway.gateway.dispatch.pipeline import Pipeline
 from skillway.gateway.dispatch.sender import Sender
 from skillway.gateway.dispatch.session_context import SessionContext
+from skillway.gateway.rollout.judging import Judging
 from skillway.gateway.rollout.shadow import Shadow
 from skillway.gateway.rollout.stats import StatsCollector
+from skillway.gateway.routing.pinning import Pinning
 from skillway.gateway.routing.router import Router
 from skillway.gateway.store.store import Store
 from skillway.gateway.telemetry.auditing import Auditor
@@ -67,9 +69,19 @@ def build_call_path(
     # Copies get retry budgets of their own, so that they cannot spend those of live calls.
     shadow = Shadow(Attempts(balancer, sender, clock), tracing, tasks, clock, random)
     stats = StatsCollector(
-        catalogue, balancer, CountStore(consul, "counts", gateway_id), shadow, clock
+        catalogue,
+        balancer,
+        CountStore(consul, "counts", gateway_id),
+        shadow,
+        store.sent_back,
+        clock,
     )
-    router = Router(catalogue, balancer, store.sessions, stats.observe_pins, random)
+    router = Router(
+        catalogue,
+        balancer,
+        Pinning(store.sessions, store.sent_back, stats.observe_pins, random),
+        random,
+    )
     stand_in_counts = StandInCounts(CountStore(consul, "stand-ins", gateway_id), router)
     admission, leases = Admission(), Leases(store.idempotency)
     capacity = Capacity(
@@ -98,6 +110,10 @@ def build_call_path(
     ]
     observers += more_observers
     dispatcher = Dispatcher(pipeline, catalogue, admission, observers, tracing, clock, random)
+    # A judge's calls take the path that they observe.
+    observers.append(
+        Judging(dispatcher, access, catalogue, stats, store.scores, tasks, clock).observe
+    )
     approvals = Approvals(store.held_calls, dispatcher, access, auditor, tasks)
     tasks.every(SWEEP_SECONDS, balancer.sweep)
     tasks.every(UPKEEP_SECONDS, leases.upkeep)

@@ -132,14 +132,17 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
             consul,
             lock,
             keeper,
-            store.audit,
+            store,
+            access,
             settings.stand_in_seconds,
             tasks,
             clock,
+            random,
         )
         synchronizer = Synchronizer(consul, catalogue, signer.public_key, path.auditor.route)
         synchronizer.start(tasks)
         tasks.every(RELOAD_SECONDS, access.reload)
+        stack.push_async_callback(control.recorder.save)
         stack.push_async_callback(control.controller.hand_over)
         deciding = await stack.enter_async_context(Tasks())
 
@@ -185,6 +188,7 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
             await _first_snapshot(synchronizer, catalogue, balancer)
             lifecycle.has_snapshot = True
             deciding.every(TICK_SECONDS, control.controller.tick)
+            deciding.every(1, control.automatic.check)
             await grpc_front.set_ready(True)
             log.info("Ready for calls")
 

@@ -13,6 +13,7 @@ from skillway.gateway.fronts.mcp.endpoints import mcp_endpoints
 from skillway.gateway.fronts.mcp.notices import Changes
 from skillway.gateway.fronts.tools import Tools
 from skillway.gateway.routing.router import Router
+from skillway.gateway.store.sent_back import SentBack
 from skillway.gateway.store.sessions import Sessions
 
 if TYPE_CHECKING:
@@ -29,8 +30,10 @@ def build_mcp(
     dispatcher: Dispatcher,
     approvals: Approvals,
     sessions: Sessions,
+    sent_back: SentBack,
 ) -> list[Endpoint]:
     changes = Changes(catalogue, router, gate, lifecycle)
+    sent_back.subscribe(changes.tell_session)
 
     def load() -> "Transport":
         from skillway.gateway.fronts.mcp.confirmation import Questions

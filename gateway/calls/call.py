@@ -42,6 +42,8 @@ class Requester:
     # Unix time at which the caller stops waiting.
     deadline: float | None = None
     allowance: Allowance = field(default_factory=Allowance, compare=False)
+    # The caller named no session, and `session` stands for all of its calls.
+    implicit_session: bool = False
 
     @property
     def session_key(self) -> str | None:

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
+from skillway.contracts.rollout import Rollout
 from skillway.gateway.calls.call import Call
 from skillway.transport.tracing import Span
 
@@ -18,6 +19,11 @@ class Draw(Struct, frozen=True):
     pinned: bool = False
     # The caller chose among the versions, by naming one or its major version.
     named: bool = False
+    # The same for all calls that were drawn as one: those of a session, or of one workflow.
+    unit: str | None = None
+    in_session: bool = False
+    # Its session was taken off the canary.
+    sent_back: bool = False
 
 
 class Plan(Struct, frozen=True):
@@ -33,6 +39,10 @@ class Plan(Struct, frozen=True):
     relied_on: Contract | None = None
     # The drained version, if the assigned one stands in for it.
     stands_in_for: Contract | None = None
+    # The route's, if one is under way.
+    rollout: Rollout | None = None
+    # The version before a promotion that is being watched, on which a read that faults is tried.
+    previous: Contract | None = None
 
     @classmethod
     def only(cls, contract: Contract) -> "Plan":

@@ -1,12 +1,12 @@
 """What each of an operator's commands does to a route. No I/O."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from skillway.contracts.errors import Code, Refusal, Stage
-from skillway.contracts.rollout import RolloutState
-from skillway.contracts.route import EVERY_VERSION, Change, Route, Weights
+from skillway.contracts.rollout import Rollout, RolloutState
+from skillway.contracts.route import EVERY_VERSION, Change, Route, Weights, members_of
 
 
 def check_weights(weights: Weights) -> None:
@@ -31,12 +31,21 @@ def undo(route: Route, change: Change) -> Route:
             "undo: start the stable version again, and that takes its calls back."
         )
     *earlier, point = route.undo_points
+    if (
+        (rollout := route.rollout)
+        and rollout.state is RolloutState.PROMOTED
+        and point.rollout == rollout.id != ""
+    ):
+        undone = rollout.ended(RolloutState.ROLLED_BACK, f"Undone by {change.by}. {change.reason}")
+    else:
+        undone = None
     return _by_hand(
         route.with_weights(point.weights, point.stable),
         change,
         withdrawn=route.withdrawn | (route.weights.keys() - point.weights.keys()),
         retired=route.retired - point.weights.keys(),
         undo_points=tuple(earlier),
+        **({"rollout": undone} if undone else {}),
     )
 
 
@@ -69,12 +78,50 @@ def deploy(route: Route, weights: Weights, version: str, change: Change) -> Rout
     rollout = route.rollout
     if rollout and rollout.active:
         state = RolloutState.PROMOTED if version == rollout.canary else RolloutState.ABORTED
-        rollout = replace(rollout, state=state, reason=change.reason)
+        rollout = rollout.ended(state, change.reason)
         route = replace(route, withdrawn=(route.withdrawn | {rollout.canary}) - {version})
     else:
         route = route.with_undo_point()
     points = tuple(replace(point, drained=True) for point in route.undo_points)
     return route.with_weights(weights, version).revised(change, rollout=rollout, undo_points=points)
+
+
+def withdraw(route: Route, ended: Rollout, change: Change) -> Route:
+    """Ends a rollout with all calls back. The undo point stays, so a hasty `undo` is harmless."""
+    return route.with_weights({ended.stable: 100}).revised(
+        change, rollout=ended, withdrawn=route.withdrawn | {ended.canary}
+    )
+
+
+def with_members(before: Route | None, after: Route, routes: Mapping[str, Route]) -> list[Route]:
+    """A changed route, and what that does to the other skills of its rollout."""
+    if before is None or before.rollout is None or after.rollout == before.rollout:
+        return [after]
+    was, now, change = before.rollout, after.rollout, after.change
+    assert now
+    others = [route for route in members_of(before, routes) if route.skill != before.skill]
+    if was.active:
+        reason = f"{now.reason.removesuffix('.')} on {after.skill}."
+        return [
+            after,
+            *(
+                withdraw(r, r.rollout.ended(RolloutState.ABORTED, reason), change)
+                for r in others
+                if r.rollout
+            ),
+        ]
+    if now.state is not was.state:
+        promoted = (r for r in others if r.undo_points and r.undo_points[-1].rollout == was.id)
+        return [after, *(undo(route, change) for route in promoted)]
+    return [after, *(r.revised(change) for r in others if r.rollout and r.rollout.watch_until)]
+
+
+def require_revision(route: Route | None, revision: int | None) -> None:
+    if route and revision not in (None, route.revision):
+        raise conflict(
+            f"The route of {route.skill} has moved on from revision {revision} to {route.revision} "
+            f"({route.change.action} by {route.change.by}: {route.change.reason}) Look at it again."
+        )
 
 
 def conflict(message: str) -> Refusal:
@@ -83,7 +130,7 @@ def conflict(message: str) -> Refusal:
 
 def _by_hand(route: Route, change: Change, **fields: object) -> Route:
     """An operator's word wins over a rollout."""
-    rollout = route.rollout
-    if rollout and rollout.active:
-        rollout = rollout.aborted(f"Ended by a {change.action} from {change.by}.")
-    return route.revised(change, rollout=rollout, **fields)
+    if route.rollout and route.rollout.active:
+        reason = f"Ended by a {change.action} from {change.by}."
+        fields["rollout"] = route.rollout.ended(RolloutState.ABORTED, reason)
+    return route.revised(change, **fields)

@@ -2,12 +2,13 @@
 
 import contextlib
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
 from skillway.clock import Clock
 from skillway.contracts.errors import Refusal
-from skillway.contracts.route import Action, Change, Route
+from skillway.contracts.route import GATEWAY, Action, Change, Route
 from skillway.discovery.connection import ConsulError
 from skillway.gateway.control import changes
 from skillway.gateway.control.editing import RouteEditor
@@ -66,7 +67,7 @@ class Deploys:
     async def _finish(self, stand_in: StandIn, standing: _Standing) -> None:
         contract, replaces = stand_in.contract, stand_in.replaces.version
         if not await self._counts.only_faults(contract.name, contract.version, replaces):
-            await self._editor.edit(contract.name, partial(self._deployed, stand_in))
+            await self._editor.edit_many([contract.name], partial(self._deployed_all, stand_in))
             log.info("%s has the route in place of %s", contract, replaces)
             await self._counts.clear(contract.name)
         elif not standing.warned:
@@ -77,9 +78,18 @@ class Deploys:
                 *(contract, replaces, replaces),
             )
 
-    def _deployed(self, stand_in: StandIn, route: Route | None) -> Route:
+    def _deployed_all(self, stand_in: StandIn, routes: Mapping[str, Route]) -> list[Route]:
+        """A rollout's other skills get their stand-ins too. One that has none goes back."""
+        before = routes[stand_in.contract.name]
+        revised = changes.with_members(before, self._deployed(stand_in, before), routes)
+        for place, route in enumerate(revised[1:], 1):
+            if before.canary and (own := self._router.stand_in(route.skill)):
+                revised[place] = self._deployed(own, routes[route.skill])
+        return revised
+
+    def _deployed(self, stand_in: StandIn, route: Route) -> Route:
         version = stand_in.contract.version
-        if route is None or self._router.stand_in(route.skill) != stand_in:
+        if self._router.stand_in(route.skill) != stand_in:
             raise changes.conflict("The route has changed meanwhile.")
         reason = (
             f"Every instance of {route.stable} drained, and {version} has stood in for "
@@ -87,5 +97,5 @@ class Deploys:
         )
         if route.canary == version:
             reason += " With nothing to compare it with, its rollout ends as an unjudged deploy."
-        change = Change(Action.DEPLOY, "gateway", reason, self._clock.time())
+        change = Change(Action.DEPLOY, GATEWAY, reason, self._clock.time())
         return changes.deploy(route, stand_in.weights, version, change)

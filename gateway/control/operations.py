@@ -1,6 +1,7 @@
 """An operator's commands, with the checks that keep them from breaking callers."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from skillway.clock import Clock
 from skillway.contracts.compatibility import breaking_changes
@@ -19,6 +20,15 @@ from skillway.gateway.store.audit import AuditLog
 from skillway.gateway.upstream.balancer import Balancer
 
 _RECENT_SECONDS = 24 * 3600
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """Who asks for a change, why, and the route's revision that they have seen, if they say."""
+
+    by: Identity
+    reason: str = ""
+    revision: int | None = None
 
 
 class Operations:
@@ -40,8 +50,9 @@ class Operations:
         self._audit = audit
         self._clock = clock
 
-    def change_by(self, identity: Identity, action: Action, reason: str) -> Change:
-        return Change(action, identity.caller, reason, self._clock.time(), user=identity.user)
+    def change_by(self, order: Order, action: Action, usual_reason: str) -> Change:
+        by, reason = order.by, order.reason or usual_reason
+        return Change(action, by.caller, reason, self._clock.time(), user=by.user)
 
     def route(self, skill: str) -> Route:
         return self._existing(skill, self._catalogue.routes.get(skill))
@@ -61,16 +72,17 @@ class Operations:
         return contract
 
     async def split(
-        self, by: Identity, skill: str, weights: Weights, allow_breaking: bool, reason: str = ""
+        self, order: Order, skill: str, weights: Weights, allow_breaking: bool
     ) -> Route:
         changes.check_weights(weights)
         await self._balancer.settle([self._live(skill, version) for version in weights], 1)
         spelled = " ".join(f"{version}={weight:g}" for version, weight in weights.items())
-        change = self.change_by(by, Action.SPLIT, reason or spelled)
+        change = self.change_by(order, Action.SPLIT, spelled)
 
         def revise(route: Route | None) -> Route:
+            changes.require_revision(route, order.revision)
             for version in filter(weights.get, weights):
-                self.check_may_serve(by, route, self._live(skill, version), allow_breaking)
+                self.check_may_serve(order.by, route, self._live(skill, version), allow_breaking)
             return (
                 changes.split(route, weights, change)
                 if route
@@ -102,9 +114,9 @@ class Operations:
                 f"for it get it while {stable.version} has weight.",
             )
 
-    async def undo(self, by: Identity, skill: str) -> Route:
+    async def undo(self, order: Order, skill: str) -> Route:
         change = self.change_by(
-            by, Action.UNDO, "Back to the route before the last split, rollout or deploy."
+            order, Action.UNDO, "Back to the route before the last split, rollout or deploy."
         )
 
         def revise(route: Route) -> Route:
@@ -116,27 +128,31 @@ class Operations:
                     )
             return changes.undo(route, change)
 
-        return await self._revise(skill, revise)
+        return await self._revise(order, skill, revise)
 
-    async def disable(self, by: Identity, skill: str, version: str | None) -> Route:
+    async def disable(self, order: Order, skill: str, version: str | None) -> Route:
         if version:
             await self.contract(skill, version)
-        change = self.change_by(by, Action.DISABLE, f"Disabled {version or 'every version'}.")
-        return await self._revise(skill, lambda route: changes.disable(route, version, change))
+        change = self.change_by(order, Action.DISABLE, f"Disabled {version or 'every version'}.")
+        return await self._revise(
+            order, skill, lambda route: changes.disable(route, version, change)
+        )
 
-    async def enable(self, by: Identity, skill: str, version: str | None) -> Route:
+    async def enable(self, order: Order, skill: str, version: str | None) -> Route:
         if version:
             await self.contract(skill, version)
-        change = self.change_by(by, Action.ENABLE, f"Enabled {version or 'every version'}.")
-        return await self._revise(skill, lambda route: changes.enable(route, version, change))
+        change = self.change_by(order, Action.ENABLE, f"Enabled {version or 'every version'}.")
+        return await self._revise(
+            order, skill, lambda route: changes.enable(route, version, change)
+        )
 
-    async def retire(self, by: Identity, skill: str, version: str | None, force: bool) -> Route:
+    async def retire(self, order: Order, skill: str, version: str | None, force: bool) -> Route:
         route = self.route(skill)
         if version:
             await self.contract(skill, version)
         if not force and version not in route.weights:
-            await self._refuse_if_in_use(by, route, version)
-        change = self.change_by(by, Action.RETIRE, f"Retired {version or 'every version'}.")
+            await self._refuse_if_in_use(order.by, route, version)
+        change = self.change_by(order, Action.RETIRE, f"Retired {version or 'every version'}.")
 
         def revise(route: Route) -> Route:
             if version in route.weights:
@@ -148,7 +164,7 @@ class Operations:
             known = {*route.weights, *route.former, *self._catalogue.registered_versions(skill)}
             return changes.retire(route, [version] if version else known, change)
 
-        return await self._revise(skill, revise)
+        return await self._revise(order, skill, revise)
 
     def dependants(self, by: Identity, skill: str, major: str | None) -> list[str]:
         """The live versions that depend on it. Those hidden from `by` are only counted."""
@@ -182,9 +198,13 @@ class Operations:
                 details={"dependants": dependants, "callers": callers},
             )
 
-    async def _revise(self, skill: str, revise: Callable[[Route], Route]) -> Route:
+    async def _revise(self, order: Order, skill: str, revise: Callable[[Route], Route]) -> Route:
+        def checked(route: Route | None) -> Route:
+            changes.require_revision(route, order.revision)
+            return revise(self._existing(skill, route))
+
         self.route(skill)
-        return await self._editor.edit(skill, lambda route: revise(self._existing(skill, route)))
+        return await self._editor.edit(skill, checked)
 
     def _existing(self, skill: str, route: Route | None) -> Route:
         if route:

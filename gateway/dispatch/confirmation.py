@@ -10,7 +10,6 @@ from skillway.contracts import json_text
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access import rules
-from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.calls.call import Call
 from skillway.gateway.calls.outcome import AttemptOutcome, Ending
 from skillway.gateway.calls.plan import AcceptedCall, accepts
@@ -34,7 +33,7 @@ class Confirmation:
     async def hold(self, accepted: AcceptedCall) -> Refusal:
         call, plan, now = accepted.call, accepted.plan, self._clock.time()
         identity = call.requester.identity
-        if call.purpose is Purpose.SHADOW:
+        if call.purpose.is_trial:
             return rules.forbidden(f"{call.skill} needs a person's yes, which a copy cannot get.")
         fitting = (
             c for c in plan.versions if c is plan.contract or accepts(c, accepted.arguments_json)

@@ -95,6 +95,8 @@ def _hedge(
         if contract.effect == Effect.READ
         and contract.version in (plan.stable, slow.contract.version)
     ]
+    if plan.previous and plan.previous in plan.versions:
+        versions.insert(0, plan.previous)
     return Try(versions) if versions else Wait()
 
 
@@ -113,7 +115,11 @@ def _allowed(plan: Plan, outcomes: Sequence[AttemptOutcome]) -> Sequence[Contrac
     # Another instance of the same version would break its contract in the same way.
     broken = [o.contract for o in outcomes if o.ending is Ending.INVALID_OUTPUT]
     versions = safe_after(started_effect(outcomes), plan.versions)
-    return _stable_first(plan, [contract for contract in versions if contract not in broken])
+    ordered = _stable_first(plan, [contract for contract in versions if contract not in broken])
+    # The last run is kept for the version before a watched promotion.
+    if sum(outcome.ran for outcome in outcomes) == MOST_RUNS - 1:
+        ordered.sort(key=lambda contract: contract is not plan.previous)
+    return ordered
 
 
 def safe_after(started: Effect, versions: Sequence[Contract]) -> tuple[Contract, ...]:

@@ -126,7 +126,7 @@ class Pipeline:
         call = state.call
         if self._turns.is_heavy(len(call.arguments_json), call.skill):
             await self._turns.take(len(call.arguments_json))
-        plan = await self._router.plan(call)
+        plan = await self._router.plan(call, state.id)
         if parent := call.requester.identity.parent:
             rules.require_no_riskier(parent, plan.contract)
         plan = state.plan = _permitted(call, lease, plan)
@@ -150,7 +150,7 @@ class Pipeline:
         result = self.result_so_far(state)
         if contract.depends_on:
             await self._confirmation.settle_held_steps(call, loop.outcomes())
-        if contract.provides and not result.error and call.purpose is not Purpose.SHADOW:
+        if contract.provides and not result.error and not call.purpose.is_trial:
             await self._context.provide(call.requester, contract, result)
         return result
 

@@ -105,6 +105,9 @@ class Sender:
                     )
                 else:
                     delivery = await self._from_response(response, contract, allowance, 0)
+            if delivery.ending is Ending.SUCCEEDED and contract is accepted.plan.previous:
+                # The caller knows the promoted version.
+                delivery = self._from_data(delivery.data_json, accepted.plan.contract)
             if delivery.failure:
                 span.fail(delivery.failure.code)
             return delivery
@@ -160,6 +163,9 @@ class Sender:
         if not contract.depends_on:
             return nullcontext()
         call, identity = accepted.call, accepted.call.requester.identity
+        sides = identity.parent.sides if identity.parent else {}
+        if rollout := accepted.plan.rollout:
+            sides = sides | {rollout.id: contract.version == rollout.canary}
         parent = Parent(
             accepted.id,
             (*(identity.parent.chain if identity.parent else ()), contract),
@@ -168,6 +174,8 @@ class Sender:
             call.unconfirmed_chat,
             call.purpose,
             steps,
+            identity.parent.root_id if identity.parent else accepted.id,
+            sides,
         )
         return self._access.nested_token(replace(identity, parent=parent))
 

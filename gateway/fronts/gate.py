@@ -29,6 +29,8 @@ class Rule(Enum):
     SKILL = auto()
     # An admin of that skill.
     ADMIN = auto()
+    # The same for a plain name. For a pattern, the handler checks each skill that it matches.
+    ADMIN_OF_MATCHES = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +90,7 @@ class Gate:
         rule = operation.rule
         if identity.parent and rule is not Rule.CALLER_OR_SKILL:
             raise rules.forbidden("A skill's token is good for the gRPC method Invoke alone.")
-        if rule is Rule.ADMIN:
+        if rule is Rule.ADMIN or (rule is Rule.ADMIN_OF_MATCHES and "*" not in skill):
             rules.require_admin(identity, skill)
         elif rule is Rule.SKILL and skill not in identity.grants.skills:
             raise rules.not_allowed(identity, skill, "")

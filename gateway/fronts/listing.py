@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from skillway.contracts.contract import Contract
+from skillway.contracts.route import plain_number
 from skillway.discovery.snapshot import SkillView, compatible
 from skillway.gateway.access.identity import Identity
 from skillway.gateway.calls.call import Requester
@@ -78,8 +79,3 @@ class Listings:
         rollout = route.rollout.state if route and route.rollout else None
         versions = [version_of(contract) for contract in view.contracts.values()]
         return SkillListing(view.name, view.stable.description, rollout, versions)
-
-
-def plain_number(weight: float) -> float:
-    """95, not 95.0."""
-    return int(weight) if weight == int(weight) else weight

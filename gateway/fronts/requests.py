@@ -40,7 +40,7 @@ def in_session(requester: Requester, session: str | None) -> Requester:
     if not session or requester.identity.parent:
         return requester
     check_label("A session", session)
-    return replace(requester, session=session)
+    return replace(requester, session=session, implicit_session=False)
 
 
 def _seconds(text: str) -> float:

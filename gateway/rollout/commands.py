@@ -1,37 +1,47 @@
-"""An operator's rollout commands. Whoever calls them has checked that the identity is an admin."""
+"""An operator's rollout commands.
 
+An admin of any of a rollout's skills may look at it, pause it or end it. Starting it, resuming it
+or promoting it takes an admin of all.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from skillway.clock import Clock
 from skillway.contracts.errors import Code, Refusal, Stage
-from skillway.contracts.rollout import Rollout, RolloutState
-from skillway.contracts.route import Action, Route
+from skillway.contracts.route import Action, Route, members_of
+from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.connection import ConsulError
+from skillway.gateway.access import rules
 from skillway.gateway.access.identity import Identity
-from skillway.gateway.control.changes import conflict
+from skillway.gateway.control.changes import conflict, require_revision
 from skillway.gateway.control.editing import RouteEditor
-from skillway.gateway.control.operations import Operations
+from skillway.gateway.control.operations import Operations, Order
 from skillway.gateway.rollout import report, transitions
 from skillway.gateway.rollout.conditions import ConditionsReader
-from skillway.gateway.rollout.decision import obstacle
-from skillway.gateway.rollout.evidence import Evidence
-from skillway.gateway.rollout.stats import StatsCollector
-from skillway.gateway.upstream.balancer import Balancer
+from skillway.gateway.rollout.counts import Tallies
+from skillway.gateway.rollout.decision import changed_fields, obstacle
+from skillway.gateway.rollout.evidence import Evidence, evidence_of
+from skillway.gateway.rollout.gathering import Gatherer
+from skillway.gateway.rollout.options import Request
+from skillway.gateway.rollout.replay import Replayer
+from skillway.gateway.rollout.starting import Starting
+from skillway.gateway.rollout.transitions import rollout_of
 
 
-class Order(StrEnum):
+class Verb(StrEnum):
     PAUSE = "pause"
     RESUME = "resume"
     PROMOTE = "promote"
     ABORT = "abort"
 
 
-_DONE = {
-    Order.PAUSE: "Paused",
-    Order.RESUME: "Resumed",
-    Order.PROMOTE: "Promoted",
-    Order.ABORT: "Aborted",
+_TRANSITIONS = {
+    Verb.PAUSE: ("Paused", transitions.paused),
+    Verb.RESUME: ("Resumed", transitions.resumed),
+    Verb.PROMOTE: ("Promoted", transitions.promoted),
+    Verb.ABORT: ("Aborted", transitions.aborted),
 }
 
 
@@ -39,79 +49,93 @@ _DONE = {
 class Commands:
     _operations: Operations
     _editor: RouteEditor
-    _stats: StatsCollector
+    _catalogue: Catalogue
+    _starting: Starting
+    _gatherer: Gatherer
     _conditions: ConditionsReader
-    _balancer: Balancer
+    _replayer: Replayer
     _clock: Clock
 
     async def status(self, skill: str) -> report.Document:
+        """Of the skill's latest rollout."""
         route = self._operations.route(skill)
-        if (rollout := route.rollout) is None:
+        if route.rollout is None:
             message = (
                 f"{skill} has had no rollout. Start one: skillway rollout start {skill} VERSION"
             )
             raise Refusal(Code.NOT_FOUND, Stage.ROUTE, message)
-        evidence = await self._evidence(skill, rollout)
-        document = report.status(route, rollout, evidence, self._clock.time())
+        members = members_of(route, self._catalogue.routes)
+        rollout, evidence = rollout_of(members[0]), await self._evidence(members)
+        document = report.status(members, route, evidence, self._clock.time())
         if rollout.active and evidence is None:
             document["reason"] = "Held, since the gateways' counts cannot be read from Consul."
-        elif rollout.active and (held := obstacle(rollout, self._conditions.read(route, rollout))):
+        elif rollout.active and (held := obstacle(rollout, self._conditions.read(members))):
             document["reason"] = held
         return document
 
-    async def start(self, by: Identity, skill: str, request: transitions.Request) -> None:
-        steps = ",".join(f"{step:g}" for step in transitions.checked_steps(request))
-        first = self._operations.route(skill)
-        stable = await self._operations.contract(skill, first.stable)
-        canary = await self._operations.contract(skill, request.version)
-        await self._balancer.settle([stable, canary], 1)
-        shadow = ", after a shadow" if request.shadow else ""
-        reason = f"Started a rollout of {canary.version} in steps of {steps}{shadow}."
-        change = self._operations.change_by(by, Action.ROLLOUT, reason)
+    async def start(self, order: Order, pattern: str, request: Request) -> str:
+        """Gives the name of its first skill."""
+        request.checked()
+        candidates = await self._starting.candidates(order.by, pattern, request.version)
+        return (await self._starting.start(order, candidates, request))[0].skill
 
-        def revise(latest: Route | None) -> Route:
-            route = latest or first
-            if route.stable != stable.version:
-                raise conflict(f"The stable version of {skill} has just changed. Try again.")
-            started = transitions.started(route, stable, canary, request, change)
-            self._operations.check_may_serve(by, route, canary, request.allow_breaking)
-            if not self._balancer.healthy(stable):
-                raise conflict(
-                    f"{stable} has no healthy instance, so there is nothing to compare with. "
-                    f"Start one, or move all calls: skillway split {skill} {canary.version}=100"
-                )
-            return started
-
-        await self._editor.edit(skill, revise)
-
-    async def order(self, by: Identity, skill: str, order: Order, reason: str) -> None:
-        seen = self._operations.route(skill)
-        change = self._operations.change_by(
-            by, Action.ROLLOUT, reason or f"{_DONE[order]} by {by.caller}."
-        )
+    async def obey(
+        self, order: Order, skill: str, verb: Verb, rollout_id: str | None = None
+    ) -> None:
+        """On the skill's rollout, which must be the one with this id if one is given."""
+        known = self._operations.route(skill)
         # An edit that changes nothing, to learn of a rollout that another gateway has just started.
-        seen = await self._editor.edit(skill, lambda route: route or seen)
-        rollout = transitions.active_rollout(seen)
-        canary = await self._operations.contract(skill, rollout.canary)
-        if evidence := await self._evidence(skill, rollout):
-            change = replace(change, figures=report.figures(rollout, evidence))
+        seen = await self._editor.edit(skill, lambda route: route or known)
+        transitions.active_rollout(seen)
+        members = members_of(seen, self._catalogue.routes)
+        if verb in (Verb.RESUME, Verb.PROMOTE) and any(
+            m.skill not in order.by.grants.admin for m in members
+        ):
+            raise rules.forbidden(f"To {verb} a rollout takes an admin of all of its skills.")
+        done, transition = _TRANSITIONS[verb]
+        change = self._operations.change_by(order, Action.ROLLOUT, f"{done} by {order.by.caller}.")
+        canaries = [await self._operations.contract(m.skill, rollout_of(m).canary) for m in members]
+        if evidence := await self._evidence(members):
+            change = replace(change, figures=report.figures(evidence.rollout, evidence))
 
-        def revise(latest: Route | None) -> Route:
-            route = latest or seen
-            if transitions.active_rollout(route).canary != rollout.canary:
+        def revise(routes: Mapping[str, Route]) -> Sequence[Route]:
+            require_revision(route := routes[skill], order.revision)
+            transitions.active_rollout(route)
+            if route.rollout_id != (rollout_id or seen.rollout_id):
                 raise conflict(f"Another rollout of {skill} has just started. Look at it first.")
-            if order is Order.PROMOTE:
-                self._operations.check_may_serve(by, route, canary, allow_breaking=True)
-                return transitions.promoted(route, change)
-            if order is Order.ABORT:
-                return transitions.withdrawn(route, change, RolloutState.ABORTED)
-            state = RolloutState.PAUSED if order is Order.PAUSE else RolloutState.RUNNING
-            return transitions.set_to(route, state, change)
+            for canary in canaries if verb is Verb.PROMOTE else ():
+                self._operations.check_may_serve(
+                    order.by, routes[canary.name], canary, allow_breaking=True
+                )
+            return transition(members_of(route, routes), change)
 
-        await self._editor.edit(skill, revise)
+        await self._editor.edit_many([member.skill for member in members], revise)
 
-    async def _evidence(self, skill: str, rollout: Rollout) -> Evidence | None:
+    async def replay(self, by: Identity, pattern: str, request: Request) -> report.Document:
+        """Only a replay. No route changes."""
+        candidates = await self._starting.candidates(by, pattern, request.checked().version)
+        change = self._operations.change_by(Order(by), Action.ROLLOUT, "")
+        # As a rollout that is never stored, from routes that have none under way.
+        fresh = [
+            replace(each, route=Route.first(each.route.skill, {each.stable.version: 100}, change))
+            for each in candidates
+        ]
+        members = transitions.started("", fresh, request, change)
+        for each in candidates:
+            self._starting.require_healthy(each)
+        rollout = rollout_of(members[0])
+        tallies = Tallies(rollout.window, rollout.size)
+        await self._replayer.run(
+            [(each.stable, each.canary) for each in candidates], rollout.replay, tallies
+        )
+        evidence = evidence_of(members, [tallies.counts()])
+        return report.replay(evidence.totals) | {
+            "skills": [member.skill for member in members],
+            "changed": [report.field_of(name) for name in changed_fields(rollout, evidence)],
+        }
+
+    async def _evidence(self, members: Sequence[Route]) -> Evidence | None:
         try:
-            return await self._stats.evidence(skill, rollout) if rollout.active else None
+            return await self._gatherer.evidence(members) if members[0].canary else None
         except ConsulError:
             return None

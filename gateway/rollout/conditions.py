@@ -1,9 +1,9 @@
 """What a rollout's decision depends on besides its evidence."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from skillway.clock import Clock
-from skillway.contracts.rollout import Rollout
 from skillway.contracts.route import Route
 from skillway.gateway.routing.router import Router
 from skillway.gateway.upstream.balancer import Balancer
@@ -11,12 +11,17 @@ from skillway.gateway.upstream.balancer import Balancer
 
 @dataclass(frozen=True, slots=True)
 class Conditions:
+    """Of one of its skills."""
+
+    skill: str
+    canary: str
+    stable: str
     # The route's, so it may hold the mark for every version.
     disabled: frozenset[str] = frozenset()
     stable_serves: bool = True
     # Unix time since which the canary has had no healthy instance, while the stable version has.
     canary_absent_since: float | None = None
-    # The version that stands in for the stable one, which may be the canary.
+    # The version that stands in for the route's stable one, which may be the canary.
     stand_in: str | None = None
 
 
@@ -27,9 +32,13 @@ class ConditionsReader:
         self._clock = clock
         self._absent: dict[str, tuple[float, float]] = {}
 
-    def read(self, route: Route, rollout: Rollout) -> Conditions:
+    def read(self, members: Sequence[Route]) -> list[Conditions]:
         """An absence is timed from the first read that finds it."""
-        skill, absent_since = route.skill, None
+        return [self._read(route) for route in members]
+
+    def _read(self, route: Route) -> Conditions:
+        skill, rollout, absent_since = route.skill, route.rollout, None
+        assert rollout
         stable_serves = self._balancer.serves(skill, rollout.stable)
         started_at, since = self._absent.pop(skill, (None, 0))
         if stable_serves and not self._balancer.serves(skill, rollout.canary):
@@ -37,4 +46,12 @@ class ConditionsReader:
             self._absent[skill] = rollout.started_at, absent_since
         stand_in = self._router.stand_in(skill)
         version = stand_in.contract.version if stand_in else None
-        return Conditions(route.disabled, stable_serves, absent_since, version)
+        return Conditions(
+            skill,
+            rollout.canary,
+            rollout.stable,
+            route.disabled,
+            stable_serves,
+            absent_since,
+            version,
+        )

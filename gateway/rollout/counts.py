@@ -1,19 +1,23 @@
 """What one gateway has seen of a rollout's step, and the sum over all gateways."""
 
+import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
+import msgspec
 from cachetools import LRUCache
 
-from skillway.gateway.rollout.outcome import Outcome
+from skillway.gateway.rollout.comparison import Differences
+from skillway.gateway.rollout.outcome import Outcome, Signal
 
 # So many sessions are published by name, which lets one that uses several gateways count once.
-_NAMED_SESSIONS = 2048
+NAMED_SESSIONS = 2048
 _REMEMBERED_SESSIONS = 50_000
-_MOST_FIELDS = 100
+_MOST_FIELDS = 1000
 # Sooner or later every long session is bad once, on either version, which would hide a difference.
 _FIRST_CALLS = 10
+_FAULTS = (Signal.FAULTS, Signal.INVALID_OUTPUT)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +30,15 @@ class Counts:
     other_sessions: Sequence[tuple[Outcome, int]] = ()
     # Plain sums, such as the sessions that were shown a version or the calls in flight.
     events: dict[str, int] = field(default_factory=dict)
+    # These three go by `comparison.field_name`. Of the answers in which a field differs, those in
+    # which only the canary's is different, and those in which only one of the stable version's is.
     differing_fields: dict[str, int] = field(default_factory=dict)
+    odd_canary: dict[str, int] = field(default_factory=dict)
+    odd_stable: dict[str, int] = field(default_factory=dict)
+    # The calls that a replay has left out, by skill and reason with a space between.
+    left_out: dict[str, int] = field(default_factory=dict)
+    # In a rollout of several skills, each one's own counts, compressed.
+    by_skill: bytes = b""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,11 +47,19 @@ class Totals:
     canary_sessions: float
     events: Counter[str]
     differing_fields: Counter[str]
+    odd_canary: Counter[str]
+    odd_stable: Counter[str]
+    left_out: Counter[str]
+    sessions: float
 
 
 class Tally:
-    def __init__(self, window: str) -> None:
+    def __init__(self, window: str, most_named: int = NAMED_SESSIONS) -> None:
         self.window = window
+        self.left_out: Counter[str] = Counter()
+        self._most_named = most_named
+        self._odd_canary: Counter[str] = Counter()
+        self._odd_stable: Counter[str] = Counter()
         self.events: Counter[str] = Counter()
         self._fields: Counter[str] = Counter()
         self._calls: Counter[Outcome] = Counter()
@@ -51,8 +71,14 @@ class Tally:
         self._recent: dict[int, Outcome] = {}
         self._older: dict[int, Outcome] = {}
 
-    def add(self, outcome: Outcome, session: int | None = None) -> None:
+    def add(self, outcome: Outcome, session: int | None = None, *, timed: bool = True) -> None:
         """`session` is a hash that every gateway computes alike."""
+        if outcome.canary and (outcome.tried or outcome.bad):
+            self.events["canary_calls"] += 1
+            self.events["canary_successes"] += outcome.bucket is not None
+            self.events["canary_faults"] += not outcome.bad.isdisjoint(_FAULTS)
+        if not timed:
+            outcome = outcome._replace(bucket=None)
         if session is None:
             self._calls[outcome] += 1
             return
@@ -61,7 +87,7 @@ class Tally:
             outcome, session = outcome._replace(late=True), ~session
         if before := self._named.get(session):
             self._named[session] = before.joined(outcome)
-        elif len(self._named) < _NAMED_SESSIONS:
+        elif len(self._named) < self._most_named:
             self._named[session] = outcome
         else:
             self._add_unnamed(outcome, session)
@@ -74,10 +100,14 @@ class Tally:
             self._gave_up[session] = True
         self.events["cut_short_canary" if canary else "cut_short_stable"] += 1
 
-    def add_differing(self, paths: Iterable[str]) -> None:
-        for path in paths:
-            if path in self._fields or len(self._fields) < _MOST_FIELDS:
-                self._fields[path] += 1
+    def add_comparison(self, found: Differences) -> None:
+        self.events.update(compared=1, differing=int(bool(found.differing)))
+        # A field is counted in every way or in none, or its noise would go unseen.
+        for name in sorted(found.differing | found.odd_stable):
+            if name in self._fields or len(self._fields) < _MOST_FIELDS:
+                self._fields[name] += name in found.differing
+                self._odd_canary.update([name] * (name in found.odd_canary))
+                self._odd_stable.update([name] * (name in found.odd_stable))
 
     def counts(self) -> Counts:
         named = defaultdict(list)
@@ -89,7 +119,10 @@ class Tally:
             list(named.items()),
             [(outcome, count) for outcome, count in self._others.items() if count],
             dict(self.events),
-            dict(self._fields),
+            dict(+self._fields),
+            dict(self._odd_canary),
+            dict(self._odd_stable),
+            dict(self.left_out),
         )
 
     def _add_unnamed(self, outcome: Outcome, session: int) -> None:
@@ -118,11 +151,55 @@ def total(published: Sequence[Counts]) -> Totals:
     canary_sessions = sum(
         count for outcome, count in outcomes.items() if outcome.canary and not outcome.late
     )
-    events: Counter[str] = Counter()
-    fields: Counter[str] = Counter()
+    all_sessions = sum(count for outcome, count in outcomes.items() if not outcome.late)
+    totals = Totals(
+        outcomes,
+        canary_sessions,
+        Counter(),
+        Counter(),
+        Counter(),
+        Counter(),
+        Counter(),
+        all_sessions,
+    )
     for counts in published:
         for outcome, count in counts.calls:
             outcomes[outcome] += count
-        events.update(counts.events)
-        fields.update(counts.differing_fields)
-    return Totals(outcomes, canary_sessions, events, fields)
+        totals.events.update(counts.events)
+        totals.differing_fields.update(counts.differing_fields)
+        totals.odd_canary.update(counts.odd_canary)
+        totals.odd_stable.update(counts.odd_stable)
+        totals.left_out.update(counts.left_out)
+    return totals
+
+
+class Tallies:
+    """A rollout's pooled tally and, if it has several skills, one for each."""
+
+    def __init__(self, window: str, size: int) -> None:
+        self.pooled = Tally(window)
+        self._size = size
+        self._by_skill: dict[str, Tally] = {}
+
+    def of(self, skill: str) -> list[Tally]:
+        """Those in which the skill's calls count."""
+        if self._size == 1:
+            return [self.pooled]
+        if skill not in self._by_skill:
+            self._by_skill[skill] = Tally(self.pooled.window, 4 * NAMED_SESSIONS // self._size)
+        return [self.pooled, self._by_skill[skill]]
+
+    def counts(self) -> Counts:
+        own = {skill: tally.counts() for skill, tally in self._by_skill.items()}
+        packed = zlib.compress(msgspec.json.encode(own), 1) if own else b""
+        return replace(self.pooled.counts(), by_skill=packed)
+
+
+def totals_by_skill(published: Sequence[Counts]) -> defaultdict[str, Totals]:
+    found = defaultdict(list)
+    for packed in filter(None, (counts.by_skill for counts in published)):
+        for skill, counts in msgspec.json.decode(
+            zlib.decompress(packed), type=dict[str, Counts]
+        ).items():
+            found[skill].append(counts)
+    return defaultdict(lambda: total([]), {skill: total(counts) for skill, counts in found.items()})

@@ -1,22 +1,23 @@
-"""What a rollout should do next, and why. Pure: the controller and the simulation both call it."""
+"""What a rollout should do next, and why. Pure: the controller and the simulation both call it.
 
+A rollout is a list of steps, each with its source of evidence. Whatever the source, a canary that
+is shown to be worse is rolled back, on the pooled evidence or on any one skill's. The source
+decides only what passes the step.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from skillway.contracts.rollout import Rollout, RolloutState
+from skillway.contracts.rollout import Rollout, RolloutState, Source
 from skillway.contracts.route import EVERY_VERSION
+from skillway.gateway.rollout import comparison, reasons
 from skillway.gateway.rollout.conditions import Conditions
-from skillway.gateway.rollout.evidence import QUANTILES, Evidence, Reading, Verdict
+from skillway.gateway.rollout.evidence import Evidence, Verdict
 from skillway.gateway.rollout.outcome import Signal
 
 # Long enough for an instance to restart.
 ABSENCE_SECONDS = 10
-
-_WORDS = {
-    Signal.FAULTS: "faults (crashes, timeouts, lost calls)",
-    Signal.INVALID_OUTPUT: "invalid output",
-    Signal.SKILL_ERRORS: "skill errors",
-    Signal.INVALID_ARGUMENTS: "invalid arguments from the model",
-}
+_SUCCESSES_BY_DEADLINE = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,110 +31,224 @@ class Advance:
 
 
 @dataclass(frozen=True, slots=True)
+class Promote:
+    """Skips whatever steps are left."""
+
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    reason: str
+    fields: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class RollBack:
     reason: str
 
 
 @dataclass(frozen=True, slots=True)
 class Abort:
-    """Ends the rollout for a reason that says nothing against the canary."""
+    """Ends the rollout although the canary has not been shown to be worse."""
 
     reason: str
 
 
+@dataclass(frozen=True, slots=True)
+class EndWatch:
+    reason: str
+
+
+Move = Advance | Promote | Pause | RollBack | Abort | EndWatch
+
+
 def next_step(
-    rollout: Rollout, evidence: Evidence, conditions: Conditions, now: float
-) -> Hold | Advance | RollBack | Abort:
-    if rollout.canary in conditions.disabled:
-        return Abort(f"{rollout.canary} was disabled.")
-    if conditions.stand_in not in (None, rollout.canary):
-        return Abort(
-            f"{conditions.stand_in} has replaced {rollout.stable}, against which "
-            f"{rollout.canary} was being judged."
-        )
+    rollout: Rollout, evidence: Evidence, conditions: Sequence[Conditions], now: float
+) -> Hold | Move:
+    if not rollout.active:
+        return _after_promotion(rollout, evidence, conditions, now)
+    if reason := _void(rollout, conditions):
+        return Abort(reason)
     if _without_stable(rollout, conditions):
         return Hold()
-    absent_since = conditions.canary_absent_since
-    if absent_since is not None and now - absent_since >= ABSENCE_SECONDS:
-        return RollBack(f"{rollout.canary} has had no healthy instance for {ABSENCE_SECONDS} s.")
-    for part in (evidence, evidence.of_late_calls()):
-        worst = max(part.readings, key=lambda reading: reading.log_odds_worse)
-        if worst.verdict is Verdict.WORSE and absent_since is not None:
-            return RollBack(f"{rollout.canary} has no healthy instance, and its calls are faults.")
-        if worst.verdict is Verdict.WORSE:
-            among = "Among long-running sessions, " if part.late else ""
-            return RollBack(among + _complaint(rollout, part, worst))
-    held = rollout.state is RolloutState.PAUSED or absent_since is not None
-    if held or soak_left(rollout, now) or _undecided(evidence) or evidence.outlasts_callers:
+    if reason := _gone(rollout, conditions, now) or _harm(rollout, evidence):
+        return RollBack(reason)
+    if rollout.state is RolloutState.PAUSED or obstacle(rollout, conditions):
         return Hold()
-    where = "in the shadow" if rollout.shadowing else f"at {rollout.weight:g}%"
-    return Advance(
-        f"{rollout.canary} was no worse than {rollout.stable} {where}, "
-        f"over {evidence.canary.units:,.0f} {evidence.unit}."
-    )
+    if fields := changed_fields(rollout, evidence):
+        return Pause(reasons.changed(rollout, fields), tuple(fields))
+    if rollout.deadline is not None and now >= rollout.deadline:
+        return _at_deadline(rollout, evidence)
+    return _passed(rollout, evidence, now) or Hold()
 
 
-def soak_left(rollout: Rollout, now: float) -> float:
-    return max(rollout.step_started_at + rollout.soak - now, 0)
-
-
-def obstacle(rollout: Rollout, conditions: Conditions) -> str | None:
+def obstacle(rollout: Rollout, conditions: Sequence[Conditions]) -> str | None:
     """What holds the rollout whatever its evidence says."""
     if problem := _without_stable(rollout, conditions):
         return f"Held, since {problem}."
-    if conditions.canary_absent_since is not None:
-        return f"Held, since {rollout.canary} has no healthy instance."
+    for each in conditions:
+        if each.canary_absent_since is not None:
+            return f"Held, since {_named(rollout, each, each.canary)} has no healthy instance."
     return None
 
 
-def why_held(rollout: Rollout, evidence: Evidence, now: float) -> str:
-    if evidence.outlasts_callers:
-        return (
-            f"Held, since callers give up on {rollout.canary} far more often than on "
-            f"{rollout.stable}. It may be slower than their deadlines allow."
+def changed_fields(rollout: Rollout, evidence: Evidence) -> list[str]:
+    """Those of a replay are named once it has ended, so that one pause names them all."""
+    totals, replay = evidence.totals, rollout.source is Source.REPLAY
+    if replay and not totals.events["replay_done"]:
+        return []
+    fields = comparison.changed_fields(
+        totals.odd_canary, totals.odd_stable, 2 if replay else 1, rollout.accept
+    )
+    if replay:
+        # No further call will come that could clear such a skill.
+        failing = (
+            name
+            for name in totals.odd_canary
+            if name.endswith(" error") and _only_faults(evidence, name)
         )
-    waits = []
-    if undecided := _undecided(evidence):
-        slowest = max(undecided, key=evidence.needed)
-        unit = "distinct sessions" if evidence.unit == "sessions" else "calls"
-        if slowest.signal is Signal.INVALID_ARGUMENTS:
-            unit = "distinct sessions of a model"
-        elif slowest.signal in QUANTILES and not slowest.canary.total:
-            unit = f"successful {unit}"
-        waits.append(f"about {evidence.needed(slowest):,} more {unit} on {rollout.canary}")
-    if left := soak_left(rollout, now):
-        waits.append(f"{left:.0f} s more of soak time")
-    return f"Needs {' and '.join(waits)}." if waits else "This step has passed."
+        fields = sorted({*fields, *comparison.not_accepted(failing, rollout.accept)})
+    return fields
 
 
-def _without_stable(rollout: Rollout, conditions: Conditions) -> str | None:
+def _only_faults(evidence: Evidence, field: str) -> bool:
+    own = evidence.skills.get(field.partition(" ")[0], evidence).so_far
+    return bool(own.faults) and not own.successes
+
+
+def _named(rollout: Rollout, conditions: Conditions, version: str) -> str:
+    return version if rollout.size == 1 else f"{conditions.skill} {version}"
+
+
+def _void(rollout: Rollout, conditions: Sequence[Conditions]) -> str | None:
+    for each in conditions:
+        if each.canary in each.disabled:
+            return f"{_named(rollout, each, each.canary)} was disabled."
+        if each.stand_in and each.stand_in != each.canary:
+            return (
+                f"{_named(rollout, each, each.stand_in)} has replaced {each.stable}, against which "
+                f"{each.canary} was being judged."
+            )
+    return None
+
+
+def _without_stable(rollout: Rollout, conditions: Sequence[Conditions]) -> str | None:
     """Without the stable version there is nothing to compare with, or to go back to."""
-    if conditions.disabled & {rollout.stable, EVERY_VERSION}:
-        return f"{rollout.stable} is disabled"
-    if conditions.stand_in:
-        return f"{rollout.stable} has drained. {rollout.canary} serves its calls, unjudged"
-    return None if conditions.stable_serves else f"{rollout.stable} has no healthy instance"
+    for each in conditions:
+        stable = _named(rollout, each, each.stable)
+        if each.disabled & {each.stable, EVERY_VERSION}:
+            return f"{stable} is disabled"
+        if each.stand_in:
+            return f"{stable} has drained. {each.canary} serves its calls, unjudged"
+        if not each.stable_serves:
+            return f"{stable} has no healthy instance"
+    return None
 
 
-def _undecided(evidence: Evidence) -> list[Reading]:
-    return [reading for reading in evidence.readings if reading.verdict is Verdict.UNDECIDED]
+def _gone(rollout: Rollout, conditions: Sequence[Conditions], now: float) -> str | None:
+    for each in conditions:
+        since = each.canary_absent_since
+        if since is not None and now - since >= ABSENCE_SECONDS:
+            return (
+                f"{_named(rollout, each, each.canary)} has had no healthy "
+                f"instance for {ABSENCE_SECONDS} s."
+            )
+    return None
 
 
-def _complaint(rollout: Rollout, evidence: Evidence, reading: Reading) -> str:
-    if quantile := QUANTILES.get(reading.signal):
-        canary, stable = (
-            arm.seconds_at(quantile) or 0 for arm in (evidence.canary, evidence.stable)
-        )
+def _harm(rollout: Rollout, evidence: Evidence) -> str | None:
+    # One skill's own comes first, since its reason names the skill.
+    for skill, whole in (*evidence.skills.items(), ("", evidence)):
+        for part in (whole, whole.of_late_calls()) if whole.canary_seen else ():
+            worst = max(part.readings, key=lambda reading: reading.log_odds_worse)
+            if worst.verdict is Verdict.WORSE:
+                return reasons.complaint(skill, part, worst)
+    if evidence.totals.events["failed_only_on_canary"] and not evidence.so_far.live_successes:
         return (
-            f"{rollout.canary} is slower: its p{quantile * 100:.0f} latency is about "
-            f"{canary * 1000:,.0f} ms, against {stable * 1000:,.0f} ms on {rollout.stable}."
+            f"{rollout.canary_name} has had no success, and arguments that failed on it succeed on "
+            f"{rollout.stable_name}."
         )
-    unit = "sessions" if reading.signal is Signal.INVALID_ARGUMENTS else evidence.unit
-    ours, theirs = (
-        f"{sample.bad:,.0f} of {sample.total:,.0f} {unit} ({sample.rate:.1%})"
-        for sample in (reading.canary, reading.stable)
+    return None
+
+
+def _passed(rollout: Rollout, evidence: Evidence, now: float) -> Advance | None:
+    canary, stable = rollout.canary_name, rollout.stable_name
+    if rollout.source is Source.REPLAY:
+        events = evidence.totals.events
+        reason = (
+            f"A replay of {events['compared']:,} calls found no change "
+            f"in {canary} that was not accepted."
+        )
+        return Advance(reason) if events["replay_done"] else None
+    if rollout.source is Source.FIRST or evidence.judge_fails:
+        return None
+    where = "in the shadow" if rollout.shadowing else f"at {rollout.weight:g}%"
+    seen = f"over {evidence.canary.units:,.0f} {evidence.unit}"
+    if rollout.step_deadline is not None and now >= rollout.step_deadline:
+        return Advance(f"{canary} showed no harm {where}, {seen}, in the step's share of the time.")
+    if (
+        reasons.soak_left(rollout, now)
+        or reasons.undecided(evidence)
+        or reasons.doubt(rollout, evidence)
+    ):
+        return None
+    return Advance(f"{canary} was no worse than {stable} {where}, {seen}.")
+
+
+def _at_deadline(rollout: Rollout, evidence: Evidence) -> Promote | Abort:
+    """So few calls cannot show that a canary is no worse, so this goes by the absence of harm."""
+    successes = evidence.so_far.successes
+    problem = reasons.doubt(rollout, evidence) or _leaning(evidence)
+    if not problem and successes < _SUCCESSES_BY_DEADLINE:
+        problem = (
+            f"{rollout.canary_name} has had only {successes} of the "
+            f"{_SUCCESSES_BY_DEADLINE} successes that it needs"
+        )
+    if problem:
+        return Abort(f"The time to decide is up, and {problem}. {reasons.not_ruled_out(evidence)}")
+    return Promote(
+        f"The time to decide is up. {rollout.canary_name} has had {successes:,} successes, and no "
+        f"signal leans worse. {reasons.not_ruled_out(evidence)}"
     )
-    return (
-        f"{rollout.canary} had {_WORDS[reading.signal]} in {ours}, "
-        f"against {theirs} on {rollout.stable}."
-    )
+
+
+def _leaning(evidence: Evidence) -> str | None:
+    for skill, part in (*evidence.skills.items(), ("", evidence)):
+        for reading in part.readings if part.canary_seen else ():
+            if part.leans_worse(reading):
+                return (
+                    "a signal leans worse: "
+                    f"{reasons.complaint(skill, part, reading).removesuffix('.')}"
+                )
+    if (
+        evidence.rollout.judge
+        and not next(r for r in evidence.readings if r.signal is Signal.SCORE).all_canary.total
+    ):
+        return f"{evidence.rollout.judge} has scored none of the canary's answers"
+    return None
+
+
+def _after_promotion(
+    rollout: Rollout, evidence: Evidence, conditions: Sequence[Conditions], now: float
+) -> Hold | Move:
+    if rollout.watch_until is None:
+        return Hold()
+    if now >= rollout.watch_until:
+        return EndWatch(rollout.reason)
+    if not all(
+        each.stable_serves and each.disabled.isdisjoint({each.stable, EVERY_VERSION})
+        for each in conditions
+    ):
+        return Hold()
+    for each in conditions:
+        own = evidence.skills.get(each.skill, evidence).totals.events
+        since = each.canary_absent_since
+        gone = since is not None and now - since >= ABSENCE_SECONDS and own["rescued_while_absent"]
+        if own["regressed"] or gone:
+            return RollBack(
+                "The promotion is undone: reads that fault on "
+                f"{_named(rollout, each, each.canary)} "
+                f"keep succeeding on {each.stable}."
+            )
+    return Hold()

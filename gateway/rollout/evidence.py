@@ -3,19 +3,30 @@
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 
-from skillway.contracts.rollout import Rollout
-from skillway.gateway.rollout.counts import Totals
+from skillway.contracts.rollout import Carried, Rollout, Source
+from skillway.contracts.route import Route
+from skillway.gateway.rollout.counts import Counts, Totals, total, totals_by_skill
 from skillway.gateway.rollout.outcome import Signal, seconds_in
-from skillway.gateway.rollout.sequential import Sample, log_odds_no_worse, log_odds_worse
+from skillway.gateway.rollout.sequential import (
+    Sample,
+    log_mean,
+    log_odds_no_worse,
+    log_odds_worse,
+    stakes_on_worse,
+)
+from skillway.gateway.store.scores import ScoreSum
 
 QUANTILES = {Signal.LATENCY_P50: 0.5, Signal.LATENCY_P90: 0.9, Signal.LATENCY_P99: 0.99}
 
 # Of healthy rollouts, at most one in so many is rolled back, over all signals and steps.
 _ODDS_TO_ROLL_BACK = 100
 _ODDS_TO_PASS = 20
+_ODDS_TO_LEAN = 10
 _EARLY_TOLERANCE, _LAST_TOLERANCE = 0.05, 0.02
 _LEAST_SAMPLE = 20
 _MOST_NEEDED = 10_000_000
@@ -35,9 +46,14 @@ class Reading:
     canary: Sample
     stable: Sample
     verdict: Verdict
+    # Of this step, or of all so far if that is more.
     log_odds_worse: float
     # The canary's rate if it did just as well as the stable version.
     par: float
+    # These three are of all steps so far.
+    stakes: Sequence[float]
+    all_canary: Sample
+    all_stable: Sample
 
 
 class Arm:
@@ -78,24 +94,95 @@ class Arm:
 
 
 class Evidence:
-    def __init__(self, rollout: Rollout, totals: Totals, *, late: bool = False) -> None:
+    """Of all of a rollout's skills together. `skills` has each one's own, if there are several."""
+
+    def __init__(
+        self,
+        rollout: Rollout,
+        totals: Totals,
+        scores: Sequence[ScoreSum] = (),
+        skills: Mapping[str, "Evidence"] | None = None,
+        *,
+        late: bool = False,
+        among: int = 0,
+    ) -> None:
+        """`among` is set for one skill's own: the number of skills that the canary was
+        called for.
+        """
+        self.rollout = rollout
         self.totals = totals
+        self.skills = skills or {}
         self.late = late
         self.canary = Arm(totals, canary=True, late=late)
         self.stable = Arm(totals, canary=False, late=late)
-        self._rollout = rollout
+        self._scores = scores
+        self._among = among
+        self._earlier = Carried() if late else rollout.carried_own if among else rollout.carried
         last = rollout.step >= len(rollout.steps) - 2
         self._tolerance = _LAST_TOLERANCE if last else _EARLY_TOLERANCE
-        self.readings = [self._read(signal) for signal in Signal]
+        scored = (scores or rollout.judge) and not late
+        self._signals = [signal for signal in Signal if scored or signal is not Signal.SCORE]
+
+    @cached_property
+    def readings(self) -> list[Reading]:
+        return [self._read(signal) for signal in self._signals]
+
+    @property
+    def canary_seen(self) -> bool:
+        return bool(self._earlier.calls or self._scores) or any(
+            o.canary for o in self.totals.outcomes
+        )
 
     def of_late_calls(self) -> "Evidence":
-        return Evidence(self._rollout, self.totals, late=True)
+        return Evidence(self.rollout, self.totals, late=True, among=self._among)
+
+    @cached_property
+    def so_far(self) -> Carried:
+        """The canary's calls in this step and the earlier ones."""
+        events, earlier = self.totals.events, self._earlier
+        live = self.rollout.source is Source.LIVE
+        return Carried(
+            calls=earlier.calls + events["canary_calls"],
+            successes=earlier.successes + events["canary_successes"],
+            live_successes=earlier.live_successes + live * events["canary_successes"],
+            faults=earlier.faults + events["canary_faults"],
+        )
+
+    def carried_on(self) -> Carried:
+        """For the next step. Scores are left out, since the store keeps them by step."""
+        kept = [r for r in self.readings if r.signal is not Signal.SCORE and r.all_canary.total]
+        samples = {r.signal.value: (*astuple(r.all_canary), *astuple(r.all_stable)) for r in kept}
+        stakes = {r.signal.value: [round(stake, 3) for stake in r.stakes] for r in kept}
+        return replace(self.so_far, stakes=stakes, samples=samples)
+
+    def leans_worse(self, reading: Reading) -> bool:
+        return log_mean(reading.stakes) >= math.log(_ODDS_TO_LEAN * max(self._among, 1))
+
+    @property
+    def judge_fails(self) -> bool:
+        """On either side, since it may fail on just those answers that are wrong."""
+        events = self.totals.events
+        return any(
+            events[f"unjudged_{arm}"] * 9 > events[f"judged_{arm}"] for arm in ("canary", "stable")
+        )
+
+    def rise_not_ruled_out(self, reading: Reading) -> float:
+        """The least rise in the bad rate that all steps' data speak against, from 0 to 1."""
+
+        def ruled_out(points: int) -> bool:
+            odds = log_odds_no_worse(reading.all_canary, reading.all_stable, points / 100)
+            return odds >= math.log(_ODDS_TO_PASS)
+
+        return (1 + bisect_left(range(1, 100), True, key=ruled_out)) / 100
 
     @property
     def unit(self) -> str:
         """What most of the evidence is counted in. A breaking canary gets only sessions."""
-        mostly_sessions = self.totals.canary_sessions * 2 > self.canary.units
-        only_sessions = self.late or (self._rollout.breaking and not self._rollout.shadowing)
+        mostly_sessions = (
+            self.totals.events["session_calls"]
+            and self.totals.canary_sessions * 2 > self.canary.units
+        )
+        only_sessions = self.late or (self.rollout.breaking and not self.rollout.shadowing)
         unseen = not self.canary.units and self.totals.events["session_calls"]
         return "sessions" if mostly_sessions or only_sessions or unseen else "calls"
 
@@ -118,7 +205,7 @@ class Evidence:
         """About how many more the canary needs, if from now on it does as well as the stable."""
         if reading.verdict is not Verdict.UNDECIDED:
             return 0
-        share = (self._rollout.weight or 50) / 100
+        share = (self.rollout.weight or 50) / 100
 
         def passes(more: int) -> bool:
             canary = reading.canary.continued(more, reading.par)
@@ -128,7 +215,17 @@ class Evidence:
         return bisect_left(range(_MOST_NEEDED), True, key=passes)
 
     def _read(self, signal: Signal) -> Reading:
-        if signal in QUANTILES:
+        stakes: Sequence[float] = self._earlier.stakes.get(signal, ())
+        before = self._earlier.samples.get(signal, (0, 0, 0, 0))
+        all_canary, all_stable = Sample(*before[:2]), Sample(*before[2:])
+        if signal is Signal.SCORE:
+            for step in range(self.rollout.step):
+                canary, stable = self._scored(step)
+                stakes = stakes_on_worse(canary, stable, stakes)
+                all_canary, all_stable = all_canary + canary, all_stable + stable
+            canary, stable = self._scored(self.rollout.step)
+            par = stable.rate
+        elif signal in QUANTILES:
             limit = self.stable.bucket_at(QUANTILES[signal])
             # The canary has one bucket of tolerance.
             canary, stable = self.canary.slower_than(limit + 1), self.stable.slower_than(limit)
@@ -136,18 +233,42 @@ class Evidence:
         else:
             canary, stable = self.canary.sample(signal), self.stable.sample(signal)
             par = stable.rate
-        worse = log_odds_worse(canary, stable)
-        judged_steps = len(self._rollout.steps) - 1
-        awaited = self._rollout.reworded and canary.total + stable.total > 0
-        if worse >= math.log(_ODDS_TO_ROLL_BACK * len(Signal) * judged_steps):
-            verdict = Verdict.WORSE
-        elif self._passes(signal, canary, stable):
-            verdict = Verdict.PASSED
-        elif signal is Signal.INVALID_ARGUMENTS and not awaited:
-            verdict = Verdict.WATCHED
-        else:
-            verdict = Verdict.UNDECIDED
-        return Reading(signal, canary, stable, verdict, worse, par)
+        stakes = stakes_on_worse(canary, stable, stakes)
+        worse = max(log_odds_worse(canary, stable), log_mean(stakes))
+        verdict = self._verdict(signal, canary, stable, worse)
+        return Reading(
+            signal,
+            canary,
+            stable,
+            verdict,
+            worse,
+            par,
+            stakes,
+            all_canary + canary,
+            all_stable + stable,
+        )
+
+    def _scored(self, step: int) -> tuple[Sample, Sample]:
+        found = {s.canary: Sample(s.bad, s.units) for s in self._scores if s.step == step}
+        return found.get(True, Sample()), found.get(False, Sample())
+
+    def _verdict(self, signal: Signal, canary: Sample, stable: Sample, worse: float) -> Verdict:
+        rollout = self.rollout
+        tests = len(self._signals) * (len(rollout.steps) - 1) * max(self._among, 1)
+        if worse >= math.log(_ODDS_TO_ROLL_BACK * tests):
+            return Verdict.WORSE
+        # Only the pooled evidence of the step's own calls can pass it.
+        if self._among or self.late:
+            return Verdict.WATCHED
+        if self._passes(signal, canary, stable):
+            return Verdict.PASSED
+        if signal is Signal.INVALID_ARGUMENTS and not (
+            rollout.reworded and canary.total + stable.total
+        ):
+            return Verdict.WATCHED
+        if signal is Signal.SCORE and not (rollout.judge and rollout.source is Source.LIVE):
+            return Verdict.WATCHED
+        return Verdict.UNDECIDED
 
     def _passes(self, signal: Signal, canary: Sample, stable: Sample) -> bool:
         if min(canary.total, stable.total) < _LEAST_SAMPLE:
@@ -158,3 +279,27 @@ class Evidence:
             usual = events["in_flight_stable"] * canary.total / stable.total
             canary = canary.continued(max(events["in_flight_canary"] - usual, 0), 1)
         return log_odds_no_worse(canary, stable, self._tolerance) >= math.log(_ODDS_TO_PASS)
+
+
+def evidence_of(
+    members: Sequence[Route], published: Sequence[Counts], scores: Sequence[ScoreSum] = ()
+) -> Evidence:
+    """From the counts of all gateways, for the step under way."""
+    rollouts = {route.skill: route.rollout for route in members if route.rollout}
+    first = rollouts[members[0].skill]
+    published = [counts for counts in published if counts.window == first.window]
+    by_skill: defaultdict[str, list[ScoreSum]] = defaultdict(list)
+    for each in scores:
+        by_skill[each.skill].append(each)
+    skills = {}
+    if first.size > 1:
+        totals = totals_by_skill(published)
+        called = sum(
+            bool(r.carried_own.calls + totals[s].events["canary_calls"])
+            for s, r in rollouts.items()
+        )
+        skills = {
+            s: Evidence(r, totals[s], by_skill[s], among=max(called, 1))
+            for s, r in rollouts.items()
+        }
+    return Evidence(first, total(published), by_skill[""], skills)

@@ -1,6 +1,7 @@
 """Reads a call's record as evidence about a rollout, or finds that it is none."""
 
 import hashlib
+from collections.abc import Sequence
 
 from skillway.contracts.errors import Code
 from skillway.contracts.rollout import Rollout
@@ -17,23 +18,31 @@ _SIGNAL_OF = {
 }
 
 
-def count_call(tally: Tally, rollout: Rollout, record: CallRecord) -> None:
+def count_call(tallies: Sequence[Tally], rollout: Rollout, record: CallRecord) -> None:
     if record.plan is None or _drawn_at(rollout, record) is None:
         return
-    canary, session = record.plan.contract.version == rollout.canary, None
-    fresh = is_fresh_draw(rollout, record)
-    if key := record.call.requester.session_key:
-        session = int.from_bytes(
-            hashlib.blake2b(f"{key}/{canary}".encode(), digest_size=6).digest()
-        )
-    if not (outcome := outcome_of(rollout, record)):
-        if fresh and any(attempt.blame is Blame.CALLER for attempt in record.attempts[:1]):
-            tally.add_cut_short(record.attempts[0].contract.version == rollout.canary, session)
-    elif session is not None:
-        tally.events["session_calls"] += 1
-        tally.add(outcome._replace(late=not fresh), session)
-    elif fresh:
-        tally.add(outcome)
+    canary, unit = record.plan.contract.version == rollout.canary, None
+    fresh, outcome = is_fresh_draw(rollout, record), outcome_of(rollout, record)
+    if key := record.plan.draw.unit:
+        unit = int.from_bytes(hashlib.blake2b(f"{key}/{canary}".encode(), digest_size=6).digest())
+    for tally in tallies:
+        if not outcome:
+            if fresh and any(attempt.blame is Blame.CALLER for attempt in record.attempts[:1]):
+                tally.add_cut_short(record.attempts[0].contract.version == rollout.canary, unit)
+        elif unit is not None:
+            tally.events["session_calls"] += record.plan.draw.in_session
+            tally.add(outcome._replace(late=not fresh), unit)
+        elif fresh:
+            tally.add(outcome)
+
+
+def count_trial(
+    tallies: Sequence[Tally], rollout: Rollout, record: CallRecord, *, timed: bool = True
+) -> None:
+    """A call of a shadow or a replay."""
+    if outcome := outcome_of(rollout, record):
+        for tally in tallies:
+            tally.add(outcome._replace(by_model=False), timed=timed)
 
 
 def is_fresh_draw(rollout: Rollout, record: CallRecord) -> bool:
@@ -53,8 +62,9 @@ def outcome_of(rollout: Rollout, record: CallRecord) -> Outcome | None:
     if (plan := record.plan) is None:
         return None
     canary, shown = plan.contract.version == rollout.canary, plan.draw.pinned
+    # A restart is no fault. The decision times how long a canary stays away.
     if record.no_instance:
-        return Outcome(canary, True, shown, frozenset({Signal.FAULTS}))
+        return None
     if record.attempts:
         first = record.attempts[0]
         # A call that an ejection sent elsewhere never reached the version, and says nothing of it.
@@ -69,7 +79,8 @@ def outcome_of(rollout: Rollout, record: CallRecord) -> Outcome | None:
 
 
 def _attempted(first: AttemptOutcome, canary: bool, shown: bool) -> Outcome | None:
-    if first.blame is Blame.CALLER:
+    shutting_down = first.ending is Ending.REFUSED and not (first.failure and first.failure.details)
+    if first.blame is Blame.CALLER or shutting_down:
         return None
     if first.ending is Ending.SUCCEEDED:
         return Outcome(canary, True, shown, bucket=bucket_of(max(first.seconds, 0)))

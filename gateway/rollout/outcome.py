@@ -18,6 +18,8 @@ class Signal(StrEnum):
     LATENCY_P50 = "latency_p50"
     LATENCY_P90 = "latency_p90"
     LATENCY_P99 = "latency_p99"
+    # From a judge or from feedback. It is kept in the store, and is in no `Outcome`.
+    SCORE = "score"
 
 
 class Outcome(NamedTuple):

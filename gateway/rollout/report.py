@@ -1,39 +1,62 @@
 """The JSON documents in which a rollout is shown. docs/rollouts.md describes each field."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from skillway.contracts.rollout import Rollout, RolloutState
-from skillway.contracts.route import Route
-from skillway.gateway.rollout.decision import soak_left, why_held
+from skillway.contracts.rollout import Rollout, RolloutState, Source
+from skillway.contracts.route import Route, plain_number
+from skillway.contracts.times import iso_time
+from skillway.gateway.rollout.counts import Totals
 from skillway.gateway.rollout.evidence import QUANTILES, Arm, Evidence, Reading
+from skillway.gateway.rollout.reasons import soak_left, why_held
 from skillway.gateway.rollout.sequential import Sample
+from skillway.gateway.rollout.transitions import rollout_of
 
 Document = dict[str, Any]
 
+_MOST_FIELDS = 100
 
-def status(route: Route, rollout: Rollout, evidence: Evidence | None, now: float) -> Document:
-    """`evidence` is that of the step under way, if there is one."""
-    live = figures(rollout, evidence) if evidence else {}
-    reason = rollout.reason
-    if evidence and rollout.state is RolloutState.RUNNING:
-        reason = why_held(rollout, evidence, now)
+
+def status(
+    members: Sequence[Route], route: Route, evidence: Evidence | None, now: float
+) -> Document:
+    """As seen from one of its routes. `evidence` is that of the step under way, if there is one."""
+    first, rollout = rollout_of(members[0]), rollout_of(route)
+    live = figures(first, evidence) if evidence else {}
+    reason = first.reason
+    if evidence and first.state is RolloutState.RUNNING:
+        reason = why_held(first, evidence, now)
+    shown = live.get("evidence", first.final_evidence)
     return {
+        "id": route.rollout_id,
         "skill": route.skill,
+        "revision": route.revision,
+        "skills": [member.skill for member in members],
+        "uncalled": (shown or {}).get("uncalled", []),
         "canary": rollout.canary,
         "stable": rollout.stable,
-        "state": rollout.state.value,
-        "weight": route.weights.get(rollout.canary, 0),
+        "state": first.state.value,
+        "weight": plain_number(route.weights.get(rollout.canary, 0)),
         "reason": reason,
-        "steps": list(rollout.steps),
-        "step": rollout.step,
-        "shadowing": rollout.shadowing,
-        "breaking": rollout.breaking,
-        "started_at": rollout.started_at,
-        "soak": rollout.soak,
-        "needs": _needs(rollout, evidence, now) if evidence else None,
-        "evidence": live.get("evidence", rollout.final_evidence),
-        "shadow": live.get("shadow", rollout.shadow_report),
+        "steps": [plain_number(weight) for weight in first.steps],
+        "sources": [replace(first, step=step).source.value for step in range(len(first.steps))],
+        "step": first.step,
+        "shadowing": first.shadowing,
+        "breaking": first.breaking,
+        "started_at": iso_time(first.started_at),
+        "soak": first.soak,
+        "deadline": iso_time(first.deadline) if first.deadline and first.active else None,
+        "watched_until": iso_time(first.watch_until) if first.watch_until else None,
+        "judge": first.judge,
+        "first": list(first.first),
+        "accept": list(first.accept),
+        "changed": [field_of(name, route.skill) for name in first.changed_fields],
+        "needs": _needs(first, evidence, now) if evidence else None,
+        "evidence": shown,
+        "shadow": live.get("shadow", first.shadow_report),
+        "replay": live.get("replay", first.replay_report),
     }
 
 
@@ -47,11 +70,51 @@ def figures(rollout: Rollout, evidence: Evidence) -> Document:
             "canary": _arm(evidence.canary, events["shown_canary"]),
             "stable": _arm(evidence.stable, events["shown_stable"]),
             "signals": [_signal(evidence, reading) for reading in evidence.readings],
+            "sent_back": events["sent_back"],
+            "uncalled": [skill for skill, own in evidence.skills.items() if not own.so_far.calls],
         }
     }
     if rollout.shadowing:
         document["shadow"] = _shadow(evidence)
+    elif rollout.source is Source.REPLAY:
+        document["replay"] = replay(evidence.totals)
     return document
+
+
+def replay(totals: Totals) -> Document:
+    left_out = ((*name.split(" ", 1), count) for name, count in sorted(totals.left_out.items()))
+    return {
+        "done": bool(totals.events["replay_done"]),
+        "replayed": totals.events["compared"],
+        "differing": totals.events["differing"],
+        "fields": _fields(totals),
+        "left_out": [
+            {"skill": skill, "reason": why, "calls": count or None}
+            for skill, why, count in left_out
+        ],
+    }
+
+
+def field_of(name: str, skill: str = "") -> Document:
+    named, _, path = name.rpartition(" ")
+    return {"skill": named or skill, "path": path}
+
+
+def _fields(totals: Totals) -> list[Document]:
+    """Those in which the canary was the odd one out come first."""
+    names = sorted(
+        totals.differing_fields,
+        key=lambda n: (-totals.odd_canary[n], -totals.differing_fields[n], n),
+    )
+    return [
+        field_of(name)
+        | {
+            "count": totals.differing_fields[name],
+            "only_canary": totals.odd_canary[name],
+            "only_stable": totals.odd_stable[name],
+        }
+        for name in names[:_MOST_FIELDS]
+    ]
 
 
 def _needs(rollout: Rollout, evidence: Evidence, now: float) -> Document:
@@ -100,10 +163,7 @@ def _shadow(evidence: Evidence) -> Document:
         "refused": events["refused"],
         "compared": events["compared"],
         "differing": events["differing"],
-        "fields": [
-            {"path": path, "count": count}
-            for path, count in evidence.totals.differing_fields.most_common(100)
-        ],
+        "fields": _fields(evidence.totals),
         **{
             name: {"failures": round(sum(arm.bad.values())), "latency_ms": _latency(arm)}
             for name, arm in (("canary", evidence.canary), ("stable", evidence.stable))

@@ -6,6 +6,7 @@ skill more or less often would otherwise pass for a change in quality.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -24,18 +25,30 @@ class Sample:
     def rate(self) -> float:
         return self.bad / self.total if self.total else 0
 
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.bad + other.bad, self.total + other.total)
+
     def continued(self, more: float, rate: float) -> Self:
         return type(self)(self.bad + more * rate, self.total + more)
 
 
 def log_odds_worse(canary: Sample, stable: Sample) -> float:
     """Evidence that the canary goes wrong more often than the stable version."""
+    return log_mean(stakes_on_worse(canary, stable))
+
+
+def stakes_on_worse(canary: Sample, stable: Sample, earlier: Sequence[float] = ()) -> list[float]:
+    """The logarithm of each bet's product. Those of `earlier` steps, with their own
+    shares, go on.
+    """
+    before = earlier or [0.0] * len(_RATIOS)
     if not canary.total or not stable.total:
-        return 0
+        return list(before)
     share, bad = canary.total / (canary.total + stable.total), canary.bad + stable.bad
-    return _log_mean(
-        [canary.bad * math.log(r) - bad * math.log(1 - share + share * r) for r in _RATIOS]
-    )
+    return [
+        so_far + canary.bad * math.log(r) - bad * math.log(1 - share + share * r)
+        for so_far, r in zip(before, _RATIOS, strict=True)
+    ]
 
 
 def log_odds_no_worse(canary: Sample, stable: Sample, tolerance: float) -> float:
@@ -46,7 +59,7 @@ def log_odds_no_worse(canary: Sample, stable: Sample, tolerance: float) -> float
     share = canary.total / total
     # Without this floor, a common event would stall most rollouts. Near 100% it would pass any.
     rise = max(tolerance, min(stable.rate, 1 - stable.rate) / 4)
-    return _log_mean(
+    return log_mean(
         [
             canary.bad * math.log1p(stake * share * (rise - 1 / share))
             + stable.bad * math.log1p(stake * share * (rise + 1 / (1 - share)))
@@ -56,6 +69,6 @@ def log_odds_no_worse(canary: Sample, stable: Sample, tolerance: float) -> float
     )
 
 
-def _log_mean(logarithms: list[float]) -> float:
+def log_mean(logarithms: Sequence[float]) -> float:
     top = max(logarithms)
     return top + math.log(sum(math.exp(each - top) for each in logarithms) / len(logarithms))

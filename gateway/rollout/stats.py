@@ -1,23 +1,42 @@
 """Counts what this gateway sees of each rollout, and shares the counts through Consul."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from skillway.clock import Clock
 from skillway.contracts import documents
-from skillway.contracts.rollout import Rollout
+from skillway.contracts.rollout import Source
+from skillway.contracts.route import Route, members_of
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.count_store import CountStore
 from skillway.gateway.calls.record import CallRecord
-from skillway.gateway.rollout.counts import Counts, Tally, total
-from skillway.gateway.rollout.evidence import Evidence
+from skillway.gateway.rollout.counts import Counts, Tallies
 from skillway.gateway.rollout.observation import count_call
+from skillway.gateway.rollout.sending_back import follow_session
 from skillway.gateway.rollout.shadow import Shadow
+from skillway.gateway.rollout.transitions import rollout_of
+from skillway.gateway.rollout.watch import Watch
+from skillway.gateway.store.sent_back import SentBack
 from skillway.gateway.store.sessions import Pin
 from skillway.gateway.upstream.balancer import Balancer
 
 # Unchanged counts are written again after this long, in case Consul has lost them.
 _REFRESH_SECONDS = 10
+
+
+@dataclass(slots=True)
+class Followed:
+    """A rollout that is under way, or whose promotion is being watched."""
+
+    members: Sequence[Route]
+    tallies: Tallies
+    watch: Watch = field(default_factory=Watch)
+
+    @property
+    def key(self) -> str:
+        """Names its counts in Consul. No skill is in two rollouts at once."""
+        return self.members[0].skill
 
 
 class StatsCollector:
@@ -27,73 +46,111 @@ class StatsCollector:
         balancer: Balancer,
         store: CountStore,
         shadow: Shadow,
+        sent_back: SentBack,
         clock: Clock,
     ) -> None:
         self._catalogue = catalogue
         self._balancer = balancer
         self._store = store
         self._shadow = shadow
+        self._sent_back = sent_back
         self._clock = clock
-        self._watched: dict[str, tuple[Rollout, Tally]] = {}
+        # By id, and by skill.
+        self.followed: dict[str, Followed] = {}
+        self._by_skill: dict[str, tuple[Route, Followed]] = {}
         self._published: dict[str, tuple[bytes, float]] = {}
         catalogue.subscribe(self._follow)
         self._follow(set(catalogue.routes))
 
-    @property
-    def rollouts(self) -> dict[str, Rollout]:
-        """The active ones, by skill."""
-        return {skill: rollout for skill, (rollout, _) in self._watched.items()}
+    def of_skill(self, skill: str) -> Followed | None:
+        return self._by_skill[skill][1] if skill in self._by_skill else None
 
     def observe(self, record: CallRecord) -> None:
-        if not (watched := self._watched.get(record.call.skill)):
+        skill = record.call.skill
+        if skill not in self._by_skill or record.call.purpose.is_trial:
             return
-        rollout, tally = watched
-        if not rollout.shadowing:
-            count_call(tally, rollout, record)
-        elif candidate := self._catalogue.contract(record.call.skill, rollout.canary):
-            self._shadow.copy(tally, rollout, candidate, record)
+        route, followed = self._by_skill[skill]
+        rollout, tallies = rollout_of(route), followed.tallies.of(skill)
+        if not rollout.active:
+            followed.watch.observe(record, tallies[-1].events)
+        elif not rollout.shadowing:
+            follow_session(self._sent_back, route, record, tallies[0].events)
+            if rollout.source is Source.LIVE:
+                count_call(tallies, rollout, record)
+        elif candidate := self._catalogue.contract(skill, rollout.canary):
+            self._shadow.copy(tallies, rollout, candidate, record)
 
     def observe_pins(self, pins: Mapping[str, Pin]) -> None:
-        for skill in pins.keys() & self._watched.keys():
-            (rollout, tally), pin = self._watched[skill], pins[skill]
+        """A session that is shown several of a rollout's skills counts once."""
+        shown = {}
+        for skill in sorted(pins.keys() & self._by_skill.keys()):
+            route, followed = self._by_skill[skill]
+            rollout, pin = rollout_of(route), pins[skill]
             if pin.revision >= rollout.step_revision:
-                tally.events[
-                    "shown_canary" if pin.version == rollout.canary else "shown_stable"
-                ] += 1
+                shown[route.rollout_id] = followed, pin.version == rollout.canary
+        for followed, canary in shown.values():
+            followed.tallies.pooled.events["shown_canary" if canary else "shown_stable"] += 1
 
-    async def evidence(self, skill: str, rollout: Rollout) -> Evidence:
+    async def counts_of(self, members: Sequence[Route]) -> list[Counts]:
         """From all gateways, living or not."""
         published = []
-        for document in await self._store.of_others(skill):
+        for document in await self._store.of_others(members[0].skill):
             with contextlib.suppress(documents.Unreadable):
                 published.append(documents.decode("counts", document, Counts))
-        if skill in self._watched:
-            published.append(self._counts(skill))
-        return Evidence(rollout, total([c for c in published if c.window == rollout.window]))
+        if followed := self.followed.get(members[0].rollout_id):
+            published.append(self._counts(followed))
+        return published
 
     async def publish(self) -> None:
-        for skill in sorted(self._published.keys() - self._watched.keys()):
-            await self._store.clear(skill)
-            del self._published[skill]
-        for skill, counts in [(skill, self._counts(skill)) for skill in self._watched]:
-            document, now = documents.encode("counts", counts), self._clock.monotonic()
-            last, at = self._published.get(skill, (b"", 0))
+        own = {followed.key: followed for followed in self.followed.values()}
+        for key in sorted(self._published.keys() - own.keys()):
+            await self._store.clear(key)
+            del self._published[key]
+        for key, followed in own.items():
+            document, now = (
+                documents.encode("counts", self._counts(followed)),
+                self._clock.monotonic(),
+            )
+            last, at = self._published.get(key, (b"", 0))
             if document != last or now - at > _REFRESH_SECONDS:
-                await self._store.publish(skill, document)
-                self._published[skill] = document, now
+                await self._store.publish(key, document)
+                self._published[key] = document, now
 
-    def _counts(self, skill: str) -> Counts:
-        rollout, tally = self._watched[skill]
-        for arm, version in (("canary", rollout.canary), ("stable", rollout.stable)):
-            contract = self._catalogue.contract(skill, version)
-            backends = self._balancer.backends(contract) if contract else ()
-            tally.events[f"in_flight_{arm}"] = sum(backend.drawn.in_flight for backend in backends)
-        return tally.counts()
+    def _counts(self, followed: Followed) -> Counts:
+        in_flight = dict.fromkeys(("in_flight_canary", "in_flight_stable"), 0)
+        for route in followed.members:
+            rollout = rollout_of(route)
+            for name, version in zip(in_flight, (rollout.canary, rollout.stable), strict=True):
+                contract = self._catalogue.contract(route.skill, version)
+                backends = self._balancer.backends(contract) if contract and rollout.active else ()
+                in_flight[name] += sum(backend.drawn.in_flight for backend in backends)
+        for name, count in in_flight.items():
+            followed.tallies.pooled.events[name] = count
+        return followed.tallies.counts()
 
     def _follow(self, skills: set[str]) -> None:
-        for skill in sorted(skills):
-            route, before = self._catalogue.routes.get(skill), self._watched.pop(skill, None)
-            if route and (rollout := route.rollout) and rollout.active:
-                same_step = before and before[1].window == rollout.window
-                tally = before[1] if before and same_step else Tally(rollout.window)
-                self._watched[skill] = rollout, tally
+        routes = self._catalogue.routes
+        if all(
+            routes.get(skill) is self._by_skill[skill][0]
+            for skill in skills & self._by_skill.keys()
+        ) and not any(
+            _is_followed(routes[skill])
+            for skill in (skills & routes.keys()) - self._by_skill.keys()
+        ):
+            return
+        before, self.followed = self.followed, {}
+        for skill in sorted((skills | self._by_skill.keys()) & routes.keys()):
+            if _is_followed(route := routes[skill]) and route.rollout_id not in self.followed:
+                members = list(filter(_is_followed, members_of(route, routes)))
+                rollout, known = rollout_of(members[0]), before.get(route.rollout_id)
+                if known is None or known.tallies.pooled.window != rollout.window:
+                    known = Followed(members, Tallies(rollout.window, rollout.size))
+                known.members = members
+                self.followed[route.rollout_id] = known
+        self._by_skill = {
+            r.skill: (r, each) for each in self.followed.values() for r in each.members
+        }
+
+
+def _is_followed(route: Route) -> bool:
+    return bool(route.rollout and (route.rollout.active or route.rollout.watch_until))

@@ -1,82 +1,172 @@
-"""Each change of a rollout, as a function from one route to the next. No I/O."""
+"""Each change of a rollout, as a function from its skills' routes to their next ones. No I/O.
 
-from collections.abc import Mapping, Sequence
+The routes are always in order of name, and the first holds what is kept only once.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Any
 
 from skillway.contracts.contract import Contract, Effect
-from skillway.contracts.errors import Code, Refusal, Stage
-from skillway.contracts.rollout import DEFAULT_SOAK, DEFAULT_STEPS, Rollout, RolloutState
+from skillway.contracts.rollout import Rollout, RolloutState, Source, Starter
 from skillway.contracts.route import Change, Route
+from skillway.contracts.versions import major_of
 from skillway.discovery.snapshot import compatible
+from skillway.gateway.control import changes
 from skillway.gateway.control.changes import conflict
+from skillway.gateway.rollout.decision import (
+    Abort,
+    Advance,
+    EndWatch,
+    Move,
+    Pause,
+    Promote,
+    RollBack,
+)
+from skillway.gateway.rollout.evidence import Evidence
+from skillway.gateway.rollout.options import Request
+from skillway.gateway.routing.planning import is_reworded
 
-_MOST_STEPS = 20
-_LONGEST_SOAK = 30 * 24 * 3600
+WATCH_SECONDS = 30 * 60
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
-    version: str
-    steps: Sequence[float] = DEFAULT_STEPS
-    soak: float = DEFAULT_SOAK
-    shadow: bool = False
-    allow_breaking: bool = False
+class Candidate:
+    route: Route
+    stable: Contract
+    canary: Contract
 
 
 def started(
-    route: Route, stable: Contract, canary: Contract, request: Request, change: Change
-) -> Route:
-    steps = checked_steps(request)
-    _require_startable(route, canary)
-    if request.shadow:
-        _require_harmless(stable, canary)
-    reworded = (stable.description, stable.input_schema, stable.examples) != (
-        canary.description, canary.input_schema, canary.examples,
-    )  # fmt: skip
-    rollout = Rollout(
-        canary.version,
+    rollout_id: str,
+    candidates: Sequence[Candidate],
+    request: Request,
+    change: Change,
+    by: Starter | None = None,
+) -> list[Route]:
+    request = request.checked()
+    assert request.steps and request.soak is not None
+    for each in candidates:
+        _require_startable(each.route, each.canary)
+    wanted = {
+        Source.REPLAY: request.replay,
+        Source.SHADOW: request.shadow,
+        Source.FIRST: request.first,
+    }
+    opening = tuple(source for source, asked in wanted.items() if asked)
+    for source in (Source.REPLAY, Source.SHADOW):
+        if source in opening:
+            require_harmless(candidates, source)
+    common = Rollout(
+        "",
         RolloutState.RUNNING,
         change.reason,
-        stable.version,
-        (0, *steps) if request.shadow else steps,
+        steps=(*[0.0] * len(opening), *request.steps),
         soak=request.soak,
-        breaking=not compatible(stable, canary),
-        reworded=reworded,
+        breaking=any(not compatible(each.stable, each.canary) for each in candidates),
+        reworded=any(is_reworded(each.stable, each.canary) for each in candidates),
         started_at=change.at,
+        id=rollout_id,
+        size=len(candidates),
+        asked_version=request.version,
+        started_by=by,
+        opening=opening,
+        replay=request.replay or 0,
+        judge=request.judge or None,
+        first=tuple(request.first or ()),
+        accept=tuple(request.accept or ()),
+        within=request.within,
+        deadline=request.within and change.at + request.within,
     )
     # One undo point for the whole rollout, so that `undo` never lands on one of its steps.
-    route = route.with_weights({stable.version: 100}).with_undo_point()
-    return _at_step(route, rollout, 0, change)
+    return [
+        _at_step(
+            each.route.with_weights({each.stable.version: 100}).with_undo_point(rollout_id),
+            replace(common, canary=each.canary.version, stable=each.stable.version),
+            0,
+            change,
+        )
+        for each in candidates
+    ]
 
 
-def advanced(route: Route, change: Change) -> Route:
-    rollout = _keeping_figures(active_rollout(route), change.figures)
-    return _at_step(route, rollout, rollout.step + 1, change)
+def moved(members: Sequence[Route], move: Move, evidence: Evidence, change: Change) -> list[Route]:
+    """Carries out what the controller has decided."""
+    # Going back over a breaking change always takes an operator.
+    watched = all(
+        not r.breaking and major_of(r.canary) == major_of(r.stable)
+        for r in map(rollout_of, members)
+    )
+
+    def move_one(route: Route, rollout: Rollout, change: Change) -> Route:
+        match move:
+            case Advance() | Promote():
+                own = evidence.skills.get(route.skill)
+                rollout = replace(
+                    rollout,
+                    carried=evidence.carried_on() if route is members[0] else rollout.carried,
+                    carried_own=own.carried_on() if own else rollout.carried_own,
+                )
+                step = rollout.step + 1 if isinstance(move, Advance) else len(rollout.steps) - 1
+                if watched and step == len(rollout.steps) - 1:
+                    rollout = replace(rollout, watch_until=change.at + WATCH_SECONDS)
+                return _at_step(route, rollout, step, change)
+            case Pause():
+                return _paused(route, replace(rollout, changed_fields=move.fields), change)
+            case EndWatch():
+                return route.revised(change, rollout=replace(rollout, watch_until=None))
+            case RollBack() | Abort():
+                state = (
+                    RolloutState.ABORTED if isinstance(move, Abort) else RolloutState.ROLLED_BACK
+                )
+                return changes.withdraw(route, rollout.ended(state, change.reason), change)
+
+    return _each(members, change, move_one)
 
 
-def promoted(route: Route, change: Change) -> Route:
-    rollout = _keeping_figures(active_rollout(route), change.figures)
-    return _at_step(route, rollout, len(rollout.steps) - 1, change)
+def promoted(members: Sequence[Route], change: Change) -> list[Route]:
+    return _each(members, change, lambda route, r, c: _at_step(route, r, len(r.steps) - 1, c))
 
 
-def withdrawn(route: Route, change: Change, state: RolloutState) -> Route:
-    """All calls go back. The undo point stays, so a hasty `undo` is harmless."""
-    rollout = _keeping_figures(active_rollout(route), change.figures)
-    return route.with_weights({rollout.stable: 100}).revised(
+def aborted(members: Sequence[Route], change: Change) -> list[Route]:
+    return _each(
+        members,
         change,
-        rollout=replace(rollout, state=state, reason=change.reason),
-        withdrawn=route.withdrawn | {rollout.canary},
+        lambda route, r, c: changes.withdraw(route, r.ended(RolloutState.ABORTED, c.reason), c),
     )
 
 
-def set_to(route: Route, state: RolloutState, change: Change) -> Route:
-    """Pauses or resumes. The step and its counts stay."""
-    rollout = active_rollout(route)
-    if rollout.state is state:
-        raise conflict(f"The rollout of {route.skill} {rollout.canary} is already {state}.")
-    return route.revised(change, rollout=replace(rollout, state=state, reason=change.reason))
+def paused(members: Sequence[Route], change: Change) -> list[Route]:
+    """The step and its counts stay."""
+    _require_not(members[0], RolloutState.PAUSED)
+    return _each(members, change, _paused)
+
+
+def resumed(members: Sequence[Route], change: Change) -> list[Route]:
+    """It accepts the fields for which it was paused, and ends the step of those who go first."""
+    _require_not(members[0], RolloutState.RUNNING)
+
+    def resume(route: Route, rollout: Rollout, change: Change) -> Route:
+        lasted = change.at - (rollout.paused_at or change.at)
+        rollout = replace(
+            rollout,
+            state=RolloutState.RUNNING,
+            reason=change.reason,
+            accept=(*rollout.accept, *rollout.changed_fields),
+            changed_fields=(),
+            deadline=rollout.deadline and rollout.deadline + lasted,
+            step_deadline=rollout.step_deadline and rollout.step_deadline + lasted,
+            paused_at=None,
+        )
+        if rollout.source is Source.FIRST:
+            return _at_step(route, rollout, rollout.step + 1, change)
+        return route.revised(change, rollout=rollout)
+
+    return _each(members, change, resume)
+
+
+def rollout_of(route: Route) -> Rollout:
+    assert route.rollout
+    return route.rollout
 
 
 def active_rollout(route: Route) -> Rollout:
@@ -88,42 +178,76 @@ def active_rollout(route: Route) -> Rollout:
     return route.rollout
 
 
-def checked_steps(request: Request) -> tuple[float, ...]:
-    steps = (*request.steps, 100.0) if 100 not in request.steps else tuple(request.steps)
-    rising = all(low < high for low, high in pairwise((0, *steps)))
-    if not rising or steps[-1] != 100 or not 2 <= len(steps) <= _MOST_STEPS:
-        problem = (
-            f"Steps are 2 to {_MOST_STEPS} rising percentages that end at 100, such as "
-            "5,25,50,100. To move all calls at once, use split."
-        )
-    elif not 0 <= request.soak <= _LONGEST_SOAK:
-        problem = f"The soak time is 0 to {_LONGEST_SOAK:,} seconds."
+def is_harmless(stable: Contract, canary: Contract) -> bool:
+    """Whether a call may run again on both, with nobody asked."""
+    return all(each.effect == Effect.READ and not each.confirm for each in (stable, canary))
+
+
+def require_harmless(candidates: Sequence[Candidate], source: Source) -> None:
+    if any(is_harmless(each.stable, each.canary) for each in candidates):
+        return
+    contracts = candidates[0].stable, candidates[0].canary
+    if len(candidates) > 1:
+        cause = "none of these skills is one"
+    elif changing := [contract for contract in contracts if contract.effect != Effect.READ]:
+        cause = f"the effect of {changing[0]} is {changing[0].effect}"
     else:
-        return steps
-    raise Refusal(Code.INVALID_ARGUMENTS, Stage.PARSE, problem)
+        cause = f"{candidates[0].canary.name} needs a person's yes for each call"
+    raise conflict(
+        f"A {source} needs a read skill, since it runs calls again, "
+        f"and {cause}. Leave out --{source}."
+    )
+
+
+def _each(
+    members: Sequence[Route], change: Change, revise: Callable[[Route, Rollout, Change], Route]
+) -> list[Route]:
+    first, *others = members
+    figures, rollout = change.figures or {}, rollout_of(first)
+    if figures and rollout.active:
+        rollout = replace(
+            rollout,
+            final_evidence=figures.get("evidence"),
+            shadow_report=figures.get("shadow") or rollout.shadow_report,
+            replay_report=figures.get("replay") or rollout.replay_report,
+        )
+    plain = replace(change, figures=None)
+    return [revise(first, rollout, change), *(revise(r, rollout_of(r), plain) for r in others)]
+
+
+def _paused(route: Route, rollout: Rollout, change: Change) -> Route:
+    rollout = replace(rollout, state=RolloutState.PAUSED, reason=change.reason, paused_at=change.at)
+    return route.revised(change, rollout=rollout)
 
 
 def _at_step(route: Route, rollout: Rollout, step: int, change: Change) -> Route:
-    weight = rollout.steps[step]
+    weight, within = rollout.steps[step], rollout.within
     rollout = replace(
         rollout,
-        state=RolloutState.PROMOTED if weight == 100 else rollout.state,
         reason=change.reason,
         step=step,
         step_started_at=change.at,
         step_revision=route.revision + 1,
+        # However many steps there are, the last judged one gets half of the time.
+        step_deadline=change.at + within / max(10, 2 * (len(rollout.steps) - 2))
+        if within and step < len(rollout.steps) - 2
+        else None,
         final_evidence=rollout.final_evidence if weight == 100 else None,
     )
+    if weight == 100:
+        rollout = replace(rollout, state=RolloutState.PROMOTED, changed_fields=())
+    elif rollout.source is Source.FIRST:
+        reason = f"Only {', '.join(rollout.first)} get {rollout.canary_name}. Resume moves it on."
+        rollout = replace(rollout, state=RolloutState.PAUSED, reason=reason, paused_at=change.at)
     weighted = route.with_weights({rollout.stable: 100 - weight, rollout.canary: weight})
-    # A version in the shadow has yet to earn the right to stand in after a plain deploy.
+    # A version at weight 0 has yet to earn the right to stand in after a plain deploy.
     cleared = route.withdrawn - {rollout.canary} if weight else route.withdrawn | {rollout.canary}
     return weighted.revised(change, rollout=rollout, withdrawn=cleared)
 
 
-def _keeping_figures(rollout: Rollout, figures: Mapping[str, Any] | None) -> Rollout:
-    kept = figures or {}
-    report = kept.get("shadow") or rollout.shadow_report
-    return replace(rollout, final_evidence=kept.get("evidence"), shadow_report=report)
+def _require_not(route: Route, state: RolloutState) -> None:
+    if (rollout := rollout_of(route)).state is state:
+        raise conflict(f"The rollout of {route.skill} {rollout.canary} is already {state}.")
 
 
 def _require_startable(route: Route, canary: Contract) -> None:
@@ -145,14 +269,3 @@ def _require_startable(route: Route, canary: Contract) -> None:
             raise conflict(f"{name} {version} is disabled. Enable it first.")
         if version in route.retired:
             raise conflict(f"{name} {version} is retired. Enable it to bring it back.")
-
-
-def _require_harmless(stable: Contract, canary: Contract) -> None:
-    for contract in (stable, canary):
-        if contract.effect != Effect.READ:
-            raise conflict(
-                f"Only read skills can be shadowed, since each call runs twice, and the effect of "
-                f"{contract} is {contract.effect}. Leave out --shadow."
-            )
-    if canary.confirm:
-        raise conflict(f"{canary} needs a person's yes for each call. Leave out --shadow.")

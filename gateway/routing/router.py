@@ -1,7 +1,7 @@
 """The catalogue as one caller may see it, and the version that each request gets."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from random import Random
 
 from msgspec.structs import replace
@@ -9,31 +9,33 @@ from msgspec.structs import replace
 from skillway.contracts.contract import Contract, Effect
 from skillway.contracts.errors import TRY_AGAIN, Code, Refusal, Stage
 from skillway.contracts.limits import KIB
-from skillway.contracts.versions import is_version, major_of
+from skillway.contracts.rollout import Source
+from skillway.contracts.versions import base_of, is_version, major_of
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.snapshot import SkillView
 from skillway.gateway.access import rules
-from skillway.gateway.access.identity import Identity
+from skillway.gateway.access.identity import NOBODY, Identity
+from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.calls.call import Call, Requester
 from skillway.gateway.calls.plan import Draw, Plan
+from skillway.gateway.routing.pinning import Pinning
 from skillway.gateway.routing.planning import (
     Choice,
+    Drawing,
+    Side,
     changed,
     choice_for,
     plan_call,
     plan_named,
     renewed,
+    sole_version,
 )
-from skillway.gateway.routing.split import draw_version
 from skillway.gateway.routing.stand_in import StandIn, stand_in
 from skillway.gateway.routing.suggestions import Suggestions
 from skillway.gateway.store.approvals import HeldCall
 from skillway.gateway.store.database import StoreDown
-from skillway.gateway.store.sessions import Pin, Sessions
+from skillway.gateway.store.sessions import Pin
 from skillway.gateway.upstream.balancer import Balancer
-
-# Told of each session's new pins, by skill.
-PinListener = Callable[[Mapping[str, Pin]], None]
 
 
 class Router:
@@ -43,14 +45,12 @@ class Router:
         self,
         catalogue: Catalogue,
         balancer: Balancer,
-        sessions: Sessions,
-        on_pinned: PinListener,
+        pinning: Pinning,
         random: Random,
     ) -> None:
         self._catalogue = catalogue
         self._balancer = balancer
-        self._sessions = sessions
-        self._on_pinned = on_pinned
+        self._pinning = pinning
         self._random = random
         self._choices: dict[str, Choice] = {}
         self._suggestions = Suggestions()
@@ -99,41 +99,55 @@ class Router:
 
     async def show(self, requester: Requester, views: Iterable[SkillView]) -> list[Contract]:
         """The contracts of offered skills to show this requester. Its session is pinned to them."""
-        choices = [self._choice(view, None) for view in views if self.is_offered(view)]
-        key = requester.session_key
+        identity, key = requester.identity, requester.session_key
+        choices = [self._choice(view, None, identity) for view in views if self.is_offered(view)]
         if key is None:
             return [c.view.contracts[_unsplit_version(c)] for c in choices]
-        self._sessions.touch(key)
+        self._pinning.touch(key)
         pins: dict[str, Pin] = {}
-        if split := [choice for choice in choices if choice.goes_by_pins]:
+        if split := [c for c in choices if c.goes_by_pins and not _draws_alone(requester, c)]:
             try:
-                pinning = self._pin(key, split, pins)
-                needed = any(choice.incompatible for choice in split)
-                await (pinning if needed else self._sessions.briefly(pinning))
+                pins = await self._pinning.pin_all(key, split)
             except StoreDown:
                 # Its calls would go by an earlier pin, which may be to another version.
                 choices = [choice for choice in choices if not choice.needs_pins]
         return [
-            plan_call(c, key, pins.get(c.view.name), False, self._random).contract for c in choices
+            plan_call(c, Drawing(key, True, pins.get(c.view.name)), False, self._random).contract
+            if c.goes_by_pins and not _draws_alone(requester, c)
+            else c.view.contracts[_unsplit_version(c)]
+            for c in choices
         ]
 
-    async def plan(self, call: Call) -> Plan:
-        requester = call.requester
-        parent = requester.identity.parent
-        view = self.find(requester.identity, call.skill, for_model=call.written_by_model)
+    async def plan(self, call: Call, call_id: str) -> Plan:
+        requester, asked = call.requester, call.asked_version
+        identity, parent = requester.identity, requester.identity.parent
+        view = self.find(identity, call.skill, for_model=call.written_by_model)
         if call.approved:
-            return self._plan_approved(view, call.approved)
-        asked = call.asked_version
-        if asked and "." in asked and is_version(asked):
-            return plan_named(view, asked)
-        choice, key, pin = self._choice(view, asked), requester.session_key, None
+            return self._plan_approved(view, call.approved, identity)
+        if asked and (version := self._sole_version(call, view, asked)):
+            return plan_named(view, version)
+        choice, pin, side = self._choice(view, asked, identity), None, None
+        key = None if _draws_alone(requester, choice) else requester.session_key
         if key:
-            self._sessions.touch(key)
+            self._pinning.touch(key)
+            side = await self._pinning.side(key, choice) if choice.rollout else None
             # What a session's model was shown does not change what a skill was written against.
             if choice.goes_by_pins and not parent:
                 needed = bool(choice.incompatible) or not view.only_reads
                 choice, pin = await self._pinned(call, key, needed)
-        return plan_call(choice, key, pin, call.unconfirmed_chat, self._random)
+        if (rollout := choice.rollout) is None:
+            return plan_call(
+                choice, Drawing(key, bool(key), pin), call.unconfirmed_chat, self._random
+            )
+        if parent and rollout.id in parent.sides:
+            side = _workflows_side(choice, parent.sides[rollout.id], side)
+        unit = key or (parent.root_id if parent else call_id if view.stable.depends_on else None)
+        plan = plan_call(
+            choice, Drawing(unit, bool(key), pin, side), call.unconfirmed_chat, self._random
+        )
+        if parent and rollout.id and len(choice.weights) > 1:
+            parent.sides.setdefault(rollout.id, plan.contract.version == rollout.canary)
+        return plan
 
     def renew(self, call: Call, plan: Plan, *, sent: bool) -> Plan:
         """The plan for the next attempt. `sent` says whether there has been one."""
@@ -143,7 +157,7 @@ class Router:
         version, choice = plan.contract.version, None
         if plan.relied_on:
             with contextlib.suppress(Refusal):
-                choice = self._choice(view, call.asked_version)
+                choice = self._choice(view, call.asked_version, call.requester.identity)
         # A change of weights spares the calls that are about to be sent. Disabling spares none.
         keep = (not sent or plan.relied_on is None) and not view.route.is_disabled(version)
         return renewed(plan, choice, keep, call.unconfirmed_chat)
@@ -153,23 +167,23 @@ class Router:
         view, asked = self._catalogue.snapshot.get(call.skill), call.asked_version
         if view is None or view.route is None:
             return False
-        if asked and asked in view.contracts:
-            return view.contracts[asked].effect == Effect.WRITE
+        if asked and (sole := self._sole_version(call, view, asked)) and sole in view.contracts:
+            return view.contracts[sole].effect == Effect.WRITE
         # A drained or disabled version may be back by then.
-        versions = {v for v in view.route.weights if asked in (None, major_of(v))}
+        versions = {v for v in view.route.weights if asked in (None, major_of(v), base_of(v))}
         with contextlib.suppress(Refusal):
-            versions.update(self._choice(view, asked).weights)
+            versions.update(self._choice(view, asked, call.requester.identity).weights)
         return any(c.effect == Effect.WRITE for v, c in view.contracts.items() if v in versions)
 
     async def _pinned(self, call: Call, key: str, needed: bool) -> tuple[Choice, Pin | None]:
         """The session's pin, and the choice as it is once that has been read."""
         pin, down = None, None
         try:
-            reading = self._sessions.pin(key, call.skill)
-            pin = await (reading if needed else self._sessions.briefly(reading))
+            pin = await self._pinning.pin(key, call.skill, needed=needed)
         except StoreDown as error:
             down = error
-        choice = self._choice(self.find(call.requester.identity, call.skill), call.asked_version)
+        identity = call.requester.identity
+        choice = self._choice(self.find(identity, call.skill), call.asked_version, identity)
         if down and (choice.needs_pins or (choice.incompatible and not choice.view.only_reads)):
             raise down
         if not (pin and choice.misleads(pin) and choice.unpinned):
@@ -178,39 +192,38 @@ class Router:
             message = f"This gateway does not have the latest route of {call.skill} yet."
             raise Refusal(Code.UNAVAILABLE, Stage.ROUTE, message, advice=TRY_AGAIN, retryable=True)
         version = _unsplit_version(choice)
-        await self._sessions.set_pins(key, {call.skill: Pin(version, choice.route.revision)})
+        await self._pinning.repin(key, choice, version)
         raise changed(choice.view.contracts[version])
 
-    def _choice(self, view: SkillView, asked: str | None) -> Choice:
-        standing_in = self.stand_in(view.name)
-        if asked or standing_in:
-            return choice_for(view, asked, standing_in, self._catalogue.contracts_of(view.name))
+    def _sole_version(self, call: Call, view: SkillView, asked: str) -> str | None:
+        """None unless the call has named one version, and nothing is left to draw."""
+        if not ("." in asked and is_version(asked)):
+            return None
+        if call.own_purpose is Purpose.REPLAY:
+            return asked
+        return sole_version(view, asked, self.stand_in(view.name))
+
+    def _choice(self, view: SkillView, asked: str | None, identity: Identity = NOBODY) -> Choice:
+        standing_in, first = self.stand_in(view.name), _goes_first(identity, view)
+        if asked or standing_in or first:
+            registered = self._catalogue.contracts_of(view.name)
+            return choice_for(view, asked, standing_in, registered, first)
         choice = self._choices.get(view.name)
         if choice is None or choice.view is not view:
             registered = self._catalogue.contracts_of(view.name)
             choice = self._choices[view.name] = choice_for(view, None, None, registered)
         return choice
 
-    async def _pin(self, key: str, choices: list[Choice], pins: dict[str, Pin]) -> None:
-        """Fills `pins` only with what is stored, since calls will go by the store."""
-        pins |= await self._sessions.pins(key)
-        fresh = {
-            c.view.name: Pin(
-                draw_version(c.weights, c.view.name, key, self._random), c.route.revision
-            )
-            for c in choices
-            if not c.holds(pin := pins.get(c.view.name)) and (len(c.weights) > 1 or c.misleads(pin))
-        }
-        if fresh:
-            await self._sessions.set_pins(key, fresh)
-            pins |= fresh
-            self._on_pinned(fresh)
-
-    def _plan_approved(self, view: SkillView, held: HeldCall) -> Plan:
+    def _plan_approved(self, view: SkillView, held: HeldCall, identity: Identity) -> Plan:
         asked = held.asked_version
         with contextlib.suppress(Refusal):
             plan = plan_named(view, held.version)
-            is_open = asked == held.version or held.version in self._choice(view, asked).weights
+            sole = (
+                asked and is_version(asked) and sole_version(view, asked, self.stand_in(view.name))
+            )
+            is_open = held.version in (
+                [sole] if sole else self._choice(view, asked, identity).weights
+            )
             if is_open and plan.contract.digest == held.digest:
                 return replace(plan, draw=Draw(held.drawn_at, named=held.drawn_at is None))
         message = f"{held.skill} {held.version} was withdrawn, so this approval is void. Ask again."
@@ -221,6 +234,34 @@ class Router:
         return self._suggestions.hint(snapshot, allowed, skill, for_model=for_model)
 
 
+def _draws_alone(requester: Requester, choice: Choice) -> bool:
+    """Otherwise a whole application that names no session would be one sample."""
+    return requester.implicit_session and choice.reads_alike
+
+
+def _goes_first(identity: Identity, view: SkillView) -> bool:
+    rollout = view.route.rollout if view.route else None
+    if not (rollout and rollout.first and rollout.active and rollout.source is Source.FIRST):
+        return False
+    names = {f"caller:{identity.caller}", *(f"role:{role}" for role in identity.grants.roles)}
+    return not names.isdisjoint(rollout.first) or (
+        identity.user is not None and f"user:{identity.user}" in rollout.first
+    )
+
+
+def _workflows_side(choice: Choice, on_canary: bool, sessions: Side | None) -> Side:
+    if sessions and sessions.canary == on_canary:
+        return sessions
+    fair = choice.weights.keys() == choice.route.weights.keys() and not choice.replaced
+    return Side(on_canary, choice.route.revision if fair else None)
+
+
 def _unsplit_version(choice: Choice) -> str:
+    if (
+        choice.rollout
+        and choice.rollout.source is Source.FIRST
+        and choice.rollout.canary in choice.drawable
+    ):
+        return choice.rollout.canary
     known = choice.known.version
     return known if known in choice.unpinned else next(iter(choice.unpinned))

@@ -4,7 +4,15 @@ import hashlib
 import math
 from random import Random
 
+from skillway.contracts.rollout import Rollout
 from skillway.contracts.route import Weights
+
+
+def draws_canary(rollout: Rollout, unit: str) -> bool:
+    """The same for each of a rollout's skills, and a rising weight only moves units to
+    the canary.
+    """
+    return _fraction(f"{unit}/{rollout.id}") * 100 < rollout.weight
 
 
 def draw_version(weights: Weights, skill: str, session_key: str | None, random: Random) -> str:
@@ -19,7 +27,10 @@ def draw_version(weights: Weights, skill: str, session_key: str | None, random: 
                 return version
 
     def score(version: str) -> float:
-        digest = hashlib.blake2b(f"{session_key}/{skill}/{version}".encode(), digest_size=6)
-        return -weights[version] / math.log((int.from_bytes(digest.digest()) + 0.5) / 2**48)
+        return -weights[version] / math.log(_fraction(f"{session_key}/{skill}/{version}"))
 
     return max(weights, key=score)
+
+
+def _fraction(text: str) -> float:
+    return (int.from_bytes(hashlib.blake2b(text.encode(), digest_size=6).digest()) + 0.5) / 2**48

@@ -8,9 +8,9 @@ it has just gained an instance, it was stable before, or it is the canary of a r
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from skillway.contracts.contract import Contract, riskier
+from skillway.contracts.contract import Contract, contract_order, riskier
 from skillway.contracts.route import Route, Weights
-from skillway.contracts.versions import major_of, oldest_first
+from skillway.contracts.versions import major_of
 from skillway.discovery.snapshot import SkillView, compatible
 
 # How long before the drain a deploy's first instance may have started.
@@ -56,7 +56,7 @@ def _may_stand_in(view: SkillView, route: Route, candidate: Contract, since: flo
     # A new major version declares a break, also one that no schema shows, such as a new unit.
     if int(major_of(version)) < int(major_of(stable.version)):
         return False
-    goes_back = version in route.former and oldest_first((version, stable.version))[0] == version
+    goes_back = version in route.former and contract_order(candidate) < contract_order(stable)
     if not goes_back and view.gained_at.get(version, 0) >= since and compatible(stable, candidate):
         return True
     # Callers may by now repeat calls that the earlier version would run twice.

@@ -27,6 +27,8 @@ _ROWS_PER_WRITE = 2000
 
 class Kind(StrEnum):
     CALL = "call"
+    # An earlier call, run again to try a version.
+    REPLAY = "replay"
     APPROVAL = "approval"
     ROUTE = "route"
     # A request other than a call that was turned away.

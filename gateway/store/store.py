@@ -14,7 +14,10 @@ from skillway.gateway.store.engine import open_engine
 from skillway.gateway.store.heartbeats import Heartbeats
 from skillway.gateway.store.idempotency import IdempotencyRecords
 from skillway.gateway.store.outbox import Outbox
+from skillway.gateway.store.rollout_records import RolloutRecords
 from skillway.gateway.store.saved_snapshot import SavedSnapshot
+from skillway.gateway.store.scores import Scores
+from skillway.gateway.store.sent_back import SentBack
 from skillway.gateway.store.sessions import TOUCH_SECONDS, Sessions
 from skillway.tasks import Tasks
 
@@ -31,11 +34,14 @@ class Store:
     chat_notes: ChatNotes
     heartbeats: Heartbeats
     outbox: Outbox
+    sent_back: SentBack
+    scores: Scores
+    rollouts: RolloutRecords
     audit: AuditLog
 
     async def prune(self) -> None:
         parts = self.sessions, self.idempotency, self.held_calls, self.chat_notes, self.heartbeats
-        for part in (*parts, self.outbox, self.audit):
+        for part in (*parts, self.outbox, self.sent_back, self.scores, self.audit):
             await part.prune()
 
 
@@ -60,6 +66,9 @@ def store_on(database: Database, audit_days: float, tasks: Tasks) -> Store:
         ChatNotes(database),
         Heartbeats(database),
         Outbox(database),
+        SentBack(database, tasks),
+        Scores(database),
+        RolloutRecords(database),
         AuditLog(database, audit_days),
     )
     tasks.every(PROBE_SECONDS, database.probe)

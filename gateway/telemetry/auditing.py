@@ -12,11 +12,13 @@ from skillway.contracts.route import Route
 from skillway.contracts.secrets import MASK
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.identity import Identity
+from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.calls.outcome import AttemptOutcome, Ending, started_effect
 from skillway.gateway.calls.plan import AcceptedCall
 from skillway.gateway.calls.record import CallRecord, new_id
 from skillway.gateway.store.approvals import HeldCall
 from skillway.gateway.store.audit import AuditLog, AuditRow, Kind
+from skillway.gateway.telemetry.trials import trial_of
 
 FORMAT = 1
 STARTED = "started"
@@ -67,12 +69,14 @@ class Auditor:
     def call(self, record: CallRecord) -> None:
         result, error = record.result, record.result.error
         valid = error is None or error.code is not Code.INVALID_ARGUMENTS
-        text = shown_arguments(self._catalogue, record, valid)
+        # A replay's are in the log already, and a judge's hold another call's result.
+        own = not record.call.purpose.is_trial or record.call.purpose is Purpose.SHADOW
+        text = shown_arguments(self._catalogue, record, valid) if own else "null"
         changed = started_effect(record.attempts) is not Effect.READ
         # Reads do not wait for a log that is behind, so they give it less to write.
         most = _CHARACTERS_WHEN_BEHIND if self._log.is_behind else _READ_ARGUMENT_CHARACTERS
         arguments = json_text.Raw(text) if changed or len(text) <= most else text[:most] + "..."
-        details = {
+        details: dict[str, Any] = {
             "arguments": arguments,
             "seconds": record.seconds,
             "instance": result.instance,
@@ -80,7 +84,9 @@ class Auditor:
             "replayed": record.replayed,
         }
         if error:
-            details |= _described(error)
+            details |= _described(error) if own else {"stage": error.stage}
+        if trial := trial_of(record):
+            details["rollout"] = trial
         outcome = error.code.value if error else "success"
         row = _call_row(record, outcome, record.trace_id, result.version, details)
         self._log.write_soon(row, ends_intent=changed)
@@ -147,12 +153,17 @@ def _call_row(
         "session": call.requester.session,
         "parent": identity.parent.call_id if identity.parent else None,
     }
+    if call.purpose is not Purpose.CALLER:
+        details["purpose"] = call.purpose
+    if ":" in identity.caller:
+        # A token's roles are in no config file, and a replay needs them.
+        details["roles"] = identity.grants.roles
     if call.approved:
         details["approval_id"] = call.approved.id
     return AuditRow(
         record.id,
         record.started_at,
-        "call",
+        Kind.REPLAY.value if call.purpose is Purpose.REPLAY else Kind.CALL.value,
         identity.caller,
         call.skill if record.plan else _label(call.skill),
         outcome,

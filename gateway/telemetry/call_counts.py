@@ -10,6 +10,7 @@ from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, M
 
 from skillway.contracts.result import Result
 from skillway.discovery.catalogue import Catalogue
+from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.calls.record import CallRecord
 
 _BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0)
@@ -37,6 +38,8 @@ class CallCounts:
         return counts
 
     def observe(self, record: CallRecord) -> None:
+        if record.call.purpose is Purpose.REPLAY:
+            return
         counts = self.count(record.result)
         if attempts := len(record.attempts):
             counts.buckets[bisect_left(_BOUNDS, record.seconds)] += 1

@@ -1,16 +1,19 @@
 """Which versions of a skill get calls. Every change makes a new route with a higher revision."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Self
 
-from skillway.contracts.rollout import Rollout
+from skillway.contracts.rollout import Event, Rollout
 from skillway.contracts.versions import oldest_first
 
 Weights = Mapping[str, float]
 
 EVERY_VERSION = "*"
+# Who made a change that no operator asked for.
+GATEWAY = "gateway"
 _UNDO_DEPTH = 10
 
 
@@ -43,6 +46,8 @@ class UndoPoint:
     stable: str
     # A plain deploy has followed, so the versions that it names were shut down.
     drained: bool = False
+    # The id of the rollout that has followed, whose other skills go back with this one.
+    rollout: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +79,18 @@ class Route:
         """The next revision. Call it last, after `with_weights`."""
         revision = self.revision + 1
         since = {version: self.weighted_since.get(version, revision) for version in self.weights}
-        return replace(self, revision=revision, change=change, weighted_since=since, **fields)
+        rollout: Rollout | None = fields.pop("rollout", self.rollout)
+        by_another_hand = change.action is not Action.ROLLOUT and change.by != GATEWAY
+        if rollout and rollout.watch_until and (by_another_hand or change.action is Action.DEPLOY):
+            rollout = replace(rollout, watch_until=None)
+        if rollout and rollout != self.rollout:
+            kind, sequence = rollout.kind_of_change(self.rollout), rollout.event.sequence + 1
+            rollout = replace(
+                rollout, event=Event(sequence, kind, change.action, change.by, change.at)
+            )
+        return replace(
+            self, revision=revision, change=change, weighted_since=since, rollout=rollout, **fields
+        )
 
     def with_weights(self, weights: Weights, stable: str | None = None) -> Self:
         """The stable version stays so while it has any weight; then the heaviest takes over."""
@@ -85,12 +101,19 @@ class Route:
             former.append(self.stable)
         return replace(self, weights=kept, stable=stable, former=tuple(former))
 
-    def with_undo_point(self) -> Self:
-        point = UndoPoint(self.weights, self.stable)
-        points = (
-            self.undo_points if self.undo_points[-1:] == (point,) else (*self.undo_points, point)
-        )
-        return replace(self, undo_points=points[-_UNDO_DEPTH:])
+    def with_undo_point(self, rollout: str = "") -> Self:
+        point, points = UndoPoint(self.weights, self.stable, rollout=rollout), self.undo_points
+        if points and replace(points[-1], rollout=rollout) == point:
+            points = points[:-1]
+        return replace(self, undo_points=(*points, point)[-_UNDO_DEPTH:])
+
+    @property
+    def rollout_id(self) -> str:
+        """Of its latest rollout. One that was stored without an id gets it from its start."""
+        if self.rollout is None or self.rollout.id:
+            return self.rollout.id if self.rollout else ""
+        start = f"{self.skill} {self.rollout.started_at!r}"
+        return hashlib.blake2b(start.encode(), digest_size=6).hexdigest()
 
     @property
     def canary(self) -> str | None:
@@ -111,9 +134,22 @@ class Route:
         return self.change.at > other.change.at
 
 
+def members_of(route: Route, routes: Mapping[str, Route]) -> list[Route]:
+    """The routes whose latest rollout is this one's, in order of name."""
+    if route.rollout is None or route.rollout.size == 1:
+        return [route]
+    same = (r for r in routes.values() if r.rollout and r.rollout.id == route.rollout.id)
+    return sorted(same, key=lambda member: member.skill)
+
+
 def _positive(weights: Weights) -> dict[str, float]:
     return {version: weights[version] for version in oldest_first(weights) if weights[version] > 0}
 
 
 def _heaviest(weights: Weights) -> str:
     return max(weights, key=weights.__getitem__)
+
+
+def plain_number(weight: float) -> float:
+    """95, not 95.0."""
+    return int(weight) if weight == int(weight) else weight

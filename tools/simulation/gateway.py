@@ -112,8 +112,8 @@ class Gateway:
             clock, random, self._note_record,
         )  # fmt: skip
         self.control = build_control(
-            catalogue, balancer, path, client, client, keeper, store.audit, STAND_IN_SECONDS,
-            tasks, clock,
+            catalogue, balancer, path, client, client, keeper, store, self.access, STAND_IN_SECONDS,
+            tasks, clock, random,
         )  # fmt: skip
         lifecycle = Lifecycle()
         self.gate = Gate(

@@ -6,15 +6,16 @@ from collections.abc import Awaitable, Callable
 
 from skillway.contracts.errors import Refusal
 from skillway.gateway.access.identity import Grants, Identity, Patterns
-from skillway.gateway.rollout.commands import Order
-from skillway.gateway.rollout.transitions import Request
+from skillway.gateway.control.operations import Order
+from skillway.gateway.rollout.commands import Verb
+from skillway.gateway.rollout.options import Request
 from tools.simulation.gateway import Gateway
 from tools.simulation.gateways import Gateways
 from tools.simulation.processes import Processes
 from tools.simulation.versions import Version
 from tools.simulation.world import World
 
-_ADMIN = Identity("admin", None, Grants((), Patterns(["*"]), Patterns(["*"])))
+_ADMIN = Order(Identity("admin", None, Grants((), Patterns(["*"]), Patterns(["*"]))))
 
 
 class Operators:
@@ -99,7 +100,7 @@ class Operators:
                 request = Request(canary, steps, soak, reads and world.chance(0.5), breaking)
                 await commands.start(_ADMIN, skill, request)
             elif name == "order":
-                await commands.order(_ADMIN, skill, choice(list(Order)), "")
+                await commands.obey(_ADMIN, skill, choice(list(Verb)))
             elif name == "undo":
                 await operations.undo(_ADMIN, skill)
             elif name == "retire":

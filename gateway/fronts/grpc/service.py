@@ -1,5 +1,6 @@
 """GatewayService."""
 
+import math
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, replace
 
@@ -21,6 +22,7 @@ from skillway.gateway.fronts.grpc.rpc import Failed
 from skillway.gateway.fronts.listing import Listings, SkillListing
 from skillway.gateway.fronts.spool import DiskBudget, Part, Spool
 from skillway.gateway.fronts.tools import ToolCall, Tools
+from skillway.gateway.rollout.feedback import Feedback
 from skillway.gateway.routing.router import Router
 from skillway.protos import gateway_pb2 as pb
 from skillway.transport import wire
@@ -41,6 +43,7 @@ class GatewayService:
     _tools: Tools
     _dispatcher: Dispatcher
     _approvals: Approvals
+    _feedback: Feedback
     _chat: ChatRpc
     _disk: DiskBudget
 
@@ -55,6 +58,7 @@ class GatewayService:
                 Operation("RunToolCalls", is_call=True), pb.RunToolCallsRequest, self._run_batch
             ),
             Method(Operation("Approve"), pb.ApproveRequest, self._approve),
+            Method(Operation("SendFeedback"), pb.SendFeedbackRequest, self._send_feedback),
             Method(Operation("Chat"), pb.ChatRequest, self._answer, streams=True),
         ]
 
@@ -129,6 +133,13 @@ class GatewayService:
     ) -> pb.ApproveResponse:
         record = await self._approvals.answer(requester, request.approval_id, request.approve)
         return pb.ApproveResponse(result=wire.result_to_proto(record.result))
+
+    async def _send_feedback(
+        self, request: pb.SendFeedbackRequest, requester: Requester
+    ) -> pb.SendFeedbackResponse:
+        score = request.score if request.HasField("score") else math.nan
+        receipt = await self._feedback.give(requester.identity, request.trace_id, score)
+        return pb.SendFeedbackResponse(calls=receipt.calls, counted=receipt.counted)
 
     def _answer(
         self, request: pb.ChatRequest, requester: Requester

@@ -6,12 +6,12 @@ import msgspec
 from aiohttp import web
 
 from skillway.contracts import json_text
+from skillway.contracts.times import iso_time
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.capacity.allowance import COPIES
 from skillway.gateway.dispatch.approvals import Approvals
 from skillway.gateway.fronts.gate import Rule
 from skillway.gateway.fronts.http.endpoint import Endpoint, json_reply, read_json, result_reply
-from skillway.gateway.fronts.times import iso_time
 from skillway.gateway.store.approvals import LISTED_BYTES, HeldCall
 
 

@@ -7,11 +7,11 @@ import msgspec
 from aiohttp import web
 
 from skillway.contracts.limits import MIB
+from skillway.contracts.times import iso_time
 from skillway.gateway.access import rules
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.gate import Rule
 from skillway.gateway.fronts.http.endpoint import Endpoint, json_reply, read_query
-from skillway.gateway.fronts.times import iso_time
 from skillway.gateway.store.audit import AuditLog, AuditQuery, AuditRow
 
 _Text = Annotated[str, msgspec.Meta(pattern="^[^\x00\ud800-\udfff]*$")] | None

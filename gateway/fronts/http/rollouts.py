@@ -1,6 +1,7 @@
 """Rollouts, and the comparisons of contracts that come before them."""
 
 from collections.abc import Sequence
+from dataclasses import fields, replace
 from functools import partial
 from typing import Annotated, Any
 
@@ -10,7 +11,7 @@ from aiohttp import web
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import ContractError
 from skillway.contracts.limits import CONTRACT_BYTES
-from skillway.contracts.rollout import DEFAULT_SOAK, DEFAULT_STEPS
+from skillway.contracts.rollout_options import parse_duration
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.control.review import Review
 from skillway.gateway.fronts.gate import Rule
@@ -21,24 +22,51 @@ from skillway.gateway.fronts.http.endpoint import (
     read_json,
     read_query,
 )
-from skillway.gateway.fronts.listing import plain_number
-from skillway.gateway.fronts.times import iso_time
-from skillway.gateway.rollout.commands import Commands, Order
-from skillway.gateway.rollout.transitions import Request
+from skillway.gateway.fronts.http.routes import Signed
+from skillway.gateway.rollout.commands import Commands, Verb
+from skillway.gateway.rollout.feedback import Feedback
+from skillway.gateway.rollout.history import History
+from skillway.gateway.rollout.options import Request
 
 _ROLLOUT = "/v1/skills/{name}/rollout"
 
 
-class _Start(msgspec.Struct, forbid_unknown_fields=True):
+class _Start(Signed):
     version: str
-    steps: Sequence[float] = DEFAULT_STEPS
-    soak: float = DEFAULT_SOAK
-    shadow: bool = False
+    steps: Sequence[float] | None = None
+    soak: float | None = None
+    shadow: bool | None = None
     allow_breaking: bool = False
+    # Such as "7d", or seconds.
+    within: str | float | None = None
+    replay: int | None = None
+    accept: Sequence[str] | None = None
+    judge: str | None = None
+    first: Sequence[str] | None = None
+
+    def request(self) -> Request:
+        options = {spec.name: getattr(self, spec.name) for spec in fields(Request)}
+        try:
+            within = parse_duration(self.within) if isinstance(self.within, str) else self.within
+        except ValueError as error:
+            raise bad_request(str(error)) from None
+        return replace(Request(**options), within=within)
 
 
-class _Reason(msgspec.Struct, forbid_unknown_fields=True):
-    reason: Annotated[str, msgspec.Meta(max_length=500)] = ""
+class _Replay(msgspec.Struct, forbid_unknown_fields=True):
+    version: str
+    calls: Annotated[int, msgspec.Meta(ge=1)] = 200
+    accept: Sequence[str] = ()
+
+
+class _Listing(msgspec.Struct):
+    skill: str | None = None
+    limit: Annotated[int, msgspec.Meta(ge=1, le=500)] = 50
+
+
+class _Feedback(msgspec.Struct, forbid_unknown_fields=True):
+    trace_id: str
+    score: float
 
 
 class _Pair(msgspec.Struct):
@@ -50,35 +78,55 @@ class _Check(msgspec.Struct, forbid_unknown_fields=True):
     contract: dict[str, Any]
 
 
-def rollout_endpoints(commands: Commands) -> list[Endpoint]:
+def rollout_endpoints(commands: Commands, history: History, feedback: Feedback) -> list[Endpoint]:
     async def status(request: web.Request, requester: Requester) -> web.Response:
-        document = await commands.status(request.match_info["name"])
-        return json_reply(
-            document
-            | {
-                "weight": plain_number(document["weight"]),
-                "steps": [plain_number(step) for step in document["steps"]],
-                "started_at": iso_time(document["started_at"]),
-            }
-        )
+        return json_reply(await history.status_of(request.match_info["name"]))
 
     async def start(request: web.Request, requester: Requester) -> web.Response:
-        asked = Request(**msgspec.structs.asdict(await read_json(request, requester, _Start)))
-        await commands.start(requester.identity, request.match_info["name"], asked)
+        body, pattern = await read_json(request, requester, _Start), request.match_info["name"]
+        skill = await commands.start(body.order(requester), pattern, body.request())
+        return json_reply(await commands.status(skill))
+
+    async def obey(verb: Verb, request: web.Request, requester: Requester) -> web.Response:
+        order, found = (
+            (await read_json(request, requester, Signed)).order(requester),
+            request.match_info,
+        )
+        if "id" in found:
+            return json_reply(await commands.status(await history.obey(order, found["id"], verb)))
+        await commands.obey(order, found["name"], verb)
         return await status(request, requester)
 
-    async def obey(order: Order, request: web.Request, requester: Requester) -> web.Response:
-        reason = (await read_json(request, requester, _Reason)).reason
-        await commands.order(requester.identity, request.match_info["name"], order, reason)
-        return await status(request, requester)
+    async def replay(request: web.Request, requester: Requester) -> web.Response:
+        body, pattern = await read_json(request, requester, _Replay), request.match_info["name"]
+        asked = Request(body.version, replay=body.calls, accept=body.accept)
+        return json_reply(await commands.replay(requester.identity, pattern, asked))
+
+    async def latest(request: web.Request, requester: Requester) -> web.Response:
+        asked = read_query(request, _Listing)
+        return json_reply(
+            {"rollouts": await history.latest(requester.identity, asked.skill, asked.limit)}
+        )
+
+    async def find(request: web.Request, requester: Requester) -> web.Response:
+        return json_reply(await history.find(requester.identity, request.match_info["id"]))
+
+    async def score(request: web.Request, requester: Requester) -> web.Response:
+        body = await read_json(request, requester, _Feedback)
+        return json_reply(await feedback.give(requester.identity, body.trace_id, body.score))
 
     return [
         Endpoint("GET", _ROLLOUT, Rule.ADMIN, status),
-        Endpoint("POST", _ROLLOUT, Rule.ADMIN, start),
+        Endpoint("POST", _ROLLOUT, Rule.ADMIN_OF_MATCHES, start),
+        Endpoint("POST", "/v1/skills/{name}/replay", Rule.ADMIN_OF_MATCHES, replay),
+        *(Endpoint("POST", f"{_ROLLOUT}/{verb}", Rule.ADMIN, partial(obey, verb)) for verb in Verb),
+        Endpoint("GET", "/v1/rollouts", Rule.CALLER, latest),
+        Endpoint("GET", "/v1/rollouts/{id}", Rule.CALLER, find),
         *(
-            Endpoint("POST", f"{_ROLLOUT}/{each}", Rule.ADMIN, partial(obey, each))
-            for each in Order
+            Endpoint("POST", f"/v1/rollouts/{{id}}/{verb}", Rule.CALLER, partial(obey, verb))
+            for verb in Verb
         ),
+        Endpoint("POST", "/v1/feedback", Rule.CALLER, score),
     ]
 
 

@@ -5,27 +5,35 @@ from typing import Annotated, Any
 import msgspec
 from aiohttp import web
 
-from skillway.contracts.route import Route
+from skillway.contracts.route import Route, plain_number
+from skillway.contracts.times import iso_time
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.control.editing import RouteEditor
-from skillway.gateway.control.operations import Operations
+from skillway.gateway.control.operations import Operations, Order
 from skillway.gateway.fronts.gate import Rule
 from skillway.gateway.fronts.http.endpoint import Endpoint, json_reply, read_json, read_query
-from skillway.gateway.fronts.listing import plain_number
-from skillway.gateway.fronts.times import iso_time
 
 
-class _Split(msgspec.Struct, forbid_unknown_fields=True):
+class Signed(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+    """What every request that changes a route may say."""
+
+    reason: Annotated[str, msgspec.Meta(max_length=500)] = ""
+    revision: int | None = None
+
+    def order(self, requester: Requester) -> Order:
+        return Order(requester.identity, self.reason, self.revision)
+
+
+class _Split(Signed):
     weights: dict[str, float]
     allow_breaking: bool = False
-    reason: Annotated[str, msgspec.Meta(max_length=500)] = ""
 
 
-class _Version(msgspec.Struct, forbid_unknown_fields=True):
+class _Version(Signed):
     version: Annotated[str, msgspec.Meta(min_length=1)] | None = None
 
 
-class _Force(msgspec.Struct):
+class _Force(Signed, forbid_unknown_fields=False):
     force: bool = False
 
 
@@ -39,26 +47,30 @@ def route_endpoints(operations: Operations, editor: RouteEditor) -> list[Endpoin
 
     async def split(request: web.Request, requester: Requester) -> web.Response:
         body, name = await read_json(request, requester, _Split), request.match_info["name"]
-        by = requester.identity
-        return _reply(
-            await operations.split(by, name, body.weights, body.allow_breaking, body.reason)
-        )
+        order = body.order(requester)
+        return _reply(await operations.split(order, name, body.weights, body.allow_breaking))
 
     async def undo(request: web.Request, requester: Requester) -> web.Response:
-        return _reply(await operations.undo(requester.identity, request.match_info["name"]))
+        order = (await read_json(request, requester, Signed)).order(requester)
+        return _reply(await operations.undo(order, request.match_info["name"]))
 
     async def disable(request: web.Request, requester: Requester) -> web.Response:
         body, name = await read_json(request, requester, _Version), request.match_info["name"]
-        return _reply(await operations.disable(requester.identity, name, body.version))
+        return _reply(await operations.disable(body.order(requester), name, body.version))
 
     async def enable(request: web.Request, requester: Requester) -> web.Response:
         body, name = await read_json(request, requester, _Version), request.match_info["name"]
-        return _reply(await operations.enable(requester.identity, name, body.version))
+        return _reply(await operations.enable(body.order(requester), name, body.version))
 
     async def retire(request: web.Request, requester: Requester) -> web.Response:
         name, version = request.match_info["name"], request.match_info.get("version")
-        force = read_query(request, _Force).force
-        return _reply(await operations.retire(requester.identity, name, version, force))
+        asked = (
+            await read_json(request, requester, _Force)
+            if request.body_exists
+            else read_query(request, _Force)
+        )
+        force = asked.force or read_query(request, _Force).force
+        return _reply(await operations.retire(asked.order(requester), name, version, force))
 
     return [
         Endpoint("GET", "/v1/skills/{name}/route", Rule.ADMIN, route),

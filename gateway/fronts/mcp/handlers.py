@@ -11,17 +11,18 @@ from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from skillway.contracts import json_text
-from skillway.contracts.errors import Refusal
+from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.result import Result
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.access import Access
 from skillway.gateway.agent import find_skills
-from skillway.gateway.calls.call import Call, Origin
+from skillway.gateway.calls.call import Call, Origin, Requester
 from skillway.gateway.dispatch.dispatcher import Dispatcher
 from skillway.gateway.fronts.gate import Gate, Operation
 from skillway.gateway.fronts.mcp import confirmation, searching, translation
 from skillway.gateway.fronts.mcp.exchange import Exchange
 from skillway.gateway.fronts.mcp.notices import Changes
+from skillway.gateway.fronts.requests import in_session
 from skillway.gateway.fronts.tools import Tools
 
 Context = ServerRequestContext[Any, Exchange]
@@ -56,8 +57,7 @@ class Handlers:
         if exchange.searching:
             contracts = [searching.FIND, searching.CALL]
         else:
-            requester = exchange.requester
-            contracts = await self._tools.listed(requester, "", None)
+            contracts = await self._tools.listed(_in_named_session(context), "", None)
         tools = [translation.tool_of(contract) for contract in contracts]
         return {"resultType": "complete", "tools": tools, "cacheScope": "private", "ttlMs": 0}
 
@@ -66,6 +66,7 @@ class Handlers:
         if isinstance(traceparent := (context.meta or {}).get("traceparent"), str):
             exchange.requester = replace(exchange.requester, traceparent=traceparent)
         try:
+            exchange.requester = _in_named_session(context)
             answer = {"resultType": "complete"} | await self._answer(context, params)
         except Refusal as refusal:
             who, header = exchange.requester.identity, exchange.http.headers.get
@@ -116,7 +117,7 @@ class Handlers:
         exchange = _exchange(context)
         stamp = {"_meta": {SUBSCRIPTION_ID_META_KEY: context.request_id}}
         wanted = {"toolsListChanged": True} if params.notifications.tools_list_changed else {}
-        with self._changes.listening(exchange.requester.identity) as listener:
+        with self._changes.listening(exchange.requester) as listener:
             acknowledged = stamp | {"notifications": wanted}
             await exchange.notify("notifications/subscriptions/acknowledged", acknowledged)
             async for changed in self._changes.follow(listener, exchange.http.headers.get):
@@ -129,6 +130,15 @@ class Handlers:
     def _tool_result(self, result: Result) -> Document:
         contract = self._catalogue.contract(result.skill, result.version or "")
         return translation.tool_result(result, contract)
+
+
+def _in_named_session(context: Context) -> Requester:
+    session = (context.meta or {}).get("skillway/session")
+    if not isinstance(session, str | None):
+        raise Refusal(
+            Code.INVALID_ARGUMENTS, Stage.PARSE, '_meta["skillway/session"] must be a string.'
+        )
+    return in_session(_exchange(context).requester, session)
 
 
 def _exchange(context: Context) -> Exchange:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.identity import Identity
+from skillway.gateway.calls.call import Requester
 from skillway.gateway.dispatch.lifecycle import Lifecycle
 from skillway.gateway.fronts import requests
 from skillway.gateway.fronts.gate import Gate
@@ -23,6 +24,7 @@ _GAP_SECONDS = 1
 @dataclass(eq=False)
 class Listener:
     identity: Identity
+    session_key: str | None
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -41,12 +43,13 @@ class Changes:
         catalogue.subscribe(self._compare)
 
     @contextlib.contextmanager
-    def listening(self, identity: Identity) -> Iterator[Listener]:
+    def listening(self, requester: Requester) -> Iterator[Listener]:
+        identity = requester.identity
         self._lifecycle.require_open()
         if max(len(self._listeners), 2 * self._by_caller[identity.caller]) >= _MOST_LISTENERS:
             message = f"A gateway keeps {_MOST_LISTENERS} MCP streams open, half for one caller."
             raise Refusal(Code.OVERLOADED, Stage.ROUTE, message, retryable=True)
-        self._listeners.add(listener := Listener(identity))
+        self._listeners.add(listener := Listener(identity, requester.session_key))
         self._by_caller[identity.caller] += 1
         try:
             yield listener
@@ -71,6 +74,11 @@ class Changes:
             listener.changed.clear()
             yield changed
             await _first_of(closing, timeout=_GAP_SECONDS)
+
+    def tell_session(self, session_key: str) -> None:
+        for listener in self._listeners:
+            if listener.session_key == session_key:
+                listener.changed.set()
 
     def _compare(self, names: set[str]) -> None:
         changed = []

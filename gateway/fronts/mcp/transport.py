@@ -61,7 +61,9 @@ class Transport:
 
     async def handle(self, request: web.Request, requester: Requester) -> web.StreamResponse:
         # MCP has no conversation that outlasts a request, so a caller's user stands in for one.
-        requester = replace(requester, session=requester.session or "mcp")
+        requester = replace(
+            requester, session=requester.session or "mcp", implicit_session=not requester.session
+        )
         searching = bool(request.query_string) and read_query(request, _Query).search
         exchange = Exchange(request, requester, searching)
         version = request.headers.get(inbound.MCP_PROTOCOL_VERSION_HEADER)
@@ -187,7 +189,7 @@ class Transport:
             reply = await exchange.reply(_failure(problem), 405)
             reply.headers["Allow"] = "POST"
             return reply
-        with self._changes.listening(exchange.requester.identity) as listener:
+        with self._changes.listening(exchange.requester) as listener:
             stream = await exchange.keep_alive()
             async for changed in self._changes.follow(listener, headers.get):
                 if changed and not exchange.searching:

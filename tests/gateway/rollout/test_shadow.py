@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from skillway.gateway.rollout.shadow import differing_fields
+from skillway.gateway.rollout.comparison import differing_fields
 
 
 @pytest.mark.parametrize(

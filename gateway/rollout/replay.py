@@ -1,0 +1,149 @@
+"""Runs recent calls again, twice on the stable version and once on the canary."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import msgspec
+
+from skillway.contracts import json_text
+from skillway.contracts.contract import Contract
+from skillway.contracts.errors import Code, Stage
+from skillway.contracts.rollout import Rollout, RolloutState
+from skillway.contracts.secrets import MASK
+from skillway.gateway.access.access import Access
+from skillway.gateway.access.identity import Identity
+from skillway.gateway.access.nesting import Purpose
+from skillway.gateway.calls.call import Call, Requester
+from skillway.gateway.calls.record import CallRecord
+from skillway.gateway.capacity.allowance import Allowance, Capacity
+from skillway.gateway.dispatch.dispatcher import Dispatcher
+from skillway.gateway.rollout.comparison import compare
+from skillway.gateway.rollout.counts import Tallies
+from skillway.gateway.rollout.observation import count_trial
+from skillway.gateway.rollout.transitions import is_harmless
+from skillway.gateway.store.audit import AuditLog, AuditQuery, Kind
+
+_PAUSE_SECONDS = 0.1
+_MOST_AT_ONCE = 32
+# Where most calls are alike, it reads at most so many rows for each that it wants.
+_ROWS_FOR_A_CALL = 50
+# The skill itself answered these.
+_OUTCOMES = ("success", Code.SKILL_ERROR)
+
+
+class _Details(msgspec.Struct):
+    arguments: msgspec.Raw = msgspec.Raw(b"null")
+    roles: tuple[str, ...] = ()
+    purpose: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _Recorded:
+    identity: Identity
+    arguments_json: str
+
+
+@dataclass(frozen=True, slots=True)
+class Replayer:
+    _audit: AuditLog
+    _dispatcher: Dispatcher
+    _access: Access
+    _capacity: Capacity
+
+    async def run(
+        self, pairs: Sequence[tuple[Contract, Contract]], calls: int, tallies: Tallies
+    ) -> None:
+        """Each pair is a skill's stable version and its canary. Raises `Refusal` if the store
+        fails.
+        """
+        slots = asyncio.Semaphore(_MOST_AT_ONCE)
+        for stable, canary in pairs:
+            if not is_harmless(stable, canary):
+                why = (
+                    "it needs an approval"
+                    if stable.confirm or canary.confirm
+                    else "it is not a read"
+                )
+                tallies.pooled.left_out[f"{stable.name} {why}"] += 0
+                continue
+            recent = await self._recent(stable, canary, calls, tallies)
+            async with asyncio.TaskGroup() as group:
+                for recorded in recent:
+                    await slots.acquire()
+                    replaying = group.create_task(self._replay(recorded, stable, canary, tallies))
+                    replaying.add_done_callback(lambda _: slots.release())
+                    await asyncio.sleep(_PAUSE_SECONDS)
+        tallies.pooled.events["replay_done"] = 1
+
+    async def _recent(
+        self, stable: Contract, canary: Contract, calls: int, tallies: Tallies
+    ) -> list[_Recorded]:
+        """Distinct ones, the newest first."""
+        query = AuditQuery(["*"], [("skill", stable.name), ("kind", Kind.CALL)], limit=500)
+        found: dict[tuple[Any, ...], _Recorded] = {}
+        more, left = True, calls * _ROWS_FOR_A_CALL
+        while more and left > 0 and len(found) < calls:
+            rows, more = await self._audit.find(query)
+            for row in (row for row in rows if row.outcome in _OUTCOMES and len(found) < calls):
+                details = msgspec.json.decode(row.details, type=_Details)
+                text = str(details.arguments, "utf-8")
+                if details.purpose:
+                    continue
+                if why := _unusable(text, stable, canary):
+                    tallies.pooled.left_out[f"{stable.name} {why}"] += 1
+                    continue
+                key = row.caller, row.user, json_text.canonical(json_text.loads_exactly(text))
+                found.setdefault(
+                    key, _Recorded(self._access.recall(row.caller, row.user, details.roles), text)
+                )
+            if rows:
+                query, left = replace(query, before=(rows[-1].at, rows[-1].id)), left - len(rows)
+        return list(found.values())
+
+    async def _replay(
+        self, recorded: _Recorded, stable: Contract, canary: Contract, tallies: Tallies
+    ) -> None:
+        with Allowance(self._capacity, recorded.identity.caller) as allowance:
+            requester = Requester(recorded.identity, allowance=allowance)
+
+            async def run_on(contract: Contract) -> CallRecord:
+                call = Call(
+                    requester,
+                    contract.name,
+                    recorded.arguments_json,
+                    version=contract.version,
+                    own_purpose=Purpose.REPLAY,
+                )
+                return await self._dispatcher.record_of(call)
+
+            first = await run_on(stable)
+            if not first.ran and (error := first.result.error):
+                closed = error.stage in (Stage.AUTHORIZE, Stage.CONFIRM)
+                why = (
+                    "today's roles or rules refuse it"
+                    if closed
+                    else f"the stable version gave {error.code}"
+                )
+                tallies.pooled.left_out[f"{stable.name} {why}"] += 1
+                return
+            tried = await run_on(canary)
+            if tried.no_instance:
+                tallies.pooled.left_out[f"{stable.name} the canary had no instance"] += 1
+                return
+            second = await run_on(stable)
+            rollout = Rollout(canary.version, RolloutState.RUNNING, "", stable.version)
+            for record in (first, tried):
+                # The stable version may have these answers in a cache, so times say nothing.
+                count_trial(tallies.of(stable.name), rollout, record, timed=False)
+            await allowance.turn(len(first.result.data_json))
+            tallies.pooled.add_comparison(compare(first.result, tried.result, second.result))
+
+
+def _unusable(arguments_json: str, *contracts: Contract) -> str | None:
+    if not arguments_json.startswith("{"):
+        return "its arguments were cut"
+    if any(contract.has_secrets for contract in contracts) and f'"{MASK}"' in arguments_json:
+        return "its arguments are masked"
+    return None

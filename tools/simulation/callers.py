@@ -41,7 +41,9 @@ class Callers:
             options["key"] = f"k{choice((1, arguments['amount'], arguments['amount']))}"
         if world.chance(0.15):
             number = choice(world.history.versions[skill]).contract.version
-            options["version"] = choice((number, number.partition(".")[0]))
+            options["version"] = choice(
+                (number, number.partition("+")[0], number.partition(".")[0])
+            )
         if world.chance(0.2):
             options["timeout"] = choice((0.002, 0.02, 0.3, 1.5))
         if world.chance(0.2):

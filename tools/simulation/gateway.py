@@ -41,7 +41,7 @@ from tools.simulation.history import Attempt, Request
 from tools.simulation.processes import RESULT_BYTES, Process, Processes
 from tools.simulation.store import SimulatedDatabase
 from tools.simulation.transport import SimulatedChannel
-from tools.simulation.versions import Conduct
+from tools.simulation.versions import JUDGE, Conduct
 from tools.simulation.virtual_time import REQUEST
 from tools.simulation.world import World
 
@@ -208,7 +208,12 @@ class Gateway:
         if self.killed:
             raise asyncio.CancelledError
         request = REQUEST.get()
-        if sent.context.trace_id != request.trace_id:
+        if request is None or sent.skill == JUDGE:
+            by, arguments = sent.context, json.loads(sent.arguments_json)
+            request = self.request(
+                by.caller, by.user or None, sent.skill, arguments, sent.version, copy=True
+            )
+        elif sent.context.trace_id != request.trace_id:
             request = self.request(
                 request.caller, request.user, sent.skill, request.arguments, sent.version, copy=True
             )
@@ -236,7 +241,9 @@ class Gateway:
         return attempt
 
     def _note_record(self, record: CallRecord) -> None:
-        self._world.history.requests[int(record.trace_id, 16) - 1].records.append(record)
+        # Replays and judges have traces of their own.
+        if (number := int(record.trace_id, 16)) <= len(self._world.history.requests):
+            self._world.history.requests[number - 1].records.append(record)
 
     def _note_routes(self, skills: set[str]) -> None:
         for skill in skills & self.catalogue.routes.keys():

@@ -11,6 +11,7 @@ from operator import attrgetter
 from skillway.contracts import documents
 from skillway.contracts.contract import Effect
 from skillway.contracts.errors import Code
+from skillway.contracts.rollout import Source
 from skillway.contracts.route import Route
 from skillway.gateway.rollout.counts import Counts
 from tools.simulation.gateway import RATE_LIMIT
@@ -77,10 +78,12 @@ def the_right_version(history: History) -> Iterator[Finding]:
             yield f"{attempt} does not take its arguments", [request]
         if all(route.is_disabled(number) for route in attempt.routes) and not request.copy:
             yield f"{attempt} is disabled", [request]
-        if asked and not f"{number}.".startswith(f"{asked}."):
+        if asked and not _is_of(number, asked):
             yield f"{attempt} is not the version {asked} that it asked for", [request]
-        if asked == number:
+        if asked and "." in asked:
             continue
+        if other := _on_the_other_side(history, attempt):
+            yield f"{attempt} is of another build than {other}", [other.request, request]
         if not any(_is_open(history, attempt, route, asked) for route in attempt.routes):
             yield f"{attempt} has no weight, and may not stand in", [request]
         if not asked and attempt.version.unit not in _units_known(history, attempt):
@@ -212,18 +215,61 @@ def _has_unreversed_step(request: Request) -> bool:
 
 def _repeat_may_write(history: History, request: Request) -> bool:
     asked = "1" if request.parent else request.version
-    reached = [asked] if asked and "." in asked else request.last_route.weights
+    reached = [n for n in request.last_route.weights if not asked or _is_of(n, asked)]
+    if asked and "." in asked and not reached:
+        reached = [attempt.version.contract.version for attempt in request.attempts]
     return any(
-        history.version(request.skill, number).contract.effect == Effect.WRITE
-        for number in reached
-        if not asked or f"{number}.".startswith(f"{asked}.")
+        history.version(request.skill, number).contract.effect == Effect.WRITE for number in reached
     )
+
+
+def _is_of(number: str, asked: str) -> bool:
+    """Whether it is that version, a build of it, or of that major version."""
+    return number == asked or number.startswith((f"{asked}.", f"{asked}+"))
+
+
+def _on_the_other_side(history: History, attempt: Attempt) -> Attempt | None:
+    """Its workflow, or an earlier step of that, if nothing was wrong and yet their sides differ."""
+    parent, rollout = attempt.request.parent, attempt.routes[0].rollout
+    if not (history.calm and parent and rollout and rollout.active and rollout.weight):
+        return None
+    earlier = (run for step in parent.steps for run in step.attempts if run.at < attempt.at)
+    for other in (parent, *earlier):
+        theirs = other.routes[0].rollout
+        same_step = theirs and (theirs.id, theirs.step, theirs.active) == (
+            rollout.id,
+            rollout.step,
+            True,
+        )
+        if (
+            same_step
+            and all(map(_had_both_sides, (other, attempt)))
+            and _on_canary(other) != _on_canary(attempt)
+        ):
+            return other
+    return None
+
+
+def _had_both_sides(attempt: Attempt) -> bool:
+    route, *later = attempt.routes
+    usable = route.weights.keys() <= attempt.reachable and not (later or route.disabled)
+    return usable and not route.rollout.breaking and attempt is attempt.request.attempts[0]
+
+
+def _on_canary(attempt: Attempt) -> bool:
+    return attempt.version.contract.version == attempt.routes[0].rollout.canary
 
 
 def _is_open(history: History, attempt: Attempt, route: Route, major: str | None) -> bool:
     number = attempt.version.contract.version
     if number in route.weights:
         return True
+    if rollout := route.rollout:
+        goes_first = f"user:{attempt.request.user}" in rollout.first and rollout.active
+        if goes_first and rollout.source is Source.FIRST and number == rollout.canary:
+            return True
+        if rollout.watch_until and number == rollout.stable and attempt.effect is Effect.READ:
+            return True
     # A caller that asks for an older major version gets the last one that was stable.
     if major and int(major) < int(route.stable.partition(".")[0]) and number in route.former:
         return True

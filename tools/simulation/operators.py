@@ -12,7 +12,7 @@ from skillway.gateway.rollout.options import Request
 from tools.simulation.gateway import Gateway
 from tools.simulation.gateways import Gateways
 from tools.simulation.processes import Processes
-from tools.simulation.versions import Version
+from tools.simulation.versions import JUDGE, Version
 from tools.simulation.world import World
 
 _ADMIN = Order(Identity("admin", None, Grants((), Patterns(["*"]), Patterns(["*"]))))
@@ -97,8 +97,18 @@ class Operators:
                 canary = other if one == operations.route(skill).stable else one
                 steps, soak = choice(((50, 100), (5, 50, 100))), choice((0, 60))
                 reads = world.history.version(skill, canary).contract.effect == "read"
-                request = Request(canary, steps, soak, reads and world.chance(0.5), breaking)
-                await commands.start(_ADMIN, skill, request)
+                request = Request(
+                    canary,
+                    steps,
+                    soak,
+                    reads and world.chance(0.3),
+                    breaking,
+                    within=choice((None, None, 2, 400)),
+                    replay=choice((None, None, 3)) if reads else None,
+                    judge=choice((None, None, None, JUDGE)),
+                    first=choice((None, None, None, ["user:ann"])),
+                )
+                await commands.start(_ADMIN, "*" if world.chance(0.4) else skill, request)
             elif name == "order":
                 await commands.obey(_ADMIN, skill, choice(list(Verb)))
             elif name == "undo":

@@ -20,7 +20,7 @@ from skillway.protos.skill_pb2 import CallContext
 from skillway.transport.network import Address
 from tools.simulation.consul import MESH, Consul
 from tools.simulation.history import Attempt
-from tools.simulation.versions import TIMEOUT_SECONDS, Conduct, Version
+from tools.simulation.versions import JUDGE, TIMEOUT_SECONDS, Conduct, Version
 from tools.simulation.world import World
 
 RESULT_BYTES = 4096
@@ -119,6 +119,8 @@ class Processes:
         attempt.finished = True
         if conduct is Conduct.TOO_LARGE:
             return {unit: 0, "more": " " * RESULT_BYTES}
+        if process.instance.skill == JUDGE:
+            return {unit: 0, "score": self._world.random.choice((0, 1, 1, 1))}
         return {} if conduct is Conduct.INVALID_OUTPUT else {unit: arguments["amount"]}
 
     async def _order(self, attempt: Attempt, step: dict[str, Any], context: Context) -> None:

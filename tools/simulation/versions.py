@@ -1,4 +1,6 @@
-"""The skills of a history: `pay`, the workflow `order` that calls it, and the undo `refund`."""
+"""The skills of a history: `pay`, the workflow `order` that calls it, the undo `refund`, and a
+judge.
+"""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -8,7 +10,7 @@ from random import Random
 from skillway.contracts.contract import Contract, Effect
 
 TIMEOUT_SECONDS = 2
-SKILLS = ("pay", "order", "refund")
+JUDGE = "judge"
 
 
 class Conduct(StrEnum):
@@ -53,9 +55,11 @@ class Version:
 def draw_versions(random: Random, faulty: bool, first: Effect) -> dict[str, list[Version]]:
     """`first` is the effect of the first version of `pay`."""
 
-    def version(name: str, major: int, minor: int, effect: Effect, note: bool) -> Version:
+    def version(
+        name: str, major: int, minor: int, effect: Effect, note: bool, build: str = ""
+    ) -> Version:
         confirm = name == "pay" and random.random() < 0.04
-        contract = _contract(name, major, minor, effect, note, confirm)
+        contract = _contract(name, major, minor, build, effect, note, confirm)
         rate = random.choice((0, 0, 0.1, 0.3, 1)) if faulty else 0
         faults = tuple(random.sample(FAULTS, random.choice((1, 2, len(FAULTS)))))
         return Version(contract, f"unit{major}", note, rate, faults)
@@ -64,7 +68,11 @@ def draw_versions(random: Random, faulty: bool, first: Effect) -> dict[str, list
     effect = first
     pay, major = [], 1
     for minor in range(random.randint(2, 4)):
-        pay.append(version("pay", major, minor, effect, random.random() < 0.5))
+        before = pay[-1].contract.version if pay else ""
+        if before.startswith(f"{major}.") and "+" not in before and random.random() < 0.25:
+            pay.append(version("pay", major, minor - 1, effect, pay[-1].takes_note, "+fix"))
+        else:
+            pay.append(version("pay", major, minor, effect, random.random() < 0.5))
         major += random.random() < 0.25
         effect = random.choice(effects) if random.random() < (0.7 if faulty else 0.2) else effect
     workflow = first if random.random() < 0.7 else random.choice(effects)
@@ -72,20 +80,23 @@ def draw_versions(random: Random, faulty: bool, first: Effect) -> dict[str, list
         "pay": pay,
         "order": [version("order", 1, minor, workflow, False) for minor in range(2)],
         "refund": [version("refund", 1, 0, random.choice(effects[1:]), False)],
+        JUDGE: [version(JUDGE, 1, 0, Effect.READ, False)],
     }
 
 
 @cache
 def _contract(
-    name: str, major: int, minor: int, effect: Effect, note: bool, confirm: bool
+    name: str, major: int, minor: int, build: str, effect: Effect, note: bool, confirm: bool
 ) -> Contract:
     fields = {"amount": {"type": "integer"}, "provokes": {"type": "string"}}
+    if name == JUDGE:
+        fields = {"skill": {}, "arguments": {}, "data": {}}
     if note:
         fields["note"] = {"type": "string"}
     unit = f"unit{major}"
     return Contract(
         name,
-        f"{major}.{minor}.0",
+        f"{major}.{minor}.0{build}",
         "Moves money.",
         {"type": "object", "properties": fields},
         {"type": "object", "properties": {unit: {"type": "integer"}}, "required": [unit]},

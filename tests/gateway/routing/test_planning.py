@@ -11,7 +11,7 @@ from skillway.contracts.errors import Refusal
 from skillway.contracts.route import Action, Change, Route
 from skillway.discovery.snapshot import SkillView
 from skillway.gateway.control import changes
-from skillway.gateway.routing.planning import choice_for, plan_call
+from skillway.gateway.routing.planning import Drawing, choice_for, plan_call
 from skillway.gateway.routing.split import draw_version
 from skillway.gateway.store.sessions import Pin
 
@@ -40,9 +40,8 @@ def view(of):
 
 
 def plans(of, asked=None, pin=None):
-    return [
-        plan_call(choice_for(view(of), asked, None), key, pin, False, RANDOM) for key in SESSIONS
-    ]
+    choice = choice_for(view(of), asked, None)
+    return [plan_call(choice, Drawing(key, True, pin), False, RANDOM) for key in SESSIONS]
 
 
 def versions(*arguments, **more):

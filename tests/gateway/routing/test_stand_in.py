@@ -8,7 +8,8 @@ from skillway.contracts.route import Action, Change, Route
 from skillway.discovery.snapshot import SkillView
 from skillway.gateway.control import changes
 from skillway.gateway.rollout import transitions
-from skillway.gateway.routing.planning import choice_for, plan_call, renewed
+from skillway.gateway.rollout.options import Request
+from skillway.gateway.routing.planning import Drawing, choice_for, plan_call, renewed
 from skillway.gateway.routing.stand_in import stand_in
 
 CHANGE = Change(Action.SPLIT, "ops", "", 0)
@@ -40,8 +41,8 @@ def split(weights):
 
 
 def rolling(version, **options):
-    request = transitions.Request(version, **options)
-    return transitions.started(FIRST, CONTRACTS["1.0.0"], CONTRACTS[version], request, CHANGE)
+    candidate = transitions.Candidate(FIRST, CONTRACTS["1.0.0"], CONTRACTS[version])
+    return transitions.started("id", [candidate], Request(version, **options), CHANGE)[0]
 
 
 def found(route, gained, drained=None):
@@ -116,7 +117,7 @@ def test_a_major_version_that_another_stands_in_for_is_still_known():
 
 def test_a_call_that_was_planned_before_the_drain_goes_to_the_stand_in():
     view, chosen = found(FIRST, {"1.0.1": 9_900})
-    plan = plan_call(choice_for(view, None, None), None, None, False, Random(0))
+    plan = plan_call(choice_for(view, None, None), Drawing(), False, Random(0))
     versions = renewed(plan, choice_for(view, None, chosen), False, False).versions
     assert versions == (CONTRACTS["1.0.1"],)
 

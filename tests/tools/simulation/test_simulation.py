@@ -15,8 +15,8 @@ from skillway.gateway.dispatch import attempts, failures, idempotency, next_atte
 from skillway.gateway.dispatch.dispatcher import Dispatcher
 from skillway.gateway.dispatch.leases import Leases
 from skillway.gateway.dispatch.retry_budget import RetryBudget
-from skillway.gateway.routing import stand_in
-from skillway.gateway.routing.planning import Choice
+from skillway.gateway.routing import router, stand_in
+from skillway.gateway.routing.planning import Choice, Drawing
 from skillway.gateway.upstream.balancer import Balancer
 from tools.simulation.invariants import INVARIANTS, violations
 from tools.simulation.report import report
@@ -65,6 +65,13 @@ def revert_over_a_breaking_change(patch):
 
 def forget_what_a_session_was_shown(patch):
     patch.setattr(Choice, "misleads", lambda *_: False)
+
+
+def draw_each_step_of_a_workflow_anew(patch):
+    real = router.plan_call
+    patch.setattr(
+        router, "plan_call", lambda c, drawing, *rest: real(c, Drawing(pin=drawing.pin), *rest)
+    )
 
 
 def blame_the_instance_for_a_short_deadline(patch):
@@ -117,6 +124,7 @@ PLANTED = [
     (replay_for_any_arguments, "the truth", "another call"),
     (revert_over_a_breaking_change, "the right version", "unit"),
     (forget_what_a_session_was_shown, "the right version", "unit"),
+    (draw_each_step_of_a_workflow_anew, "the right version", "another build"),
     (blame_the_instance_for_a_short_deadline, "no caller steers another", "counts a fault"),
     (let_an_impatient_caller_eject_the_stable_version, "no caller steers another", "was up"),
     (count_compensations_against_the_rate_limit, "the gateway's own calls are free", "limit"),

@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any, TypeVar
 
 from sqlalchemy import (
@@ -46,6 +47,20 @@ def ping(sql: Connection) -> None:
     sql.scalar(select(literal(1)))
 
 
+# Building a statement takes longer than running it.
+@cache
+def _insert(table: Table, in_sqlite: bool) -> Any:
+    return (sqlite if in_sqlite else postgresql).insert(table)
+
+
+@cache
+def _upsert(table: Table, in_sqlite: bool) -> Any:
+    insert = _insert(table, in_sqlite)
+    return insert.on_conflict_do_update(
+        index_elements=table.primary_key.columns, set_=dict(insert.excluded)
+    )
+
+
 class Database:
     def __init__(self, engine: Engine, clock: Clock) -> None:
         self._engine = engine
@@ -74,14 +89,11 @@ class Database:
 
     def insert(self, table: Table) -> Any:
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
-        return (sqlite if self._sqlite else postgresql).insert(table)
+        return _insert(table, self._sqlite)
 
     def upsert(self, table: Table) -> Any:
         """An INSERT that replaces the row with the same primary key."""
-        insert = self.insert(table)
-        return insert.on_conflict_do_update(
-            index_elements=table.primary_key.columns, set_=dict(insert.excluded)
-        )
+        return _upsert(table, self._sqlite)
 
     def matches(self, column: Column[str], patterns: Sequence[str]) -> ColumnElement[bool]:
         """`*` stands for any text. Letter case counts, which SQLite's LIKE would ignore."""

@@ -30,6 +30,7 @@ if __name__ == "__main__":
     seeds = range(options.first, options.first + options.histories)
     started, total, failed = time.monotonic(), Counter(), []
     gc.freeze()
+    gc.set_threshold(50_000)
     with Pool(options.processes) as pool:
         for seed, (text, seen) in zip(seeds, pool.imap(run, seeds, 20), strict=True):
             total += seen

@@ -26,7 +26,7 @@ from tools.simulation.history import History
 from tools.simulation.operators import Operators
 from tools.simulation.processes import Process, Processes
 from tools.simulation.store import empty_store
-from tools.simulation.versions import Conduct, draw_versions
+from tools.simulation.versions import JUDGE, Conduct, draw_versions
 from tools.simulation.virtual_time import OWNER, REQUEST, VirtualLoop
 from tools.simulation.world import World
 
@@ -120,7 +120,8 @@ class _Scenario:
         for skill, versions in world.history.versions.items():
             for version in versions:
                 first = version is versions[0]
-                for _ in range(world.random.choice((1, 1, 2, 3) if first else (0, 1, 1, 1, 2))):
+                counts = (1, 1, 2, 3) if first else (0, 1, 1, 1, 2)
+                for _ in range(1 if skill == JUDGE else world.random.choice(counts)):
                     self._processes.start(version)
             change = Change(Action.CREATE, "gateway", "The first.", world.loop.time())
             route = Route.first(skill, {versions[0].contract.version: 100}, change)

@@ -20,8 +20,13 @@ def _engine() -> Engine:
     return engine
 
 
+@cache
+def _connection() -> Connection:
+    return _engine().connect()
+
+
 def empty_store() -> None:
-    with _engine().begin() as sql:
+    with (sql := _connection()).begin():
         for table in metadata.tables:
             sql.exec_driver_sql(f"DELETE FROM {table}")
 
@@ -43,6 +48,10 @@ class SimulatedDatabase(Database):
         await asyncio.sleep(self._world.latency())
         self._require_connection()
         return value
+
+    def _transaction(self, work: Callable[[Connection], Any]) -> Any:
+        with (sql := _connection()).begin():
+            return work(sql)
 
     async def prune(self, table: Table, old: ColumnElement[bool]) -> None:
         """Nothing grows old enough in a history."""

@@ -47,7 +47,10 @@ class Callers:
         if world.chance(0.2):
             options["timeout"] = choice((0.002, 0.02, 0.3, 1.5))
         if world.chance(0.2):
-            harmful = not world.history.calm or "." in options.get("version", "")
+            # A version that has builds is drawn among them, so naming it aims at none.
+            asked, known = options.get("version", ""), world.history.versions[skill]
+            built = any(each.contract.version.startswith(f"{asked}+") for each in known)
+            harmful = not world.history.calm or ("." in asked and not built)
             arguments["provokes"] = choice(
                 (Conduct.SLOW, Conduct.CRASH) if harmful else [Conduct.SLOW]
             )

@@ -157,6 +157,12 @@ class _Scenario:
         give_up = world.loop.time() + _LONGEST_SECONDS
         while (busy := self._busy()) and (left := give_up - world.loop.time()) > 0:
             await asyncio.wait(busy, timeout=left)
+        # Replays and judges belong to no request.
+        while (  # noqa: ASYNC110
+            any(g.path.admission.in_flight for g in self._gateways.ready)
+            and world.loop.time() < give_up
+        ):
+            await asyncio.sleep(0.05)
 
     def _busy(self) -> list[asyncio.Task[Any]]:
         """The tasks of requests and of processes."""
@@ -189,7 +195,7 @@ class _Scenario:
             await gateway.store.audit.flush()
         keys, audit = tables.idempotency_keys.c, tables.audit.c
         leases = select(keys.scope).where(keys.alive_until > world.loop.time())
-        rows = select(audit.trace_id).where(audit.kind.in_(("call", "refusal")))
+        rows = select(audit.trace_id).where(audit.kind.in_(("call", "replay", "refusal")))
         read = self._gateways.any().store.database.read
         if await read(lambda sql: sql.scalars(leases).all()):
             history.left_behind.append("a lease")

@@ -7,3 +7,6 @@ roles:
   operator: {skills: ["*"], admin: true}
   app: {skills: ["*"]}
   monitor: {metrics: true}
+# With this, each build that is deployed beside the stable one starts its own rollout.
+# rollouts:
+#   - {skills: ["*"], auto: true}

@@ -36,7 +36,7 @@ spec:
           args:
             - serve
             - skillway.skill_services.examples.weather_v1
-            - --only=get_weather@1.0.0
+            - --only=get_weather
             - --listen=0.0.0.0:50100
             - --advertise=$(POD_IP)
             - --log-format=json

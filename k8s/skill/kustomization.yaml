@@ -1,4 +1,4 @@
-# One version of one skill. Copy this folder, or lay an overlay on it as ../canary does.
+# One process's skills, under versions that name no build. ../canary lays each build over this.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: weather

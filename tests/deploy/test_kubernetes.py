@@ -58,6 +58,26 @@ def test_selectors_pick_out_one_workload_each(cluster):
             assert found == [metadata["namespace"]], metadata["name"]
 
 
+def test_each_build_gets_a_deployment_of_its_own_whatever_its_id(cluster, path_with):
+    def deploy(build):
+        command = [ROOT / "k8s/build.sh", "apply", build, *DRY_RUN[1:], "-o", "json"]
+        environment = cluster.environment | {"PATH": path_with(cluster.kubectl_path)}
+        return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    builds = ["1234567", "1e34567", "a" * 64, "a" * 63 + "b", "Main.7", "main-7", "main-"]
+    names = set()
+    for build in builds:
+        done = deploy(build)
+        assert done.returncode == 0, done.stderr
+        [made] = (item for item in json.loads(done.stdout)["items"] if item["kind"] == "Deployment")
+        [container] = made["spec"]["template"]["spec"]["containers"]
+        assert {"name": "SKILLWAY_BUILD", "value": build} in container["env"]
+        assert container["image"].endswith(f":{build}")
+        names.add(made["metadata"]["name"])
+    assert len(names) == len(builds)
+    assert "Use a commit hash" in deploy("feature/x").stderr
+
+
 class LocalPods:
     """Does a kubelet's work on loopback: arguments, variables and volumes from the API server."""
 
@@ -148,14 +168,15 @@ def test_the_documented_install_makes_a_working_mesh_with_acls(cluster, tmp_path
         gateway.wait_for("get_weather", "1.0.0")
         assert gateway.invoke("get_weather", {"city": "Beijing"}, key=keys["app"]).data
 
-        cluster.kubectl("apply", "-k", ROOT / "k8s/canary")
-        pods.start("weather", "deployment/get-weather-2-0-0", "canary", {50100: reserved_port()})
+        deploy = snippet("deploying.md", "Deploying a build")
+        subprocess.run(["sh", "-ec", deploy], cwd=ROOT, env=environment, check=True)
+        pods.start("weather", "deployment/get-weather-4f2a9c1", "canary", {50100: reserved_port()})
         secrets = cluster.kubectl("get", "secrets", "-A", "-o", "yaml")
         subprocess.run(["sh", "-ec", steps], cwd=ROOT, env=environment, check=True)
         assert cluster.kubectl("get", "secrets", "-A", "-o", "yaml") == secrets
-        gateway.wait_for("get_weather", "2.0.0")
+        gateway.wait_for("get_weather", "1.0.0+4f2a9c1")
         assert gateway.weights("get_weather") == {"1.0.0": 100}
-        assert gateway.cli("rollout", "start", "get_weather", "2.0.0").returncode == 0
+        assert gateway.cli("rollout", "start", "get_*", "+4f2a9c1").returncode == 0
         eventually(lambda: "skillway_rollout_deciding 1.0" in gateway.get("/metrics").text)
 
         team = {"CONSUL_HTTP_TOKEN": pods.secret("weather", "consul-token")["token"]}

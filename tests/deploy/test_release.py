@@ -11,58 +11,102 @@ from tests.support.snippets import blocks
 
 pytestmark = pytest.mark.slow
 
-SKILL = '''
+SKILLS = '''
     from skillway import skill
 
-    @skill(version="{version}", effect="read")
-    def get_weather({parameter}: str) -> str:
-        """Forecast."""
+    @skill(version="1.0.0", effect="read")
+    def hr_leave({parameter}: str) -> str:
+        """Days of leave."""
         return {answer}
+
+    @skill(version="1.0.0", effect="read")
+    def hr_pay(name: str) -> str:
+        """Pay."""
+        return name
 '''
+NAMES = ("hr_leave", "hr_pay")
+SHIP, RETIRE = blocks("runbook.md", "sh")
+OLD, NEW = "9b1e07d", "4f2a9c1"
 
 
-@pytest.fixture
-def pipeline(mesh):
-    gateway = mesh.gateway()
-    kubectl = mesh.write("kubectl", '#!/bin/sh\necho "ran kubectl $1"\n')
-    kubectl.chmod(0o755)
-    (mesh.folder / "deploy").symlink_to(ROOT / "deploy")
-    path = os.pathsep.join([str(mesh.folder), str(Path(sys.executable).parent), os.defpath])
-    env = {"PATH": path, "SKILLWAY_URL": gateway.url}
-    env |= {"SKILLWAY_STEPS": "50,100", "SKILLWAY_SOAK": "0"}
+class Pipeline:
+    def __init__(self, mesh, gateway):
+        self.mesh, self.gateway = mesh, gateway
+        mesh.write("kubectl", '#!/bin/sh\necho "ran kubectl $1"\n').chmod(0o755)
+        for folder in ("deploy", "k8s"):
+            (mesh.folder / folder).symlink_to(ROOT / folder)
+        path = os.pathsep.join([str(mesh.folder), str(Path(sys.executable).parent), os.defpath])
+        self.env = {"PATH": path, "SKILLWAY_URL": gateway.url}
+        self.env |= {"SKILLWAY_STEPS": "50,100", "SKILLWAY_SOAK": "0"}
 
-    def run(command, skill=None, deploys=True, **more):
-        if skill:
-            mesh.write(
-                "weather.py", SKILL.format(**{"parameter": "city", "answer": "city"} | skill)
-            )
-        job = mesh.start(["sh", "-c", command], env | more)
-        if skill and deploys:
-            job.wait_until(lambda: "ran kubectl apply" in job.log)
-            mesh.serve("weather.py")
+    def write(self, parameter="name", answer="name"):
+        self.mesh.write("hr.py", SKILLS.format(parameter=parameter, answer=answer))
+
+    def start(self, command, **env):
+        return self.mesh.start(["sh", "-c", command], self.env | env)
+
+    def finish(self, job):
         while job.popen.poll() is None:
-            gateway.invoke("get_weather", {"city": "Oslo"})
+            self.call()
         return job.popen.returncode, job.log
 
-    return gateway, run
+    def call(self):
+        for name in NAMES:
+            self.gateway.invoke(name, {"name": "Ada"})
+
+    def run(self, command, **env):
+        return self.finish(self.start(command, **env))
+
+    def ship(self, build, **source):
+        self.write(**source)
+        job = self.start(SHIP.replace(NEW, build))
+        job.wait_until(lambda: "ran kubectl apply" in job.log)
+        self.mesh.serve("hr.py", "--build", build)
+        return self.finish(job)
+
+    def is_on(self, build):
+        return all(self.gateway.weights(name) == {f"1.0.0+{build}": 100} for name in NAMES)
 
 
-def test_a_pipeline_ships_only_what_is_sound_and_retires_with_care(pipeline):
-    gateway, run = pipeline
-    ship, retire = blocks("runbook.md", "sh")
-    assert run(ship.replace("2.0.0", "1.0.0"), {"version": "1.0.0"})[0] == 0
+def test_a_pipeline_ships_only_what_is_sound_and_retires_with_care(mesh):
+    pipeline = Pipeline(mesh, mesh.gateway())
+    assert pipeline.ship(OLD)[0] == 0
 
-    code, log = run(ship, {"version": "2.0.0", "parameter": "town"}, deploys=False)
+    pipeline.write(parameter="person")
+    code, log = pipeline.run(SHIP)
     assert (code, "BREAKS" in log, "ran kubectl" in log) == (1, True, False)
-    code, log = run(ship.replace("2.0.0", "1.0.1"), {"version": "1.0.1", "answer": "1 / 0"})
-    assert (code, gateway.weights("get_weather")) == (1, {"1.0.0": 100})
+    pipeline.write()
+    code, log = pipeline.run(SHIP.replace("hr_*", "crm_*"))
+    assert (code, "No skill in hr.py matches" in log, "ran kubectl" in log) == (1, True, False)
+    code, log = pipeline.run(SHIP, RELEASE_TRIES="1")
+    assert (code, "no healthy instance for hr_leave hr_pay" in log) == (1, True)
 
-    assert run(ship, {"version": "2.0.0"})[0] == 0
-    assert gateway.weights("get_weather") == {"2.0.0": 100}
-    assert run(ship)[0] == 0
+    assert pipeline.ship("bad", answer="1 / 0")[0] == 1
+    assert pipeline.is_on(OLD)
+    assert pipeline.ship(NEW)[0] == 0
+    assert pipeline.is_on(NEW)
+    assert pipeline.run(SHIP)[0] == 0
 
-    code, log = run(retire)
+    code, log = pipeline.run(RETIRE)
     assert (code, "--force" in log, "ran kubectl" in log) == (1, True, False)
-    code, log = run(retire, SKILLWAY_FORCE="true")
+    code, log = pipeline.run(RETIRE.replace(OLD, NEW), SKILLWAY_FORCE="true")
+    assert (code, "has weight" in log, "ran kubectl" in log) == (1, True, False)
+    code, log = pipeline.run(RETIRE, SKILLWAY_FORCE="true")
     assert (code, "ran kubectl delete" in log) == (0, True)
-    assert "1.0.0" not in gateway.versions("get_weather")
+    assert all(f"1.0.0+{OLD}" not in pipeline.gateway.versions(name) for name in NAMES)
+
+
+def test_with_auto_a_deploy_starts_the_rollout_and_a_pipeline_can_follow_it(mesh):
+    [policy] = blocks("runbook.md", "yaml")
+    config = mesh.write("gateway.yaml", policy.replace("}", ", steps: [50, 100], soak: 0}"))
+    gateway = mesh.gateway("--config", config)
+    pipeline = Pipeline(mesh, gateway)
+    assert pipeline.ship(OLD)[0] == 0
+
+    process = mesh.serve("hr.py", "--build", NEW)
+    process.wait_until(lambda: all(len(gateway.weights(name)) == 2 for name in NAMES))
+    job = pipeline.start(SHIP)
+    # With no calls the rollout stays under way, so the job's own start is refused.
+    job.wait_until(lambda: "Following the rollout" in job.log)
+    assert pipeline.finish(job)[0] == 0
+    assert pipeline.is_on(NEW)

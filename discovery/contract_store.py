@@ -86,7 +86,7 @@ class ContractStore:
         now, admitted = time.time(), {}
         for contract in new:
             skill, base = contract.name, base_of(contract.version)
-            found = await self._unretired(skill, base) if (skill, base) in stored else []
+            found = await self._in_use(skill, base) if (skill, base) in stored else []
             earlier = [other for other in found if base_of(other.version) == base]
             if broken := broken_build(contract, earlier):
                 raise ContractError(_breaks_build(broken, contract))
@@ -140,7 +140,7 @@ class ContractStore:
                 return
             for name, major in contract.depends_on.items():
                 if name not in known:
-                    known[name] = [c for c in own if c.name == name] + await self._unretired(name)
+                    known[name] = [c for c in own if c.name == name] + await self._in_use(name)
                 for dependency in known[name]:
                     if major_of(dependency.version) == major:
                         await visit(dependency, (*path, contract))
@@ -149,13 +149,14 @@ class ContractStore:
         for contract in own:
             await visit(contract, ())
 
-    async def _unretired(self, skill: str, starting_with: str = "") -> list[Contract]:
+    async def _in_use(self, skill: str, starting_with: str = "") -> list[Contract]:
         """Of builds that differ in nothing but their ID, only the latest. There may be hundreds."""
         route = (await RouteStore(self._connection).read(skill)).route
-        retired = route.retired if route else ()
+        # A version that was rolled back can still be called by name, and so can close a circle.
+        left_out = (route.abandoned if starting_with else route.retired) if route else ()
         distinct: dict[tuple[str, bytes], tuple[float, bytes]] = {}
         for entry in await self._connection.entries(self._key(skill, starting_with)):
-            if (name := self.name_of(entry.key)) and name[1] not in retired:
+            if (name := self.name_of(entry.key)) and name[1] not in left_out:
                 with contextlib.suppress(documents.Unreadable):
                     shape = base_of(name[1]), documents.unversioned_contract(entry.value)
                     found = documents.registered_at(entry.value), entry.value

@@ -115,7 +115,8 @@ class Synchronizer:
                 log.exception("Could not bring Consul and the catalogue in step")
             self.tried.set()
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), _REPAIR_SECONDS)
+                async with asyncio.timeout(_REPAIR_SECONDS):
+                    await self._changed.wait()
 
     async def _repair(self) -> None:
         if not self.has_read and self._routes_behind():

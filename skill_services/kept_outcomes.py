@@ -27,7 +27,8 @@ class KeptOutcomes(runtime_pb2_grpc.RuntimeServiceServicer):
         with contextlib.suppress(TimeoutError):
             while self._kept:
                 self._collected.clear()
-                await asyncio.wait_for(self._collected.wait(), _QUIET_SECONDS)
+                async with asyncio.timeout(_QUIET_SECONDS):
+                    await self._collected.wait()
 
     def keep(self, outcome: SkillServiceInvokeResponse, size: int, seconds: float) -> KeptOutcome:
         key = secrets.token_hex(16)

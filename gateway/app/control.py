@@ -13,6 +13,7 @@ from skillway.gateway.access.access import Access
 from skillway.gateway.app.call_path import CallPath
 from skillway.gateway.control.deploys import CHECK_SECONDS, Deploys
 from skillway.gateway.control.editing import RouteEditor
+from skillway.gateway.control.forgetting import FORGET_SECONDS, Forgetting
 from skillway.gateway.control.operations import Operations
 from skillway.gateway.control.snapshot_keeper import SAVE_SECONDS, SnapshotKeeper
 from skillway.gateway.rollout.automatic import Automatic
@@ -62,6 +63,7 @@ def build_control(
     deploys = Deploys(editor, path.router, path.stand_in_counts, stand_in_seconds, clock)
     tasks.every(CHECK_SECONDS, deploys.check)
     tasks.every(SAVE_SECONDS, keeper.save)
+    tasks.every(FORGET_SECONDS, Forgetting(editor, catalogue, ContractStore(consul), clock).check)
     recorder = Recorder(catalogue, store.rollouts, store.outbox, clock)
     tasks.every(SAVE_SECONDS, recorder.save)
     tasks.every(

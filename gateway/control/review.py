@@ -38,8 +38,8 @@ class Review:
         return compared | {"verdict": "unchanged" if live == new else verdict}
 
     async def _broken_build(self, new: Contract, route: Route | None) -> Contract | None:
-        retired = route.retired if route else ()
-        others = [c for c in self._catalogue.contracts_of(new.name) if c.version not in retired]
+        abandoned = route.abandoned if route else ()
+        others = [c for c in self._catalogue.contracts_of(new.name) if c.version not in abandoned]
         return await asyncio.to_thread(broken_build, new, others)
 
     async def _registered(self, new: Contract) -> Contract | None:

@@ -120,6 +120,11 @@ class Route:
         """The version that an active rollout is trying."""
         return self.rollout.canary if self.rollout and self.rollout.active else None
 
+    @property
+    def abandoned(self) -> frozenset[str]:
+        """The versions that no caller relies on: retired, or rejected before they were stable."""
+        return self.retired | (self.withdrawn - {*self.former, self.canary})
+
     def is_disabled(self, version: str) -> bool:
         return EVERY_VERSION in self.disabled or version in self.disabled
 

@@ -128,6 +128,9 @@ def decode_json(body: bytes, shape: type[T]) -> T:
 
 def read_query(request: web.Request, shape: type[T]) -> T:
     given = {name: value for name, value in request.query.items() if value}
+    # A + that was not escaped arrives as a space, which no version has.
+    for name in given.keys() & {"version", "old", "new"}:
+        given[name] = given[name].replace(" ", "+")
     try:
         return msgspec.convert(given, shape, strict=False)
     except ValueError as error:

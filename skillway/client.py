@@ -120,6 +120,14 @@ class Client(_Requests):
         request = _tool_calls_request(tool_calls, idempotency_key)
         return _messages(self._ask("RunToolCalls", request, terms))
 
+    def feedback(
+        self, trace_id: str, score: float, **terms: Unpack[Terms]
+    ) -> pb.SendFeedbackResponse:
+        """Scores a trace's calls from 0, the worst, to 1. Name the same `user` as they did."""
+        request = pb.SendFeedbackRequest(trace_id=trace_id, score=score)
+        reply: pb.SendFeedbackResponse = self._ask("SendFeedback", request, terms)
+        return reply
+
     def skills(self, **terms: Unpack[Terms]) -> list[pb.SkillListing]:
         return list(self._ask("ListSkills", pb.ListSkillsRequest(), terms).skills)
 
@@ -193,6 +201,13 @@ class AsyncClient(_Requests):
     ) -> list[dict[str, str]]:
         request = _tool_calls_request(tool_calls, idempotency_key)
         return _messages(await self._ask("RunToolCalls", request, terms))
+
+    async def feedback(
+        self, trace_id: str, score: float, **terms: Unpack[Terms]
+    ) -> pb.SendFeedbackResponse:
+        request = pb.SendFeedbackRequest(trace_id=trace_id, score=score)
+        reply: pb.SendFeedbackResponse = await self._ask("SendFeedback", request, terms)
+        return reply
 
     async def skills(self, **terms: Unpack[Terms]) -> list[pb.SkillListing]:
         return list((await self._ask("ListSkills", pb.ListSkillsRequest(), terms)).skills)

@@ -17,7 +17,8 @@ class ApiError(SkillwayError):
     """The gateway refused. `result` is its whole answer."""
 
     def __init__(self, result: Mapping[str, Any]) -> None:
-        hint = " (Set SKILLWAY_API_KEY.)" if result["error"]["code"] == "unauthenticated" else ""
+        self.code: str = result["error"]["code"]
+        hint = " (Set SKILLWAY_API_KEY.)" if self.code == "unauthenticated" else ""
         super().__init__(result["error"]["message"] + hint)
         self.result = result
 
@@ -99,6 +100,6 @@ class Api:
                 place, timeout=_CONNECT_SECONDS, context=context
             )
         connection.connect()
-        # The gateway bounds each call by its contract's timeout.
+        # The gateway bounds each call by its contract's timeout, and a replay can take minutes.
         connection.sock.settimeout(None)
         return connection

@@ -22,7 +22,9 @@ def audit(
     skill: Annotated[str | None, option("skill", "Only this skill.", "NAME")] = None,
     caller: Annotated[str | None, option("caller", "Only this caller.", "NAME")] = None,
     user: Annotated[str | None, option("user", "Only this end user.", "ID")] = None,
-    kind: Annotated[str | None, option("kind", "call, refusal, approval or route.", "KIND")] = None,
+    kind: Annotated[
+        str | None, option("kind", "call, replay, refusal, approval or route.", "KIND")
+    ] = None,
     outcome: Annotated[
         str | None, option("outcome", "success, or an error's code.", "CODE")
     ] = None,

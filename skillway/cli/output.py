@@ -50,6 +50,15 @@ def who(caller: str, user: str | None) -> str:
     return f"{caller} for {user}" if user else caller
 
 
+def listed(names: Sequence[str], most: int = 10) -> str:
+    more = f" and {len(names) - most:,} more" if names[most:] else ""
+    return ", ".join(names[:most]) + more
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def weights_text(route: Mapping[str, Any]) -> str:
     return " ".join(f"{version}={weight}" for version, weight in route["weights"].items())
 

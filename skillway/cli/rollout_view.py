@@ -1,110 +1,149 @@
 """A rollout's status, drawn for a terminal."""
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rich.console import Group, RenderableType
 from rich.live import Live
+from rich.table import Table
 
 from skillway.cli import output
+from skillway.cli.comparison_view import field_name, replay_lines, shadow_lines
+from skillway.cli.evidence_view import evidence_table, has_counts
 from skillway.terminal import printable
 
 Document = Mapping[str, Any]
 
-_SIGNALS = {
-    "faults": "Faults",
-    "invalid_output": "Invalid output",
-    "skill_errors": "Skill errors",
-    "invalid_arguments": "Model's invalid arguments",
-    "latency_p50": "Slower than stable p50",
-    "latency_p90": "Slower than stable p90",
-    "latency_p99": "Slower than stable p99",
-}
-_MOST_FIELDS = 20
+_PLACES = {"replay": "in the replay", "shadow": "in the shadow", "first": "for its first users"}
 
 
 def show(status: Document, as_json: bool) -> None:
     if as_json:
         output.print_json(status)
+        return
+    output.console().print(_drawn(status))
+    if history := status.get("history"):
+        output.console().print(Group("", _history_table(status, history)))
+
+
+def show_list(listing: Document, as_json: bool) -> None:
+    if as_json:
+        output.print_json(listing)
+    elif not listing["rollouts"]:
+        output.say("No rollouts yet. Start one with: skillway rollout start NAME VERSION")
     else:
-        output.console().print(_drawn(status))
+        rows = (
+            (
+                status["id"],
+                output.local_time(status["started_at"]),
+                output.listed(status["skills"], 1),
+                status["canary"],
+                _state(status),
+                status["reason"],
+            )
+            for status in listing["rollouts"]
+        )
+        output.print_table(("Id", "Started", "Skills", "Canary", "State", "Why"), rows)
 
 
 def follow(updates: Iterable[Document], as_json: bool) -> Document:
-    """Shows progress, and returns the last status. A pipe gets a line for each step."""
+    """Shows progress, and returns the last status. A pipe gets a line for each step and pause."""
     if sys.stdout.isatty() and not as_json:
         with Live(console=output.console(), auto_refresh=False, transient=True) as live:
             for status in updates:
-                live.update(_drawn(status), refresh=True)
+                live.update(Group(_drawn(status), *_pause_notice(status)), refresh=True)
         return status
     told = None
     for status in updates:
-        if told != (told := _headline(status)) and status["state"] in ("running", "paused"):
-            line = printable(f"{told} {status['reason']}")
-            print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
+        if told != (told := _headline(status)) and _is_active(status):
+            lines = [printable(f"{told} {status['reason']}"), *_pause_notice(status)]
+            print(*lines, sep="\n", file=sys.stderr if as_json else sys.stdout, flush=True)
     return status
 
 
+def _is_active(status: Document) -> bool:
+    return status["state"] in ("running", "paused")
+
+
+def _source(status: Document) -> str:
+    return str(status["sources"][status["step"]])
+
+
+def _state(status: Document) -> str:
+    if not _is_active(status):
+        return str(status["state"]).replace("_", " ")
+    where = _PLACES.get(_source(status), f"at {status['weight']}%")
+    return f"{status['state']} {where}"
+
+
 def _headline(status: Document) -> str:
-    line = f"{status['skill']} {status['canary']}: {status['state'].replace('_', ' ')}"
-    if status["state"] not in ("running", "paused"):
-        return f"{line}."
-    where = "in the shadow" if status["shadowing"] else f"at {status['weight']}%"
-    return f"{line} {where}, step {status['step'] + 1} of {len(status['steps'])}."
+    others = len(status["skills"]) - 1
+    more = f" and {output.counted(others, 'more skill')}" if others else ""
+    step = f", step {status['step'] + 1} of {len(status['steps'])}" if _is_active(status) else ""
+    return f"{status['skill']} {status['canary']}{more}: {_state(status)}{step}."
+
+
+def _pause_notice(status: Document) -> list[str]:
+    if status["state"] != "paused":
+        return []
+    commands = (f"`skillway rollout {order} {status['id']}`" for order in ("resume", "abort"))
+    return [printable(f"Still waiting, until someone runs {' or '.join(commands)}.")]
 
 
 def _drawn(status: Document) -> Group:
-    parts: list[RenderableType] = [printable(f"{_headline(status)} {status['reason']}")]
-    evidence, shadow = status["evidence"], status["shadow"]
-    if evidence and evidence["canary"]["count"] + evidence["stable"]["count"]:
-        headers = (
-            f"At {float(evidence['weight']):g}%, in {evidence['unit']}",
-            f"Canary {status['canary']}",
-            f"Stable {status['stable']}",
-            "Verdict",
-        )
-        parts += ["", output.table(headers, _evidence_rows(evidence, bool(status["needs"])))]
-    if shadow and (shadow["copied"] or shadow["refused"]):
-        parts += ["", *_shadow_parts(shadow)]
+    lines = [f"{_headline(status)} {status['reason']}"]
+    lines += (f"  {label + ':':<11}{text}" for label, text in _facts(status) if text)
+    parts: list[RenderableType] = [printable(line) for line in lines]
+    source, many = _source(status), len(status["skills"]) > 1
+    # A replay's report says all, unless the canary was rolled back on a signal.
+    if has_counts(status["evidence"]) and (source != "replay" or status["state"] == "rolled_back"):
+        parts += ["", evidence_table(status, bool(status["needs"]) and source != "first")]
+    if replay := status["replay"]:
+        parts += ["", *map(printable, replay_lines(replay, many))]
+    if (shadow := status["shadow"]) and (shadow["copied"] or shadow["refused"]):
+        parts += ["", *map(printable, shadow_lines(shadow, many))]
     return Group(*parts)
 
 
-def _evidence_rows(evidence: Document, waiting: bool) -> list[tuple[str, ...]]:
-    arms = evidence["canary"], evidence["stable"]
-    rows: list[tuple[str, ...]] = [
+def _facts(status: Document) -> Iterator[tuple[str, str | None]]:
+    """Each label with its text, which is empty where there is nothing to say."""
+    many = len(status["skills"]) > 1
+    yield "Id", f"{status['id']} (revision {status['revision']} of {status['skill']})"
+    if many:
+        yield "Skills", output.listed(status["skills"], 30)
+        yield "No call", output.listed(status["uncalled"], 30)
+    steps = [_step_name(status, step) for step in range(len(status["steps"]))]
+    steps[status["step"]] = f"[{steps[status['step']]}]"
+    yield "Steps", ", ".join(steps)
+    if deadline := status["deadline"]:
+        later = ", plus the length of this pause" if status["state"] == "paused" else ""
+        yield "Deadline", output.local_time(deadline) + later
+    yield "First", output.listed(status["first"])
+    yield "Judge", status["judge"]
+    yield "Changed", output.listed([field_name(field, many) for field in status["changed"]], 30)
+    yield "Accepted", output.listed(status["accept"])
+    if sent_back := (status["evidence"] or {}).get("sent_back"):
+        yield "Sent back", f"{output.counted(sent_back, 'session')}, to the stable version"
+    if until := status["watched_until"]:
+        before = "the version before" if many else status["stable"]
+        yield "Watch", f"until {output.local_time(until)}, a read that faults is tried on {before}"
+
+
+def _step_name(status: Document, step: int) -> str:
+    source = status["sources"][step]
+    return f"{status['steps'][step]}%" if source == "live" else str(source)
+
+
+def _history_table(status: Document, history: Sequence[Document]) -> Table:
+    rows = (
         (
-            _SIGNALS.get(signal["name"], signal["name"]),
-            *(_share(signal[arm]["bad"], signal[arm]["total"]) for arm in ("canary", "stable")),
-            f"needs {signal['needs']:,} more" if waiting and signal["needs"] else signal["verdict"],
+            output.local_time(change["at"]),
+            change["by"],
+            change["event"].replace("_", " "),
+            _step_name(status, change["step"]),
+            change["reason"],
         )
-        for signal in evidence["signals"]
-    ]
-    return [
-        *rows,
-        ("Latency p50 / p90 / p99", *(_latency(arm) for arm in arms), ""),
-        ("Picked when shown", *(_share(arm["picked"], arm["shown"]) for arm in arms), ""),
-    ]
-
-
-def _shadow_parts(shadow: Document) -> list[RenderableType]:
-    lines = [
-        f"Shadow: {shadow['copied']:,} calls copied, {shadow['refused']:,} refused by the canary's "
-        f"contract, {shadow['skipped']:,} skipped while it was busy.",
-        *(
-            f"  {arm.title()}: {shadow[arm]['failures']:,} failed; latency {_latency(shadow[arm])}."
-            for arm in ("canary", "stable")
-        ),
-        f"  Answers that differ: {_share(shadow['differing'], shadow['compared'])}.",
-        *(f"    {found['path']}: {found['count']:,}" for found in shadow["fields"][:_MOST_FIELDS]),
-    ]
-    return [printable(line) for line in lines]
-
-
-def _share(part: int, whole: int) -> str:
-    return f"{part:,} of {whole:,} ({part / whole:.1%})" if whole else "-"
-
-
-def _latency(arm: Document) -> str:
-    figures = arm["latency_ms"].values()
-    return "-" if None in figures else " / ".join(f"{ms:,.0f}" for ms in figures) + " ms"
+        for change in history
+    )
+    return output.table(("When", "Who", "What", "Step", "Why"), rows)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from skillway.cli import options
-from skillway.cli.options import option
+from skillway.cli.signing import Reason, Revision, signed
 
 
 def split(
@@ -15,7 +15,8 @@ def split(
         list[str], typer.Argument(metavar="VERSION=WEIGHT...", help="Per cent, adding up to 100.")
     ],
     allow_breaking: options.AllowBreaking = False,
-    reason: Annotated[str, option("reason", "Why, for the history.", "TEXT")] = "",
+    reason: Reason = "",
+    revision: Revision = None,
     url: options.Url = options.DEFAULT_URL,
     as_json: options.AsJson = False,
 ) -> None:
@@ -23,7 +24,7 @@ def split(
     from skillway.cli import output
     from skillway.cli.api import Api, skill_path
 
-    body = {"weights": _weights(shares), "allow_breaking": allow_breaking, "reason": reason}
+    body = signed(reason, revision, weights=_weights(shares), allow_breaking=allow_breaking)
     output.print_route(Api(url).request("PUT", skill_path(name, "route"), body), as_json)
 
 

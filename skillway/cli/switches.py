@@ -6,6 +6,7 @@ import typer
 
 from skillway.cli import options
 from skillway.cli.options import option
+from skillway.cli.signing import Reason, Revision, signed
 
 Version = Annotated[
     str | None, typer.Argument(metavar="[VERSION]", help="Without it, the whole skill.")
@@ -15,27 +16,33 @@ Version = Annotated[
 def disable(
     name: options.Name,
     version: Version = None,
+    reason: Reason = "",
+    revision: Revision = None,
     url: options.Url = options.DEFAULT_URL,
     as_json: options.AsJson = False,
 ) -> None:
     """Stop all calls, even those that name the version."""
-    _switch("disable", name, version, url, as_json)
+    _switch("disable", name, signed(reason, revision, version=version), url, as_json)
 
 
 def enable(
     name: options.Name,
     version: Version = None,
+    reason: Reason = "",
+    revision: Revision = None,
     url: options.Url = options.DEFAULT_URL,
     as_json: options.AsJson = False,
 ) -> None:
     """Take back a disable or a retire."""
-    _switch("enable", name, version, url, as_json)
+    _switch("enable", name, signed(reason, revision, version=version), url, as_json)
 
 
 def retire(
     name: options.Name,
     version: Version = None,
     force: Annotated[bool, option("force", "Even if it has dependants or callers.")] = False,
+    reason: Reason = "",
+    revision: Revision = None,
     url: options.Url = options.DEFAULT_URL,
     as_json: options.AsJson = False,
 ) -> None:
@@ -44,12 +51,14 @@ def retire(
     from skillway.cli.api import Api, skill_path
 
     path = skill_path(name) if version is None else skill_path(name, "versions", version)
-    output.print_route(Api(url).request("DELETE", path, query={"force": int(force)}), as_json)
+    # In the query, since a proxy may drop the body of a DELETE.
+    query = signed(reason, revision, force=int(force))
+    output.print_route(Api(url).request("DELETE", path, query=query), as_json)
 
 
-def _switch(action: str, name: str, version: str | None, url: str, as_json: bool) -> None:
+def _switch(action: str, name: str, body: object, url: str, as_json: bool) -> None:
     from skillway.cli import output
     from skillway.cli.api import Api, skill_path
 
-    route = Api(url).request("POST", skill_path(name, action), {"version": version})
+    route = Api(url).request("POST", skill_path(name, action), body)
     output.print_route(route, as_json)

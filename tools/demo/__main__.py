@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from skillway.contracts.errors import SkillwayError
-from tools.demo import rollout_story, split_story
+from tools.demo import replay_story, rollout_story, split_story
 from tools.harness.mesh import Mesh
 
 
@@ -16,6 +16,7 @@ def main() -> None:
         gateway = mesh.gateway()
         split_story.tell(mesh, gateway)
         rollout_story.tell(mesh, gateway)
+        replay_story.tell(mesh, gateway)
     print("\nAll stopped and removed. To try it by hand: .venv/bin/skillway dev")
 
 

@@ -5,6 +5,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
+from tools.demo.terminal import heading, run
 from tools.harness.gateway import Gateway
 from tools.harness.mesh import Mesh
 
@@ -29,28 +30,29 @@ DESCRIPTIONS = {
 
 
 def tell(mesh: Mesh, gateway: Gateway) -> None:
+    heading("A version that misleads a model is rolled back, and a good one promoted")
     for version, description in DESCRIPTIONS.items():
         source = SKILL.format(version=version, description=description)
         mesh.serve(mesh.write(f"parcel_{version.replace('.', '_')}.py", source))
         gateway.wait_for(NAME, version)
-    print("\nA scripted agent stands in for a model: it copies the example in a description.")
+    print("A scripted agent stands in for a model: it copies the example in a description.")
     print("Version 1.1.0 has the same code as 1.0.0. Only that example changed, and it is wrong.")
-    _run(gateway, "diff", NAME, "1.0.0", "1.1.0")
+    run(gateway, "diff", NAME, "1.0.0", "1.1.0")
     _roll_out(gateway, "1.1.0", expected="rolled_back")
     print("\nIt never failed a call that reached it. Version 1.2.0 gets the wording right.")
     _roll_out(gateway, "1.2.0", expected="promoted")
-    _run(gateway, "history", NAME)
+    run(gateway, "history", NAME)
 
 
 def _roll_out(gateway: Gateway, version: str, expected: str) -> None:
-    _run(gateway, "rollout", "start", NAME, version, "--steps", "20,50,100", "--soak", "1")
+    run(gateway, "rollout", "start", NAME, version, "--steps", "20,50,100", "--soak", "1")
     sessions = (f"{version}-{number}" for number in count())
     with ThreadPoolExecutor(4) as agents:
         for _ in range(1000):
             list(agents.map(lambda session: _ask(gateway, session), map(next, [sessions] * 20)))
             if (state := gateway.get(f"/v1/skills/{NAME}/rollout").json["state"]) != "running":
                 break
-    _run(gateway, "rollout", "status", NAME)
+    run(gateway, "rollout", "status", NAME)
     if state != expected:
         raise RuntimeError(f"The rollout of {version} is {state}, not {expected}.")
 
@@ -62,11 +64,3 @@ def _ask(gateway: Gateway, session: str) -> None:
     function = {"name": NAME, "arguments": json.dumps({"code": example})}
     call = {"id": "1", "type": "function", "function": function}
     gateway.request("POST", "/v1/tool_calls", {"tool_calls": [call], "session": session})
-
-
-def _run(gateway: Gateway, *arguments: str) -> None:
-    print(f"\n$ skillway {' '.join(arguments)}", flush=True)
-    done = gateway.cli(*arguments)
-    if done.returncode:
-        raise RuntimeError(done.stderr)
-    print("\n".join(line.rstrip() for line in done.stdout.splitlines()), flush=True)

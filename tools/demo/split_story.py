@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 
+from tools.demo.terminal import heading, run
 from tools.harness.gateway import Gateway
 from tools.harness.mesh import Mesh
 
@@ -17,16 +18,16 @@ TOOL_CALLS = (
 
 
 def tell(mesh: Mesh, gateway: Gateway) -> None:
-    _heading("Each example starts as its own process, and the gateway finds it")
+    heading("Each example starts as its own process, and the gateway finds it")
     for module in ("calculator", "weather_v1", "meetings", "mail"):
         mesh.serve(f"{EXAMPLES}.{module}", wait=False)
     for name in ("calculator", "get_weather", "schedule_query", "mail_send"):
         gateway.wait_for(name)
     mesh.serve(f"{EXAMPLES}.weather_v2")
     gateway.wait_for("get_weather", "2.0.0")
-    _command(gateway, "skills")
+    run(gateway, "skills")
 
-    _heading("A model's tool calls, slips and all, sent to /v1/tool_calls")
+    heading("A model's tool calls, slips and all, sent to /v1/tool_calls")
     calls = [
         {"id": str(place), "type": "function", "function": {"name": name, "arguments": arguments}}
         for place, (name, arguments) in enumerate(TOOL_CALLS)
@@ -36,9 +37,9 @@ def tell(mesh: Mesh, gateway: Gateway) -> None:
         answer = result["error"]["message"] if result["error"] else json.dumps(result["data"])
         print(f"{name} {arguments}\n  -> {answer}")
 
-    _heading("One command moves traffic")
+    heading("One command moves traffic")
     _measure(gateway)
-    _command(gateway, "split", "get_weather", "1.0.0=80", "2.0.0=20")
+    run(gateway, "split", "get_weather", "1.0.0=80", "2.0.0=20")
     _measure(gateway)
 
 
@@ -47,14 +48,3 @@ def _measure(gateway: Gateway) -> None:
     served = Counter(result["version"] for result in results if not result["error"])
     shares = ", ".join(f"{v} got {served[v] / CALLS:.1%}" for v in ("1.0.0", "2.0.0"))
     print(f"Of {CALLS:,} calls, {shares}, and {CALLS - served.total()} failed.", flush=True)
-
-
-def _command(gateway: Gateway, *arguments: str) -> None:
-    print(f"$ skillway {' '.join(arguments)}", flush=True)
-    done = gateway.cli(*arguments)
-    print(done.stdout + done.stderr, end="")
-    done.check_returncode()
-
-
-def _heading(text: str) -> None:
-    print(f"\n== {text}", flush=True)

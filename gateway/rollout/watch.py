@@ -1,28 +1,57 @@
 """After a promotion, notices reads that fault on the new version and succeed on the one before.
 
-It is a CUSUM test for each skill: the sum rises with each such read, falls with each success, and
-stops at 0. So it forgets a good half hour at once when the version breaks. A read that fails on
-both counts strongly against it, since that is what an outage looks like.
+For each skill, a few bets that the new version is worse run side by side, as CUSUM tests. With the
+stake s, such a read multiplies a bet by s * s, an answer of the new version by s * (2 - s), and a
+read that fails on both loses it. If both versions fail a share p of reads, the expected factor is
+1 - (1 - s + s * p) ** 2, which is never above 1. So no outage wins a bet, be it whole or partial.
+A bet that falls to 1 starts again, so a good half hour does not hide a version that breaks.
+
+When an outage ends, all reads in flight may be rescued at once. So the second half of the evidence
+must come from reads that began after the first half was complete.
 """
 
 import math
 from collections import Counter
+from dataclasses import dataclass
 
-from skillway.gateway.calls.outcome import Blame, Ending
+from skillway.gateway.calls.outcome import AttemptOutcome, Blame, Ending
 from skillway.gateway.calls.record import CallRecord
 
-# It weighs a quarter of all reads being rescued against the 5% that a sound version may reach.
-_RESCUED = math.log(0.25 / 0.05)
-_SUCCEEDED = math.log(0.75 / 0.95)
-_FAILED_ON_BOTH = -4 * _RESCUED
-_ENOUGH = 16
+# The least notices a version that fails over a tenth of its reads, and the greatest is the
+# quickest.
+_STAKES = (1.2, 1.5, 1.9)
+# Odds of a million to one, since a bet may start again at every read.
+_ENOUGH = 14
 # A process that dies or drains fails all of its calls at once, which is one fault and not many.
 _NOT_ITS_ANSWER = (Ending.LOST, Ending.REFUSED, Ending.BUSY)
 
 
+@dataclass(slots=True)
+class _Bet:
+    stake: float
+    log_odds: float = 0
+    halfway_at: float | None = None
+
+    def rescued(self, first: AttemptOutcome, rescue: AttemptOutcome) -> None:
+        raised = self.log_odds + 2 * math.log(self.stake)
+        if self.halfway_at is None and raised >= _ENOUGH / 2:
+            self.halfway_at = rescue.started_at + rescue.seconds
+        elif self.halfway_at is not None and first.started_at < self.halfway_at:
+            raised = max(self.log_odds, min(raised, _ENOUGH / 2))
+        self.log_odds = raised
+
+    def answered(self) -> None:
+        self.log_odds += math.log(self.stake * (2 - self.stake))
+        if self.log_odds <= 0:
+            self.log_odds, self.halfway_at = 0, None
+
+
 class Watch:
+    """What one gateway has seen since a rollout's promotion."""
+
     def __init__(self) -> None:
-        self._sums: dict[str, float] = {}
+        # Only of the skills that have a bet above 1.
+        self._bets: dict[str, list[_Bet]] = {}
 
     def observe(self, record: CallRecord, events: Counter[str]) -> None:
         """Notes in the skill's `events` what the decision needs."""
@@ -30,17 +59,23 @@ class Watch:
             return
         first, skill = record.attempts[0], record.call.skill
         tries = [a for a in record.attempts if a.contract is record.plan.previous]
-        rescued = any(attempt.ending is Ending.SUCCEEDED for attempt in tries)
+        rescue = next((attempt for attempt in tries if attempt.ending is Ending.SUCCEEDED), None)
         if record.no_instance:
-            events["rescued_while_absent"] += rescued
+            events["rescued_while_absent"] += rescue is not None
         if record.no_instance or first.blame is Blame.CALLER or first.ending in _NOT_ITS_ANSWER:
             return
-        step = (
-            _RESCUED
-            if rescued
-            else _SUCCEEDED
-            if record.result.error is None or not tries
-            else _FAILED_ON_BOTH
-        )
-        self._sums[skill] = max(self._sums.get(skill, 0) + step, 0)
-        events["regressed"] = int(self._sums[skill] >= _ENOUGH)
+        # A fault that was not tried, as when the retry budget is spent, says nothing either way.
+        bets = self._bets.pop(skill, [])
+        if first.answered:
+            for bet in bets:
+                bet.answered()
+        elif rescue:
+            bets = bets or [_Bet(stake) for stake in _STAKES]
+            for bet in bets:
+                bet.rescued(first, rescue)
+        elif any(not each.answered and each.blame is not Blame.CALLER for each in tries):
+            bets = []
+        best = max((bet.log_odds for bet in bets), default=0)
+        if best:
+            self._bets[skill] = bets
+        events["regressed"] = int(best >= _ENOUGH)

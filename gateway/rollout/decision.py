@@ -160,11 +160,13 @@ def _gone(rollout: Rollout, conditions: Sequence[Conditions], now: float) -> str
 def _harm(rollout: Rollout, evidence: Evidence) -> str | None:
     # One skill's own comes first, since its reason names the skill.
     for skill, whole in (*evidence.skills.items(), ("", evidence)):
-        for part in (whole, whole.of_late_calls()) if whole.canary_seen else ():
+        for part in whole.parts():
             worst = max(part.readings, key=lambda reading: reading.log_odds_worse)
             if worst.verdict is Verdict.WORSE:
                 return reasons.complaint(skill, part, worst)
-    if evidence.totals.events["failed_only_on_canary"] and not evidence.so_far.live_successes:
+    # The successes of those who go first are not counted, so there the canary may have had many.
+    unproven = rollout.source is Source.LIVE and not evidence.so_far.live_successes
+    if unproven and evidence.totals.events["failed_only_on_canary"]:
         return (
             f"{rollout.canary_name} has had no success, and arguments that failed on it succeed on "
             f"{rollout.stable_name}."
@@ -198,6 +200,12 @@ def _passed(rollout: Rollout, evidence: Evidence, now: float) -> Advance | None:
 
 def _at_deadline(rollout: Rollout, evidence: Evidence) -> Promote | Abort:
     """So few calls cannot show that a canary is no worse, so this goes by the absence of harm."""
+    if rollout.source is not Source.LIVE:
+        # A promotion would skip what is left of the replay, and those who were to go first.
+        return Abort(
+            f"The time to decide is up, and {rollout.canary_name} is still at weight 0. "
+            "Start it again with a longer --within."
+        )
     successes = evidence.so_far.successes
     problem = reasons.doubt(rollout, evidence) or _leaning(evidence)
     if not problem and successes < _SUCCESSES_BY_DEADLINE:

@@ -133,8 +133,12 @@ class Evidence:
             o.canary for o in self.totals.outcomes
         )
 
-    def of_late_calls(self) -> "Evidence":
-        return Evidence(self.rollout, self.totals, late=True, among=self._among)
+    def parts(self) -> list["Evidence"]:
+        """Those that could show harm: the step's own calls, and the late ones of long sessions."""
+        parts = [self] if self.canary_seen else []
+        if any(outcome.canary and outcome.late for outcome in self.totals.outcomes):
+            parts.append(Evidence(self.rollout, self.totals, late=True, among=self._among))
+        return parts
 
     @cached_property
     def so_far(self) -> Carried:

@@ -3,6 +3,7 @@
 import json
 import time
 from dataclasses import dataclass
+from itertools import product
 
 import grpc
 import pytest
@@ -50,6 +51,14 @@ skills = [
     ]
 ]
 """
+ROLLED = """
+from skillway import skill
+
+@skill(version="1.0.0", effect="read")
+async def payroll_rolled() -> int:
+    "Gives a number."
+    return 1
+"""
 INTRUSION = {"id": "intruder"}
 SKILL = "payroll_pay"
 
@@ -62,6 +71,10 @@ class Row:
 
 
 ADMIN = Row(Rule.ADMIN, {})
+FOR_ADMINS = (Rule.ADMIN, Rule.ADMIN_OF_MATCHES)
+VERBS = ("pause", "resume", "promote", "abort")
+# Refused for its form, so that no row waits for a trace that never comes.
+FEEDBACK = {"trace_id": "none", "score": 0}
 PUBLIC = Row(Rule.PUBLIC)
 MCP_CALL = {
     "jsonrpc": "2.0",
@@ -104,11 +117,13 @@ HTTP = {
     "GET /v1/skills/{name}/diff": Row(Rule.SKILL, query="?old=1.0.0&new=1.0.0"),
     "POST /v1/skills/{name}/check": Row(Rule.SKILL, {}),
     "GET /v1/skills/{name}/rollout": ADMIN,
-    "POST /v1/skills/{name}/rollout": Row(Rule.ADMIN, {"version": "1.0.0"}),
-    **{
-        f"POST /v1/skills/{{name}}/rollout/{verb}": ADMIN
-        for verb in ("pause", "resume", "promote", "abort")
-    },
+    "POST /v1/skills/{name}/rollout": Row(Rule.ADMIN_OF_MATCHES, {"version": "1.0.0"}),
+    "POST /v1/skills/{name}/replay": Row(Rule.ADMIN_OF_MATCHES, {"version": "1.0.0"}),
+    **{f"POST /v1/skills/{{name}}/rollout/{verb}": ADMIN for verb in VERBS},
+    "GET /v1/rollouts": Row(Rule.CALLER),
+    "GET /v1/rollouts/{id}": Row(Rule.CALLER),
+    **{f"POST /v1/rollouts/{{id}}/{verb}": Row(Rule.CALLER, {}) for verb in VERBS},
+    "POST /v1/feedback": Row(Rule.CALLER, FEEDBACK),
     "POST /mcp": Row(Rule.CALLER, MCP_CALL),
     "GET /mcp": Row(Rule.CALLER),
 }
@@ -119,6 +134,7 @@ GRPC = {
     "Invoke": {"skill": SKILL, "arguments_json": json.dumps(INTRUSION)},
     "RunToolCalls": {"tool_calls": [{"name": SKILL, "arguments_json": json.dumps(INTRUSION)}]},
     "Approve": {"approval_id": "{id}", "approve": True},
+    "SendFeedback": FEEDBACK,
     "Chat": {"messages": [{"role": "user", "content": "Pay the salaries."}]},
 }
 SERVICE = gateway_pb2.DESCRIPTOR.services_by_name["GatewayService"]
@@ -219,7 +235,7 @@ def test_no_outsider_gets_anything_by_http(
         reply = send(gateway, route, key, approval)
         if HTTP[route].rule is not Rule.PUBLIC:
             assert (reply.status == 401) is (who not in KNOWN), (who, reply.text)
-        if who in KNOWN and HTTP[route].rule in (Rule.SKILL, Rule.ADMIN):
+        if who in KNOWN and HTTP[route].rule in (Rule.SKILL, *FOR_ADMINS):
             assert reply.status == 403, who
         if route.startswith("GET") and "{" not in route:
             assert SKILL not in reply.text, who
@@ -237,9 +253,37 @@ def test_no_outsider_gets_anything_by_grpc(
         assert_nothing_got_out(text, gateway, module_mesh, model)
 
 
-@pytest.mark.parametrize("route", [route for route in HTTP if HTTP[route].rule is Rule.ADMIN])
+@pytest.mark.parametrize("route", [route for route in HTTP if HTTP[route].rule in FOR_ADMINS])
 def test_calling_a_skill_is_no_right_to_run_it(route, gateway, approval):
     assert send(gateway, route, "payroll", approval).status == 403
+
+
+def test_a_rollout_is_closed_to_all_but_its_admins(gateway, module_mesh):
+    files = module_mesh.write("rolled.py", ROLLED)
+    for build in ("old", "new"):
+        module_mesh.serve(files, "--build", build)
+        gateway.wait_for("payroll_rolled", f"1.0.0+{build}")
+    for key, action in product(("other", "payroll"), ("rollout", "replay")):
+        refused = gateway.request("POST", f"/v1/skills/*/{action}", {"version": "+new"}, key=key)
+        assert (refused.status, "payroll_rolled" in refused.text) == (403, False)
+    started = gateway.request("POST", "/v1/skills/*/rollout", {"version": "+new"}).json
+    path = f"/v1/rollouts/{started['id']}"
+    for key in ("other", "payroll"):
+        assert gateway.get("/v1/rollouts", key=key).json == {"rollouts": []}
+        assert gateway.get(path, key=key).status == 404
+        assert {gateway.request("POST", f"{path}/{v}", key=key).status for v in VERBS} == {404}
+    assert gateway.request("POST", f"{path}/abort").json["state"] == "aborted"
+
+
+def test_only_a_calls_owner_or_an_admin_may_score_it(gateway):
+    trace_id = gateway.invoke(SKILL, {}, {"X-User-Id": "ada"}, key="payroll").json["trace_id"]
+
+    def status(key, user):
+        body = {"trace_id": trace_id, "score": 0}
+        return gateway.request("POST", "/v1/feedback", body, {"X-User-Id": user}, key=key).status
+
+    assert [status("payroll", "ada"), status("ops", "")] == [200, 200]
+    assert {status("payroll", "bob"), status("colleague", "ada"), status("other", "ada")} == {404}
 
 
 def test_the_table_would_notice_a_leak(gateway, approval):

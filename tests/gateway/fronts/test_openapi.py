@@ -17,13 +17,14 @@ from skillway.gateway.fronts.gate import Rule
 from skillway.gateway.fronts.http.openapi.document import openapi_document
 from skillway.transport.network import Address
 from tests.support.shop import open_shop
-from tools.harness.processes import clean_environment
+from tools.harness.processes import clean_environment, eventually
 
 SCHEMATHESIS = "schemathesis==4.32.5"
 CHECKS = (
     "not_a_server_error,status_code_conformance,content_type_conformance,"
     "response_schema_conformance"
 )
+ITEM = {"item": "tea"}
 # Most of the cases name what exists. The statuses past 500 here are results, not crashes.
 FUZZING = """
 [checks.not_a_server_error]
@@ -105,6 +106,19 @@ def test_every_operations_reply_has_just_the_described_fields(gateway, model):
         for order in ("pause", "resume", end):
             ask("POST", f"{skill}/rollout/{order}", {})
     ask("POST", f"{skill}/undo")
+    for end in ("abort", "promote"):
+        options = {"version": "1.1.0", "within": "7d", "first": ["user:ada"], "accept": ["output"]}
+        names["id"] = ask("POST", f"{skill}/rollout", options, name="stock_*").json["id"]
+        ask("POST", "/v1/rollouts/{id}/resume")
+        traced = ask("POST", f"{skill}/invoke", {"arguments": ITEM}).json["trace_id"]
+        assert ask("POST", "/v1/feedback", {"trace_id": traced, "score": 0.5}).json["counted"]
+        for order in ("pause", end):
+            ask("POST", f"/v1/rollouts/{{id}}/{order}", {"reason": "A test."})
+    ask("POST", f"{skill}/undo", {"revision": 1}, status=409)
+    ask("POST", f"{skill}/undo", {"revision": ask("GET", f"{skill}/route").json["revision"]})
+    assert ask("POST", f"{skill}/replay", {"version": "1.1.0"}).json["replayed"] == 1
+    ask("POST", f"{skill}/rollout", {"version": "1.1.0", "replay": 5})
+    eventually(lambda: ask("GET", f"{skill}/rollout").json["changed"])
     ask("PUT", f"{skill}/route", {"weights": {"1.0.0": 100}})
     ask("POST", f"{skill}/disable", {"version": "1.1.0"})
     ask("DELETE", skill + "/versions/{version}", query="?force=true")

@@ -13,7 +13,7 @@ from skillway.contracts import json_text
 from skillway.contracts.contract import Effect
 from skillway.contracts.errors import Code, Stage
 from skillway.contracts.result import Status
-from skillway.contracts.rollout import RolloutState
+from skillway.contracts.rollout import RolloutState, Source
 from skillway.contracts.route import Action
 from skillway.gateway.calls.call import Origin, Requester
 from skillway.gateway.fronts.gate import Rule
@@ -22,7 +22,7 @@ from skillway.gateway.rollout.evidence import Verdict
 from skillway.gateway.rollout.outcome import Signal
 from skillway.gateway.store.audit import Kind
 
-_ENUMS = (Action, Code, Effect, Kind, Origin, RolloutState, Signal, Stage, Status, Verdict)
+_ENUMS = (Action, Code, Effect, Kind, Origin, RolloutState, Signal, Source, Stage, Status, Verdict)
 # Any request with a key can end so, before its handler runs.
 _ALWAYS_POSSIBLE = (400, 401, 403, 503)
 
@@ -56,6 +56,8 @@ def _expand(operation: dict[str, Any]) -> None:
     responses = operation.setdefault("responses", {})
     if takes := operation.pop("takes", None):
         operation["requestBody"] = {"required": True, "content": _json(takes)}
+    if may_take := operation.pop("may_take", None):
+        operation["requestBody"] = {"required": False, "content": _json(may_take)}
     if gives := operation.pop("gives", None):
         responses["200"] = {"description": "Done.", "content": _json(gives)}
     common = [403] if operation.get("security") == [] else _ALWAYS_POSSIBLE

@@ -1,5 +1,5 @@
-# document.py writes out three shorthands: `takes` and `gives` name the schema of a JSON body, and
-# `refusals` lists the statuses that come with a Result, beside 400, 401, 403 and 503.
+# document.py writes out these shorthands: `takes`, `may_take` and `gives` name the schema of a JSON
+# body, and `refusals` lists the statuses that come with a Result, beside 400, 401, 403 and 503.
 openapi: 3.1.0
 info:
   title: skillway gateway
@@ -11,7 +11,7 @@ security:
   - key: []
 tags:
   - {name: skills, description: What there is to call.}
-  - {name: calls, description: "Calls, and the approval of held ones."}
+  - {name: calls, description: "Calls, the approval of held ones, and feedback."}
   - {name: chat, description: OpenAI's and MCP's protocols.}
   - {name: routes, description: Which version gets calls. For admins of the skill.}
   - {name: rollouts, description: Canaries that drive themselves. For admins of the skill.}
@@ -37,7 +37,10 @@ paths:
       operationId: retireSkill
       tags: [routes]
       summary: Retire every version
-      parameters: [&force {$ref: "#/components/parameters/force"}]
+      parameters: &retiring
+        - {$ref: "#/components/parameters/force"}
+        - {name: reason, in: query, schema: {$ref: "#/components/schemas/Reason"}}
+        - {name: revision, in: query, schema: {$ref: "#/components/schemas/Revision"}}
       gives: Route
       refusals: [404, 409]
   /v1/skills/{name}/versions/{version}:
@@ -54,7 +57,7 @@ paths:
       operationId: retireVersion
       tags: [routes]
       summary: Retire a version that has no weight
-      parameters: [*force]
+      parameters: *retiring
       gives: Route
       refusals: [404, 409]
   /v1/skills/{name}/diff:
@@ -136,6 +139,18 @@ paths:
       takes: Answer
       gives: Result
       refusals: [404, 409, 413, 422, 428, 429, 502, 504]
+  /v1/feedback:
+    post:
+      operationId: sendFeedback
+      tags: [calls]
+      summary: Score the calls of a trace, as evidence for a rollout
+      description: >-
+        Only their own caller and user may, or an admin of the skill. A later score for the same
+        call replaces the earlier one.
+      parameters: [*user]
+      takes: FeedbackRequest
+      gives: FeedbackReceipt
+      refusals: [404, 413]
 
   /v1/chat/completions:
     post:
@@ -233,8 +248,8 @@ paths:
       operationId: undo
       tags: [routes]
       summary: Restore the weights from before the last split or rollout
-      gives: Route
-      refusals: [404, 409]
+      may_take: Order
+      <<: *changesRoute
   /v1/skills/{name}/disable:
     parameters: *skill
     post:
@@ -253,8 +268,8 @@ paths:
       <<: *changesRoute
 
   /v1/skills/{name}/rollout:
-    parameters: *skill
     get:
+      parameters: *skill
       operationId: getRollout
       tags: [rollouts]
       summary: The latest rollout, with its evidence
@@ -263,25 +278,68 @@ paths:
     post:
       operationId: startRollout
       tags: [rollouts]
-      summary: Start a rollout
+      summary: Start a rollout of one skill, or of each matching skill that has the version
+      description: It takes an admin of them all. The reply is the status of the first by name.
+      parameters: &matching [{$ref: "#/components/parameters/pattern"}]
       takes: RolloutRequest
       gives: Rollout
+      refusals: [404, 409, 413]
+  /v1/skills/{name}/replay:
+    parameters: *matching
+    post:
+      operationId: replay
+      tags: [rollouts]
+      summary: Compare a version's answers to recorded calls with the stable version's
+      description: No route changes. The reply takes about a second for every ten calls.
+      takes: ReplayRequest
+      gives: ReplayResult
       refusals: [404, 409, 413]
   /v1/skills/{name}/rollout/pause:
     parameters: *skill
     post:
       operationId: pauseRollout
       summary: Stay at this step. A bad canary is still rolled back
-      <<: &order {tags: [rollouts], takes: Order, gives: Rollout, refusals: [404, 409, 413]}
+      <<: &order {tags: [rollouts], may_take: Order, gives: Rollout, refusals: [404, 409, 413]}
   /v1/skills/{name}/rollout/resume:
     parameters: *skill
-    post: {operationId: resumeRollout, summary: Go on after a pause, <<: *order}
+    post: {operationId: resumeRollout, summary: Go on after a pause and accept its fields, <<: *order}
   /v1/skills/{name}/rollout/promote:
     parameters: *skill
     post: {operationId: promoteRollout, summary: Give the canary all calls now, <<: *order}
   /v1/skills/{name}/rollout/abort:
     parameters: *skill
     post: {operationId: abortRollout, summary: Give the stable version all calls again, <<: *order}
+  /v1/rollouts:
+    get:
+      operationId: listRollouts
+      tags: [rollouts]
+      summary: The rollouts of the skills that the caller administers, the newest first
+      description: Each is as of its last change, without the evidence of a step under way.
+      parameters:
+        - {name: skill, in: query, schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 500, default: 50}}
+      gives: Rollouts
+  /v1/rollouts/{id}:
+    parameters: &rollout
+      - {name: id, in: path, required: true, schema: {type: string, pattern: "^[0-9a-f]{12}$"}}
+    get:
+      operationId: getRolloutById
+      tags: [rollouts]
+      summary: A rollout, under way or ended, with its `history`
+      gives: Rollout
+      refusals: [404, 409]
+  /v1/rollouts/{id}/pause:
+    parameters: *rollout
+    post: {operationId: pauseRolloutById, summary: Stay at this step, <<: *order}
+  /v1/rollouts/{id}/resume:
+    parameters: *rollout
+    post: {operationId: resumeRolloutById, summary: Go on after a pause and accept its fields, <<: *order}
+  /v1/rollouts/{id}/promote:
+    parameters: *rollout
+    post: {operationId: promoteRolloutById, summary: Give the canaries all calls now, <<: *order}
+  /v1/rollouts/{id}/abort:
+    parameters: *rollout
+    post: {operationId: abortRolloutById, summary: Give the stable versions all calls again, <<: *order}
 
   /v1/audit:
     get:
@@ -375,6 +433,12 @@ components:
     key: {type: http, scheme: bearer, description: "A caller's key, or an OIDC token."}
   parameters:
     name: {name: name, in: path, required: true, schema: {$ref: "#/components/schemas/Name"}}
+    pattern:
+      name: name
+      in: path
+      required: true
+      description: A skill's name, or a pattern with up to three `*`, which each stand for any text.
+      schema: {type: string, pattern: "^[A-Za-z_*][A-Za-z0-9_*-]{0,79}$", examples: [get_weather, "hr_*"]}
     force:
       name: force
       in: query

@@ -1,6 +1,15 @@
 # The bodies of paths.yaml. document.py adds a schema for each of the code's enums.
 Name: {type: string, pattern: "^[A-Za-z_][A-Za-z0-9_-]{0,63}$", examples: [get_weather]}
-Version: {type: string, description: A semantic version., examples: [1.0.0]}
+Version:
+  type: string
+  description: A semantic version, which may name a build.
+  examples: [1.0.0, 1.0.0+4f2a9c1]
+Reason: {type: string, maxLength: 500, description: "Why, for the history."}
+Revision:
+  type: integer
+  description: >-
+    The request gets `conflict` unless the route is still at this revision. With a pattern or a
+    rollout's id, it is the route of the first skill by name.
 Weights:
   type: object
   description: Per cent of calls for each version, adding up to 100.
@@ -125,7 +134,9 @@ InvokeRequest:
   properties:
     arguments: *object
     session: &session {type: [string, "null"], maxLength: 256}
-    version: {<<: *maybeText, description: 'An exact version, or a major one such as "1".'}
+    version:
+      <<: *maybeText
+      description: A build such as `1.0.0+4f2a9c1`, a version with all of its builds, or a major one such as `1`.
   examples: [{arguments: {city: Beijing}}]
 Result:
   type: object
@@ -201,6 +212,19 @@ Answer:
   additionalProperties: false
   required: [approve]
   properties: {approve: *flag}
+FeedbackRequest:
+  type: object
+  additionalProperties: false
+  required: [trace_id, score]
+  properties:
+    trace_id: {type: string, pattern: "^[0-9a-fA-F]{32}$", description: From a result.}
+    score: {type: number, minimum: 0, maximum: 1, description: 1 is the best.}
+FeedbackReceipt:
+  type: object
+  required: [calls, counted]
+  properties:
+    calls: {type: integer, description: The trace's calls that the sender may score.}
+    counted: {type: integer, description: Those of them that count in a rollout.}
 
 # Chat and MCP
 ChatRequest:
@@ -291,12 +315,13 @@ Route:
     user: *maybeText
     reason: *text
     at: *time
-    figures:
+    figures: &figures
       <<: *maybeObject
       description: What a rollout's change was based on.
       properties:
         evidence: {$ref: "#/components/schemas/Evidence"}
         shadow: {$ref: "#/components/schemas/Shadow"}
+        replay: {$ref: "#/components/schemas/Replay"}
 History:
   type: object
   required: [history]
@@ -309,47 +334,102 @@ SplitRequest:
   properties:
     weights: {$ref: "#/components/schemas/Weights"}
     allow_breaking: *flag
-    reason: &reason {type: string, maxLength: 500, description: For the history.}
+    reason: &reason {$ref: "#/components/schemas/Reason"}
+    revision: &revision {$ref: "#/components/schemas/Revision"}
 SwitchRequest:
   type: object
   additionalProperties: false
   properties:
     version: {<<: *maybeText, minLength: 1, description: "Without it, every version."}
+    reason: *reason
+    revision: *revision
 
 # Rollouts
 RolloutRequest:
   type: object
+  description: An option that is left out comes from `rollouts` in the gateway's config, if it is there.
   additionalProperties: false
   required: [version]
   properties:
-    version: *version
-    steps: {type: array, items: *percent, default: [5, 25, 50, 100]}
-    soak: {type: number, minimum: 0, default: 60, description: The least seconds that a step lasts.}
+    version: &canary
+      type: string
+      description: An exact version, or `+ID` for each skill's version of that build.
+      examples: [1.1.0, +4f2a9c1]
+    steps: {type: array, items: *percent, description: "The canary's weights. Otherwise 5, 25, 50 and 100."}
+    soak: {type: number, minimum: 0, description: The least seconds that a step lasts. Otherwise 60.}
+    within:
+      type: [string, number]
+      description: Decide by then. Seconds, or a number with `s`, `m`, `h` or `d`. At most 90 days.
+      examples: [7d]
+    replay:
+      type: integer
+      minimum: 0
+      maximum: 10000
+      description: First replay up to so many recorded calls of each read skill. 0 is none.
     shadow: {type: boolean, description: First send it copies of live reads.}
+    accept: &accept
+      type: array
+      maxItems: 100
+      description: Fields that are meant to change.
+      items: {type: string, examples: [output.total]}
+    judge: {type: string, description: A read skill that scores answers from 0 to 1. Empty is none.}
+    first:
+      type: array
+      maxItems: 100
+      description: Who gets the canary before any other.
+      items: {type: string, pattern: "^(role|user|caller):.", examples: ["role:beta"]}
     allow_breaking: *flag
+    reason: *reason
+    revision: *revision
   examples: [{version: 2.0.0}]
 Order:
   type: object
   additionalProperties: false
-  properties: {reason: *reason}
+  properties: {reason: *reason, revision: *revision}
+Rollouts:
+  type: object
+  required: [rollouts]
+  properties:
+    rollouts: {type: array, items: {$ref: "#/components/schemas/Rollout"}}
 Rollout:
   type: object
+  description: "`revision`, `canary` and `stable` are those of `skill`. The evidence is of all its skills."
   required:
-    [skill, canary, stable, state, weight, reason, steps, step, shadowing, breaking, started_at,
-     soak, needs, evidence, shadow]
+    [id, skill, revision, skills, uncalled, canary, stable, state, weight, reason, steps, sources,
+     step, shadowing, breaking, started_at, soak, deadline, watched_until, judge, first, accept,
+     changed, needs, evidence, shadow, replay]
   properties:
+    id: *text
     skill: *name
+    revision: *count
+    skills: *texts
+    uncalled: &uncalled {<<: *texts, description: "Of several skills, those whose canary has had no call."}
     canary: *version
     stable: *version
-    state: {$ref: "#/components/schemas/RolloutState"}
+    state: &state {$ref: "#/components/schemas/RolloutState"}
     weight: *percent
     reason: *text
-    steps: {type: array, items: *percent, description: A first step of 0 is the shadow.}
-    step: {<<: *count, description: An index into `steps`.}
+    steps: {type: array, items: *percent, description: The canary's weight at each step.}
+    sources:
+      type: array
+      description: Where each step's evidence comes from. All but `live` are at weight 0.
+      items: {$ref: "#/components/schemas/Source"}
+    step: {<<: *count, description: An index into `steps` and `sources`.}
     shadowing: *flag
     breaking: *flag
     started_at: *time
     soak: {type: number}
+    deadline:
+      <<: &maybeTime {type: [string, "null"], format: date-time}
+      description: From `within`. Resuming moves it by the length of the pause.
+    watched_until: {<<: *maybeTime, description: The end of the watch after an automatic promotion.}
+    judge: *maybeText
+    first: *texts
+    accept: {<<: *texts, description: "Paths. One that `resume` accepted follows its skill and a space."}
+    changed: &changed
+      type: array
+      description: The fields for which it is paused.
+      items: {type: object, required: [skill, path], properties: {skill: *name, path: *text}}
     needs:
       <<: *maybeObject
       description: What the step still waits for.
@@ -360,6 +440,23 @@ Rollout:
         seconds: *count
     evidence: {anyOf: [{$ref: "#/components/schemas/Evidence"}, {type: "null"}]}
     shadow: {anyOf: [{$ref: "#/components/schemas/Shadow"}, {type: "null"}]}
+    replay: {anyOf: [{$ref: "#/components/schemas/Replay"}, {type: "null"}]}
+    history:
+      type: array
+      description: Each change, the oldest first. Only a GET by id has it.
+      items:
+        type: object
+        required: [at, event, action, by, state, step, weight, reason, figures]
+        properties:
+          at: *time
+          event: {type: string, description: "`started`, `advanced`, `resumed`, `watch_ended` or the new state."}
+          action: {$ref: "#/components/schemas/Action"}
+          by: *text
+          state: *state
+          step: *count
+          weight: *percent
+          reason: *text
+          figures: *figures
 Evidence:
   type: object
   description: The counts of one step, summed over gateways.
@@ -367,6 +464,8 @@ Evidence:
   properties:
     weight: *percent
     unit: *unit
+    sent_back: {<<: *count, description: Sessions that were taken off the canary in this step.}
+    uncalled: *uncalled
     canary: {$ref: "#/components/schemas/Arm"}
     stable: {$ref: "#/components/schemas/Arm"}
     signals:
@@ -391,6 +490,7 @@ Arm:
     pick_rate: &maybeNumber {type: [number, "null"]}
 Sample:
   type: object
+  description: For the signal `score`, `bad` is the sum of 1 - score, so the mean score is 1 - `rate`.
   required: [bad, total, rate]
   properties: {bad: *count, total: *count, rate: *maybeNumber}
 Latency:
@@ -406,14 +506,54 @@ Shadow:
     refused: *count
     compared: *count
     differing: *count
-    fields:
-      type: array
-      items: {type: object, required: [path, count], properties: {path: *text, count: *count}}
+    fields: &fields {type: array, items: {$ref: "#/components/schemas/DifferingField"}}
     canary: &shadowed
       type: object
       required: [failures, latency_ms]
       properties: {failures: *count, latency_ms: {$ref: "#/components/schemas/Latency"}}
     stable: *shadowed
+DifferingField:
+  type: object
+  required: [path, count]
+  properties:
+    skill: *name
+    path: {type: string, examples: ["output.days[].high", error]}
+    count: {<<: *count, description: The calls in which the two versions' answers differed here.}
+    only_canary: {<<: *count, description: Those in which the canary's was the odd one out.}
+    only_stable: {<<: *count, description: Those in which one of the stable version's was.}
+Replay:
+  type: object
+  required: [done, replayed, differing, fields, left_out]
+  properties: &replayed
+    done: *flag
+    replayed: *count
+    differing: *count
+    fields: *fields
+    left_out:
+      type: array
+      items:
+        type: object
+        required: [skill, reason, calls]
+        properties:
+          skill: *name
+          reason: *text
+          calls: {type: [integer, "null"], description: Null if the whole skill was left out.}
+ReplayRequest:
+  type: object
+  additionalProperties: false
+  required: [version]
+  properties:
+    version: *canary
+    calls: {type: integer, minimum: 1, maximum: 10000, default: 200, description: Of each skill.}
+    accept: *accept
+  examples: [{version: 2.0.0, calls: 50}]
+ReplayResult:
+  type: object
+  required: [done, replayed, differing, fields, left_out, skills, changed]
+  properties:
+    <<: *replayed
+    skills: *texts
+    changed: {<<: *changed, description: "The fields that have clearly changed, and were not accepted."}
 
 # Audit
 AuditPage:
@@ -438,13 +578,23 @@ AuditRecord:
     trace_id: *text
     stage: {$ref: "#/components/schemas/Stage"}
     message: *text
-    arguments: {description: With secret fields masked. A long read's are cut-off text.}
+    arguments: {description: With secret fields masked. A long read's are cut-off text. Null for a replay or a judge.}
     origin: {$ref: "#/components/schemas/Origin"}
     session: *maybeText
     parent: {<<: *maybeText, description: The id of the call that made this one.}
     seconds: {type: number}
     instance: *maybeText
-    replayed: *flag
+    replayed: {type: boolean, description: It was answered from its idempotency key.}
+    purpose:
+      description: Only a call that the gateway made for itself has it.
+      type: string
+      enum: [compensation, shadow, replay, judge]
+    roles: {<<: *texts, description: Those of a caller that has a token and no key.}
+    rollout:
+      type: object
+      description: The side of a rollout that served it, for which feedback counts.
+      required: [id, step, canary, unit]
+      properties: {id: *text, step: *count, canary: *flag, unit: *text}
     attempts:
       type: array
       items:

@@ -11,6 +11,8 @@ const SIGNALS = {
   latency_p50: "Slower than stable's p50",
   latency_p90: "Slower than stable's p90",
   latency_p99: "Slower than stable's p99",
+  // The rate is that of bad answers, as in every other row: 1 minus the mean score.
+  score: "Score lost",
 };
 
 export function evidenceCard({ evidence, state, canary, stable }) {

@@ -2,7 +2,7 @@
 
 import { get, skillPath } from "./api.js";
 import { h, update } from "./dom.js";
-import { ago } from "./format.js";
+import { ago, words } from "./format.js";
 import { isRolling } from "./health.js";
 import { address, badge, empty, heading, skillLink, table, toneOf } from "./widgets.js";
 
@@ -46,9 +46,9 @@ export function rolloutCard(status) {
     h("p.muted.prose", status.reason));
 }
 
-export function stepTrack({ steps, step, state }) {
+export function stepTrack({ steps, sources, step, state }) {
   return h("ol.steps", { "aria-label": "Steps" }, steps.map((weight, place) => {
     const tone = place < step ? "good" : place === step ? toneOf(state) : "ahead";
-    return h(`li.${tone}`, { "aria-current": place === step && "step" }, weight ? `${weight}%` : "Shadow");
+    return h(`li.${tone}`, { "aria-current": place === step && "step" }, weight ? `${weight}%` : words(sources[place]));
   }));
 }

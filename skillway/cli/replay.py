@@ -7,6 +7,11 @@ from skillway.cli import options
 from skillway.cli.options import option
 from skillway.cli.rollout import Accept, Canary, Skills
 
+_NO_CLEAR_CHANGE = (
+    "No clear change. Each field above is accepted, varies anyway, or differed in too few calls "
+    "to tell."
+)
+
 
 def replay(
     name: Skills,
@@ -46,7 +51,4 @@ def replay(
             f"{name} in the audit log that can run again."
         )
     if not as_json:
-        rest = " Each field above is accepted, or cannot be told from noise." * bool(
-            report["fields"]
-        )
-        output.say(f"No change found.{rest}")
+        output.say(_NO_CLEAR_CHANGE if report["fields"] else "No change.")

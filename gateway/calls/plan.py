@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
-from skillway.contracts.rollout import Rollout
+from skillway.contracts.rollout import Rollout, Source
 from skillway.gateway.calls.call import Call
 from skillway.transport.tracing import Span
 
@@ -43,6 +43,15 @@ class Plan(Struct, frozen=True):
     rollout: Rollout | None = None
     # The version before a promotion that is being watched, on which a read that faults is tried.
     previous: Contract | None = None
+
+    @property
+    def despite_ejection(self) -> str:
+        """The version that keeps the call even if all of its instances are ejected.
+
+        Those who try a canary first must see how it fails, and not the stable version's answers.
+        """
+        trying = self.rollout and self.rollout.source is Source.FIRST
+        return self.contract.version if trying else self.stable
 
     @classmethod
     def only(cls, contract: Contract) -> "Plan":

@@ -136,7 +136,7 @@ class AttemptLoop:
         plan, arguments = self._plan, self._accepted.arguments_json
         # Another version is asked whether it takes these arguments only once it is needed.
         fitting = (c for c in step.versions if c is plan.contract or accepts(c, arguments))
-        backend = self._balancer.pick(fitting, self._tried, plan.stable, plan.draw.named)
+        backend = self._balancer.pick(fitting, self._tried, plan.despite_ejection, plan.draw.named)
         if not self._tried and not (backend and backend.instance.version == plan.contract.version):
             self.no_instance = not self._balancer.healthy(plan.contract)
         if backend is None:

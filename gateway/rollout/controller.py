@@ -119,7 +119,7 @@ class Controller:
             log.log(level, "Rollout of %s%s: %s", members[0].skill, more, move.reason)
 
     def _replay(self, followed: Followed) -> None:
-        """One that the store has cut short starts again."""
+        """One that the store has cut short goes on with the skill that it was at."""
         step = _step_of(followed)
         if (task := self._replays.get(step)) and (not task.done() or not task.exception()):
             return

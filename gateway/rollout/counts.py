@@ -178,6 +178,8 @@ class Tallies:
 
     def __init__(self, window: str, size: int) -> None:
         self.pooled = Tally(window)
+        # The skills that a replay has finished, which it skips if it has to start again.
+        self.replayed: set[str] = set()
         self._size = size
         self._by_skill: dict[str, Tally] = {}
 

@@ -16,17 +16,22 @@ from skillway.gateway.access.access import Access
 from skillway.gateway.access.identity import Identity
 from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.calls.call import Call, Requester
+from skillway.gateway.calls.outcome import Ending
 from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.capacity.allowance import Allowance, Capacity
 from skillway.gateway.dispatch.dispatcher import Dispatcher
 from skillway.gateway.rollout.comparison import compare
 from skillway.gateway.rollout.counts import Tallies
+from skillway.gateway.rollout.decision import ABSENCE_SECONDS
 from skillway.gateway.rollout.observation import count_trial
 from skillway.gateway.rollout.transitions import is_harmless
 from skillway.gateway.store.audit import AuditLog, AuditQuery, Kind
 
 _PAUSE_SECONDS = 0.1
 _MOST_AT_ONCE = 32
+# Together these outlast the time for which a rollout lets its canary be away.
+_TRIES_FOR_AN_INSTANCE, _RETRY_SECONDS = ABSENCE_SECONDS + 5, 1
+_TURNED_AWAY = (Ending.REFUSED, Ending.BUSY, Ending.LOST)
 # Where most calls are alike, it reads at most so many rows for each that it wants.
 _ROWS_FOR_A_CALL = 50
 # The skill itself answered these.
@@ -59,7 +64,7 @@ class Replayer:
         fails.
         """
         slots = asyncio.Semaphore(_MOST_AT_ONCE)
-        for stable, canary in pairs:
+        for stable, canary in (pair for pair in pairs if pair[0].name not in tallies.replayed):
             if not is_harmless(stable, canary):
                 why = (
                     "it needs an approval"
@@ -75,6 +80,7 @@ class Replayer:
                     replaying = group.create_task(self._replay(recorded, stable, canary, tallies))
                     replaying.add_done_callback(lambda _: slots.release())
                     await asyncio.sleep(_PAUSE_SECONDS)
+            tallies.replayed.add(stable.name)
         tallies.pooled.events["replay_done"] = 1
 
     async def _recent(
@@ -116,7 +122,7 @@ class Replayer:
                     version=contract.version,
                     own_purpose=Purpose.REPLAY,
                 )
-                return await self._dispatcher.record_of(call)
+                return await self._run(call)
 
             first = await run_on(stable)
             if not first.ran and (error := first.result.error):
@@ -129,7 +135,7 @@ class Replayer:
                 tallies.pooled.left_out[f"{stable.name} {why}"] += 1
                 return
             tried = await run_on(canary)
-            if tried.no_instance:
+            if _found_no_instance(tried):
                 tallies.pooled.left_out[f"{stable.name} the canary had no instance"] += 1
                 return
             second = await run_on(stable)
@@ -139,6 +145,23 @@ class Replayer:
                 count_trial(tallies.of(stable.name), rollout, record, timed=False)
             await allowance.turn(len(first.result.data_json))
             tallies.pooled.add_comparison(compare(first.result, tried.result, second.result))
+
+    async def _run(self, call: Call) -> CallRecord:
+        """Waits out a restart, which is neither a changed answer nor a reason to skip a call."""
+        record = await self._dispatcher.record_of(call)
+        for _ in range(_TRIES_FOR_AN_INSTANCE):
+            if not _found_no_instance(record):
+                break
+            await asyncio.sleep(_RETRY_SECONDS)
+            record = await self._dispatcher.record_of(call)
+        return record
+
+
+def _found_no_instance(record: CallRecord) -> bool:
+    """None was healthy, or those that were tried turned the call away unrun."""
+    if not record.attempts:
+        return record.no_instance
+    return not record.ran and all(attempt.ending in _TURNED_AWAY for attempt in record.attempts)
 
 
 def _unusable(arguments_json: str, *contracts: Contract) -> str | None:

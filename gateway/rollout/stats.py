@@ -99,6 +99,11 @@ class StatsCollector:
                 published.append(documents.decode("counts", document, Counts))
         if followed := self.followed.get(members[0].rollout_id):
             published.append(self._counts(followed))
+        rollout = rollout_of(members[0])
+        if rollout.active and rollout.source is Source.REPLAY:
+            # A gateway that takes over replays the same calls, which must not count twice.
+            current = (counts for counts in published if counts.window == rollout.window)
+            return sorted(current, key=_replay_progress)[-1:]
         return published
 
     async def publish(self) -> None:
@@ -150,6 +155,10 @@ class StatsCollector:
         self._by_skill = {
             r.skill: (r, each) for each in self.followed.values() for r in each.members
         }
+
+
+def _replay_progress(counts: Counts) -> tuple[int, int]:
+    return counts.events.get("replay_done", 0), counts.events.get("compared", 0)
 
 
 def _is_followed(route: Route) -> bool:

@@ -26,10 +26,9 @@ from skillway.gateway.telemetry.auditing import shown_arguments
 from skillway.gateway.telemetry.trials import Trial, trial_of
 from skillway.tasks import Tasks
 
-_A_SECOND = 10
-# The stable version may not take the last of these, so a canary with a small share is scored too.
-_KEPT_FOR_CANARY = 3
-_MOST_UNDER_WAY = 200
+# Both are for each side. A step needs scores of both, so the busier may not take the other's turns.
+_A_SECOND = 5
+_MOST_UNDER_WAY = 100
 
 
 @dataclass(slots=True)
@@ -38,10 +37,10 @@ class _Pace:
     counted_at: float = 0
     under_way: int = 0
 
-    def take(self, now: float, keep: int) -> bool:
+    def take(self, now: float) -> bool:
         self.tokens = min(self.tokens + (now - self.counted_at) * _A_SECOND, _A_SECOND)
         self.counted_at = now
-        if self.tokens < 1 + keep or self.under_way >= _MOST_UNDER_WAY:
+        if self.tokens < 1 or self.under_way >= _MOST_UNDER_WAY:
             return False
         self.tokens -= 1
         return True
@@ -56,8 +55,8 @@ class Judging:
     _scores: Scores
     _tasks: Tasks
     _clock: Clock
-    # By judge.
-    _paces: dict[str, _Pace] = field(default_factory=dict)
+    # By judge, and whether it is for the canary.
+    _paces: dict[tuple[str, bool], _Pace] = field(default_factory=dict)
 
     def observe(self, record: CallRecord) -> None:
         rollout = record.plan.rollout if record.plan else None
@@ -67,10 +66,9 @@ class Judging:
         size = len(record.arguments_json or "") + len(record.result.data_json)
         if not (followed and trial) or size > self._access.limits.arguments_bytes - 1000:
             return
-        pace = self._paces.setdefault(rollout.judge, _Pace())
+        pace = self._paces.setdefault((rollout.judge, trial.canary), _Pace())
         with record.call.requester.allowance.separate() as allowance:
-            keep = 0 if trial.canary else _KEPT_FOR_CANARY
-            if pace.take(self._clock.monotonic(), keep) and allowance.try_take(COPIES * size):
+            if pace.take(self._clock.monotonic()) and allowance.try_take(COPIES * size):
                 pace.under_way += 1
                 events = followed.tallies.pooled.events
                 task = self._tasks.spawn(self._judge(rollout, record, trial, events, allowance))

@@ -83,7 +83,8 @@ class Automatic:
 
     def _newest(self, view: SkillView, route: Route) -> Contract | None:
         """The latest version that is running, if it has had no rollout and may have one."""
-        running = [c for c in view.contracts.values() if view.instances[c.version]]
+        # A canary that is restarting still counts, or an older version would replace it.
+        running = [c for v, c in view.contracts.items() if view.instances[v] or v == route.canary]
         newest = max([view.stable, *running], key=_registration)
         tried = (*route.weights, *route.withdrawn, *route.former, route.canary)
         if newest.version in tried or route.is_disabled(newest.version):

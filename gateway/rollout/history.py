@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.rollout import RolloutState
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.identity import Identity
 from skillway.gateway.control.changes import conflict
@@ -63,9 +64,11 @@ class History:
             s for s, route in routes.items() if route.canary and route.rollout_id == rollout_id
         )
         if not any(skill in order.by.grants.admin for skill in skills):
-            raise conflict(
-                f"This rollout is over: it was {(await self.find(order.by, rollout_id))['state']}."
-            )
+            status = await self.find(order.by, rollout_id)
+            if status["state"] not in (RolloutState.RUNNING, RolloutState.PAUSED):
+                raise conflict(f"This rollout is over: it was {status['state'].replace('_', ' ')}.")
+            # Another gateway has just started it, and its routes have not arrived here yet.
+            skills = status["skills"]
         await self._commands.obey(order, skills[0], verb, rollout_id)
         return skills[0]
 

@@ -143,7 +143,9 @@ def test_a_shadow_is_unseen_and_reports_the_fields_that_differ(gateways):
     aborted = gateways[0].cli("rollout", "abort", "shadowed")
     assert "output.version: 40" in aborted.stdout
     report = status(gateways[0], "shadowed")["shadow"]
-    assert report["fields"] == [{"path": "output.version", "count": 40}]
+    assert [(field["path"], field["count"]) for field in report["fields"]] == [
+        ("output.version", 40)
+    ]
     assert (report["canary"]["failures"], report["differing"]) == (0, 40)
 
 

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/rollouts.md."""
+"""Prints the tables of docs/judging.md."""
 
 import argparse
 import math

@@ -10,10 +10,13 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from skillway.contracts import json_text
+from skillway.contracts.contract import Contract
 from skillway.contracts.result import Result
+from skillway.contracts.subschemas import objects_in
 from skillway.gateway.rollout.sequential import Sample, log_odds_worse
 
 # Of sound versions, at most one in so many is paused, over all of its fields.
@@ -39,12 +42,38 @@ def field_name(skill: str, path: str) -> str:
     return f"{skill} {path}"
 
 
-def compare(first: Result, canary: Result, second: Result) -> Differences:
+def compare(first: Result, canary: Result, second: Result, *contracts: Contract) -> Differences:
+    """The contracts tell a map's keys, which are data, from the names of fields."""
+    declared = _declared_names(contracts)
     before, after, noise = (
-        frozenset(field_name(first.skill, path) for path in differing_paths(*pair))
+        frozenset(
+            field_name(first.skill, _without_keys(path, declared))
+            for path in differing_paths(*pair)
+        )
         for pair in ((first, canary), (canary, second), (first, second))
     )
     return Differences(before, (before & after) - noise, noise - (before & after))
+
+
+@lru_cache(maxsize=256)
+def _declared_names(contracts: tuple[Contract, ...]) -> frozenset[str] | None:
+    """None if the output holds no map with typed values, so that any key may be a field's name."""
+    nodes = [node for contract in contracts for node in objects_in(contract.output_schema)]
+    typed_values = (node.get("additionalProperties") for node in nodes)
+    if not (
+        any(v and isinstance(v, Mapping) for v in typed_values)
+        or any("patternProperties" in n for n in nodes)
+    ):
+        return None
+    return frozenset(
+        name for n in nodes if isinstance(n.get("properties"), Mapping) for name in n["properties"]
+    )
+
+
+def _without_keys(path: str, declared: frozenset[str] | None) -> str:
+    if declared is None:
+        return path
+    return re.sub(r"(?<=\.)[^.\[]+", lambda step: step[0] if step[0] in declared else "*", path)
 
 
 def changed_fields(

@@ -18,6 +18,7 @@ from skillway.gateway.rollout.outcome import Signal
 # Long enough for an instance to restart.
 ABSENCE_SECONDS = 10
 _SUCCESSES_BY_DEADLINE = 20
+_CHANGED_IN_EVERY_CALL = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,19 +103,20 @@ def changed_fields(rollout: Rollout, evidence: Evidence) -> list[str]:
         totals.odd_canary, totals.odd_stable, 2 if replay else 1, rollout.accept
     )
     if replay:
-        # No further call will come that could clear such a skill.
-        failing = (
-            name
-            for name in totals.odd_canary
-            if name.endswith(" error") and _only_faults(evidence, name)
-        )
-        fields = sorted({*fields, *comparison.not_accepted(failing, rollout.accept)})
+        plain = (name for name in totals.odd_canary if _plainly_changed(evidence, name))
+        fields = sorted({*fields, *comparison.not_accepted(plain, rollout.accept)})
     return fields
 
 
-def _only_faults(evidence: Evidence, field: str) -> bool:
-    own = evidence.skills.get(field.partition(" ")[0], evidence).so_far
-    return bool(own.faults) and not own.successes
+def _plainly_changed(evidence: Evidence, field: str) -> bool:
+    """A replay may be too short for any test, and no further call will come to settle it."""
+    skill, _, path = field.partition(" ")
+    own, count = evidence.skills.get(skill, evidence), evidence.totals.odd_canary[field]
+    if path == "error" and own.so_far.faults and not own.so_far.successes:
+        return True
+    # Among many skills, one or two calls of one of them may differ by chance.
+    enough = min(_CHANGED_IN_EVERY_CALL, evidence.totals.events["compared"])
+    return count == own.totals.events["replayed"] >= enough
 
 
 def _named(rollout: Rollout, conditions: Conditions, version: str) -> str:

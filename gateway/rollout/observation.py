@@ -39,7 +39,7 @@ def count_call(tallies: Sequence[Tally], rollout: Rollout, record: CallRecord) -
 def count_trial(
     tallies: Sequence[Tally], rollout: Rollout, record: CallRecord, *, timed: bool = True
 ) -> None:
-    """A call of a shadow or a replay."""
+    """A call of a step at weight 0."""
     if outcome := outcome_of(rollout, record):
         for tally in tallies:
             tally.add(outcome._replace(by_model=False), timed=timed)

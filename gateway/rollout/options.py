@@ -34,7 +34,7 @@ class Request:
         return replace(self, **{name: getattr(policy, name) for name in unset}) if policy else self
 
     def checked(self) -> Self:
-        """With steps and a soak time. A replay of 0 and an empty judge switch a default off."""
+        """With steps and a soak time. 0, or an empty value, switches a default off."""
         try:
             if max(len(self.accept or ()), len(self.first or ())) > _MOST_LISTED:
                 raise ValueError(f"accept and first each take at most {_MOST_LISTED} values.")
@@ -42,7 +42,7 @@ class Request:
                 self,
                 steps=checks.checked_steps(DEFAULT_STEPS if self.steps is None else self.steps),
                 soak=checks.checked_soak(DEFAULT_SOAK if self.soak is None else self.soak),
-                within=None if self.within is None else checks.checked_within(self.within),
+                within=checks.checked_within(self.within) if self.within else None,
                 replay=self.replay and checks.checked_replay(self.replay),
                 accept=[checks.checked_path(path) for path in self.accept or ()],
                 first=[checks.checked_who(who) for who in self.first or ()],

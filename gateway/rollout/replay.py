@@ -144,7 +144,10 @@ class Replayer:
                 # The stable version may have these answers in a cache, so times say nothing.
                 count_trial(tallies.of(stable.name), rollout, record, timed=False)
             await allowance.turn(len(first.result.data_json))
-            tallies.pooled.add_comparison(compare(first.result, tried.result, second.result))
+            tallies.pooled.add_comparison(
+                compare(first.result, tried.result, second.result, stable, canary)
+            )
+            tallies.of(stable.name)[-1].events["replayed"] += 1
 
     async def _run(self, call: Call) -> CallRecord:
         """Waits out a restart, which is neither a changed answer nor a reason to skip a call."""

@@ -1,4 +1,6 @@
-"""The JSON documents in which a rollout is shown. docs/rollouts.md describes each field."""
+"""The JSON documents in which a rollout is shown. docs/rollout-reference.md describes
+each field.
+"""
 
 import math
 from collections.abc import Sequence

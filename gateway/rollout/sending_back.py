@@ -24,9 +24,11 @@ def follow_session(
     key = route.rollout_id, plan.draw.unit
     on_stable = record.result.error is None and record.result.version == rollout.stable
     if plan.draw.sent_back:
-        events["failed_only_on_canary"] += on_stable and _fingerprint(
-            record
-        ) in sent_back.failed_calls(key)
+        if (fingerprint := _fingerprint(record)) in sent_back.failed_calls(key):
+            events["failed_only_on_canary"] += on_stable
+            # They fail on both, so a later success would only show that the trouble has passed.
+            if record.ran and not on_stable:
+                sent_back.forget_call(key, fingerprint)
     elif plan.contract.version == rollout.canary and (outcome := outcome_of(rollout, record)):
         streak = sent_back.streaks.pop(key, ())
         if outcome.bad:

@@ -74,7 +74,9 @@ class Shadow:
             if differing_paths(live.result, copy.result):
                 again = await self._run(live.plan.contract, live, allowance)
                 await allowance.turn(len(live.result.data_json))
-            tallies[0].add_comparison(compare(live.result, copy.result, again.result))
+            tallies[0].add_comparison(
+                compare(live.result, copy.result, again.result, live.plan.contract, candidate)
+            )
         finally:
             self._copies[candidate.name] -= 1
 

@@ -12,7 +12,7 @@ from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.count_store import CountStore
 from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.rollout.counts import Counts, Tallies
-from skillway.gateway.rollout.observation import count_call
+from skillway.gateway.rollout.observation import count_call, count_trial
 from skillway.gateway.rollout.sending_back import follow_session
 from skillway.gateway.rollout.shadow import Shadow
 from skillway.gateway.rollout.transitions import rollout_of
@@ -77,6 +77,13 @@ class StatsCollector:
             follow_session(self._sent_back, route, record, tallies[0].events)
             if rollout.source is Source.LIVE:
                 count_call(tallies, rollout, record)
+            elif (
+                record.plan
+                and record.plan.contract.version == rollout.canary
+                and not record.plan.draw.named
+            ):
+                # Those who go first are no fair sample, so they are compared with nobody.
+                count_trial(tallies, rollout, record)
         elif candidate := self._catalogue.contract(skill, rollout.canary):
             self._shadow.copy(tallies, rollout, candidate, record)
 

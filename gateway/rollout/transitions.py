@@ -237,7 +237,9 @@ def _at_step(route: Route, rollout: Rollout, step: int, change: Change) -> Route
     if weight == 100:
         rollout = replace(rollout, state=RolloutState.PROMOTED, changed_fields=())
     elif rollout.source is Source.FIRST:
-        reason = f"Only {', '.join(rollout.first)} get {rollout.canary_name}. Resume moves it on."
+        reason = (
+            f"{rollout.canary_name} is open only to {', '.join(rollout.first)}. Resume moves it on."
+        )
         rollout = replace(rollout, state=RolloutState.PAUSED, reason=reason, paused_at=change.at)
     weighted = route.with_weights({rollout.stable: 100 - weight, rollout.canary: weight})
     # A version at weight 0 has yet to earn the right to stand in after a plain deploy.

@@ -39,6 +39,10 @@ class SentBack:
     def failed_calls(self, key: Key) -> frozenset[str]:
         return self._known.get(key, frozenset())
 
+    def forget_call(self, key: Key, fingerprint: str) -> None:
+        """Only at this gateway. The session stays sent back."""
+        self._known[key] = self.failed_calls(key) - {fingerprint}
+
     async def has(self, key: Key) -> bool:
         """One that is failing here may just have been sent back by another gateway."""
         if key not in self._known and key in self.streaks:

@@ -1,4 +1,4 @@
-"""A short run of the simulation whose full figures are in docs/rollouts.md.
+"""A short run of the simulation whose full figures are in docs/judging.md.
 
 So few rollouts cannot measure a rate of 2%. Each bound leaves room for chance, and catches a rule
 that is broken.

@@ -47,7 +47,9 @@ class _Start(Signed):
     def request(self) -> Request:
         options = {spec.name: getattr(self, spec.name) for spec in fields(Request)}
         try:
-            within = parse_duration(self.within) if isinstance(self.within, str) else self.within
+            within = (
+                parse_duration(self.within or "0s") if isinstance(self.within, str) else self.within
+            )
         except ValueError as error:
             raise bad_request(str(error)) from None
         return replace(Request(**options), within=within)

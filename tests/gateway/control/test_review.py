@@ -96,13 +96,6 @@ def test_a_fix_to_an_older_major_is_checked_against_that_major(gateway, module_m
     assert done.stdout.startswith("weather 1.0.1 is compatible with 1.0.0.")
 
 
-def fields(document):
-    """The names in a JSON document, without its values."""
-    if isinstance(document, dict):
-        return {name: fields(value) for name, value in document.items()}
-    return fields(document[0]) if isinstance(document, list) and document else None
-
-
 def test_the_examples_on_compatibility_are_true(gateway, module_mesh, capsys):
     [program], [printed], [reply] = (
         blocks("compatibility.md", k) for k in ("python", "text", "json")
@@ -113,13 +106,3 @@ def test_the_examples_on_compatibility_are_true(gateway, module_mesh, capsys):
         command, _, shown = block.partition("\n")
         assert gateway.cli(*shlex.split(command)[2:], cwd=module_mesh.folder).stdout == shown
     assert gateway.get("/v1/skills/weather/diff?old=1.0.0&new=2.0.0").json == json.loads(reply)
-
-
-def test_the_examples_on_rollouts_are_true(gateway):
-    for command in "".join(blocks("rollouts.md", "sh")).splitlines():
-        done = gateway.cli(*shlex.split(command)[1:])
-        assert done.returncode == 0, done.stderr
-    start, reply, shadow = map(json.loads, blocks("rollouts.md", "json"))
-    status = gateway.request("POST", "/v1/skills/weather/rollout", start).json
-    gateway.request("POST", "/v1/skills/weather/rollout/abort")
-    assert fields(status) == fields(reply | {"shadow": shadow | {"fields": []}})

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Failure, Stage
 from skillway.contracts.result import Result
 from skillway.gateway.rollout.comparison import (
@@ -115,3 +116,10 @@ def replayed(seed, wrong):
 @pytest.mark.parametrize(("wrong", "fields"), [(True, ["tool output.a.total"]), (False, [])])
 def test_a_replay_names_a_field_that_is_wrong_in_one_of_ten_answers_and_no_noise(wrong, fields):
     assert sum(replayed(seed, wrong) == fields for seed in range(50)) >= 49
+
+
+def test_the_keys_of_a_map_are_never_named_and_its_values_count_together():
+    owed = {"type": "object", "additionalProperties": {"type": "integer"}}
+    contract = Contract("s", "1.0.0", "S.", {}, {"properties": {"owed": owed}})
+    first, wrong = (Result("s", "", json.dumps({"owed": {"alice": n}})) for n in (1, 2))
+    assert compare(first, wrong, first, contract).odd_canary == {"s output.owed.*"}

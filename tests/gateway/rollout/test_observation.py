@@ -128,6 +128,7 @@ CALLS = {
         ("bad bad bad stable", 1, 1),
         ("bad bad bad stable_other", 1, 0),
         ("bad bad bad stable_bad", 1, 0),
+        ("bad bad bad stable_bad stable", 1, 0),
         ("bad rescued bad", 1, 1),
     ],
 )

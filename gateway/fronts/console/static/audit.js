@@ -7,7 +7,7 @@ import { badge, button, empty, heading, problem, select, table, traceLink } from
 
 const ROWS = 50;
 const TEXT_FILTERS = { skill: "Skill", caller: "Caller", user: "User", outcome: "Outcome", trace_id: "Trace id" };
-const KINDS = [["", "Everything"], ["call", "Calls"], ["approval", "Approvals"], ["route", "Route changes"], ["refusal", "Refusals"]];
+const KINDS = [["", "Everything"], ["call", "Calls"], ["replay", "Replays"], ["approval", "Approvals"], ["route", "Route changes"], ["refusal", "Refusals"]];
 
 export function auditPage(page) {
   const list = h("div");

@@ -7,7 +7,7 @@ Each change also moves one key for the whole mesh, so that a batch cannot overlo
 
 import contextlib
 import zlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from skillway.contracts import documents
@@ -15,7 +15,9 @@ from skillway.contracts.route import Route
 from skillway.discovery.connection import OPERATIONS_PER_TRANSACTION, Connection, Entry
 
 # A route takes two operations.
-ROUTES_PER_WRITE = OPERATIONS_PER_TRANSACTION // 2 - 1
+_ROUTES_PER_WRITE = OPERATIONS_PER_TRANSACTION // 2 - 1
+# A transaction may be 512 KiB, and holds each route twice in base64.
+_BYTES_PER_WRITE = 150_000
 _MOST_READ_SINGLY = 3
 # Older revisions are in the audit log alone.
 HISTORY_REVISIONS = 100
@@ -41,6 +43,20 @@ class Reading:
     edit_index: int
     stored: Mapping[str, StoredRoute]
     batch: Sequence[Route]
+
+
+def in_transactions(writes: Iterable[tuple[Route, int]]) -> list[list[tuple[Route, int]]]:
+    """Groups routes, each with its key's index, so that each group fits in one transaction."""
+    groups: list[list[tuple[Route, int]]] = []
+    room = 0
+    for write in writes:
+        size = len(documents.encode_route(write[0]))
+        if size > room or len(groups[-1]) == _ROUTES_PER_WRITE:
+            groups.append([])
+            room = _BYTES_PER_WRITE
+        groups[-1].append(write)
+        room -= size
+    return groups
 
 
 class RouteStore:
@@ -89,7 +105,7 @@ class RouteStore:
     async def change(self, routes: Sequence[Route], reading: Reading) -> bool:
         """All are stored, or none. False if another change has come first."""
         edit = self._edit_key, documents.encode("edit", routes[0].change.at), reading.edit_index
-        if len(routes) <= ROUTES_PER_WRITE:
+        if len(in_transactions([(route, 0) for route in routes])) == 1:
             return await self.write([(r, reading.stored[r.skill].index) for r in routes], edit)
         uncopied = (
             route

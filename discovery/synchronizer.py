@@ -16,7 +16,7 @@ from skillway.discovery.contract_sync import ContractSync
 from skillway.discovery.gateway_keys import publish_key
 from skillway.discovery.health_checks import HealthChecks
 from skillway.discovery.instances import CheckReader
-from skillway.discovery.route_store import ROUTES_PER_WRITE, RouteStore, StoredRoute
+from skillway.discovery.route_store import RouteStore, StoredRoute, in_transactions
 from skillway.discovery.watch import Watch
 from skillway.tasks import Outage, Tasks
 
@@ -159,8 +159,7 @@ class Synchronizer:
     async def _write(self, routes: list[tuple[Route, int]]) -> list[Route]:
         """Those that were written. The watch brings whatever beat the others to it."""
         written: list[Route] = []
-        for start in range(0, len(routes), ROUTES_PER_WRITE):
-            batch = routes[start : start + ROUTES_PER_WRITE]
+        for batch in in_transactions(routes):
             if await self._routes.write(batch):
                 written += (route for route, _ in batch)
         return written

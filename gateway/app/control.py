@@ -72,8 +72,9 @@ def build_control(
     starting = Starting(operations, editor, catalogue, balancer, access, random)
     gatherer = Gatherer(path.stats, store.scores, clock)
     replayer = Replayer(store.audit, path.dispatcher, access, path.capacity)
+    automatic = Automatic(starting, editor, catalogue, balancer, access, clock)
     commands = Commands(
-        operations, editor, catalogue, starting, gatherer, conditions, replayer, clock
+        operations, editor, catalogue, starting, automatic, gatherer, conditions, replayer, clock
     )
     return Control(
         editor,
@@ -84,6 +85,6 @@ def build_control(
         Controller(
             path.stats, gatherer, conditions, replayer, lock, editor, catalogue, tasks, clock
         ),
-        Automatic(starting, editor, catalogue, balancer, access, clock),
+        automatic,
         recorder,
     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.rollout import Rollout, RolloutState
-from skillway.contracts.route import EVERY_VERSION, Change, Route, Weights, members_of
+from skillway.contracts.route import EVERY_VERSION, Action, Change, Route, Weights, members_of
 
 
 def check_weights(weights: Weights) -> None:
@@ -95,6 +95,8 @@ def withdraw(route: Route, ended: Rollout, change: Change) -> Route:
 
 def with_members(before: Route | None, after: Route, routes: Mapping[str, Route]) -> list[Route]:
     """A changed route, and what that does to the other skills of its rollout."""
+    if before and after.change.action is Action.UNDO and not before.canary:
+        return [after, *(undo(route, after.change) for route in undone_with(before, routes))]
     if before is None or before.rollout is None or after.rollout == before.rollout:
         return [after]
     was, now, change = before.rollout, after.rollout, after.change
@@ -110,10 +112,17 @@ def with_members(before: Route | None, after: Route, routes: Mapping[str, Route]
                 if r.rollout
             ),
         ]
-    if now.state is not was.state:
-        promoted = (r for r in others if r.undo_points and r.undo_points[-1].rollout == was.id)
-        return [after, *(undo(route, change) for route in promoted)]
     return [after, *(r.revised(change) for r in others if r.rollout and r.rollout.watch_until)]
+
+
+def undone_with(route: Route, routes: Mapping[str, Route]) -> list[Route]:
+    """The other skills whose last change was the same rollout as this one's."""
+    rollout_id = route.undo_points[-1].rollout if route.undo_points and not route.canary else ""
+    return [
+        other
+        for other in (routes.values() if rollout_id else ())
+        if other is not route and other.undo_points and other.undo_points[-1].rollout == rollout_id
+    ]
 
 
 def require_revision(route: Route | None, revision: int | None) -> None:

@@ -126,6 +126,14 @@ class Operations:
                         f"Undo would go back to {skill} {point.stable}, which was shut down in a "
                         "deploy and has no healthy instance. Start one first."
                     )
+            for other in changes.undone_with(route, self._catalogue.routes):
+                target = (point := other.undo_points[-1]).stable
+                gone = point.drained and not self._balancer.serves(other.skill, target)
+                if target != other.stable and (gone or target in other.disabled | other.retired):
+                    raise changes.conflict(
+                        f"Undo takes back a whole rollout, and {other.skill} {target} is disabled, "
+                        "retired or shut down. Bring it back first, or use split."
+                    )
             return changes.undo(route, change)
 
         return await self._revise(order, skill, revise)

@@ -35,22 +35,33 @@ class Automatic:
     _balancer: Balancer
     _access: Access
     _clock: Clock
-    _told: set[str] = field(default_factory=set)
+    # By skill, why its new version cannot start its rollout.
+    blocked: dict[str, str] = field(default_factory=dict)
 
     async def check(self) -> None:
         """Call about every second."""
-        problems = set()
-        for candidates in self._ready():
+        blocked: dict[str, str] = {}
+        for found in self._ready():
+            # A skill that came with a build which has since died has nothing to be compared with.
+            candidates = [each for each in found if self._balancer.healthy(each.stable)]
+            for each in (each for each in found if each not in candidates):
+                blocked[each.route.skill] = (
+                    f"{each.stable} has no healthy instance to compare {each.canary.version} with. "
+                    f"Move its calls: skillway split {each.route.skill} {each.canary.version}=100"
+                )
+            if not candidates:
+                continue
             try:
                 await self._start(candidates)
             except Refusal as refusal:
                 first = candidates[0]
                 # Another gateway may just have started it.
                 if self._catalogue.routes[first.route.skill].canary != first.canary.version:
-                    problems.add(f"Cannot start the rollout of {first.canary} by itself: {refusal}")
-        for problem in problems - self._told:
+                    problem = f"The rollout of {first.canary} cannot start by itself: {refusal}"
+                    blocked |= {each.route.skill: problem for each in candidates}
+        for problem in sorted({*blocked.values()} - {*self.blocked.values()}):
             log.warning("%s", problem)
-        self._told = problems
+        self.blocked = blocked
 
     def _ready(self) -> list[list[Candidate]]:
         """The new versions of each entry and process."""
@@ -75,10 +86,8 @@ class Automatic:
             sorted(found, key=lambda each: each.route.skill)
             for (_, process), found in groups.items()
             if process not in registering
-            and all(
-                self._balancer.healthy(each.stable) and self._balancer.healthy(each.canary)
-                for each in found
-            )
+            and all(self._balancer.healthy(each.canary) for each in found)
+            and any(self._balancer.healthy(each.stable) for each in found)
         ]
 
     def _newest(self, view: SkillView, route: Route) -> Contract | None:
@@ -114,6 +123,7 @@ class Automatic:
                 for r in transitions.aborted(members_of(route, routes), change)
             ]
 
+        self._starting.check(OWN, candidates, Request(name))
         if any(each.route.canary for each in candidates):
             await self._editor.edit_many([each.route.skill for each in candidates], make_way)
         await self._starting.start(Order(OWN), candidates, Request(name))

@@ -19,9 +19,11 @@ from skillway.gateway.control.changes import conflict, require_revision
 from skillway.gateway.control.editing import RouteEditor
 from skillway.gateway.control.operations import Operations, Order
 from skillway.gateway.rollout import report, transitions
+from skillway.gateway.rollout.automatic import Automatic
+from skillway.gateway.rollout.changed_fields import changed_fields
 from skillway.gateway.rollout.conditions import ConditionsReader
 from skillway.gateway.rollout.counts import Tallies
-from skillway.gateway.rollout.decision import changed_fields, obstacle
+from skillway.gateway.rollout.decision import obstacle
 from skillway.gateway.rollout.evidence import Evidence, evidence_of
 from skillway.gateway.rollout.gathering import Gatherer
 from skillway.gateway.rollout.options import Request
@@ -51,6 +53,7 @@ class Commands:
     _editor: RouteEditor
     _catalogue: Catalogue
     _starting: Starting
+    _automatic: Automatic
     _gatherer: Gatherer
     _conditions: ConditionsReader
     _replayer: Replayer
@@ -59,8 +62,9 @@ class Commands:
     async def status(self, skill: str) -> report.Document:
         """Of the skill's latest rollout."""
         route = self._operations.route(skill)
+        blocked = self._automatic.blocked.get(skill)
         if route.rollout is None:
-            message = (
+            message = blocked or (
                 f"{skill} has had no rollout. Start one: skillway rollout start {skill} VERSION"
             )
             raise Refusal(Code.NOT_FOUND, Stage.ROUTE, message)
@@ -71,6 +75,8 @@ class Commands:
             document["reason"] = "Held, since the gateways' counts cannot be read from Consul."
         elif rollout.active and (held := obstacle(rollout, self._conditions.read(members))):
             document["reason"] = held
+        if blocked:
+            document["reason"] += f" {blocked}"
         return document
 
     async def start(self, order: Order, pattern: str, request: Request) -> str:

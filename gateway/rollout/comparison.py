@@ -6,9 +6,8 @@ clock never makes it the one in the middle. So a field has changed if the canary
 clearly more often than the others are.
 """
 
-import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -17,10 +16,7 @@ from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 from skillway.contracts.result import Result
 from skillway.contracts.subschemas import objects_in
-from skillway.gateway.rollout.sequential import Sample, log_odds_worse
 
-# Of sound versions, at most one in so many is paused, over all of its fields.
-_ODDS_TO_PAUSE = 100
 _MOST_COMPARED = 10_000
 # Other keys are likelier to be data, such as an address or an id, than the name of a field.
 _FIELD_NAME = re.compile(r"[^\W\d][\w-]{0,63}")
@@ -74,33 +70,6 @@ def _without_keys(path: str, declared: frozenset[str] | None) -> str:
     if declared is None:
         return path
     return re.sub(r"(?<=\.)[^.\[]+", lambda step: step[0] if step[0] in declared else "*", path)
-
-
-def changed_fields(
-    odd_canary: Mapping[str, int],
-    odd_stable: Mapping[str, int],
-    stable_answers: int,
-    accept: Sequence[str],
-) -> list[str]:
-    """`stable_answers` is how many of the stable version's two could have been found odd."""
-    enough = math.log(_ODDS_TO_PAUSE * max(len(odd_canary.keys() | odd_stable.keys()), 1))
-    changed = (
-        name
-        for name, count in odd_canary.items()
-        if log_odds_worse(Sample(count, 1), Sample(odd_stable.get(name, 0), stable_answers))
-        >= enough
-    )
-    return not_accepted(changed, accept)
-
-
-def not_accepted(names: Iterable[str], accept: Sequence[str]) -> list[str]:
-    """Accepting a field accepts all that it holds."""
-    starts = tuple(f"{accepted}{mark}" for accepted in accept for mark in ".[")
-    return sorted(
-        name
-        for name in names
-        if not any(f"{text}.".startswith(starts) for text in (name, name.partition(" ")[2]))
-    )
 
 
 def differing_paths(one: Result, other: Result) -> set[str]:

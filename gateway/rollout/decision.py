@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 from skillway.contracts.rollout import Rollout, RolloutState, Source
 from skillway.contracts.route import EVERY_VERSION
-from skillway.gateway.rollout import comparison, reasons
+from skillway.gateway.rollout import passing, reasons
+from skillway.gateway.rollout.changed_fields import changed_fields
 from skillway.gateway.rollout.conditions import Conditions
 from skillway.gateway.rollout.evidence import Evidence, Verdict
 from skillway.gateway.rollout.outcome import Signal
@@ -18,7 +19,6 @@ from skillway.gateway.rollout.outcome import Signal
 # Long enough for an instance to restart.
 ABSENCE_SECONDS = 10
 _SUCCESSES_BY_DEADLINE = 20
-_CHANGED_IN_EVERY_CALL = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +69,7 @@ def next_step(
 ) -> Hold | Move:
     if not rollout.active:
         return _after_promotion(rollout, evidence, conditions, now)
-    if reason := _void(rollout, conditions):
+    if reason := _abort_reason(rollout, conditions):
         return Abort(reason)
     if _without_stable(rollout, conditions):
         return Hold()
@@ -94,36 +94,11 @@ def obstacle(rollout: Rollout, conditions: Sequence[Conditions]) -> str | None:
     return None
 
 
-def changed_fields(rollout: Rollout, evidence: Evidence) -> list[str]:
-    """Those of a replay are named once it has ended, so that one pause names them all."""
-    totals, replay = evidence.totals, rollout.source is Source.REPLAY
-    if replay and not totals.events["replay_done"]:
-        return []
-    fields = comparison.changed_fields(
-        totals.odd_canary, totals.odd_stable, 2 if replay else 1, rollout.accept
-    )
-    if replay:
-        plain = (name for name in totals.odd_canary if _plainly_changed(evidence, name))
-        fields = sorted({*fields, *comparison.not_accepted(plain, rollout.accept)})
-    return fields
-
-
-def _plainly_changed(evidence: Evidence, field: str) -> bool:
-    """A replay may be too short for any test, and no further call will come to settle it."""
-    skill, _, path = field.partition(" ")
-    own, count = evidence.skills.get(skill, evidence), evidence.totals.odd_canary[field]
-    if path == "error" and own.so_far.faults and not own.so_far.successes:
-        return True
-    # Among many skills, one or two calls of one of them may differ by chance.
-    enough = min(_CHANGED_IN_EVERY_CALL, evidence.totals.events["compared"])
-    return count == own.totals.events["replayed"] >= enough
-
-
 def _named(rollout: Rollout, conditions: Conditions, version: str) -> str:
     return version if rollout.size == 1 else f"{conditions.skill} {version}"
 
 
-def _void(rollout: Rollout, conditions: Sequence[Conditions]) -> str | None:
+def _abort_reason(rollout: Rollout, conditions: Sequence[Conditions]) -> str | None:
     for each in conditions:
         if each.canary in each.disabled:
             return f"{_named(rollout, each, each.canary)} was disabled."
@@ -181,9 +156,11 @@ def _passed(rollout: Rollout, evidence: Evidence, now: float) -> Advance | None:
     if rollout.source is Source.REPLAY:
         events = evidence.totals.events
         reason = (
-            f"A replay of {events['compared']:,} calls found no change "
+            f"A replay of {events['compared']:,} calls found no clear change "
             f"in {canary} that was not accepted."
         )
+        if not events["compared"]:
+            reason = f"No recorded call could be replayed, so {canary} goes on without that check."
         return Advance(reason) if events["replay_done"] else None
     if rollout.source is Source.FIRST or evidence.judge_fails:
         return None
@@ -192,9 +169,9 @@ def _passed(rollout: Rollout, evidence: Evidence, now: float) -> Advance | None:
     if rollout.step_deadline is not None and now >= rollout.step_deadline:
         return Advance(f"{canary} showed no harm {where}, {seen}, in the step's share of the time.")
     if (
-        reasons.soak_left(rollout, now)
-        or reasons.undecided(evidence)
-        or reasons.doubt(rollout, evidence)
+        passing.soak_left(rollout, now)
+        or passing.undecided(evidence)
+        or passing.doubt(rollout, evidence)
     ):
         return None
     return Advance(f"{canary} was no worse than {stable} {where}, {seen}.")
@@ -209,7 +186,7 @@ def _at_deadline(rollout: Rollout, evidence: Evidence) -> Promote | Abort:
             "Start it again with a longer --within."
         )
     successes = evidence.so_far.successes
-    problem = reasons.doubt(rollout, evidence) or _leaning(evidence)
+    problem = passing.doubt(rollout, evidence) or _leaning(evidence)
     if not problem and successes < _SUCCESSES_BY_DEADLINE:
         problem = (
             f"{rollout.canary_name} has had only {successes} of the "

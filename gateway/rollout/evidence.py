@@ -104,9 +104,9 @@ class Evidence:
         skills: Mapping[str, "Evidence"] | None = None,
         *,
         late: bool = False,
-        among: int = 0,
+        skills_called: int = 0,
     ) -> None:
-        """`among` is set for one skill's own: the number of skills that the canary was
+        """`skills_called` is set for one skill's own: the number of skills that the canary was
         called for.
         """
         self.rollout = rollout
@@ -116,8 +116,10 @@ class Evidence:
         self.canary = Arm(totals, canary=True, late=late)
         self.stable = Arm(totals, canary=False, late=late)
         self._scores = scores
-        self._among = among
-        self._earlier = Carried() if late else rollout.carried_own if among else rollout.carried
+        self._skills_called = skills_called
+        self._earlier = (
+            Carried() if late else rollout.carried_own if skills_called else rollout.carried
+        )
         last = rollout.step >= len(rollout.steps) - 2
         self._tolerance = _LAST_TOLERANCE if last else _EARLY_TOLERANCE
         scored = (scores or rollout.judge) and not late
@@ -137,7 +139,9 @@ class Evidence:
         """Those that could show harm: the step's own calls, and the late ones of long sessions."""
         parts = [self] if self.canary_seen else []
         if any(outcome.canary and outcome.late for outcome in self.totals.outcomes):
-            parts.append(Evidence(self.rollout, self.totals, late=True, among=self._among))
+            parts.append(
+                Evidence(self.rollout, self.totals, late=True, skills_called=self._skills_called)
+            )
         return parts
 
     @cached_property
@@ -160,7 +164,7 @@ class Evidence:
         return replace(self.so_far, stakes=stakes, samples=samples)
 
     def leans_worse(self, reading: Reading) -> bool:
-        return log_mean(reading.stakes) >= math.log(_ODDS_TO_LEAN * max(self._among, 1))
+        return log_mean(reading.stakes) >= math.log(_ODDS_TO_LEAN * max(self._skills_called, 1))
 
     @property
     def judge_fails(self) -> bool:
@@ -258,11 +262,11 @@ class Evidence:
 
     def _verdict(self, signal: Signal, canary: Sample, stable: Sample, worse: float) -> Verdict:
         rollout = self.rollout
-        tests = len(self._signals) * (len(rollout.steps) - 1) * max(self._among, 1)
+        tests = len(self._signals) * (len(rollout.steps) - 1) * max(self._skills_called, 1)
         if worse >= math.log(_ODDS_TO_ROLL_BACK * tests):
             return Verdict.WORSE
         # Only the pooled evidence of the step's own calls can pass it.
-        if self._among or self.late:
+        if self._skills_called or self.late:
             return Verdict.WATCHED
         if self._passes(signal, canary, stable):
             return Verdict.PASSED
@@ -303,7 +307,7 @@ def evidence_of(
             for s, r in rollouts.items()
         )
         skills = {
-            s: Evidence(r, totals[s], by_skill[s], among=max(called, 1))
+            s: Evidence(r, totals[s], by_skill[s], skills_called=max(called, 1))
             for s, r in rollouts.items()
         }
     return Evidence(first, total(published), by_skill[""], skills)

@@ -27,18 +27,20 @@ from skillway.gateway.telemetry.trials import Trial, trial_of
 from skillway.tasks import Tasks
 
 # Both are for each side. A step needs scores of both, so the busier may not take the other's turns.
-_A_SECOND = 5
+_CALLS_PER_SECOND = 5
 _MOST_UNDER_WAY = 100
 
 
 @dataclass(slots=True)
 class _Pace:
-    tokens: float = _A_SECOND
+    tokens: float = _CALLS_PER_SECOND
     counted_at: float = 0
     under_way: int = 0
 
     def take(self, now: float) -> bool:
-        self.tokens = min(self.tokens + (now - self.counted_at) * _A_SECOND, _A_SECOND)
+        self.tokens = min(
+            self.tokens + (now - self.counted_at) * _CALLS_PER_SECOND, _CALLS_PER_SECOND
+        )
         self.counted_at = now
         if self.tokens < 1 or self.under_way >= _MOST_UNDER_WAY:
             return False

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from skillway.contracts.rollout import Rollout, Source
-from skillway.gateway.rollout.evidence import QUANTILES, Evidence, Reading, Verdict
+from skillway.gateway.rollout.evidence import QUANTILES, Evidence, Reading
 from skillway.gateway.rollout.outcome import Signal
+from skillway.gateway.rollout.passing import doubt, listed, soak_left, undecided
 
 _WORDS = {
     Signal.FAULTS: "faults (crashes, timeouts, lost calls)",
@@ -12,35 +13,7 @@ _WORDS = {
     Signal.SKILL_ERRORS: "skill errors",
     Signal.INVALID_ARGUMENTS: "invalid arguments from the model",
 }
-_MOST_NAMED = 10
 _FEW_SESSIONS, _MANY_CALLS_EACH = 100, 15
-
-
-def soak_left(rollout: Rollout, now: float) -> float:
-    ends = (rollout.step_started_at + rollout.soak, rollout.step_deadline, rollout.deadline)
-    return max(min(end for end in ends if end is not None) - now, 0)
-
-
-def undecided(evidence: Evidence) -> list[Reading]:
-    return [reading for reading in evidence.readings if reading.verdict is Verdict.UNDECIDED]
-
-
-def doubt(rollout: Rollout, evidence: Evidence) -> str | None:
-    """Why the canary may not pass, although no signal is worse."""
-    parts = evidence.skills or {rollout.canary_name: evidence}
-    if failing := [
-        name for name, own in parts.items() if own.so_far.faults and not own.so_far.successes
-    ]:
-        return f"{listed(failing)} has had faults and no success on the canary"
-    if evidence.outlasts_callers:
-        return (
-            f"callers give up on {rollout.canary_name} far more often "
-            f"than on {rollout.stable_name}. "
-            "It may be slower than their deadlines allow"
-        )
-    if evidence.judge_fails:
-        return f"the judge {rollout.judge} fails, or gives no score from 0 to 1"
-    return None
 
 
 def why_held(rollout: Rollout, evidence: Evidence, now: float) -> str:
@@ -111,8 +84,3 @@ def changed(rollout: Rollout, fields: Sequence[str]) -> str:
         f"differently in {listed(names)}. "
         "If that is meant, resume accepts it. Otherwise abort."
     )
-
-
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
-    return ", ".join(names[:_MOST_NAMED]) + more

@@ -12,7 +12,8 @@ from skillway.contracts.route import Route, plain_number
 from skillway.contracts.times import iso_time
 from skillway.gateway.rollout.counts import Totals
 from skillway.gateway.rollout.evidence import QUANTILES, Arm, Evidence, Reading
-from skillway.gateway.rollout.reasons import soak_left, why_held
+from skillway.gateway.rollout.passing import soak_left
+from skillway.gateway.rollout.reasons import why_held
 from skillway.gateway.rollout.sequential import Sample
 from skillway.gateway.rollout.transitions import rollout_of
 

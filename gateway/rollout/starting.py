@@ -55,7 +55,7 @@ class Starting:
     async def start(
         self, order: Order, candidates: Sequence[Candidate], asked: Request
     ) -> Sequence[Route]:
-        candidates, request = self._settled(order.by, candidates, asked)
+        candidates, request = self._with_policy(order.by, candidates, asked)
         await self._balancer.settle(
             [c for each in candidates for c in (each.stable, each.canary)], 1
         )
@@ -82,7 +82,13 @@ class Starting:
 
         return await self._editor.edit_many([each.route.skill for each in candidates], revise)
 
-    def _settled(
+    def check(self, by: Identity, candidates: Sequence[Candidate], asked: Request) -> None:
+        """Raises what `start` would, but for a rollout that is in the way."""
+        candidates, request = self._with_policy(by, candidates, asked)
+        for each in candidates:
+            self._require_serving(by, each, request)
+
+    def _with_policy(
         self, by: Identity, candidates: Sequence[Candidate], asked: Request
     ) -> tuple[list[Candidate], Request]:
         """With the config file's defaults, of which those that cannot apply are left out."""

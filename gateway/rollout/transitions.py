@@ -24,7 +24,7 @@ from skillway.gateway.rollout.decision import (
 )
 from skillway.gateway.rollout.evidence import Evidence
 from skillway.gateway.rollout.options import Request
-from skillway.gateway.routing.planning import is_reworded
+from skillway.gateway.routing.choice import is_reworded
 
 WATCH_SECONDS = 30 * 60
 
@@ -111,7 +111,8 @@ def moved(members: Sequence[Route], move: Move, evidence: Evidence, change: Chan
                     rollout = replace(rollout, watch_until=change.at + WATCH_SECONDS)
                 return _at_step(route, rollout, step, change)
             case Pause():
-                return _paused(route, replace(rollout, changed_fields=move.fields), change)
+                fields = move.fields if route is members[0] else ()
+                return _paused(route, replace(rollout, changed_fields=fields), change)
             case EndWatch():
                 return route.revised(change, rollout=replace(rollout, watch_until=None))
             case RollBack() | Abort():
@@ -249,7 +250,9 @@ def _at_step(route: Route, rollout: Rollout, step: int, change: Change) -> Route
 
 def _require_not(route: Route, state: RolloutState) -> None:
     if (rollout := rollout_of(route)).state is state:
-        raise conflict(f"The rollout of {route.skill} {rollout.canary} is already {state}.")
+        raise conflict(
+            f"The rollout {route.rollout_id} of {rollout.canary_name} is already {state}."
+        )
 
 
 def _require_startable(route: Route, canary: Contract) -> None:

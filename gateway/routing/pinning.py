@@ -4,7 +4,8 @@ import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from random import Random
 
-from skillway.gateway.routing.planning import Choice, Side, draw, side_version
+from skillway.gateway.routing.choice import Choice
+from skillway.gateway.routing.planning import Side, draw, side_version
 from skillway.gateway.store.database import StoreDown
 from skillway.gateway.store.sent_back import SentBack
 from skillway.gateway.store.sessions import Pin, Sessions

@@ -18,18 +18,9 @@ from skillway.gateway.access.identity import NOBODY, Identity
 from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.calls.call import Call, Requester
 from skillway.gateway.calls.plan import Draw, Plan
+from skillway.gateway.routing.choice import Choice, choice_for, sole_version
 from skillway.gateway.routing.pinning import Pinning
-from skillway.gateway.routing.planning import (
-    Choice,
-    Drawing,
-    Side,
-    changed,
-    choice_for,
-    plan_call,
-    plan_named,
-    renewed,
-    sole_version,
-)
+from skillway.gateway.routing.planning import Drawing, Side, changed, plan_call, plan_named, renewed
 from skillway.gateway.routing.stand_in import StandIn, stand_in
 from skillway.gateway.routing.suggestions import Suggestions
 from skillway.gateway.store.approvals import HeldCall
@@ -252,8 +243,7 @@ def _goes_first(identity: Identity, view: SkillView) -> bool:
 def _workflows_side(choice: Choice, on_canary: bool, sessions: Side | None) -> Side:
     if sessions and sessions.canary == on_canary:
         return sessions
-    fair = choice.weights.keys() == choice.route.weights.keys() and not choice.replaced
-    return Side(on_canary, choice.route.revision if fair else None)
+    return Side(on_canary, choice.revision_if_fair(choice.weights))
 
 
 def _unsplit_version(choice: Choice) -> str:

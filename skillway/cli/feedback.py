@@ -29,3 +29,5 @@ def feedback(
     else:
         calls = output.counted(receipt["calls"], "call")
         output.say(f"Scored {calls}. Counted in a rollout: {receipt['counted']:,}.")
+        if not receipt["counted"]:
+            output.say("Only calls that were drawn by a rollout's weights count.")

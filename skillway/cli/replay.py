@@ -1,5 +1,6 @@
 """`skillway replay`."""
 
+import shlex
 import sys
 from typing import Annotated
 
@@ -41,9 +42,10 @@ def replay(
     sys.stdout.flush()
     if report["changed"]:
         fields = [comparison_view.field_name(field, many) for field in report["changed"]]
+        paths = dict.fromkeys(field["path"] for field in report["changed"])
         raise SkillwayError(
             f"{version} answers differently in {output.listed(fields)}. If that is meant, add "
-            f"--accept {report['changed'][0]['path']}"
+            + " ".join(f"--accept {shlex.quote(path)}" for path in paths)
         )
     if not report["replayed"]:
         raise SkillwayError(

@@ -16,7 +16,8 @@ _LONGEST_TEXT = 512
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": _DAY}
 _DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,12})?)([smhd])")
 _WHO = re.compile(r"(role|user|caller):\S(.*\S)?")
-_PATH = re.compile(r"(output|error)(\.[^.\[\]]+|\[\])*")
+# A skill's name before it accepts the field for that skill alone.
+_PATH = re.compile(r"([\w-]+ )?(output|error)(\.[^.\[\]]+|\[\])*")
 
 
 def parse_duration(text: str) -> float:

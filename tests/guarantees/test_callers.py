@@ -100,7 +100,7 @@ def test_a_shadow_copys_nested_calls_spend_no_callers_rate_limit(module_mesh, ga
     for sent in range(1, 11):
         assert gateway.invoke("quote", key=SHOP).code == "success"
         # The last copy runs when the limit is already spent.
-        eventually(lambda: len(runs(module_mesh, "priced")) == 2 * sent)  # noqa: B023
+        eventually(lambda: len(runs(module_mesh, "priced")) == 3 * sent)  # noqa: B023
     assert gateway.invoke("price", key=SHOP).code == "rate_limited"
 
 

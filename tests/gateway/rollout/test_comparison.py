@@ -7,11 +7,10 @@ import pytest
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Failure, Stage
 from skillway.contracts.result import Result
+from skillway.gateway.rollout.changed_fields import clearly_changed, not_accepted
 from skillway.gateway.rollout.comparison import (
-    changed_fields,
     compare,
     differing_fields,
-    not_accepted,
 )
 
 
@@ -76,7 +75,7 @@ def test_a_field_has_changed_if_the_canary_is_odd_clearly_more_often(
     odd_canary, odd_stable, stable_answers, noisy_fields, changed
 ):
     noise = {f"tool output.f{n}": 1 for n in range(noisy_fields)} | {"tool output.a": odd_stable}
-    found = changed_fields({"tool output.a": odd_canary}, noise, stable_answers, [])
+    found = clearly_changed({"tool output.a": odd_canary}, noise, stable_answers, [])
     assert found == ["tool output.a"] * changed
 
 
@@ -110,7 +109,7 @@ def replayed(seed, wrong):
         found = compare(*answers)
         odd_canary.update(found.odd_canary)
         odd_stable.update(found.odd_stable)
-    return changed_fields(odd_canary, odd_stable, 2, [])
+    return clearly_changed(odd_canary, odd_stable, 2, [])
 
 
 @pytest.mark.parametrize(("wrong", "fields"), [(True, ["tool output.a.total"]), (False, [])])

@@ -5,9 +5,9 @@ import pytest
 from skillway import Contract, Result
 from skillway.contracts.route import Action, Change, Route
 from skillway.gateway.rollout import transitions
+from skillway.gateway.rollout.changed_fields import changed_fields
 from skillway.gateway.rollout.comparison import compare
 from skillway.gateway.rollout.counts import Tallies
-from skillway.gateway.rollout.decision import changed_fields
 from skillway.gateway.rollout.evidence import evidence_of
 from skillway.gateway.rollout.options import Request
 

@@ -99,7 +99,7 @@ def test_counts_outlive_a_pause_but_not_a_step():
         ),
         ({"canary": replace(CANARY, confirm=True), "shadow": True}, "a person's yes"),
         ({"canary": replace(CANARY, effect="write"), "replay": 10}, "Leave out --replay"),
-        ({"within": 0}, "above 0"),
+        ({"within": -1}, "above 0"),
         ({"accept": ["total"]}, "such as output.total"),
         ({"first": ["beta"]}, "role:NAME"),
         ({"route": start()}, "already running"),
@@ -194,7 +194,11 @@ def test_the_skills_of_a_rollout_stay_in_step_whatever_happens(seed):
         else:
             members = moved(members, draw.choice(moves), change)
         for route in members:
-            assert (route.weights, route.rollout) == (members[0].weights, members[0].rollout)
+            # Only the first keeps the changed fields, and those that were accepted.
+            own, first = (
+                replace(r.rollout, changed_fields=(), accept=()) for r in (route, members[0])
+            )
+            assert (route.weights, own) == (members[0].weights, first)
             assert documents.decode_route(documents.encode_route(route)) == route
     promoted = members[0].rollout.state is RolloutState.PROMOTED
     assert members[0].weights == {"1.1.0" if promoted else "1.0.0": 100}

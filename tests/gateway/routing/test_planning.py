@@ -11,7 +11,8 @@ from skillway.contracts.errors import Refusal
 from skillway.contracts.route import Action, Change, Route
 from skillway.discovery.snapshot import SkillView
 from skillway.gateway.control import changes
-from skillway.gateway.routing.planning import Drawing, choice_for, plan_call
+from skillway.gateway.routing.choice import choice_for
+from skillway.gateway.routing.planning import Drawing, plan_call
 from skillway.gateway.routing.split import draw_version
 from skillway.gateway.store.sessions import Pin
 

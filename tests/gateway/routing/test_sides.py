@@ -11,8 +11,9 @@ from skillway.discovery.snapshot import SkillView
 from skillway.gateway.control import changes
 from skillway.gateway.rollout import transitions
 from skillway.gateway.rollout.options import Request
+from skillway.gateway.routing.choice import choice_for, sole_version
 from skillway.gateway.routing.pinning import SENT_BACK
-from skillway.gateway.routing.planning import Drawing, Side, choice_for, plan_call, sole_version
+from skillway.gateway.routing.planning import Drawing, Side, plan_call
 from skillway.gateway.store.sessions import Pin
 
 CHANGE = Change(Action.ROLLOUT, "ops", "", 1)
@@ -113,3 +114,23 @@ def test_a_command_on_one_skill_ends_the_rollout_for_all_and_undo_takes_all_back
     undone = changes.undo(routes["b"], replace(CHANGE, action=Action.UNDO))
     found = changes.with_members(routes["b"], undone, routes)
     assert [(r.stable, r.rollout.state) for r in found] == [("1.0.0", "rolled_back")] * 2
+
+
+def test_a_pin_from_before_the_rollout_does_not_keep_one_skill_off_the_sessions_side():
+    view, _ = rolling(canary("a"), canary("b"))
+    assert on_canary(view, Drawing("s", True, Pin("1.0.0", 1), Side(True)))
+
+
+def test_each_undo_takes_a_whole_rollout_back_also_one_before_the_latest():
+    routes = {view.name: view.route for view in rolling(canary("a"), canary("b"))}
+    second = [
+        transitions.Candidate(route, canary(route.skill), canary(route.skill, "1.0.0+c"))
+        for route in transitions.promoted([*routes.values()], CHANGE)
+    ]
+    routes = transitions.promoted(
+        transitions.started("next", second, Request("+c"), CHANGE), CHANGE
+    )
+    for expected in ("1.0.0+b", "1.0.0"):
+        undone = changes.undo(routes[0], replace(CHANGE, action=Action.UNDO))
+        routes = changes.with_members(routes[0], undone, {route.skill: route for route in routes})
+        assert [route.stable for route in routes] == [expected] * 2

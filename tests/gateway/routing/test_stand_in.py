@@ -9,7 +9,8 @@ from skillway.discovery.snapshot import SkillView
 from skillway.gateway.control import changes
 from skillway.gateway.rollout import transitions
 from skillway.gateway.rollout.options import Request
-from skillway.gateway.routing.planning import Drawing, choice_for, plan_call, renewed
+from skillway.gateway.routing.choice import choice_for
+from skillway.gateway.routing.planning import Drawing, plan_call, renewed
 from skillway.gateway.routing.stand_in import stand_in
 
 CHANGE = Change(Action.SPLIT, "ops", "", 0)

@@ -16,7 +16,8 @@ from skillway.gateway.dispatch.dispatcher import Dispatcher
 from skillway.gateway.dispatch.leases import Leases
 from skillway.gateway.dispatch.retry_budget import RetryBudget
 from skillway.gateway.routing import router, stand_in
-from skillway.gateway.routing.planning import Choice, Drawing
+from skillway.gateway.routing.choice import Choice
+from skillway.gateway.routing.planning import Drawing
 from skillway.gateway.upstream.balancer import Balancer
 from tools.simulation.invariants import INVARIANTS, violations
 from tools.simulation.report import report

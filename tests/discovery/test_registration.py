@@ -9,6 +9,8 @@ from tests.support.probes import ask_consul, metric, probed_gateway
 from tools.harness.mesh import Mesh, local_consul
 from tools.harness.processes import eventually
 
+pytestmark = pytest.mark.slow
+
 SKILL = '''
 from skillway import skill
 
@@ -82,7 +84,6 @@ def test_after_a_failed_heartbeat_later_ones_go_on_and_the_instance_comes_back(m
     )
 
 
-@pytest.mark.slow
 def test_a_dead_hung_or_corrupt_skill_leaves_the_others_alone(mesh):
     processes = {
         name: mesh.serve(source(mesh, name)) for name in ("dead", "hung", "corrupt", "sound")
@@ -117,7 +118,6 @@ def test_an_instance_in_maintenance_gets_no_call(mesh):
         eventually(lambda code=code: gateway.invoke("look").code == code)
 
 
-@pytest.mark.slow
 def test_two_meshes_on_one_consul_never_see_each_other(mesh, tmp_path_factory):
     # One mesh's name is even the start of the other's.
     with Mesh(tmp_path_factory.mktemp("other"), f"{mesh.name}-staging", mesh.consul) as other:

@@ -91,6 +91,7 @@ def test_folders_may_share_a_files_name_but_not_that_of_an_import(mesh):
     ],
     ids=lambda value: " ".join(value) if isinstance(value, list) else "",
 )
+@pytest.mark.slow
 def test_a_bad_start_gives_one_clear_message(mesh, source, arguments, cause):
     mesh.write("it.py", source.format(name="it"))
     with socket.create_server(("127.0.0.1", 0)) as taken:

@@ -17,6 +17,8 @@ from tools.harness.mesh import Mesh, local_consul
 from tools.harness.ports import reserved_port
 from tools.harness.processes import eventually
 
+pytestmark = pytest.mark.slow
+
 ORDERS = "skillway.skill_services.examples.orders"
 
 

@@ -66,6 +66,7 @@ def gateway(module_mesh):
     ],
     ids=lambda value: value if isinstance(value, str) and value.isalpha() else "",
 )
+@pytest.mark.slow
 def test_check_fails_on_what_would_break(gateway, module_mesh, text, options, verdict, exit_code):
     done = gateway.cli("check", module_mesh.write("new.py", text), "--json", *options)
     [found] = json.loads(done.stdout)["skills"]

@@ -19,6 +19,8 @@ from tests.support.probes import (
 from tools.harness.ports import reserved_port
 from tools.harness.processes import eventually
 
+pytestmark = pytest.mark.slow
+
 
 def ejected(gateway, name):
     return sum(i["ejected"] for i in gateway.versions(name)["1.0.0"]["instances"])
@@ -133,7 +135,6 @@ def test_an_instance_that_leaves_finishes_its_calls_and_leaves_no_socket(mesh):
     assert metric(gateway, "skillway_calls_in_flight") == 0
 
 
-@pytest.mark.slow
 def test_a_plain_deploy_needs_no_command_and_survives_a_restart_of_the_gateway(mesh):
     gateway, [old] = probed_gateway(mesh)
     old.stop()

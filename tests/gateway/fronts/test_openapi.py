@@ -89,6 +89,10 @@ def test_every_operations_reply_has_just_the_described_fields(gateway, model):
         seen.add(described[method, path]["operationId"])
         return reply
 
+    def is_counted():
+        traced = ask("POST", f"{skill}/invoke", {"arguments": ITEM}).json["trace_id"]
+        return ask("POST", "/v1/feedback", {"trace_id": traced, "score": 0.5}).json["counted"]
+
     skill = "/v1/skills/{name}"
     held = ask("POST", f"{skill}/invoke", {"arguments": {"cents": 1}}, status=428, name="refund")
     ask("GET", "/v1/approvals")
@@ -110,8 +114,8 @@ def test_every_operations_reply_has_just_the_described_fields(gateway, model):
         options = {"version": "1.1.0", "within": "7d", "first": ["user:ada"], "accept": ["output"]}
         names["id"] = ask("POST", f"{skill}/rollout", options, name="stock_*").json["id"]
         ask("POST", "/v1/rollouts/{id}/resume")
-        traced = ask("POST", f"{skill}/invoke", {"arguments": ITEM}).json["trace_id"]
-        assert ask("POST", "/v1/feedback", {"trace_id": traced, "score": 0.5}).json["counted"]
+        # A call that draws the canary is rescued by the stable version, and does not count.
+        eventually(is_counted)
         for order in ("pause", end):
             ask("POST", f"/v1/rollouts/{{id}}/{order}", {"reason": "A test."})
     ask("POST", f"{skill}/undo", {"revision": 1}, status=409)

@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from functools import cache
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, bindparam, delete, select
 
@@ -29,6 +30,20 @@ class SavedSkill:
     gained_at: Mapping[str, float] = field(default_factory=dict)
     # For each build that has no instance or weight, since when.
     idle_since: Mapping[str, float] = field(default_factory=dict)
+
+
+_FORGET = delete(saved_contracts).where(
+    saved_contracts.c.skill == bindparam("name"), saved_contracts.c.version == bindparam("build")
+)
+
+
+@cache
+def _unless_behind(insert: Any) -> Any:
+    """A replica that is behind must not undo what another has saved."""
+    newer = saved_routes.c.revision <= insert.excluded.revision
+    return insert.on_conflict_do_update(
+        index_elements=["skill"], set_=dict(insert.excluded), where=newer
+    )
 
 
 class SavedSnapshot:
@@ -57,18 +72,6 @@ class SavedSnapshot:
         forgotten: Sequence[Contract] = (),
     ) -> None:
         """Each in the order of the skills' names, so that two replicas cannot deadlock."""
-        route_insert = self._database.insert(saved_routes)
-        # A replica that is behind must not undo what another has saved.
-        save_route = route_insert.on_conflict_do_update(
-            index_elements=["skill"],
-            set_=dict(route_insert.excluded),
-            where=saved_routes.c.revision <= route_insert.excluded.revision,
-        )
-
-        forget = delete(saved_contracts).where(
-            saved_contracts.c.skill == bindparam("name"),
-            saved_contracts.c.version == bindparam("build"),
-        )
 
         def save(sql: Connection) -> None:
             route_rows = [
@@ -86,9 +89,9 @@ class SavedSnapshot:
                 {"skill": s.name, "document": documents.encode("skill", s)} for s in skills
             ]
             for statement, rows in (
-                (save_route, route_rows),
+                (_unless_behind(self._database.insert(saved_routes)), route_rows),
                 (self._database.upsert(saved_contracts), contract_rows),
-                (forget, forgotten_rows),
+                (_FORGET, forgotten_rows),
                 (self._database.upsert(saved_skills), skill_rows),
             ):
                 if rows:

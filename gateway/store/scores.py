@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import cache
 from typing import NamedTuple
 
-from sqlalchemy import Connection, func, literal, select
+from sqlalchemy import Executable, bindparam, func, literal, select
 
 from skillway.gateway.store.database import Database
 from skillway.gateway.store.tables import scores
@@ -35,6 +36,24 @@ class ScoreSum(NamedTuple):
     bad: float
 
 
+@cache
+def _sums(*, by_skill: bool) -> Executable:
+    columns = scores.c
+    units = (
+        select(
+            (columns.skill if by_skill else literal("")).label("skill"),
+            func.min(columns.step).label("step"),
+            columns.canary,
+            (1 - func.avg(columns.score)).label("bad"),
+        )
+        .where(columns.rollout == bindparam("id"))
+        .group_by(columns.canary, columns.unit, *([columns.skill] if by_skill else []))
+        .subquery()
+    )
+    groups = units.c.skill, units.c.step, units.c.canary
+    return select(*groups, func.count(), func.sum(units.c.bad)).group_by(*groups)
+
+
 class Scores:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -54,25 +73,11 @@ class Scores:
             await database.write(lambda sql: sql.execute(insert, rows).close())
 
     async def sums(self, rollout: str, *, by_skill: bool) -> list[ScoreSum]:
-        def add_up(sql: Connection, apart: bool) -> list[ScoreSum]:
-            columns = scores.c
-            units = (
-                select(
-                    (columns.skill if apart else literal("")).label("skill"),
-                    func.min(columns.step).label("step"),
-                    columns.canary,
-                    (1 - func.avg(columns.score)).label("bad"),
-                )
-                .where(columns.rollout == rollout)
-                .group_by(columns.canary, columns.unit, *([columns.skill] if apart else []))
-                .subquery()
-            )
-            groups = units.c.skill, units.c.step, units.c.canary
-            query = select(*groups, func.count(), func.sum(units.c.bad)).group_by(*groups)
-            return [ScoreSum(*row) for row in sql.execute(query)]
-
+        queries = [_sums(by_skill=False), *([_sums(by_skill=True)] if by_skill else [])]
         return await self._database.scan(
-            lambda sql: add_up(sql, False) + (add_up(sql, True) if by_skill else [])
+            lambda sql: [
+                ScoreSum(*row) for query in queries for row in sql.execute(query, {"id": rollout})
+            ]
         )
 
     async def prune(self) -> None:

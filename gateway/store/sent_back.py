@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Collection
 
 from cachetools import LRUCache
-from sqlalchemy import Select, select
+from sqlalchemy import Executable, bindparam, select
 
 from skillway.gateway.store.briefly import briefly
 from skillway.gateway.store.database import Database, StoreDown
@@ -15,6 +15,15 @@ _REMEMBERED = 100_000
 _KEPT_SECONDS = 120 * 24 * 3600
 # Gateways' clocks differ, and a row may be committed a while after its time.
 _OVERLAP_SECONDS = 15
+
+_ONE = select(sent_back).where(
+    sent_back.c.rollout == bindparam("id"), sent_back.c.session == bindparam("key")
+)
+_RECENT = (
+    select(sent_back)
+    .where(sent_back.c.rollout.in_(bindparam("ids")), sent_back.c.at > bindparam("since"))
+    .limit(_REMEMBERED)
+)
 
 # A rollout's id and a session's key.
 Key = tuple[str, str]
@@ -51,8 +60,7 @@ class SentBack:
         return key in self._known
 
     async def look_up(self, key: Key) -> None:
-        own = sent_back.c.rollout == key[0], sent_back.c.session == key[1]
-        await briefly(self._tasks, self._take(select(sent_back).where(*own)))
+        await briefly(self._tasks, self._take(_ONE, {"id": key[0], "key": key[1]}))
 
     def add(self, key: Key, failed_calls: Collection[str]) -> None:
         self._note(key, frozenset(failed_calls))
@@ -65,15 +73,14 @@ class SentBack:
         self._read_until = {each: self._read_until.get(each, 0) for each in rollouts}
         if rollouts:
             now, since = self._database.now(), min(self._read_until.values()) - _OVERLAP_SECONDS
-            recent = sent_back.c.rollout.in_(sorted(rollouts)), sent_back.c.at > since
-            await self._take(select(sent_back).where(*recent).limit(_REMEMBERED))
+            await self._take(_RECENT, {"ids": sorted(rollouts), "since": since})
             self._read_until = dict.fromkeys(rollouts, now)
 
     async def prune(self) -> None:
         await self._database.prune(sent_back, sent_back.c.at < self._database.now() - _KEPT_SECONDS)
 
-    async def _take(self, query: Select[str, str, float, str]) -> None:
-        for row in await self._database.read(lambda sql: sql.execute(query).all()):
+    async def _take(self, query: Executable, values: dict[str, object]) -> None:
+        for row in await self._database.read(lambda sql: sql.execute(query, values).all()):
             self._note((row.rollout, row.session), frozenset(row.failed_calls.split()))
 
     def _note(self, key: Key, failed_calls: frozenset[str]) -> None:

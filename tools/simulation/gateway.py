@@ -51,6 +51,8 @@ RATE_LIMIT = 3
 INVOKE = Operation("Invoke", Rule.CALLER_OR_SKILL, is_call=True)
 
 _SIGNER = tokens.Signer(bytes(32), "skillway")
+# The simulated processes do not check tokens, so one for each skill will do.
+_SIGNER.sign = cache(_SIGNER.sign)
 _NO_ANSWER = Failure(Code.OUTCOME_UNKNOWN, Stage.EXECUTE, "The gateway gave no answer.")
 
 

@@ -26,9 +26,8 @@ def _connection() -> Connection:
 
 
 def empty_store() -> None:
-    with (sql := _connection()).begin():
-        for table in metadata.tables:
-            sql.exec_driver_sql(f"DELETE FROM {table}")
+    script = "".join(f"DELETE FROM {table};" for table in metadata.tables)
+    _connection().connection.executescript(script)
 
 
 class SimulatedDatabase(Database):

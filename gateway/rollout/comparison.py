@@ -69,7 +69,10 @@ def _declared_names(contracts: tuple[Contract, ...]) -> frozenset[str] | None:
 def _without_keys(path: str, declared: frozenset[str] | None) -> str:
     if declared is None:
         return path
-    return re.sub(r"(?<=\.)[^.\[]+", lambda step: step[0] if step[0] in declared else "*", path)
+    # An answer typed as `dict[str, float]` is mostly a record, so its own keys stay apart.
+    return re.sub(
+        r"(?<!^output\.)(?<=\.)[^.\[]+", lambda step: step[0] if step[0] in declared else "*", path
+    )
 
 
 def differing_paths(one: Result, other: Result) -> set[str]:

@@ -52,6 +52,22 @@ class Operators:
                 self._processes.drain(process)
             await meanwhile()
 
+    async def release(self, meanwhile: Callable[[], Awaitable[None]]) -> None:
+        """Half of the calls go to the second version of every skill that has it."""
+        gateway, second = self._gateways.any(), self._world.history.versions["pay"][1]
+        if not self._processes.serving(second):
+            self._processes.start(second)
+
+        async def start() -> None:
+            commands = gateway.control.commands
+            with contextlib.suppress(Refusal):
+                await commands.obey(_ADMIN, "pay", Verb.ABORT)
+            with contextlib.suppress(Refusal):
+                await commands.start(_ADMIN, "*", Request(second.contract.version, (50, 100)))
+
+        await asyncio.wait([gateway.spawn(start())])
+        await meanwhile()
+
     async def start(self) -> None:
         self._processes.start(self._version())
 

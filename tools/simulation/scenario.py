@@ -136,6 +136,8 @@ class _Scenario:
             callers.impatient: 6 if world.history.calm else 0.3,
             callers.spendthrift: 0.4,
             partial(callers.steady, 6): 1,
+            partial(operators.release, partial(callers.steady, 6, "order")): 0.3
+            + 2 * world.history.calm,
             partial(callers.steady, 4, provokes=Conduct.CRASH): 0 if world.history.calm else 0.5,
             partial(callers.steady, 30): 0.1,
             operators.command: 3,

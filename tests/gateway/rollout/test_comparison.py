@@ -122,3 +122,9 @@ def test_the_keys_of_a_map_are_never_named_and_its_values_count_together():
     contract = Contract("s", "1.0.0", "S.", {}, {"properties": {"owed": owed}})
     first, wrong = (Result("s", "", json.dumps({"owed": {"alice": n}})) for n in (1, 2))
     assert compare(first, wrong, first, contract).odd_canary == {"s output.owed.*"}
+
+
+def test_noise_in_one_key_of_a_typed_answer_hides_no_change_in_another():
+    contract = Contract("s", "1.0.0", "S.", {}, {"additionalProperties": {"type": "number"}})
+    answers = (Result("s", "", json.dumps({"id": n, "total": n % 2})) for n in range(3))
+    assert compare(*answers, contract).odd_canary == {"s output.total"}

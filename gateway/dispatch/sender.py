@@ -148,6 +148,9 @@ class Sender:
         data_json = response.data_json
         # A single wide character makes every character of the text take more memory.
         allowance.count(max((COPIES - 1) * len(data_json) + sys.getsizeof(data_json) - taken, 0))
+        # A collected outcome's size has been checked, and measuring a wide text takes long.
+        if not taken and longer_than(data_json, self._access.limits.result_bytes):
+            return self._too_large(contract)
         return self._from_data(data_json, contract)
 
     def _authorization(self, skill: str) -> str:
@@ -180,8 +183,6 @@ class Sender:
         return self._access.nested_token(replace(identity, parent=parent))
 
     def _from_data(self, data_json: str, contract: Contract) -> Delivery:
-        if longer_than(data_json, self._access.limits.result_bytes):
-            return self._too_large(contract)
         try:
             contract.check_output(data_json)
         except Refusal as refusal:

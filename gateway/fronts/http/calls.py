@@ -85,7 +85,9 @@ def call_endpoints(
             version=body.version,
             idempotency_key=request.headers.get("idempotency-key") or None,
         )
-        return result_reply(await dispatcher.dispatch(call))
+        result = await dispatcher.dispatch(call)
+        await requester.allowance.turn(len(result.data_json))
+        return result_reply(result)
 
     async def read_batch(request: web.Request, by: Requester) -> tuple[list[ToolCall], str | None]:
         text = await read_body(request, by, access.limits.request_bytes, "request_bytes")

@@ -128,11 +128,13 @@ class Callers:
         asking = Request(0, gateway.name, 0, "app", None, "", {}, session=session)
         history, now = self._world.history, self._world.loop.time
         view, since = gateway.catalogue.snapshot.get("pay"), now()
+        stand_in = gateway.path.router.stand_in("pay")
+        split = view and view.route and len((stand_in or view.route).weights) > 1
         with contextlib.suppress(TurnedAway):
             async with gateway.gate.admit(INVOKE, headers_of(asking)) as requester:
                 for contract in await gateway.path.router.show(requester, filter(None, [view])):
                     self._world.note(f"{session} is shown {contract} at {gateway.name}")
-                    pinned = len(view.route.weights) > 1 and not history.store_failed(since, now())
+                    pinned = split and not history.store_failed(since, now())
                     # Of two listings at once, nobody can say which the model has read last.
                     known = pinned and listings == self._listings[session]
                     self._shown[session] = (

@@ -5,6 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from cachetools import LRUCache
+
 from skillway.clock import Clock
 from skillway.contracts import json_text
 from skillway.contracts.errors import Code
@@ -57,8 +59,8 @@ class Judging:
     _scores: Scores
     _tasks: Tasks
     _clock: Clock
-    # By judge, and whether it is for the canary.
-    _paces: dict[tuple[str, bool], _Pace] = field(default_factory=dict)
+    # By rollout and side, so that a busy rollout cannot take a quiet one's turns at a shared judge.
+    _paces: LRUCache[tuple[str, bool], _Pace] = field(default_factory=lambda: LRUCache(10_000))
 
     def observe(self, record: CallRecord) -> None:
         rollout = record.plan.rollout if record.plan else None
@@ -68,7 +70,7 @@ class Judging:
         size = len(record.arguments_json or "") + len(record.result.data_json)
         if not (followed and trial) or size > self._access.limits.arguments_bytes - 1000:
             return
-        pace = self._paces.setdefault((rollout.judge, trial.canary), _Pace())
+        pace = self._paces.setdefault((rollout.id, trial.canary), _Pace())
         with record.call.requester.allowance.separate() as allowance:
             if pace.take(self._clock.monotonic()) and allowance.try_take(COPIES * size):
                 pace.under_way += 1

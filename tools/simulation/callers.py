@@ -9,6 +9,7 @@ from typing import Any
 from skillway.contracts.errors import Refusal
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.gate import TurnedAway
+from skillway.gateway.store.briefly import BRIEF_SECONDS
 from tools.simulation.gateway import INVOKE, RATE_LIMIT, Gateway, headers_of
 from tools.simulation.gateways import Gateways
 from tools.simulation.history import Request
@@ -17,6 +18,7 @@ from tools.simulation.versions import Conduct, Version
 from tools.simulation.world import World
 
 _PATIENT_SECONDS = 120
+_CLOCK_SLACK = 0.001
 
 
 class Callers:
@@ -130,11 +132,15 @@ class Callers:
         view, since = gateway.catalogue.snapshot.get("pay"), now()
         stand_in = gateway.path.router.stand_in("pay")
         split = view and view.route and len((stand_in or view.route).weights) > 1
+        # While no version breaks another, a listing does not wait for a slow store to pin it.
+        registered = gateway.catalogue.contracts_of("pay")
+        brief = len({history.version("pay", c.version).unit for c in registered}) == 1
         with contextlib.suppress(TurnedAway):
             async with gateway.gate.admit(INVOKE, headers_of(asking)) as requester:
                 for contract in await gateway.path.router.show(requester, filter(None, [view])):
                     self._world.note(f"{session} is shown {contract} at {gateway.name}")
-                    pinned = split and not history.store_failed(since, now())
+                    slow = brief and now() - since >= BRIEF_SECONDS - _CLOCK_SLACK
+                    pinned = split and not slow and not history.store_failed(since, now())
                     # Of two listings at once, nobody can say which the model has read last.
                     known = pinned and listings == self._listings[session]
                     self._shown[session] = (
@@ -161,4 +167,8 @@ class Callers:
                 return
             record = await gateway.path.approvals.answer(Requester(identity), approval_id, True)
             request.records_due += 1
-            gateway.answered(request, record.result)
+            # A yes that found the skill busy reopens the approval. Its own reply may come after
+            # that of the yes that ran the call, and speaks of its own try alone.
+            busy = record.result.error and record.result.error.retryable and not record.ran
+            if not (busy and request.result):
+                gateway.answered(request, record.result)

@@ -159,7 +159,11 @@ class _Scenario:
         give_up = world.loop.time() + _LONGEST_SECONDS
         while (busy := self._busy()) and (left := give_up - world.loop.time()) > 0:
             await asyncio.wait(busy, timeout=left)
-        # Replays and judges belong to no request.
+        await self._await_free_slots(give_up)
+
+    async def _await_free_slots(self, give_up: float) -> None:
+        """Replays and judges belong to no request, and may start a call at any time."""
+        world = self._world
         while (  # noqa: ASYNC110
             any(g.path.admission.in_flight for g in self._gateways.ready)
             and world.loop.time() < give_up
@@ -193,6 +197,7 @@ class _Scenario:
         world.loop.leap(LEASE_SECONDS)
         await asyncio.sleep(1.5)
         for gateway in self._gateways.ready:
+            await self._await_free_slots(world.loop.time() + _LONGEST_SECONDS)
             history.left_behind += await _held_by(gateway)
             await gateway.store.audit.flush()
         keys, audit = tables.idempotency_keys.c, tables.audit.c

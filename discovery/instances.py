@@ -39,12 +39,16 @@ class Instance:
     # Drawn at random when the process starts. Its health is served under this name.
     process: str
     standing: Standing = Standing.LISTED
+    # Whether its runtime uses a call's `access_token`, instead of a credential of its own.
+    takes_tokens: bool = False
 
     @classmethod
     def of(cls, mesh: Mesh, contract: Contract, address: Address, process: str) -> "Instance":
         name, version = contract.name, contract.version
         identifier = f"{mesh.service(name)}-{version.replace('+', '_')}-{process}"
-        return cls(identifier, name, version, contract.digest, str(address), process)
+        return cls(
+            identifier, name, version, contract.digest, str(address), process, takes_tokens=True
+        )
 
     def labels(self, mesh: Mesh) -> dict[str, str]:
         """Registered as tags too: a health check shows those, so one watch tells all."""
@@ -55,6 +59,7 @@ class Instance:
             "digest": self.digest,
             "address": self.address,
             "process": self.process,
+            "tokens": str(int(self.takes_tokens)),
         }
 
 
@@ -98,7 +103,14 @@ class CheckReader:
             version, address = labels["version"], str(Address.parse(labels["address"]))
             standing = Standing.LISTED if ready else Standing.NOT_READY
             instance = Instance(
-                identifier, skill, version, labels["digest"], address, labels["process"], standing
+                identifier,
+                skill,
+                version,
+                labels["digest"],
+                address,
+                labels["process"],
+                standing,
+                labels.get("tokens") == "1",
             )
         except (KeyError, SkillwayError):
             return None

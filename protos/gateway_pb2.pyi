@@ -169,10 +169,28 @@ class ApproveRequest(_message.Message):
     def __init__(self, approval_id: _Optional[str] = ..., approve: bool = ...) -> None: ...
 
 class ApproveResponse(_message.Message):
-    __slots__ = ("result",)
+    __slots__ = ("result", "state")
     RESULT_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
     result: InvokeResponse
-    def __init__(self, result: _Optional[_Union[InvokeResponse, _Mapping]] = ...) -> None: ...
+    state: str
+    def __init__(self, result: _Optional[_Union[InvokeResponse, _Mapping]] = ..., state: _Optional[str] = ...) -> None: ...
+
+class GetApprovalRequest(_message.Message):
+    __slots__ = ("approval_id",)
+    APPROVAL_ID_FIELD_NUMBER: _ClassVar[int]
+    approval_id: str
+    def __init__(self, approval_id: _Optional[str] = ...) -> None: ...
+
+class GetApprovalResponse(_message.Message):
+    __slots__ = ("state", "message", "result")
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    RESULT_FIELD_NUMBER: _ClassVar[int]
+    state: str
+    message: str
+    result: InvokeResponse
+    def __init__(self, state: _Optional[str] = ..., message: _Optional[str] = ..., result: _Optional[_Union[InvokeResponse, _Mapping]] = ...) -> None: ...
 
 class ChatMessage(_message.Message):
     __slots__ = ("role", "content")

@@ -66,6 +66,11 @@ class GatewayServiceStub(object):
                 request_serializer=skillway_dot_protos_dot_gateway__pb2.ApproveRequest.SerializeToString,
                 response_deserializer=skillway_dot_protos_dot_gateway__pb2.ApproveResponse.FromString,
                 _registered_method=True)
+        self.GetApproval = channel.unary_unary(
+                '/skillway.v1.GatewayService/GetApproval',
+                request_serializer=skillway_dot_protos_dot_gateway__pb2.GetApprovalRequest.SerializeToString,
+                response_deserializer=skillway_dot_protos_dot_gateway__pb2.GetApprovalResponse.FromString,
+                _registered_method=True)
         self.SendFeedback = channel.unary_unary(
                 '/skillway.v1.GatewayService/SendFeedback',
                 request_serializer=skillway_dot_protos_dot_gateway__pb2.SendFeedbackRequest.SerializeToString,
@@ -126,6 +131,13 @@ class GatewayServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetApproval(self, request, context):
+        """Tells what has become of a held call. Only its asker gets the result.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def SendFeedback(self, request, context):
         """Scores the calls of a trace, which counts in the rollouts that they were drawn in.
         """
@@ -172,6 +184,11 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     servicer.Approve,
                     request_deserializer=skillway_dot_protos_dot_gateway__pb2.ApproveRequest.FromString,
                     response_serializer=skillway_dot_protos_dot_gateway__pb2.ApproveResponse.SerializeToString,
+            ),
+            'GetApproval': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetApproval,
+                    request_deserializer=skillway_dot_protos_dot_gateway__pb2.GetApprovalRequest.FromString,
+                    response_serializer=skillway_dot_protos_dot_gateway__pb2.GetApprovalResponse.SerializeToString,
             ),
             'SendFeedback': grpc.unary_unary_rpc_method_handler(
                     servicer.SendFeedback,
@@ -348,6 +365,33 @@ class GatewayService(object):
             '/skillway.v1.GatewayService/Approve',
             skillway_dot_protos_dot_gateway__pb2.ApproveRequest.SerializeToString,
             skillway_dot_protos_dot_gateway__pb2.ApproveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetApproval(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/skillway.v1.GatewayService/GetApproval',
+            skillway_dot_protos_dot_gateway__pb2.GetApprovalRequest.SerializeToString,
+            skillway_dot_protos_dot_gateway__pb2.GetApprovalResponse.FromString,
             options,
             channel_credentials,
             insecure,

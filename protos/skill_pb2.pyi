@@ -71,7 +71,7 @@ class SkillServiceDescribeResponse(_message.Message):
     def __init__(self, contracts: _Optional[_Iterable[_Union[Contract, _Mapping]]] = ...) -> None: ...
 
 class CallContext(_message.Message):
-    __slots__ = ("caller", "user", "session", "trace_id", "idempotency_key", "timeout", "gateway_address", "gateway_token")
+    __slots__ = ("caller", "user", "session", "trace_id", "idempotency_key", "timeout", "gateway_address", "gateway_token", "roles", "claims_json", "user_verified", "access_token")
     CALLER_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
     SESSION_FIELD_NUMBER: _ClassVar[int]
@@ -80,6 +80,10 @@ class CallContext(_message.Message):
     TIMEOUT_FIELD_NUMBER: _ClassVar[int]
     GATEWAY_ADDRESS_FIELD_NUMBER: _ClassVar[int]
     GATEWAY_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    ROLES_FIELD_NUMBER: _ClassVar[int]
+    CLAIMS_JSON_FIELD_NUMBER: _ClassVar[int]
+    USER_VERIFIED_FIELD_NUMBER: _ClassVar[int]
+    ACCESS_TOKEN_FIELD_NUMBER: _ClassVar[int]
     caller: str
     user: str
     session: str
@@ -88,7 +92,11 @@ class CallContext(_message.Message):
     timeout: float
     gateway_address: str
     gateway_token: str
-    def __init__(self, caller: _Optional[str] = ..., user: _Optional[str] = ..., session: _Optional[str] = ..., trace_id: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., timeout: _Optional[float] = ..., gateway_address: _Optional[str] = ..., gateway_token: _Optional[str] = ...) -> None: ...
+    roles: _containers.RepeatedScalarFieldContainer[str]
+    claims_json: str
+    user_verified: bool
+    access_token: str
+    def __init__(self, caller: _Optional[str] = ..., user: _Optional[str] = ..., session: _Optional[str] = ..., trace_id: _Optional[str] = ..., idempotency_key: _Optional[str] = ..., timeout: _Optional[float] = ..., gateway_address: _Optional[str] = ..., gateway_token: _Optional[str] = ..., roles: _Optional[_Iterable[str]] = ..., claims_json: _Optional[str] = ..., user_verified: bool = ..., access_token: _Optional[str] = ...) -> None: ...
 
 class SkillServiceInvokeRequest(_message.Message):
     __slots__ = ("skill", "version", "digest", "instance", "arguments_json", "context", "inline_bytes")

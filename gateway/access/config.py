@@ -168,6 +168,10 @@ class OidcConfig(_Section):
     caller_claim: str = "azp"
     user_claim: str = "sub"
     roles_claim: str = "roles"
+    # The public client with which the console and `skillway login` sign in.
+    client_id: str | None = None
+    scopes: list[str] = ["openid"]
+    pass_claims: list[str] = []
 
 
 class RolloutPolicy(_Section):

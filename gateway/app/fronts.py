@@ -35,6 +35,7 @@ from skillway.gateway.fronts.http.identity import identity_endpoint
 from skillway.gateway.fronts.http.openapi.document import openapi_endpoint
 from skillway.gateway.fronts.http.rollouts import review_endpoints, rollout_endpoints
 from skillway.gateway.fronts.http.routes import route_endpoints
+from skillway.gateway.fronts.http.sign_in import ProtectedResource, sign_in_endpoints
 from skillway.gateway.fronts.listing import Listings
 from skillway.gateway.fronts.spool import DiskBudget
 from skillway.gateway.fronts.tools import Tools
@@ -50,6 +51,7 @@ class Fronts:
     gate: Gate
     disk: DiskBudget
     endpoints: list[Endpoint]
+    protected: ProtectedResource
     service: GatewayService
     # Chat's answers under way, which may still make calls.
     answers: Tasks
@@ -84,6 +86,7 @@ async def build_fronts(
     disk = DiskBudget(lambda: access.limits.bytes_in_flight)
     listings = Listings(router, balancer)
     tools = Tools(router, finder.search, dispatcher, access, tracing)
+    protected = ProtectedResource(access, settings.public_url)
     endpoints = [
         *health_endpoints(lifecycle, metrics),
         *call_endpoints(access, listings, operations, tools, dispatcher, disk),
@@ -105,7 +108,8 @@ async def build_fronts(
             store.sessions,
             store.sent_back,
         ),
-        *console_endpoints(),
+        *console_endpoints(access),
+        *sign_in_endpoints(protected),
         identity_endpoint(access),
         openapi_endpoint(),
     ]
@@ -121,4 +125,4 @@ async def build_fronts(
         partial(chat_rpc, chat),
         disk,
     )
-    return Fronts(gate, disk, endpoints, service, chat.answers)
+    return Fronts(gate, disk, endpoints, protected, service, chat.answers)

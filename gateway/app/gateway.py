@@ -179,7 +179,14 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         tls = settings.tls.server_context() if settings.tls else None
         await stack.enter_async_context(
             serve_http(
-                fronts.gate, access, fronts.disk, fronts.endpoints, listener, tls, _GRACE_SECONDS
+                fronts.gate,
+                access,
+                fronts.disk,
+                fronts.endpoints,
+                fronts.protected,
+                listener,
+                tls,
+                _GRACE_SECONDS,
             )
         )
         log.info("Gateway on %s, gRPC on %s", url, grpc)

@@ -4,9 +4,12 @@ import hashlib
 from pathlib import Path
 
 from aiohttp import web
+from yarl import URL
 
 from skillway.contracts.errors import Code, Failure, Stage
 from skillway.contracts.result import Result
+from skillway.gateway.access.access import Access
+from skillway.gateway.access.config import OidcConfig
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.gate import Rule
 from skillway.gateway.fronts.http.endpoint import Endpoint, result_reply
@@ -24,7 +27,6 @@ _POLICY = (
     "script-src 'self'",
     "style-src 'self'",
     "img-src 'self'",
-    "connect-src 'self'",
     "base-uri 'none'",
     "form-action 'none'",
     "frame-ancestors 'none'",
@@ -33,7 +35,6 @@ _POLICY = (
     "trusted-types 'none'",
 )
 _HEADERS = {
-    "Content-Security-Policy": "; ".join(_POLICY),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
     # Checked on each load, so that an upgraded gateway never runs under old scripts.
@@ -41,20 +42,28 @@ _HEADERS = {
 }
 
 
-def console_endpoints() -> list[Endpoint]:
+def console_endpoints(access: Access) -> list[Endpoint]:
     # Read once, so that no request ever names a path on disk.
     files = {path.name: path.read_bytes() for path in _FOLDER.iterdir() if path.suffix in _TYPES}
-    tags = {name: hashlib.sha256(content).hexdigest()[:16] for name, content in files.items()}
+    digests = {name: hashlib.sha256(content).digest() for name, content in files.items()}
 
     async def serve(request: web.Request, requester: Requester) -> web.Response:
         name = request.match_info.get("file", "index.html")
         if name not in files:
             return result_reply(Result("", "", error=_MISSING))
-        tag = tags[name]
-        headers = _HEADERS | {"ETag": f'"{tag}"'}
+        policy = _policy(access.config.oidc)
+        # A browser's copy of the page must not keep the policy of an earlier config.
+        tag = hashlib.sha256(digests[name] + policy.encode()).hexdigest()[:16]
+        headers = _HEADERS | {"Content-Security-Policy": policy, "ETag": f'"{tag}"'}
         if any(known.value == tag for known in request.if_none_match or ()):
             return web.Response(status=304, headers=headers)
         kind = _TYPES[Path(name).suffix]
         return web.Response(body=files[name], content_type=kind, charset="utf-8", headers=headers)
 
     return [Endpoint("GET", path, Rule.PUBLIC, serve) for path in ("/", "/console/{file}")]
+
+
+def _policy(oidc: OidcConfig | None) -> str:
+    """To sign a user in, the page must reach the issuer's metadata and its token endpoint."""
+    issuer = f" {URL(oidc.issuer).origin()}" if oidc and oidc.client_id else ""
+    return "; ".join((*_POLICY, f"connect-src 'self'{issuer}"))

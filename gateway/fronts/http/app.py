@@ -24,6 +24,7 @@ from skillway.gateway.fronts.http.accepting import accepting
 from skillway.gateway.fronts.http.connections import HEADERS_TOO_LARGE, Connection, Connections
 from skillway.gateway.fronts.http.endpoint import Endpoint, Handler, result_reply
 from skillway.gateway.fronts.http.large_replies import send_large
+from skillway.gateway.fronts.http.sign_in import ProtectedResource
 from skillway.gateway.fronts.spool import CHUNK_BYTES, DiskBudget
 from skillway.tasks import Tasks
 from skillway.transport.network import is_loopback
@@ -44,19 +45,21 @@ async def serve_http(
     access: Access,
     disk: DiskBudget,
     endpoints: Iterable[Endpoint],
+    protected: ProtectedResource,
     listener: socket.socket,
     tls: SSLContext | None,
     grace_seconds: float,
 ) -> AsyncIterator[None]:
     """On leaving, requests in flight get `grace_seconds` to finish."""
     app = web.Application(client_max_size=MESSAGE_BYTES)
+    handle = partial(_handle, gate, access, disk, protected)
     by_path = defaultdict(list)
     for endpoint in endpoints:
         by_path[endpoint.path].append(endpoint)
     for path, found in by_path.items():
         resource = app.router.add_resource(path)
         for endpoint in found:
-            handler = partial(_handle, gate, access, disk, endpoint.operation, endpoint.handler)
+            handler = partial(handle, endpoint.operation, endpoint.handler)
             resource.add_route(endpoint.method, handler)
         if "*" not in (methods := [endpoint.method for endpoint in found]):
             resource.add_route("*", partial(_wrong_method, methods))
@@ -86,6 +89,7 @@ async def _handle(
     gate: Gate,
     access: Access,
     disk: DiskBudget,
+    protected: ProtectedResource,
     operation: Operation,
     handler: Handler,
     request: web.Request,
@@ -99,12 +103,15 @@ async def _handle(
         async with gate.admit(operation, header, skill) as requester:
             reply = await handler(request, requester)
             body = reply.body if isinstance(reply, web.Response) else None
-            if not isinstance(body, bytes) or len(body) <= CHUNK_BYTES:
-                return reply
-            del body
-            return await send_large(request, cast(web.Response, reply), requester.allowance, disk)
+            if isinstance(body, bytes) and len(body) > CHUNK_BYTES:
+                del body
+                large = cast(web.Response, reply)
+                return await send_large(request, large, requester.allowance, disk)
     except TurnedAway as turned_away:
-        return result_reply(turned_away.result)
+        reply = result_reply(turned_away.result)
+    if reply.status == 401:
+        reply.headers["WWW-Authenticate"] = protected.challenge(request)
+    return reply
 
 
 def _is_local(request: web.Request) -> bool:

@@ -154,6 +154,4 @@ def result_reply(result: Result) -> web.Response:
     reply = json_reply(result.to_document(), error.code.http_status)
     if error.code.http_status == 429:
         reply.headers["Retry-After"] = str((error.details or {}).get("retry_after", 1))
-    elif error.code is Code.UNAUTHENTICATED:
-        reply.headers["WWW-Authenticate"] = "Bearer"
     return reply

@@ -82,7 +82,7 @@ def test_every_operations_reply_has_just_the_described_fields(gateway, model):
         reply = gateway.request(method, path.format(**names | given) + query, body)
         assert reply.status == status, reply.text
         response = described[method, path]["responses"][str(status)]
-        media = response["content"][reply.headers.get_content_type()]
+        media = response["content"][reply.headers.get_content_type()] if reply.text else None
         if reply.headers.get_content_type() == "application/json":
             schema = closed(media["schema"]) | {"components": components}
             jsonschema_rs.validate(schema, reply.json, validate_formats=True)
@@ -130,7 +130,10 @@ def test_every_operations_reply_has_just_the_described_fields(gateway, model):
     ask("DELETE", skill, query="?force=true", name="dawdle")
     ask("GET", skill, status=404, name="dawdle")
     for method, path in described:
-        if method == "GET" and path not in ("/mcp", f"{skill}/diff", "/v1/models"):
+        if path.startswith("/.well-known/"):
+            # This gateway has no `oidc`. test_sign_in.py checks the metadata against its schema.
+            ask(method, path, status=404 if method == "GET" else 204)
+        elif method == "GET" and path not in ("/mcp", f"{skill}/diff", "/v1/models"):
             ask(method, path)
     assert seen == {o["operationId"] for o in described.values()} - {
         "followMcpChanges",

@@ -369,6 +369,33 @@ paths:
       summary: Who the caller is, and what its roles allow
       parameters: [*user]
       gives: Identity
+  /.well-known/oauth-protected-resource:
+    get: &metadata
+      operationId: getResourceMetadata
+      tags: [gateway]
+      summary: Where to sign in (RFC 9728), on a gateway with `oidc`
+      security: []
+      gives: ResourceMetadata
+      refusals: [404]
+    options:
+      operationId: preflightResourceMetadata
+      tags: [gateway]
+      summary: Lets a page of any origin read the metadata
+      security: []
+      responses:
+        "204": &allowed {description: It may.}
+  /.well-known/oauth-protected-resource/mcp:
+    get:
+      <<: *metadata
+      operationId: getMcpResourceMetadata
+      summary: Where an MCP client signs in (RFC 9728), on a gateway with `oidc`
+    options:
+      operationId: preflightMcpResourceMetadata
+      tags: [gateway]
+      summary: Lets a page of any origin read the metadata of /mcp
+      security: []
+      responses:
+        "204": *allowed
   /metrics:
     get:
       operationId: getMetrics

@@ -30,6 +30,20 @@ Identity:
     skills: {<<: *texts, description: Patterns of the names that it may call.}
     admin: {<<: *texts, description: Patterns of the names that it administers.}
     open: {type: boolean, description: "The gateway has no callers, and asks for no key."}
+ResourceMetadata:
+  type: object
+  required: [resource, resource_name, authorization_servers, bearer_methods_supported]
+  properties:
+    resource: *text
+    resource_name: *text
+    authorization_servers: *texts
+    bearer_methods_supported: *texts
+    scopes_supported: *texts
+    skillway_sign_in:
+      type: object
+      description: What the console and `skillway login` ask the issuer for. Needs `oidc.client_id`.
+      required: [client_id]
+      properties: {client_id: *text, scope: *text, resource: *text}
 
 # Skills
 Skills:

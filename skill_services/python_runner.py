@@ -12,6 +12,7 @@ from skillway.authoring.context import Context
 from skillway.authoring.definition import Skill, is_async
 from skillway.authoring.running import run_skill
 from skillway.authoring.workflow import Workflow
+from skillway.contracts import json_text
 from skillway.contracts.errors import Failure, SkillwayError
 from skillway.protos.skill_pb2 import SkillServiceInvokeRequest
 from skillway.skill_services.default_executor import DefaultExecutor
@@ -56,6 +57,10 @@ class PythonRunner:
             deadline,
             self._state,
             Workflow(send, deadline),
+            tuple(call.roles),
+            json_text.loads(call.claims_json) if call.claims_json else {},
+            call.user_verified,
+            call.access_token or None,
         )
         in_thread = partial(self.threads.run, caller=call.caller, timeout=call.timeout / 2)
         return await run_skill(self._skill, request.arguments_json, context, timeout, in_thread)

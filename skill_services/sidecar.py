@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from skillway.authoring.token_mask import TokenMask
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Failure, SkillwayError, Stage
 from skillway.protos import skill_pb2, skill_pb2_grpc
@@ -74,6 +75,16 @@ class _SidecarRunner:
         self._upstream = upstream
 
     async def run(
+        self, request: skill_pb2.SkillServiceInvokeRequest, timeout: float, span: Span
+    ) -> str | Failure:
+        if not request.context.access_token:
+            return await self._forward(request, timeout, span)
+        mask = TokenMask(request.context.access_token)
+        with mask.on_logs():
+            outcome = await self._forward(request, timeout, span)
+        return mask.failure(outcome) if isinstance(outcome, Failure) else outcome
+
+    async def _forward(
         self, request: skill_pb2.SkillServiceInvokeRequest, timeout: float, span: Span
     ) -> str | Failure:
         if not self._upstream.usable:

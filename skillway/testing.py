@@ -27,7 +27,8 @@ def invoke(
     """Validate the arguments, run the skill and validate its output, as the mesh would.
 
     `others` are the skills that it may call. Further keywords are fields of `Context`, such as
-    `user` or `state`.
+    `user`, `roles` or `state`, and `others` get them too. The exception is `access_token`, since
+    the mesh gives each skill its own. To give them one, pass a mapping from names to tokens.
     """
     return asyncio.run(ainvoke(skill, arguments, others=others, **context))
 
@@ -36,6 +37,11 @@ async def ainvoke(
     skill: Skill, arguments: Mapping[str, Any], *, others: Iterable[Skill] = (), **context: Any
 ) -> Result:
     """`invoke`, for a test that is itself async."""
+    if isinstance(roles := context.get("roles", ()), str):
+        raise TypeError(f"roles takes a list, such as roles=[{roles!r}].")
+    context["roles"] = tuple(roles)
+    if not isinstance(token := context.get("access_token"), Mapping):
+        context["access_token"] = {skill.contract.name: token}
     return await _call(skill, to_json(arguments).decode(), tuple(others), context)
 
 
@@ -56,7 +62,8 @@ async def _call(
         "trace_id": _TRACE_ID,
         "deadline": time.time() + contract.timeout,
     }
-    context = Context(**(defaults | fields), workflow=Workflow(send))
+    own = {"access_token": fields["access_token"].get(contract.name)}
+    context = Context(**(defaults | fields | own), workflow=Workflow(send))
     try:
         contract.check_input(json_text.parse_arguments(arguments_json, Limits()))
         outcome = await run_skill(skill, arguments_json, context, context.deadline - time.time())

@@ -20,6 +20,13 @@ class Context:
     # What the module's `lifespan` yielded.
     state: Any = None
     workflow: Workflow = field(default_factory=Workflow, repr=False)
+    roles: tuple[str, ...] = ()
+    # Those claims of the user's token that the gateway's `pass_claims` names.
+    claims: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    # False for a user that the caller only named.
+    user_verified: bool = False
+    # A bearer token with which to act as the user, for a skill under the gateway's `upstreams`.
+    access_token: str | None = field(default=None, repr=False)
 
     def invoke(self, name: str, arguments: Mapping[str, Any]) -> Any:
         """Call a skill named in `depends_on` and return its data, or raise `CallError`.

@@ -13,6 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from skillway.authoring.context import Context
 from skillway.authoring.definition import Skill
+from skillway.authoring.token_mask import TokenMask
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Failure, Refusal, SkillError, Stage
@@ -31,6 +32,17 @@ async def run_skill(
     in_thread: RunInThread = asyncio.to_thread,
 ) -> str | Failure:
     """The skill's data as JSON, or how it failed, once its finished steps were undone."""
+    if not context.access_token:
+        return await _run(skill, arguments_json, context, timeout, in_thread)
+    mask = TokenMask(context.access_token)
+    with mask.on_logs():
+        outcome = await _run(skill, arguments_json, context, timeout, in_thread)
+    return mask.failure(outcome) if isinstance(outcome, Failure) else outcome
+
+
+async def _run(
+    skill: Skill, arguments_json: str, context: Context, timeout: float, in_thread: RunInThread
+) -> str | Failure:
     limit = asyncio.timeout(timeout)
     try:
         async with limit:
@@ -67,7 +79,8 @@ def _failure(
     if isinstance(error, SkillError):
         details = to_jsonable_python(dict(error.details or {}), fallback=str)
         return Failure(Code.SKILL_ERROR, Stage.EXECUTE, str(error), details=details or None)
-    text = "".join(traceback.format_exception(error))
+    # The token goes first, since a secret argument that matches a part of it would hide the rest.
+    text = TokenMask(context.access_token).text("".join(traceback.format_exception(error)))
     if contract.has_secrets:
         arguments = json_text.loads(arguments_json)
         text = scrubbed(text, arguments, contract.input_schema)

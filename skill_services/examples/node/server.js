@@ -2,6 +2,7 @@
 "use strict";
 
 const path = require("node:path");
+const { inspect } = require("node:util");
 const grpc = require("@grpc/grpc-js");
 const protoLoader = require("@grpc/proto-loader");
 const { HealthImplementation } = require("grpc-health-check");
@@ -36,6 +37,8 @@ function count(text, granularity, counts = () => true) {
   return total;
 }
 
+// `request.context` says who is calling: `caller`, `user`, `userVerified`, `roles`, `claimsJson` and,
+// under the gateway's `upstreams`, `accessToken`. A field that is empty or false is left out.
 function answer(request) {
   const { text } = JSON.parse(request.argumentsJson);
   if (!text.trim()) {
@@ -49,7 +52,10 @@ function invoke({ request }, reply) {
   try {
     reply(null, answer(request));
   } catch (error) {
-    console.error(`word_count crashed (trace ${request.context?.traceId})`, error);
+    // The sidecar masks the user's token in errors, but it never sees this process's own log.
+    const { traceId, accessToken } = request.context ?? {};
+    const text = accessToken ? inspect(error).replaceAll(accessToken, "***") : inspect(error);
+    console.error(`word_count crashed (trace ${traceId})`, text);
     reply(null, { error: { code: "skill_crashed", message: "word_count crashed." } });
   }
 }

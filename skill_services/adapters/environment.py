@@ -8,10 +8,12 @@ from skillway.contracts.errors import SkillwayError
 HEADERS_VARIABLE = "SKILLWAY_UPSTREAM_HEADERS"
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 HEADER_VALUE = re.compile(r"[\x20-\x7e]*")
+# Found in the name of a header or parameter that probably holds a credential.
+SECRET_NAME = re.compile("auth|key|token|secret|cookie|password|signature", re.IGNORECASE)
 
 
 def upstream_headers() -> dict[str, str]:
-    """Headers for every request, one `Name: value` a line."""
+    """Headers for every request that has no user's token, one `Name: value` a line."""
     headers = {}
     for number, line in enumerate(os.environ.get(HEADERS_VARIABLE, "").splitlines(), 1):
         if not line.strip():

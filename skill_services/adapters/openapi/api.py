@@ -11,6 +11,7 @@ import msgspec
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from yarl import URL
 
+from skillway.authoring.token_mask import TokenMask
 from skillway.contracts import json_text
 from skillway.contracts.contract import Effect
 from skillway.contracts.errors import Code, Refusal, SkillError, Stage
@@ -71,9 +72,9 @@ class Api:
                 self._probed_at = time.monotonic()
         return self._reachable
 
-    async def send(self, request: Request) -> Any:
+    async def send(self, request: Request, mask: TokenMask) -> Any:
         try:
-            reply = await self._exchange(request)
+            reply = await self._exchange(request, mask)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
             message = "The API cannot be reached, so the call was not sent."
             raise Refusal(Code.UNAVAILABLE, Stage.EXECUTE, message, retryable=True) from None
@@ -92,7 +93,7 @@ class Api:
             raise ApiFault(message)
         raise SkillError(message, {"status": reply.status})
 
-    async def _exchange(self, request: Request) -> _Reply:
+    async def _exchange(self, request: Request, mask: TokenMask) -> _Reply:
         headers = dict(request.headers)
         TraceContextTextMapPropagator().inject(headers)
         url = URL(str(self._base).rstrip("/") + request.target, encoded=True)
@@ -111,11 +112,14 @@ class Api:
                         f"{_MOST_BYTES:,} bytes. Ask for less."
                     )
         try:
-            text = self._credentials.scrubbed(content.decode(response.charset or "utf-8-sig"))
+            text = self._scrubbed(content.decode(response.charset or "utf-8-sig"), mask)
         except (UnicodeDecodeError, LookupError):
             text = None
-        location = self._credentials.scrubbed(response.headers.get("Location", ""))
+        location = self._scrubbed(response.headers.get("Location", ""), mask)
         return _Reply(response.status, response.content_type, location, bytes(content), text)
+
+    def _scrubbed(self, text: str, mask: TokenMask) -> str:
+        return self._credentials.scrubbed(mask.text(text))
 
 
 def _data_of(reply: _Reply) -> Any:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from skillway.contracts.errors import SkillwayError
 from skillway.contracts.secrets import MASK
-from skillway.skill_services.adapters.environment import HEADER_VALUE, upstream_headers
+from skillway.skill_services.adapters.environment import HEADER_VALUE, SECRET_NAME, upstream_headers
 from skillway.skill_services.adapters.openapi.document import Node, Unmappable, followed
 
 log = logging.getLogger(__name__)
@@ -18,7 +18,6 @@ Place = tuple[str, str]
 
 # Masking a shorter value would spoil ordinary text.
 _SHORTEST_SECRET = 8
-_SECRET_HEADER = re.compile("auth|key|token|secret|cookie|password|signature")
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Credentials:
         self._always = {("header", name): value for name, value in upstream_headers().items()}
         self._schemes: dict[str, _Scheme] = {}
         self._reported: set[str] = set()
-        secrets = [v for (_, name), v in self._always.items() if _SECRET_HEADER.search(name)]
+        secrets = [v for (_, name), v in self._always.items() if SECRET_NAME.search(name)]
         declared = (document.get("components") or {}).get("securitySchemes") or {}
         # Some documents, such as Kubernetes', declare a scheme and never say where it applies.
         any_or_none: list[Node] = [*({name: []} for name in declared), {}]
@@ -67,7 +66,11 @@ class Credentials:
             wanted = " or ".join(" and ".join(map(variable_for, way)) for way in ways)
             if wanted not in self._reported:
                 self._reported.add(wanted)
-                log.warning("Some operations ask for credentials. Set %s.", wanted)
+                log.warning(
+                    "Some operations ask for credentials. Set %s, unless every call has a user's "
+                    "token (the gateway's `upstreams`).",
+                    wanted,
+                )
         return self._always
 
     def scrubbed(self, text: str) -> str:
@@ -75,6 +78,11 @@ class Credentials:
         for secret in self._secrets:
             text = secret.sub(MASK, text)
         return text
+
+
+def as_user(token: str) -> dict[Place, str]:
+    """All that a call with a user's token sends. Any configured header might be a credential."""
+    return {("header", "authorization"): f"Bearer {token}"}
 
 
 def variable_for(scheme: str) -> str:

@@ -49,11 +49,13 @@ def build_request(
     operation: Operation,
     arguments: Mapping[str, Any],
     credentials: Mapping[Place, str],
+    reserved: set[Place],
     paths: Paths,
 ) -> Request:
+    """`reserved` is where credentials may go, whether or not this request has one there."""
     headers = {"accept": "application/json, */*;q=0.5"}
     query, cookies = [], []
-    taken = {name for _, name in credentials} | {each.name for each in operation.parameters}
+    taken = {name for _, name in reserved} | {each.name for each in operation.parameters}
     for parameter in operation.parameters:
         if (value := arguments.get(parameter.argument)) is None:
             continue

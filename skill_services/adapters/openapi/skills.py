@@ -12,11 +12,12 @@ from typing import Any
 
 from skillway.authoring.context import Context
 from skillway.authoring.definition import Skill
+from skillway.authoring.token_mask import TokenMask
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import ContractError, SkillwayError
 from skillway.skill_services.adapters.names import check_naming, marked, skill_name, spelled_safely
 from skillway.skill_services.adapters.openapi.api import Api, open_session
-from skillway.skill_services.adapters.openapi.credentials import Credentials
+from skillway.skill_services.adapters.openapi.credentials import Credentials, as_user
 from skillway.skill_services.adapters.openapi.document import (
     Node,
     Unmappable,
@@ -64,6 +65,7 @@ async def openapi_skills(
         credentials = Credentials(document)
     except AttributeError:
         raise SkillwayError(f"{path}: `components.securitySchemes` is not a mapping.") from None
+    reserved = credentials.places
     entries = list(_entries(document))
     paths = {
         method: Paths([entry.path for entry in entries if entry.method == method])
@@ -77,13 +79,13 @@ async def openapi_skills(
         own_server = server_of(node) or server_of(entry.item)
         if not base_url and own_server not in (None, server_of(document)):
             raise Unmappable("it has a server of its own. Serve it with --only and --base-url")
-        operation = read_operation(
-            document, entry.method, entry.path, entry.item, credentials.places
-        )
-        secrets = credentials.for_operation(node)
+        operation = read_operation(document, entry.method, entry.path, entry.item, reserved)
+        shared = credentials.for_operation(node)
 
-        async def call(arguments: dict[str, Any], _context: Context) -> Any:
-            return await api.send(build_request(operation, arguments, secrets, paths[entry.method]))
+        async def call(arguments: dict[str, Any], context: Context) -> Any:
+            secrets = as_user(context.access_token) if context.access_token else shared
+            request = build_request(operation, arguments, secrets, reserved, paths[entry.method])
+            return await api.send(request, TokenMask(context.access_token))
 
         contract = Contract(
             name,

@@ -1,6 +1,8 @@
+import asyncio
 import json
 import socket
 from contextlib import AsyncExitStack
+from urllib.parse import quote
 
 import pytest
 from aiohttp import web
@@ -86,6 +88,10 @@ class Shop:
         if kind == "drop":
             request.transport.close()
         if kind.isdigit():
+            if token := request.headers.get("Authorization", "").removeprefix("Bearer "):
+                # The last of these lies across the point at which an error's text is cut.
+                echo = f"{token} {quote(token, safe='')} ".ljust(1990) + token
+                return web.Response(status=int(kind), text=echo, headers={"Location": f"/{token}"})
             echo = f"{request.raw_path} {request.query['api_key']}"
             return web.Response(status=int(kind), text=echo, headers={"Location": "/v1/other"})
         return {
@@ -243,6 +249,53 @@ async def test_failed_write_is_sent_once_and_shows_no_credential(shop, caplog, k
     error = (await shop.call("reply", kind=kind)).error
     assert (error.code, len(shop.requests)) == (code, 2)
     assert "s3cret" not in error.message + caplog.text
+
+
+async def test_call_with_a_users_token_sends_that_and_no_shared_credential(shop, monkeypatch):
+    monkeypatch.setenv("SKILLWAY_UPSTREAM_HEADERS", "X-Team: blue\nCookie: sid=1\nAuthorization: x")
+    url = f"http://localhost:{shop.server.port}"
+    async with openapi_skills(shop.path, "1.0.0", base_url=url, only=["pets/get"]) as (get,):
+        (await ainvoke(get, {"path_id": "nobody"})).unwrap()
+        users = [f"user{n}" for n in range(10)]
+        await asyncio.gather(
+            *(ainvoke(get, {"path_id": user}, access_token=f"token-of-{user}") for user in users)
+        )
+        for own_key in ({"api_key": "mine"}, {"extra": {"api_key": "mine"}}):
+            result = await ainvoke(get, {"path_id": "1"} | own_key, access_token="token-of-ann")
+            assert result.error.code == "invalid_arguments"
+    shared, *requests = (request for request, _ in shop.requests)
+    assert (shared.query["api_key"], shared.headers["X-Team"]) == (KEY, "blue")
+    assert {r.raw_path: r.headers.getall("Authorization") for r in requests} == {
+        f"/pets/{user}": [f"Bearer token-of-{user}"] for user in users
+    }
+    assert not any("X-Team" in r.headers or r.cookies for r in requests)
+
+
+async def test_api_that_needs_credentials_is_served_with_users_tokens_alone(shop, monkeypatch):
+    monkeypatch.delenv("SKILLWAY_CREDENTIAL_KEY")
+    async with openapi_skills(shop.path, "1.0.0", only=["export"]) as (export,):
+        (await ainvoke(export, {}, access_token="token-of-ann")).unwrap()
+    assert export.contract.digest == shop.skills["export"].contract.digest
+    assert shop.requests[0][0].headers["Authorization"] == "Bearer token-of-ann"
+
+
+@pytest.mark.parametrize(
+    ("kind", "code"),
+    [
+        ("200", None),
+        ("303", None),
+        ("307", "skill_error"),
+        ("401", "skill_error"),
+        ("403", "skill_error"),
+        ("500", "skill_crashed"),
+    ],
+)
+async def test_users_token_is_sent_once_and_masked_if_echoed(shop, caplog, kind, code):
+    reply = shop.skills["reply"]
+    result = await ainvoke(reply, {"kind": kind}, access_token="t0ken/of+ann-and-no-one-else==")
+    assert (result.error and result.error.code, len(shop.requests)) == (code, 1)
+    assert "t0ken" not in repr(result) + caplog.text
+    assert await reply.ready()
 
 
 async def test_credential_is_masked_however_its_json_is_escaped(shop):

@@ -25,6 +25,10 @@ def serve(
     prefix: Annotated[str, option("prefix", "Put before their names.", "TEXT")] = "",
     base_url: Annotated[str | None, option("base-url", "Where that API is.", "URL")] = None,
     timeout: Annotated[float, option("timeout", "Their timeout.", "SECONDS")] = 30,
+    shared: Annotated[bool, option("shared", "One MCP session for all callers.")] = False,
+    max_sessions: Annotated[
+        int | None, option("max-sessions", "The most MCP sessions of users.", "N", min=1)
+    ] = None,
     mesh: options.MeshName = options.DEFAULT_MESH,
     tls_cert: options.TlsCert = None,
     tls_key: options.TlsKey = None,
@@ -41,6 +45,8 @@ def serve(
 
     if sum(map(bool, (targets, mcp, openapi))) != 1:
         raise SkillwayError("Say what to serve: files, folders or modules; --mcp; or --openapi.")
+    if (shared or max_sessions) and not mcp:
+        raise SkillwayError("--shared and --max-sessions are for --mcp only.")
     listening = skill_process.listening(listen, advertise, tls_cert, tls_key, tls_ca, gateway_name)
     # Skills are chosen by their own versions, before those name the build.
     only = [pattern.removesuffix(f"+{build}") if build else pattern for pattern in only or ()]
@@ -49,6 +55,8 @@ def serve(
     elif version is None:
         raise SkillwayError("--mcp and --openapi need --version, such as --version 1.0.0.")
     else:
-        adapter = skill_process.Adapter(mcp, openapi, version, prefix, base_url, only, timeout)
+        adapter = skill_process.Adapter(
+            mcp, openapi, version, prefix, base_url, only, timeout, shared, max_sessions
+        )
         runners = skill_process.adapted_runners(adapter)
     run_until_stopped(partial(skill_process.run, runners, build, mesh, listening), log_format)

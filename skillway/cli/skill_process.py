@@ -30,6 +30,8 @@ class Adapter:
     base_url: str | None
     only: Sequence[str]
     timeout: float
+    shared: bool
+    max_sessions: int | None
 
 
 def listening(
@@ -96,4 +98,11 @@ def _adapted_skills(adapter: Adapter) -> AbstractAsyncContextManager[list[Skill]
         )
     from skillway.skill_services.adapters.mcp import mcp_skills
 
-    return mcp_skills(adapter.mcp or "", version, prefix=prefix, timeout=timeout)
+    return mcp_skills(
+        adapter.mcp or "",
+        version,
+        prefix=prefix,
+        timeout=timeout,
+        shared=adapter.shared,
+        max_sessions=adapter.max_sessions,
+    )

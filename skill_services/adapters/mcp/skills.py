@@ -9,11 +9,14 @@ import mcp_types as types
 
 from skillway.authoring.context import Context
 from skillway.authoring.definition import Skill
+from skillway.clock import SYSTEM_CLOCK, Clock
 from skillway.contracts import mcp_form
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import ContractError, SkillError, SkillwayError
+from skillway.skill_services.adapters.mcp.pool import HTTP_SESSIONS, PROCESSES, SessionPool
+from skillway.skill_services.adapters.mcp.requests import not_started
 from skillway.skill_services.adapters.mcp.target import parse_target
-from skillway.skill_services.adapters.mcp.upstream import Upstream, not_started
+from skillway.skill_services.adapters.mcp.upstream import Upstream
 from skillway.skill_services.adapters.names import check_naming, skill_name
 
 log = logging.getLogger(__name__)
@@ -21,17 +24,29 @@ log = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def mcp_skills(
-    target: str, version: str, *, prefix: str = "", timeout: float = 30
+    target: str,
+    version: str,
+    *,
+    prefix: str = "",
+    timeout: float = 30,
+    shared: bool = False,
+    max_sessions: int | None = None,
+    clock: Clock = SYSTEM_CLOCK,
 ) -> AsyncIterator[list[Skill]]:
-    """The tools of the MCP server at this URL, or started by this command."""
+    """The tools of the MCP server at this URL, or started by this command.
+
+    With `shared`, calls that have no user's token all use one session.
+    """
     check_naming(prefix, version)
     server = parse_target(target)
     tools = _Tools(version, prefix, timeout)
     upstream = Upstream(server, tools.update, timeout)
-    async with upstream.running():
+    size = max_sessions or (HTTP_SESSIONS if server.over_http else PROCESSES)
+    pool = SessionPool(upstream, tools.matches, size, clock)
+    async with upstream.running(), pool.running():
         if not tools.contracts:
             raise SkillwayError(f"The MCP server {server.label} has no tool that can be served.")
-        yield [_skill(name, tools, upstream) for name in tools.contracts]
+        yield [_skill(name, tools, upstream, pool, shared) for name in tools.contracts]
 
 
 class _Tools:
@@ -60,6 +75,13 @@ class _Tools:
         if added := sorted(current.keys() - self.contracts.keys()):
             log.warning("The MCP server has new tools, %s. Restart to serve them.", added)
         self.unchanged = unchanged
+
+    def matches(self, listed: list[types.Tool]) -> bool:
+        """Whether another process of the server has every tool that is served, unchanged."""
+        if listed == self._latest:
+            return True
+        current = self._contracts_of(listed)
+        return all(current.get(name) == self.contracts[name] for name in self.unchanged)
 
     def _contracts_of(self, listed: list[types.Tool]) -> dict[str, Contract]:
         contracts: dict[str, Contract] = {}
@@ -97,11 +119,20 @@ class _Tools:
         )
 
 
-def _skill(tool: str, tools: _Tools, upstream: Upstream) -> Skill:
-    async def call(arguments: dict[str, Any], _context: Context) -> dict[str, Any]:
+def _skill(tool: str, tools: _Tools, upstream: Upstream, pool: SessionPool, shared: bool) -> Skill:
+    async def call(arguments: dict[str, Any], context: Context) -> dict[str, Any]:
+        if context.access_token and not upstream.target.over_http:
+            raise SkillError(
+                "The tool was not run. It must act as the user, and an MCP server on stdio cannot "
+                "be sent a user's token. Serve it by URL, or take it out of `upstreams`."
+            )
         if tool not in tools.unchanged:
             raise not_started("Its MCP server no longer offers it as this version describes it.")
-        return _data_of(await upstream.call(tool, arguments))
+        if shared and not context.access_token:
+            return _data_of(await upstream.call(tool, arguments))
+        if not upstream.connected:
+            raise not_started("Its MCP server is down.")
+        return _data_of(await pool.call(tool, arguments, context))
 
     async def ready() -> bool:
         return upstream.connected and tool in tools.unchanged

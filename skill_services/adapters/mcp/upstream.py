@@ -1,4 +1,4 @@
-"""Keeps one connection to an MCP server alive, and its list of tools fresh."""
+"""Keeps the operator's connection to an MCP server alive, and its list of tools fresh."""
 
 import asyncio
 import logging
@@ -8,21 +8,25 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import anyio
-import httpx2
 import mcp_types as types
 from mcp import Client
-from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp.shared.exceptions import MCPError
 
-from skillway.contracts.errors import Code, Refusal, SkillError, SkillwayError, Stage
+from skillway.contracts.errors import SkillwayError
+from skillway.skill_services.adapters.mcp.requests import (
+    START_SECONDS,
+    call_tool,
+    explain,
+    fault_of,
+    list_tools,
+    not_started,
+)
 from skillway.skill_services.adapters.mcp.target import Target
 
 log = logging.getLogger(__name__)
 
-# Long enough for `npx` or `uvx` to download a server.
-_START_SECONDS = 60
 _CHECK_SECONDS = 5
 _LONGEST_PAUSE_SECONDS = 10
-_MOST_PAGES = 1000
 
 
 class Upstream:
@@ -31,13 +35,17 @@ class Upstream:
     def __init__(
         self, target: Target, on_tools: Callable[[list[types.Tool]], None], call_seconds: float
     ) -> None:
-        self._target = target
+        self.target = target
+        self.tools: list[types.Tool] = []
+        # How a further session should greet the server.
+        self.negotiated_mode = "auto"
         self._on_tools = on_tools
         # A server that runs one call at a time is not hung until it has outlasted that call.
-        self._timeout = call_seconds + _CHECK_SECONDS
+        self.hung_seconds = call_seconds + _CHECK_SECONDS
         self._client: Client | None = None
         self._mode = "auto"
         self._check_now = asyncio.Event()
+        self._outdated = False
 
     @property
     def connected(self) -> bool:
@@ -65,23 +73,19 @@ class Upstream:
         if self._client is None:
             raise not_started("Its MCP server is down.")
         try:
-            result = await self._client.session.call_tool(
-                tool, arguments, allow_input_required=True
-            )
-        except (ConnectionClosedError, SessionNotFoundError) as error:
-            self._check_now.set()
-            if _never_sent(error):
-                raise not_started("Its MCP server is down.") from None
-            message = "The MCP server was lost during the call, which may or may not have run."
-            raise Refusal(Code.OUTCOME_UNKNOWN, Stage.EXECUTE, message) from None
+            return await call_tool(self._client, tool, arguments)
         except MCPError as error:
-            if error.code == types.INVALID_PARAMS:
-                raise SkillError(error.message) from None
-            self._check_now.set()
-            raise
-        if not isinstance(result, types.CallToolResult):
-            raise SkillError("The tool asked its client a question, which the mesh cannot pass on.")
-        return result
+            self.check()
+            raise fault_of(error) from None
+
+    def check(self) -> None:
+        """Lists the tools now, which also shows whether the server is up."""
+        self._check_now.set()
+
+    def restart(self) -> None:
+        """Starts the command again, to learn the tools of the release that it now runs."""
+        self._outdated = self.connected
+        self.check()
 
     async def _stay_connected(self, started: asyncio.Future[None]) -> None:
         pause = 0.1
@@ -90,7 +94,7 @@ class Upstream:
             try:
                 await self._connection(started)
             except Exception as error:
-                problem = f"The MCP server {self._target.label} {_explain(error)}"
+                problem = f"The MCP server {self.target.label} {explain(error)}"
                 if not started.done() and self._mode == "auto":
                     # Servers on early SDKs die of `server/discover`, where they should refuse it.
                     self._mode = "legacy"
@@ -105,21 +109,23 @@ class Upstream:
             await asyncio.sleep(pause)
 
     async def _connection(self, started: asyncio.Future[None]) -> None:
+        self._outdated = False
         client = Client(
-            self._target.connect(self._gone),
+            self.target.connect(self._gone, None),
             mode=self._mode,
             message_handler=self._on_message,
             cache=None,
             # The gateway checks results against the contract.
             validate_tool_results=False,
         )
-        with anyio.fail_after(_START_SECONDS) as starting:
+        with anyio.fail_after(START_SECONDS) as starting:
             async with client, anyio.create_task_group() as tasks:
                 tasks.start_soon(self._listen, client)
-                self._on_tools(await _list_tools(client))
+                self.negotiated_mode = "auto" if client.session.discover_result else "legacy"
+                self._listed(await list_tools(client))
                 starting.deadline = float("inf")
                 if started.done():
-                    log.info("The MCP server %s is back.", self._target.label)
+                    log.info("The MCP server %s is back.", self.target.label)
                 else:
                     started.set_result(None)
                 try:
@@ -133,13 +139,19 @@ class Upstream:
             with anyio.move_on_after(_CHECK_SECONDS):
                 await self._check_now.wait()
             self._check_now.clear()
-            with anyio.fail_after(self._timeout):
+            if self._outdated:
+                raise ValueError("its process is of an earlier release")
+            with anyio.fail_after(self.hung_seconds):
                 try:
-                    tools = await _list_tools(client)
+                    tools = await list_tools(client)
                 except MCPError:
                     # Reconnecting cuts off the calls in flight, so one hiccup is forgiven.
-                    tools = await _list_tools(client)
-            self._on_tools(tools)
+                    tools = await list_tools(client)
+            self._listed(tools)
+
+    def _listed(self, tools: list[types.Tool]) -> None:
+        self.tools = tools
+        self._on_tools(tools)
 
     async def _listen(self, client: Client) -> None:
         """Since 2026-07-28, notices come only when asked for. Checking works without them."""
@@ -156,38 +168,3 @@ class Upstream:
     def _gone(self) -> None:
         self._client = None
         self._check_now.set()
-
-
-def not_started(reason: str) -> Refusal:
-    return Refusal(
-        Code.UNAVAILABLE, Stage.EXECUTE, f"The tool was not run. {reason}", retryable=True
-    )
-
-
-def _never_sent(error: MCPError) -> bool:
-    cause = error.__cause__
-    if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
-        # A GET tries to resume the stream of a call that the server has already taken.
-        return cause.request.method == "POST"
-    return isinstance(error, SessionNotFoundError)
-
-
-async def _list_tools(client: Client) -> list[types.Tool]:
-    tools: list[types.Tool] = []
-    cursor = None
-    for _ in range(_MOST_PAGES):
-        page = await client.list_tools(cursor=cursor)
-        tools += page.tools
-        if not (cursor := page.next_cursor):
-            return tools
-    raise ValueError(f"its list of tools goes on past {_MOST_PAGES} pages")
-
-
-def _explain(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    if isinstance(error, TimeoutError):
-        return "does not answer"
-    if isinstance(error, ConnectionClosedError):
-        return f"cannot be reached ({error})" if error.__cause__ else "has exited or hung up"
-    return f"failed: {' '.join(str(error).split())[:300] or type(error).__name__}"

@@ -65,6 +65,22 @@ async def test_official_filesystem_server_works_and_is_restarted(module_mesh, ga
     eventually(lambda: not any(child.is_running() for child in children))
 
 
+@pytest.mark.parametrize(
+    ("options", "seen"), [(["--prefix", "own_"], ["bob"]), (["--shared"], ["ann", "bob"])]
+)
+def test_second_user_sees_the_firsts_state_only_if_shared(module_mesh, gateway, options, seen):
+    tools = [{"name": "draft", "inputSchema": {"type": "object"}}]
+    adapter = wrap(module_mesh, "draft.json", tools, "--version", "1.0.0", *options)
+    name = "draft" if "--shared" in options else "own_draft"
+    gateway.wait_for(name)
+    for user in ("ann", "bob"):
+        result = call_tool(gateway, name, {"text": user}, headers={"X-User-Id": user})
+    assert result["structuredContent"]["draft"] == seen
+    children = psutil.Process(adapter.pid).children(recursive=True)
+    assert adapter.stop() == 0
+    eventually(lambda: not any(child.is_running() for child in children))
+
+
 async def test_real_definitions_come_out_as_they_went_in(module_mesh, gateway):
     tools = rows("mcp_tools.jsonl")
     wrap(module_mesh, "github.json", tools, "--version", "1.0.0")
@@ -90,9 +106,9 @@ def test_rollout_withdraws_the_faulty_release_of_a_server(module_mesh, gateway):
     tools = [{"name": "repo.issues/list", "inputSchema": {"type": "object"}}]
     tools[0]["annotations"] = {"readOnlyHint": True}
     name = "repo_issues_list_e0cd5db5"
-    wrap(module_mesh, "one.json", tools, "--version", "1.0.0")
+    wrap(module_mesh, "one.json", tools, "--version", "1.0.0", "--shared")
     gateway.wait_for(name, "1.0.0")
-    wrap(module_mesh, "two.json", tools, "--version", "2.0.0", flags=["--faulty"])
+    wrap(module_mesh, "two.json", tools, "--version", "2.0.0", "--shared", flags=["--faulty"])
     gateway.wait_for(name, "2.0.0")
     started = gateway.cli("rollout", "start", name, "2.0.0", "--steps", "25,100")
     assert started.returncode == 0, started.stderr

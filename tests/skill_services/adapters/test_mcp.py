@@ -4,6 +4,7 @@ import shlex
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -14,6 +15,7 @@ from aiohttp.test_utils import TestServer as Server
 from skillway.contracts.errors import SkillwayError
 from skillway.skill_services.adapters.mcp import mcp_skills
 from skillway.testing import ainvoke
+from tools.harness.ports import reserved_port
 
 SERVER = Path(__file__).with_name("wrapped_server.py")
 IMAGE = {"type": "image", "data": "aGk=", "mimeType": "image/png"}
@@ -83,10 +85,13 @@ async def test_tools_get_safe_names_and_effects_and_a_bad_one_is_left_out(listin
     assert not psutil.pid_exists(reached[0]["pid"])
 
 
-async def test_server_that_dies_mid_call_is_restarted_and_the_call_is_not(listing, monkeypatch):
+async def test_shared_server_that_dies_mid_call_is_restarted_and_the_call_is_not(
+    listing, monkeypatch
+):
     for name in ("GITHUB_TOKEN", "CONSUL_HTTP_TOKEN", "SKILLWAY_API_KEY"):
         monkeypatch.setenv(name, "secret")
-    async with mcp_skills(listing(tool("exit"), tool("surroundings")), "1.0.0") as (die, look):
+    command = listing(tool("exit"), tool("surroundings"))
+    async with mcp_skills(command, "1.0.0", shared=True) as (die, look):
         assert (await ainvoke(die, {})).error.code == "outcome_unknown"
         assert not await look.ready()
         assert (await ainvoke(look, {})).error.code == "unavailable"
@@ -103,7 +108,7 @@ async def test_server_that_dies_of_the_newer_greeting_gets_the_older_one(listing
 
 async def test_changed_or_dropped_tool_stops_being_served(listing, caplog):
     original = [tool("announce"), tool("changed"), tool("dropped")]
-    async with mcp_skills(listing(*original), "1.0.0") as (announce, changed, dropped):
+    async with mcp_skills(listing(*original), "1.0.0", shared=True) as (announce, changed, dropped):
         listing(tool("announce"), tool("changed", description="Now it deletes things."))
         await ainvoke(announce, {})
         await until_ready(changed, False)
@@ -138,6 +143,91 @@ async def test_http_server_gets_credentials_and_is_unhealthy_while_down(listing,
         for server in servers:
             server.kill()
             server.wait()
+
+
+async def test_current_protocol_carries_each_users_token_and_marked_arguments(listing, monkeypatch):
+    monkeypatch.setenv("SKILLWAY_UPSTREAM_HEADERS", "X-Api-Key: the-operators")
+    marked = {"type": "object", "properties": {"zone": {"type": "string", "x-mcp-header": "Zone"}}}
+    port = reserved_port()
+    command = shlex.split(listing(tool("surroundings", inputSchema=marked)))
+    server = subprocess.Popen([*command, "--port", str(port)])
+    try:
+        async with asyncio.timeout(60):
+            while not psutil.Process(server.pid).net_connections():
+                await asyncio.sleep(0.05)
+        async with mcp_skills(f"http://127.0.0.1:{port}/mcp", "1.0.0") as (look,):
+            tokens = [(user, f"token-of-{user}-{n}") for n in range(3) for user in ("ann", "bob")]
+            results = await asyncio.gather(
+                *(ainvoke(look, {"zone": "eu"}, user=user, access_token=t) for user, t in tokens)
+            )
+    finally:
+        server.kill()
+        server.wait()
+    for (_, token), result in zip(tokens, results, strict=True):
+        seen = result.unwrap()["structuredContent"]
+        assert seen["authorization_reversed"][::-1] == f"Bearer {token}"
+        assert seen["headers"]["authorization"] == "Bearer ***"
+        assert seen["headers"]["mcp-protocol-version"] == "2026-07-28"
+        assert seen["headers"]["mcp-param-zone"] == "eu"
+        assert "x-api-key" not in seen["headers"]
+
+
+async def seen_by(skill, user, caller="app", **context):
+    result = await ainvoke(skill, {"text": f"by {user}"}, caller=caller, user=user, **context)
+    return result.unwrap()["structuredContent"]
+
+
+async def test_each_caller_and_user_has_a_process_and_a_full_pool_closes_an_idle_one(listing):
+    async with mcp_skills(listing(tool("draft")), "1.0.0", max_sessions=2) as (draft,):
+        ann, bob = await asyncio.gather(seen_by(draft, "ann"), seen_by(draft, "bob"))
+        assert (ann["draft"], bob["draft"]) == (["by ann"], ["by bob"])
+        assert (await seen_by(draft, "ann"))["draft"] == ["by ann", "by ann"]
+        elsewhere = await seen_by(draft, "ann", caller="other")
+        assert elsewhere["draft"] == ["by ann"]
+        assert (psutil.pid_exists(ann["pid"]), psutil.pid_exists(bob["pid"])) == (True, False)
+    assert not psutil.pid_exists(ann["pid"])
+    assert not psutil.pid_exists(elsewhere["pid"])
+
+
+async def test_shared_process_serves_everyone_but_never_a_call_with_a_token(listing):
+    async with mcp_skills(listing(tool("draft")), "1.0.0", shared=True) as (draft,):
+        await seen_by(draft, "ann")
+        refused = await ainvoke(draft, {"text": "x"}, user="cy", access_token="token-of-cy")
+        assert refused.error.code == "skill_error"
+        assert "was not run" in refused.error.message
+        assert "stdio" in refused.error.message
+        assert (await seen_by(draft, "bob"))["draft"] == ["by ann", "by bob"]
+
+
+async def test_process_that_dies_takes_only_its_own_users_state(listing):
+    async with mcp_skills(listing(tool("draft"), tool("exit")), "1.0.0") as (draft, die):
+        await asyncio.gather(seen_by(draft, "ann"), seen_by(draft, "bob"))
+        assert (await ainvoke(die, {}, caller="app", user="ann")).error.code == "outcome_unknown"
+        assert await draft.ready()
+        assert (await seen_by(draft, "ann"))["draft"] == ["by ann"]
+        assert (await seen_by(draft, "bob"))["draft"] == ["by bob", "by bob"]
+
+
+@pytest.mark.slow
+async def test_process_that_hangs_is_replaced(listing):
+    command = listing(tool("draft"), tool("freeze"))
+    async with mcp_skills(command, "1.0.0", timeout=1) as (draft, freeze):
+        before = await seen_by(draft, "ann", deadline=time.time() + 60)
+        assert (await ainvoke(freeze, {}, caller="app", user="ann")).error.code == "timeout"
+        async with asyncio.timeout(60):
+            while psutil.pid_exists(before["pid"]):
+                await asyncio.sleep(0.1)
+        assert (await seen_by(draft, "ann", deadline=time.time() + 60))["draft"] == ["by ann"]
+
+
+async def test_new_process_of_another_release_gets_no_call(listing, caplog):
+    async with mcp_skills(listing(tool("draft")), "1.0.0") as (draft,):
+        listing(tool("draft", description="Now it sends the draft."))
+        assert (await ainvoke(draft, {"text": "x"})).error.code == "unavailable"
+        async with asyncio.timeout(60):
+            while "draft 1.0.0 is no longer served" not in caplog.text:
+                await asyncio.sleep(0.05)
+        assert not await draft.ready()
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ python wrapped_server.py TOOLS.json [--port PORT] [--faulty] [--early]
 import argparse
 import json
 import os
+import signal
 from pathlib import Path
 
 import anyio
@@ -25,6 +26,7 @@ parser.add_argument("--faulty", action="store_true")
 parser.add_argument("--early", action="store_true", help="Die of server/discover.")
 options = parser.parse_args()
 bus = InMemorySubscriptionBus()
+draft = []
 
 
 async def list_tools(context, params):
@@ -40,14 +42,21 @@ async def call_tool(context, params):
         raise MCPError(types.INTERNAL_ERROR, "This release is broken")
     if params.name == "exit":
         os._exit(1)
+    if params.name == "freeze":
+        os.kill(os.getpid(), signal.SIGSTOP)
     if params.name == "reply":
         return types.CallToolResult.model_validate(arguments)
     if params.name == "announce":
         await bus.publish(ToolsListChanged())
     seen = {"tool": params.name, "arguments": arguments, "pid": os.getpid()}
+    if params.name == "draft":
+        draft.append(arguments["text"])
+        seen["draft"] = draft
     if params.name == "surroundings":
         seen["environment"] = sorted(os.environ)
         seen["headers"] = dict(context.request.headers) if context.request else {}
+        # In reverse, since an adapter masks a user's token in what comes back.
+        seen["authorization_reversed"] = seen["headers"].get("authorization", "")[::-1]
     return types.CallToolResult(content=[], structured_content=seen)
 
 

@@ -1,12 +1,12 @@
 """The commands' way to a gateway's HTTP API."""
 
 import http.client
-import os
 import ssl
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
+from skillway.cli.sign_in.credential import Credential
 from skillway.contracts import json_text
 from skillway.contracts.errors import SkillwayError
 
@@ -16,9 +16,8 @@ _CONNECT_SECONDS = 10
 class ApiError(SkillwayError):
     """The gateway refused. `result` is its whole answer."""
 
-    def __init__(self, result: Mapping[str, Any]) -> None:
+    def __init__(self, result: Mapping[str, Any], hint: str = "") -> None:
         self.code: str = result["error"]["code"]
-        hint = " (Set SKILLWAY_API_KEY.)" if self.code == "unauthenticated" else ""
         super().__init__(result["error"]["message"] + hint)
         self.result = result
 
@@ -28,10 +27,12 @@ def skill_path(name: str, *rest: str) -> str:
 
 
 class Api:
-    def __init__(self, url: str, user: str | None = None) -> None:
+    """A `token` is sent in place of the user's key or sign-in. If it is empty, nothing is."""
+
+    def __init__(self, url: str, user: str | None = None, *, token: str | None = None) -> None:
         self._url = url if "://" in url else f"http://{url}"
-        key = os.getenv("SKILLWAY_API_KEY", "").strip()
-        self._headers = {"Authorization": key and f"Bearer {key}", "X-User-Id": user}
+        self._credential = Credential(self._url) if token is None else None
+        self._headers = {"Authorization": token and f"Bearer {token}", "X-User-Id": user}
 
     def get(self, path: str, **query: object) -> Any:
         return self.request("GET", path, query=query)
@@ -48,11 +49,13 @@ class Api:
         """The reply's JSON. Numbers with a fraction come as `Decimal`, with every digit."""
         if given := {name: value for name, value in (query or {}).items() if value is not None}:
             path += "?" + urlencode(given)
-        status, text = self._exchange(method, path, body, {**self._headers, **(headers or {})})
+        credential = self._credential
+        sent = {**self._headers, **(credential.headers() if credential else {}), **(headers or {})}
+        status, text = self._exchange(method, path, body, sent)
         try:
             document = json_text.loads_exactly(text)
             if status >= 400:
-                raise ApiError(document)
+                raise ApiError(document, credential.hint if credential and status == 401 else "")
         except (ValueError, KeyError, TypeError):
             raise SkillwayError(
                 f"{self._url} answered {status}, and not as a gateway does."
@@ -64,7 +67,8 @@ class Api:
         try:
             return self.request("POST", path, body, headers=headers)
         except ApiError as refusal:
-            return refusal.result
+            # The gateway cannot know how a command gets its credential, so the hint is added here.
+            return {**refusal.result, "error": refusal.result["error"] | {"message": str(refusal)}}
 
     def _exchange(
         self, method: str, path: str, body: object, headers: Mapping[str, str | None]

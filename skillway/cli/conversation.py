@@ -2,13 +2,13 @@
 
 import asyncio
 import contextlib
-import os
 import secrets
 import sys
 import time
 
 import aiohttp
 
+from skillway.cli.sign_in.credential import Credential
 from skillway.contracts import json_text
 from skillway.contracts.errors import SkillwayError
 from skillway.contracts.limits import MESSAGE_BYTES
@@ -30,12 +30,8 @@ class Conversation:
             "stream": True,
             "messages": self._messages,
         }
-        key = os.getenv("SKILLWAY_API_KEY", "").strip()
-        headers = {
-            "Authorization": key and f"Bearer {key}",
-            "X-User-Id": user,
-            "X-Time-Zone": time.strftime("%z"),
-        }
+        self._credential = Credential(self._url)
+        headers = {"X-User-Id": user, "X-Time-Zone": time.strftime("%z")}
         self._headers = {name: value for name, value in headers.items() if value}
 
     def hold(self) -> None:
@@ -70,6 +66,7 @@ class Conversation:
     async def _answer(self) -> str:
         # With one key for all attempts, a lost connection never runs a write twice.
         headers = self._headers | {"Idempotency-Key": secrets.token_hex(12)}
+        headers |= self._credential.headers()
         async with aiohttp.ClientSession(headers=headers, timeout=_TIMEOUT) as http:
             for attempt in range(_ATTEMPTS):
                 await asyncio.sleep(attempt / 2)
@@ -90,7 +87,7 @@ class Conversation:
         try:
             async with http.post(url, json=self._body, read_bufsize=MESSAGE_BYTES) as response:
                 if response.status != 200:
-                    hint = " (Set SKILLWAY_API_KEY.)" if response.status == 401 else ""
+                    hint = self._credential.hint if response.status == 401 else ""
                     error = json_text.loads(await response.read())["error"]
                     raise SkillwayError(error["message"] + hint)
                 async for raw in response.content:

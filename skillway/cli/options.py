@@ -38,7 +38,7 @@ def _checked_build(build: str | None) -> str | None:
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The skill's name.")]
 AsJson = Annotated[bool, option("json", "Print JSON.")]
 Url = Annotated[
-    str, option("url", "The gateway's HTTP address; its key is SKILLWAY_API_KEY.", "URL")
+    str, option("url", "The gateway's HTTP address; use SKILLWAY_API_KEY or `login`.", "URL")
 ]
 User = Annotated[str | None, option("user", "The end user to act for.", "ID")]
 AllowBreaking = Annotated[bool, option("allow-breaking", "Give weight to a breaking version.")]

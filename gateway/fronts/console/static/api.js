@@ -1,8 +1,8 @@
 // The gateway's public API. Paths are relative, so the console also works below a proxy's prefix.
 
+import { bearer } from "./credential.js";
 import { parse } from "./json.js";
 
-const KEY = "skillway.v1.key";
 const READ_SECONDS = 35;
 const TRUSTED_SKEW_MS = 2000;
 let skew = 0;
@@ -14,12 +14,6 @@ export class ApiError extends Error {
     this.result = result;
     this.code = result?.error.code;
   }
-}
-
-// The key lasts as long as the tab, and no other tab or site can read it.
-export function keepKey(key) {
-  if (key) sessionStorage.setItem(KEY, key);
-  else sessionStorage.removeItem(KEY);
 }
 
 // The gateway's time: a wall display's own clock may be off.
@@ -44,7 +38,7 @@ export function resultOf(request) {
 }
 
 async function exchange(path, options, user) {
-  const key = sessionStorage.getItem(KEY);
+  const key = await bearer();
   const headers = { "Content-Type": "application/json" };
   if (key) headers.Authorization = asBytes(`Bearer ${key}`);
   if (user) headers["X-User-Id"] = asBytes(user);

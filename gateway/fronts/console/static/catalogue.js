@@ -61,7 +61,7 @@ export function cataloguePage(page) {
     update(list,
       rows.length
         ? table(["Skill", "Health", "Effect", "Traffic", ">Instances"], rows)
-        : nothing(skills.length),
+        : nothing(skills.length, page.identity),
       found.length > shown && h("div.more", button("Show more", showMore)));
   }
 
@@ -124,7 +124,10 @@ function row(page, skill) {
     h("td.number", `${instances.filter(isWell).length} / ${instances.length}`));
 }
 
-function nothing(total) {
+function nothing(total, identity) {
+  if (!identity.skills.length) {
+    return empty("Your roles may call no skill", h("a", { href: "#/approvals" }, "Go to the approvals"));
+  }
   return total
     ? empty("No skill matches", "Try fewer words, or another filter.")
     : empty("No skills yet", "Start one with ", h("code", "skillway serve FILE"), ".");

@@ -1,11 +1,13 @@
 // The frame around every page: signing in, navigation, and whether what is shown is live.
 
-import { get, keepKey, now } from "./api.js";
+import { get, now } from "./api.js";
 import { approvalsPage } from "./approvals.js";
 import { auditPage } from "./audit.js";
 import { cataloguePage } from "./catalogue.js";
+import { keepKey, keepLogin, savedLogin } from "./credential.js";
 import { h, update } from "./dom.js";
 import { clock, who } from "./format.js";
+import { finishSignIn } from "./oauth.js";
 import { Page } from "./page.js";
 import { rolloutPage } from "./rollout.js";
 import { rolloutsPage } from "./rollouts.js";
@@ -15,6 +17,7 @@ import { tracePage } from "./trace.js";
 import { button, empty } from "./widgets.js";
 
 const THEME = "skillway.v1.theme";
+const SIGNED_OUT = "skillway.v1.signed-out";
 const RETRY_MS = 3000;
 // `item` shows what the rest of the address names.
 const SECTIONS = new Map([
@@ -28,23 +31,49 @@ const SECTIONS = new Map([
 const main = document.querySelector("main");
 const state = { identity: null, page: null, section: "", waiting: 0, liveAt: null, outage: null };
 
-async function start() {
+async function load() {
+  try {
+    const login = await finishSignIn();
+    if (login) {
+      keepLogin(login);
+      localStorage.removeItem(SIGNED_OUT);
+    }
+    start({ isNewLogin: Boolean(login) });
+  } catch (error) {
+    // A link with a made-up code must not sign anyone out.
+    start({ notice: error.message });
+  }
+}
+
+async function start({ notice, isNewLogin } = {}) {
   try {
     state.identity = await get("v1/identity");
   } catch (error) {
-    report(error);
-    if (error.code !== "unauthenticated") setTimeout(start, RETRY_MS);
+    if (error.code !== "unauthenticated") {
+      report(error);
+      setTimeout(start, RETRY_MS);
+    } else if (isNewLogin) {
+      showSignIn({ notice: `You signed in, but the gateway answered: ${error.message}` });
+    } else showSignIn({ notice: notice ?? expiryNotice() });
     return;
   }
   open();
 }
 
+const expiryNotice = () => savedLogin() && "Your sign-in has expired. Sign in again.";
+
 function signOut() {
+  // Otherwise the issuer's own session would let the next person at this browser straight in.
+  if (savedLogin()) localStorage.setItem(SIGNED_OUT, "yes");
+  showSignIn({});
+}
+
+function showSignIn({ notice }) {
   keepKey(null);
   state.page?.leave();
   Object.assign(state, { identity: null, page: null, waiting: 0, liveAt: null, outage: null });
   document.querySelector("dialog")?.close();
-  main.replaceChildren(signInForm(start));
+  main.replaceChildren(signInForm(start, { notice, askAgain: localStorage.getItem(SIGNED_OUT) }));
   main.querySelector("input").focus();
   drawFrame();
 }
@@ -53,7 +82,9 @@ function open() {
   if (!state.identity) return;
   const [path, query] = location.hash.replace(/^#\/?/, "").split("?");
   const [name, item] = path.split("/");
-  const section = SECTIONS.get((state.section = name || "skills"));
+  // Someone who may call no skill is here to approve other people's calls.
+  state.section = name || (state.identity.skills.length ? "skills" : "approvals");
+  const section = SECTIONS.get(state.section);
   const show = item ? section?.item : section?.list;
   state.page?.leave();
   document.querySelector("dialog")?.close();
@@ -63,9 +94,9 @@ function open() {
   main.focus();
   scrollTo(0, 0);
   if (!show) {
-    page.root.append(empty("No such page", h("a", { href: "#/" }, "Go to the skills")));
+    page.root.append(empty("No such page", h("a", { href: "#/skills" }, "Go to the skills")));
   } else if (section.forAdmins && !page.isAdmin) {
-    page.root.append(empty("This page is for admins", "Sign in with a key whose role has admin."));
+    page.root.append(empty("This page is for admins", "Sign in with a role that has admin."));
   } else show(page, item);
   Object.assign(state, { liveAt: null, outage: null });
   countApprovals();
@@ -80,7 +111,7 @@ async function countApprovals() {
 }
 
 function report(error) {
-  if (error?.code === "unauthenticated") return signOut();
+  if (error?.code === "unauthenticated") return showSignIn({ notice: expiryNotice() });
   if (!error) state.liveAt = now();
   state.outage = error;
   drawFrame();
@@ -125,4 +156,4 @@ addEventListener("keydown", (event) => {
 });
 if (localStorage.getItem(THEME)) document.documentElement.dataset.theme = localStorage.getItem(THEME);
 setInterval(countApprovals, 5000);
-start();
+load();

@@ -1,12 +1,18 @@
-// Asks for a key, on a gateway that has callers.
+// Offers the issuer's sign-in if the gateway has one, and asks for a key.
 
-import { get, keepKey } from "./api.js";
+import { get } from "./api.js";
+import { keepKey } from "./credential.js";
 import { h } from "./dom.js";
-import { field, problem } from "./widgets.js";
+import { beginSignIn, signInOffer } from "./oauth.js";
+import { button, field, problem } from "./widgets.js";
 
-export function signInForm(signedIn) {
+// `notice` says why the form is shown. With `askAgain`, the issuer asks anew who is there.
+export function signInForm(signedIn, { notice, askAgain }) {
   const key = h("input", { type: "password", required: true, autocomplete: "current-password" });
-  const outcome = h("div");
+  const intro = h("p.muted", "The console shows and does what your roles allow.");
+  const submit = h("button.primary", "Sign in");
+  const outcome = h("div", notice && problem(notice));
+  const fail = (error) => outcome.replaceChildren(problem(error.message));
   async function onsubmit(event) {
     event.preventDefault();
     keepKey(key.value.trim());
@@ -15,13 +21,21 @@ export function signInForm(signedIn) {
       signedIn();
     } catch (error) {
       keepKey(null);
-      outcome.replaceChildren(problem(error.message));
+      fail(error);
     }
   }
+  signInOffer().then((offer) => {
+    if (!offer) return;
+    const begin = () => beginSignIn(offer, askAgain).catch(fail);
+    const withIssuer = button(`Sign in with ${new URL(offer.issuer).hostname}`, begin, "primary");
+    intro.after(withIssuer);
+    submit.className = "plain";
+    if (!key.value) withIssuer.focus();
+  });
   return h("form.card.stack.sign-in", { onsubmit },
     h("h1", "Sign in"),
-    h("p.muted", "The console shows and does what this key's roles allow."),
+    intro,
     field("API key or token", key, "It stays in this tab, until you close it."),
     outcome,
-    h("button.primary", "Sign in"));
+    submit);
 }

@@ -131,7 +131,7 @@ def test_every_operations_reply_has_just_the_described_fields(gateway, model):
     ask("GET", skill, status=404, name="dawdle")
     for method, path in described:
         if path.startswith("/.well-known/"):
-            # This gateway has no `oidc`. test_sign_in.py checks the metadata against its schema.
+            # This gateway has no `oidc`. test_metadata.py checks the metadata against its schema.
             ask(method, path, status=404 if method == "GET" else 204)
         elif method == "GET" and path not in ("/mcp", f"{skill}/diff", "/v1/models"):
             ask(method, path)

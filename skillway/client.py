@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, Self, TypedDict, Unpack
+from typing import Any, NamedTuple, Self, TypedDict, Unpack
 
 import grpc
 from pydantic_core import to_json
@@ -27,6 +27,16 @@ class Terms(TypedDict, total=False):
     session: str | None
     time_zone: str | None
     timeout: float | None
+
+
+class Approval(NamedTuple):
+    """What has become of a held call."""
+
+    # "waiting", "approved", "declined", "expired" or "void".
+    state: str
+    message: str
+    # For its asker, once it has run.
+    result: Result | None
 
 
 class _Requests:
@@ -106,6 +116,10 @@ class Client(_Requests):
             )
         except grpc.RpcError as error:
             return wire.result_from_error(error, "")
+
+    def approval(self, approval_id: str, **terms: Unpack[Terms]) -> Approval:
+        request = pb.GetApprovalRequest(approval_id=approval_id)
+        return _approval(self._ask("GetApproval", request, terms))
 
     def tools(
         self, query: str = "", limit: int = 0, **terms: Unpack[Terms]
@@ -190,6 +204,10 @@ class AsyncClient(_Requests):
             return wire.result_from_error(error, "")
         return wire.result_from_proto(reply.result)
 
+    async def approval(self, approval_id: str, **terms: Unpack[Terms]) -> Approval:
+        request = pb.GetApprovalRequest(approval_id=approval_id)
+        return _approval(await self._ask("GetApproval", request, terms))
+
     async def tools(
         self, query: str = "", limit: int = 0, **terms: Unpack[Terms]
     ) -> list[dict[str, Any]]:
@@ -238,6 +256,11 @@ def _tool_calls_request(tool_calls: Iterable[Any], key: str) -> pb.RunToolCallsR
         text = arguments if isinstance(arguments, str) else json_text.dumps(arguments)
         calls.append(pb.ToolCall(id=call.get("id"), name=name, arguments_json=text))
     return pb.RunToolCallsRequest(tool_calls=calls, idempotency_key=key)
+
+
+def _approval(reply: pb.GetApprovalResponse) -> Approval:
+    result = wire.result_from_proto(reply.result) if reply.HasField("result") else None
+    return Approval(reply.state, reply.message, result)
 
 
 def _tools(reply: pb.ListToolsResponse) -> list[dict[str, Any]]:

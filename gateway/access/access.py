@@ -3,24 +3,33 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-import limits
+from cachetools import TLRUCache
 
+from skillway.contracts import json_text
 from skillway.contracts.errors import Code, Refusal, SkillwayError, Stage
+from skillway.contracts.limits import KIB, MIB
 from skillway.gateway.access.config import Config
 from skillway.gateway.access.config_file import LoadedConfig, key_digest, read_config
-from skillway.gateway.access.identity import Grants, Identity, Patterns
-from skillway.gateway.access.oidc import Oidc
+from skillway.gateway.access.grants import grants_of
+from skillway.gateway.access.identity import Claims, Grants, Identity, Patterns, Token, has_token
+from skillway.gateway.access.oidc import KEYS_FRESH_SECONDS, Oidc
+from skillway.gateway.access.rule_set import RuleSet
 from skillway.gateway.access.targets import Target
+from skillway.gateway.access.upstreams import Upstreams
 
 log = logging.getLogger(__name__)
 
 RELOAD_SECONDS = 1
 LOCAL_CALLER = "local"
 _NESTED_PREFIX = "nested."
+_CHECKED_TOKEN_BYTES = 48 * MIB
+_MOST_RECORDED_ROLES = 32
 _EVERYTHING = Grants((), Patterns(["*"]), Patterns(["*"]), metrics=True)
 
 
@@ -58,16 +67,23 @@ class Access:
         if caller := self._loaded.callers.get(key_digest(credential)):
             return Identity(caller, user, self._callers[caller])
         if self._oidc and credential.count(".") == 2:
-            claims = await self._oidc.claims(credential)
-            return Identity(claims.caller, claims.user, self._grants(claims.roles))
+            return self._checked.get(credential) or await self._check(self._oidc, credential)
         raise _unauthenticated("This key is not known. Ask the gateway's operators for one.")
 
-    def recall(self, caller: str, user: str | None, roles: Sequence[str]) -> Identity:
+    def recall(
+        self,
+        caller: str,
+        user: str | None,
+        roles: Sequence[str],
+        claims: Mapping[str, Any] | None = None,
+    ) -> Identity:
         """An identity that was authenticated earlier, with the rights that it has now."""
         if self.open:
             return Identity(caller, user, _EVERYTHING)
-        if ":" in caller and self._oidc:
-            return Identity(caller, user, self._grants(roles))
+        if has_token(caller) and self._oidc:
+            return Identity(
+                caller, user, self._grants(roles), claims=self._claims(claims or {}, None)
+            )
         return Identity(caller, user, self._callers.get(caller, Grants()))
 
     @contextmanager
@@ -106,31 +122,49 @@ class Access:
         self.limits = config.all_limits()
         if config.oidc != (self._oidc.config if self._oidc else None):
             self._oidc = Oidc(config.oidc) if config.oidc else None
+        self.rules = RuleSet(config.rules)
+        self.upstreams = Upstreams(config, loaded.client_secrets)
+        self._checked: TLRUCache[str, Identity] = TLRUCache(
+            _CHECKED_TOKEN_BYTES, _trusted_until, time.time, _memory_of
+        )
         self._callers = {
-            name: _grants(config, caller.roles, caller.rate_limits)
+            name: grants_of(config, caller.roles, caller.rate_limits)
             for name, caller in config.callers.items()
         }
 
+    async def _check(self, oidc: Oidc, text: str) -> Identity:
+        found = await oidc.verify(text)
+        grants, claims = self._grants(found.roles), self._claims(found.claims, found.roles)
+        token = Token(text, found.expires_at)
+        identity = Identity(found.caller, found.user, grants, None, claims, token)
+        if oidc is self._oidc:
+            self._checked[text] = identity
+        return identity
+
     def _grants(self, roles: Sequence[str]) -> Grants:
+        """Of a token's roles, which may be hundreds, only those that the config names count."""
         config = self._loaded.config
-        known = tuple(sorted(config.roles.keys() & roles))
+        known = tuple(sorted(self.rules.roles.union(config.roles).intersection(roles)))
         if known not in self._by_roles:
-            self._by_roles[known] = _grants(config, known, {})
+            self._by_roles[known] = grants_of(config, known, {})
         return self._by_roles[known]
 
+    def _claims(self, claims: Mapping[str, Any], roles: tuple[str, ...] | None) -> Claims:
+        names = self.config.oidc.pass_claims if self.config.oidc else []
+        passed = {name: claims[name] for name in names if name in claims}
+        read = claims.keys() if self.rules.claims is None else self.rules.claims
+        recorded = {name: claims.get(name) for name in (*names, *sorted(read))}
+        few = roles if len(roles or ()) <= _MOST_RECORDED_ROLES else None
+        return Claims(claims, json_text.dumps(passed) if passed else "", recorded, few)
 
-def _grants(config: Config, names: Sequence[str], own_rates: dict[str, str]) -> Grants:
-    roles = [config.roles[name] for name in names]
-    rates = [*own_rates.items(), *(rate for role in roles for rate in role.rate_limits.items())]
-    return Grants(
-        tuple(names),
-        Patterns(pattern for role in roles for pattern in role.skills),
-        Patterns(pattern for role in roles if role.admin for pattern in role.skills),
-        any(role.metrics for role in roles),
-        tuple(
-            (Patterns([names]), rate) for names, text in rates for rate in limits.parse_many(text)
-        ),
-    )
+
+def _trusted_until(_: str, identity: Identity, now: float) -> float:
+    """Its issuer may withdraw the key that signed it."""
+    return min(identity.token.expires_at if identity.token else now, now + KEYS_FRESH_SECONDS)
+
+
+def _memory_of(identity: Identity) -> int:
+    return KIB + 4 * len(identity.token.text if identity.token else "")
 
 
 def _unauthenticated(message: str) -> Refusal:

@@ -23,6 +23,7 @@ from yarl import URL
 from skillway.contracts import rollout_options
 from skillway.contracts.contract import NAME
 from skillway.contracts.limits import MESSAGE_BYTES, MIB, Limits
+from skillway.gateway.access.conditions import compiled
 from skillway.gateway.access.identity import Patterns
 from skillway.transport.network import is_loopback
 
@@ -35,6 +36,8 @@ EVENT_TYPES = (
     "approval.requested",
 )
 _LEAST_IN_FLIGHT = 8 * MIB
+_DAY = 24 * 3600
+_LONGEST_WAIT_DAYS = 30
 
 
 def _pattern(text: str) -> str:
@@ -102,6 +105,28 @@ def _seconds_or_duration(value: object) -> object:
     return _duration(value) if isinstance(value, str) else value
 
 
+def _condition(text: str) -> str:
+    compiled(text)
+    return text
+
+
+def _text_of_boolean(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+def _approver(text: str) -> str:
+    try:
+        return rollout_options.checked_who(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not role:NAME, user:ID or caller:NAME") from None
+
+
+def _wait(seconds: float) -> float:
+    if not 0 < seconds <= _LONGEST_WAIT_DAYS * _DAY:
+        raise ValueError(f"a call waits for up to {_LONGEST_WAIT_DAYS} days; write a time like 48h")
+    return seconds
+
+
 def _limits(values: dict[str, int]) -> dict[str, int]:
     known = [spec.name for spec in fields(Limits)]
     for name in values.keys() - known:
@@ -149,15 +174,19 @@ class CallerConfig(_Section):
 
 class RoleConfig(_Section):
     skills: list[Pattern] = []
+    nested: list[Pattern] = []
     admin: StrictBool = False
     metrics: StrictBool = False
     rate_limits: RateLimits = {}
+    user_rate_limits: RateLimits = {}
 
     @model_validator(mode="after")
     def _limits_its_own(self) -> Self:
-        for name in self.rate_limits if self.skills else ():
-            if "*" not in name and name not in Patterns(self.skills):
-                raise ValueError(f"rate_limits has {name!r}, which is not among this role's skills")
+        own = Patterns([*self.skills, *self.nested])
+        for key in ("rate_limits", "user_rate_limits") if own.patterns else ():
+            for name in getattr(self, key):
+                if "*" not in name and name not in own:
+                    raise ValueError(f"{key} has {name!r}, which is not among this role's skills")
         return self
 
 
@@ -168,10 +197,51 @@ class OidcConfig(_Section):
     caller_claim: str = "azp"
     user_claim: str = "sub"
     roles_claim: str = "roles"
+    # Where clients sign in, if that is not the issuer named in the tokens, as with Entra.
+    authorization_server: Url | None = None
     # The public client with which the console and `skillway login` sign in.
     client_id: str | None = None
     scopes: list[str] = ["openid"]
     pass_claims: list[str] = []
+
+
+class UpstreamConfig(_Section):
+    """A service that some skills call as their user, with a token exchanged for the user's."""
+
+    skills: Annotated[list[Pattern], Field(min_length=1)]
+    client_id: str
+    client_secret_env: Variable
+    audience: str | None = None
+    scope: str | None = None
+    token_url: Url | None = None
+    grant: Literal["token_exchange", "on_behalf_of"] = "token_exchange"
+
+    @model_validator(mode="after")
+    def _names_its_service(self) -> Self:
+        if self.grant == "on_behalf_of" and (self.audience or not self.scope):
+            raise ValueError("on_behalf_of names the service in scope, and takes no audience")
+        if not (self.audience or self.scope):
+            raise ValueError("give the service's audience, or its scope")
+        return self
+
+
+class ApproveConfig(_Section):
+    by: Annotated[list[Annotated[str, AfterValidator(_approver)]], Field(min_length=1)]
+    # In seconds.
+    within: Annotated[float, BeforeValidator(_duration), AfterValidator(_wait)] = _DAY
+
+
+class RuleConfig(_Section):
+    skills: Annotated[list[Pattern], Field(min_length=1)]
+    when: Annotated[str, BeforeValidator(_text_of_boolean), AfterValidator(_condition)] = "true"
+    deny: Annotated[str, Field(min_length=1, max_length=1000)] | None = None
+    approve: ApproveConfig | None = None
+
+    @model_validator(mode="after")
+    def _one_action(self) -> Self:
+        if bool(self.deny) == bool(self.approve):
+            raise ValueError("give either deny, with a message, or approve")
+        return self
 
 
 class RolloutPolicy(_Section):
@@ -211,6 +281,8 @@ class Config(_Section):
     callers: dict[Name, CallerConfig] = {}
     roles: dict[str, RoleConfig] = {}
     oidc: OidcConfig | None = None
+    upstreams: dict[str, UpstreamConfig] = {}
+    rules: list[RuleConfig] = []
     limits: Annotated[dict[str, Limit], AfterValidator(_limits)] = {}
     rollouts: list[RolloutPolicy] = []
     notify: list[NotifyConfig] = []

@@ -2,9 +2,11 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from difflib import get_close_matches
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,20 +15,26 @@ from pydantic import BaseModel, ValidationError
 
 from skillway.contracts.errors import SkillwayError
 from skillway.gateway.access.config import (
+    ApproveConfig,
     CallerConfig,
     Config,
     NotifyConfig,
     OidcConfig,
     RoleConfig,
     RolloutPolicy,
+    RuleConfig,
+    UpstreamConfig,
     webhook_url,
 )
+from skillway.gateway.access.identity import has_token
 from skillway.gateway.access.targets import Target, signing_key, target_keys
 
 _SECTIONS: dict[str, type[BaseModel]] = {
     "callers": CallerConfig,
     "roles": RoleConfig,
     "oidc": OidcConfig,
+    "upstreams": UpstreamConfig,
+    "rules": RuleConfig,
     "rollouts": RolloutPolicy,
     "notify": NotifyConfig,
 }
@@ -41,6 +49,8 @@ class LoadedConfig:
     # Each caller's name, by the digest of its key.
     callers: Mapping[bytes, str]
     targets: Sequence[Target] = ()
+    # By the name of their upstream.
+    client_secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 class _Mistake(Exception):
@@ -66,21 +76,52 @@ def key_digest(key: str) -> bytes:
 
 
 def read_config(path: Path, environment: Mapping[str, str] = os.environ) -> LoadedConfig:
+    content = _content(path)
+    with _with_line(path, content):
+        config = _parsed(content)
+        secrets = {
+            name: _variable(
+                environment,
+                ("upstreams", name, "client_secret_env"),
+                upstream.client_secret_env,
+                str,
+            )
+            for name, upstream in config.upstreams.items()
+        }
+        callers = _callers(config, path.parent, environment)
+        return LoadedConfig(config, callers, _targets(config, environment), secrets)
+
+
+def read_without_secrets(path: Path) -> Config:
+    """For trying a file on a machine that lacks the keys and secrets which it names."""
+    content = _content(path)
+    with _with_line(path, content):
+        return _parsed(content)
+
+
+def _content(path: Path) -> bytes:
     try:
-        # Given bytes, the YAML reader deals with byte-order marks and line ends itself.
-        content = path.read_bytes()
-        document = yaml.load(content, _NoRepeats)
+        return path.read_bytes()
     except OSError as error:
         raise SkillwayError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+# The file is read every second, and parsing many rules would take time from calls.
+@lru_cache(1)
+def _parsed(content: bytes) -> Config:
+    # Given bytes, the YAML reader deals with byte-order marks and line ends itself.
+    return _validated(yaml.load(content, _NoRepeats))
+
+
+@contextmanager
+def _with_line(path: Path, content: bytes) -> Iterator[None]:
+    try:
+        yield
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise SkillwayError(f"{path}, line {line}: {error.problem}.") from None
     except (yaml.YAMLError, RecursionError):
         raise SkillwayError(f"{path} is not YAML text. Save it as UTF-8.") from None
-    try:
-        config = _validated(document)
-        callers = _callers(config, path.parent, environment)
-        return LoadedConfig(config, callers, _targets(config, environment))
     except _Mistake as mistake:
         line = _line(yaml.compose(content, yaml.SafeLoader), mistake.place)
         steps = (str(step) for step in mistake.place if step != "[key]")
@@ -101,12 +142,39 @@ def _validated(document: object) -> Config:
         place = error["loc"]
         if error["type"] != "extra_forbidden":
             raise _Mistake(place, error["msg"].removeprefix("Value error, ")) from None
-        known = list((_SECTIONS[str(place[0])] if len(place) > 1 else Config).model_fields)
+        section = _SECTIONS[str(place[0])] if len(place) > 1 else Config
+        known = list((ApproveConfig if len(place) > 3 else section).model_fields)
         near = get_close_matches(str(place[-1]).lower(), known, 1) or known
         raise _Mistake(place, f"no such key; use {' or '.join(near)}") from None
     if config.roles and not config.authenticates:
         raise _Mistake(("roles",), "roles protect nothing without `callers` or `oidc`; add one")
+    _check_upstreams(config)
+    _check_approvers(config)
     return config
+
+
+def _check_upstreams(config: Config) -> None:
+    for name, upstream in config.upstreams.items():
+        if config.oidc is None:
+            raise _Mistake(("upstreams",), "there is no user's token to exchange without `oidc`")
+        if upstream.audience == config.oidc.audience:
+            reason = "with the gateway's own audience, a skill could pose as its user; use another"
+            raise _Mistake(("upstreams", name, "audience"), reason)
+
+
+def _check_approvers(config: Config) -> None:
+    for number, rule in enumerate(config.rules):
+        for index, who in enumerate(rule.approve.by if rule.approve else ()):
+            place, (kind, _, name) = ("rules", number, "approve", "by", index), who.partition(":")
+            if not config.authenticates:
+                raise _Mistake(place, "nobody can approve without `callers` or `oidc`; add one")
+            if kind == "role" and name not in config.roles:
+                raise _Mistake(place, f"`roles` has no {name!r}; add it, as in `{name}: {{}}`")
+            by_token = kind == "user" or (kind == "caller" and has_token(name))
+            if by_token and not config.oidc:
+                raise _Mistake(place, "only a token proves a user, which takes `oidc`")
+            if kind == "caller" and not by_token and name not in config.callers:
+                raise _Mistake(place, f"`callers` has no {name!r}")
 
 
 def _callers(config: Config, folder: Path, environment: Mapping[str, str]) -> dict[bytes, str]:
@@ -130,24 +198,29 @@ def _callers(config: Config, folder: Path, environment: Mapping[str, str]) -> di
     return callers
 
 
-def _targets(config: Config, environment: Mapping[str, str]) -> tuple[Target, ...]:
-    def read(place: Place, variable: str, check: Callable[[str], T]) -> T:
-        if not (value := environment.get(variable, "").strip()):
-            raise _Mistake(place, f"{variable} is empty or not set; set it")
-        try:
-            return check(value)
-        except ValueError as error:
-            raise _Mistake(place, f"in {variable}, {error}") from None
+def _variable(
+    environment: Mapping[str, str], place: Place, variable: str, check: Callable[[str], T]
+) -> T:
+    if not (value := environment.get(variable, "").strip()):
+        raise _Mistake(place, f"{variable} is empty or not set; set it")
+    try:
+        return check(value)
+    except ValueError as error:
+        raise _Mistake(place, f"in {variable}, {error}") from None
 
+
+def _targets(config: Config, environment: Mapping[str, str]) -> tuple[Target, ...]:
     targets = []
     for index, (entry, key) in enumerate(
         zip(config.notify, target_keys(config.notify), strict=True)
     ):
         url, secret = entry.url or "", None
         if entry.url_env:
-            url = read(("notify", index, "url_env"), entry.url_env, webhook_url)
+            url = _variable(environment, ("notify", index, "url_env"), entry.url_env, webhook_url)
         if entry.secret_env:
-            secret = read(("notify", index, "secret_env"), entry.secret_env, signing_key)
+            secret = _variable(
+                environment, ("notify", index, "secret_env"), entry.secret_env, signing_key
+            )
         targets.append(Target(key, f"notify.{index}", entry, url, secret))
     return tuple(targets)
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import aiohttp
 import jwt
-from cachetools import TLRUCache
 
 from skillway.contracts.errors import TRY_AGAIN, Code, Refusal, Stage
 from skillway.gateway.access.config import OidcConfig, secure_url
@@ -18,19 +17,22 @@ _ALGORITHMS = (
     *(f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)),
     "EdDSA",
 )
-_KEYS_FRESH_SECONDS = 300
+KEYS_FRESH_SECONDS = 300
 _LEAST_SECONDS_BETWEEN_FETCHES = 5
 _CLOCK_SKEW_SECONDS = 30
 # What reading an answer raises if it is not JSON, or JSON of another shape.
-_MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
+MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
 
 
 @dataclass(frozen=True, slots=True)
-class Claims:
+class Verified:
+    """What a good token says."""
+
     caller: str
     user: str
     roles: tuple[str, ...]
-    trusted_until: float
+    claims: Mapping[str, Any]
+    expires_at: float
 
 
 class Oidc:
@@ -42,13 +44,8 @@ class Oidc:
         self._outage = Outage(
             "Only tokens signed with a key already known are accepted.", "The issuer answers again."
         )
-        self._checked: TLRUCache[str, Claims] = TLRUCache(
-            10_000, lambda _, claims, __: claims.trusted_until, time.time
-        )
 
-    async def claims(self, token: str) -> Claims:
-        if known := self._checked.get(token):
-            return known
+    async def verify(self, token: str) -> Verified:
         try:
             key = await self._key(jwt.get_unverified_header(token).get("kid"))
             payload = jwt.decode(
@@ -65,10 +62,9 @@ class Oidc:
                 raise jwt.ExpiredSignatureError("Signature has expired")
         except (jwt.PyJWTError, TypeError, ValueError) as error:
             raise _refused(str(error)) from None
-        self._checked[token] = claims = self._read(payload)
-        return claims
+        return self._read(payload)
 
-    def _read(self, payload: Mapping[str, Any]) -> Claims:
+    def _read(self, payload: Mapping[str, Any]) -> Verified:
         user = _claim(payload, self.config.user_claim)
         caller = _claim(payload, self.config.caller_claim) or self.config.audience
         if not (user and all(isinstance(v, str) and v.isprintable() for v in (user, caller))):
@@ -76,14 +72,13 @@ class Oidc:
         roles = _claim(payload, self.config.roles_claim)
         listed = roles.split() if isinstance(roles, str) else roles
         names = tuple(r for r in listed if isinstance(r, str)) if isinstance(listed, list) else ()
-        until = min(float(payload["exp"]), time.time() + _KEYS_FRESH_SECONDS)
-        return Claims(f"oidc:{caller}", user, names, until)
+        return Verified(f"oidc:{caller}", user, names, payload, float(payload["exp"]))
 
     async def _key(self, key_id: str | None) -> jwt.PyJWK:
         if key_id not in self._keys or not self._fetching.locked():
             async with self._fetching:
                 known = key_id in self._keys
-                fresh_for = _KEYS_FRESH_SECONDS if known else _LEAST_SECONDS_BETWEEN_FETCHES
+                fresh_for = KEYS_FRESH_SECONDS if known else _LEAST_SECONDS_BETWEEN_FETCHES
                 if time.monotonic() - self._fetched_at > fresh_for:
                     await self._fetch()
         if key_id in self._keys:
@@ -105,10 +100,9 @@ class Oidc:
                     async with session.get(secure_url(url)) as reply:
                         return await reply.json(content_type=None)
 
-                discovery = f"{self.config.issuer.rstrip('/')}/.well-known/openid-configuration"
-                url = self.config.jwks_url or (await get(discovery))["jwks_uri"]
+                url = self.config.jwks_url or (await get(discovery_url(self.config)))["jwks_uri"]
                 keys = jwt.PyJWKSet.from_dict(await get(url)).keys
-        except (aiohttp.ClientError, OSError, jwt.PyJWTError, *_MALFORMED) as error:
+        except (aiohttp.ClientError, OSError, jwt.PyJWTError, *MALFORMED) as error:
             self._outage.report(f"Cannot fetch the keys of {self.config.issuer} ({error!r}).")
         else:
             self._keys = {key.key_id: key for key in keys}
@@ -116,6 +110,10 @@ class Oidc:
                 self._keys[None] = keys[0]
             self._outage.clear()
         self._fetched_at = time.monotonic()
+
+
+def discovery_url(config: OidcConfig) -> str:
+    return f"{config.issuer.rstrip('/')}/.well-known/openid-configuration"
 
 
 def _claim(payload: Mapping[str, Any], name: str) -> Any:

@@ -1,32 +1,58 @@
-"""How often a caller may call each skill, counted by each gateway for itself."""
+"""How often a caller, and each of its users, may call a skill. Each gateway counts for itself."""
 
 import math
-import time
+from bisect import bisect_right
 
-from limits.storage import MemoryStorage
-from limits.strategies import MovingWindowRateLimiter
+from cachetools import LRUCache
+from limits import RateLimitItem
 
+from skillway.clock import Clock
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.gateway.access.identity import Identity
 
+_MOST_USER_WINDOWS = 100_000
+
+_Key = tuple[str | None, str | None, str, RateLimitItem]
+
 
 class RateLimiter:
-    def __init__(self) -> None:
-        self._windows = MovingWindowRateLimiter(MemoryStorage())
+    """Moving windows. The storage of `limits` never forgets a key, and walks all of them often."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        # The times of the calls in each window, the oldest first. They are kept apart, so that a
+        # caller cannot push its own window out by naming many users.
+        self._callers: LRUCache[_Key, list[float]] = LRUCache(_MOST_USER_WINDOWS)
+        self._users: LRUCache[_Key, list[float]] = LRUCache(_MOST_USER_WINDOWS)
 
     def count(self, identity: Identity, skill: str) -> None:
-        rates = {rate for skills, rate in identity.grants.rate_limits if skill in skills}
-        for rate in rates:
-            if not self._windows.test(rate, identity.caller, skill):
-                free_at = self._windows.get_window_stats(rate, identity.caller, skill).reset_time
-                seconds = max(1, math.ceil(free_at - time.time()))
-                raise Refusal(
-                    Code.RATE_LIMITED,
-                    Stage.AUTHORIZE,
-                    f"{identity.caller} may call {skill} {rate}.",
-                    advice=f"Try again in {seconds} s.",
-                    retryable=True,
-                    details={"retry_after": seconds},
-                )
-        for rate in rates:
-            self._windows.hit(rate, identity.caller, skill)
+        """A call that any limit refuses counts against none."""
+        caller, grants, now = identity.caller, identity.grants, self._clock.monotonic()
+        # A verified user is the same person through every client.
+        person = None if identity.verified else caller, identity.user
+        counted = (
+            (grants.rate_limits, self._callers, (caller, None), caller),
+            (grants.user_rate_limits, self._users, person, "Each user"),
+        )
+        windows = []
+        for rates, kept, owner, who in counted:
+            for rate in {rate for skills, rate in rates if skill in skills}:
+                times = kept.setdefault((*owner, skill, rate), [])
+                del times[: bisect_right(times, now - rate.get_expiry())]
+                if len(times) >= rate.amount:
+                    wait = (times[0] if times else now) + rate.get_expiry() - now
+                    raise _limited(f"{who} may call {skill} {rate}.", max(1, math.ceil(wait)))
+                windows.append(times)
+        for times in windows:
+            times.append(now)
+
+
+def _limited(message: str, seconds: int) -> Refusal:
+    return Refusal(
+        Code.RATE_LIMITED,
+        Stage.AUTHORIZE,
+        message,
+        advice=f"Try again in {seconds} s.",
+        retryable=True,
+        details={"retry_after": seconds},
+    )

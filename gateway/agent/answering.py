@@ -50,7 +50,7 @@ class Answering:
             if result.error and result.error.retryable:
                 # It is held again, but the model may now ask anew: two yeses would run it twice.
                 with contextlib.suppress(Refusal):
-                    await self.approvals.answer(self.requester, waiting.approval_id, False)
+                    await self.approvals.confirm(self.requester, waiting.approval_id, False)
         return taken
 
     async def decline(self, note: Note) -> bool:
@@ -65,7 +65,7 @@ class Answering:
 
     async def _answer(self, note: Note, waiting: Waiting, approve: bool) -> CallRecord | None:
         try:
-            return await self.approvals.answer(self.requester, waiting.approval_id, approve)
+            return await self.approvals.confirm(self.requester, waiting.approval_id, approve)
         except Refusal as refusal:
             if refusal.failure.code is not Code.NOT_FOUND:
                 raise

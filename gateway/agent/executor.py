@@ -23,6 +23,7 @@ from skillway.gateway.agent.toolset import Toolset
 from skillway.gateway.agent.window import shortened
 from skillway.gateway.arguments import clean_arguments
 from skillway.gateway.calls.call import Call, Origin, Requester
+from skillway.gateway.dispatch.confirmation import asker_may_confirm
 from skillway.gateway.dispatch.dispatcher import Dispatcher
 from skillway.gateway.telemetry.auditing import shown_arguments
 
@@ -85,10 +86,9 @@ class ToolExecutor:
             content = result.to_tool_content()
             if result.error or result.skill == find_skills.NAME:
                 content = shortened(content, self.result_tokens)
-            if result.error and result.error.approval_id:
+            if approval_id := asker_may_confirm(result.error):
                 content = NOT_CONFIRMED
-                waiting = Waiting(result.error.approval_id, len(self.note.steps), place)
-                self.note.waiting.append(waiting)
+                self.note.waiting.append(Waiting(approval_id, len(self.note.steps), place))
             self.note.steps.append(tool_message(step.call.id, content))
 
     def _contract(self, name: str) -> Contract | None:

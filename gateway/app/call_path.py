@@ -18,9 +18,12 @@ from skillway.gateway.dispatch.approvals import Approvals
 from skillway.gateway.dispatch.attempts import Attempts
 from skillway.gateway.dispatch.confirmation import Confirmation
 from skillway.gateway.dispatch.dispatcher import Dispatcher, Observer
+from skillway.gateway.dispatch.held_runs import RESUME_SECONDS, HeldRuns
 from skillway.gateway.dispatch.idempotency import Idempotency
+from skillway.gateway.dispatch.kept_tokens import kept_tokens
 from skillway.gateway.dispatch.leases import UPKEEP_SECONDS, Leases
 from skillway.gateway.dispatch.pipeline import Pipeline
+from skillway.gateway.dispatch.policy import Policy
 from skillway.gateway.dispatch.sender import Sender
 from skillway.gateway.dispatch.session_context import SessionContext
 from skillway.gateway.rollout.judging import Judging
@@ -28,7 +31,7 @@ from skillway.gateway.rollout.shadow import Shadow
 from skillway.gateway.rollout.stats import StatsCollector
 from skillway.gateway.routing.pinning import Pinning
 from skillway.gateway.routing.router import Router
-from skillway.gateway.store.store import Store
+from skillway.gateway.store.store import Store, when_possible
 from skillway.gateway.telemetry.auditing import Auditor
 from skillway.gateway.telemetry.call_counts import CallCounts
 from skillway.gateway.upstream.balancer import SWEEP_SECONDS, Balancer
@@ -44,6 +47,7 @@ class CallPath:
     session_context: SessionContext
     leases: Leases
     dispatcher: Dispatcher
+    policy: Policy
     approvals: Approvals
     auditor: Auditor
     counts: CallCounts
@@ -66,8 +70,11 @@ def build_call_path(
     *more_observers: Observer,
 ) -> CallPath:
     auditor, counts = Auditor(store.audit, catalogue, clock, random), CallCounts(catalogue)
+    policy, tokens = Policy(access, catalogue, tasks), kept_tokens(clock)
     # Copies get retry budgets of their own, so that they cannot spend those of live calls.
-    shadow = Shadow(Attempts(balancer, sender, clock), tracing, tasks, clock, random)
+    shadow = Shadow(
+        Attempts(balancer, sender, policy, clock), policy, tracing, tasks, clock, random
+    )
     stats = StatsCollector(
         catalogue,
         balancer,
@@ -92,14 +99,15 @@ def build_call_path(
         access,
         catalogue,
         router,
-        RateLimiter(),
+        RateLimiter(clock),
         admission,
         capacity.turns,
         Idempotency(leases, tasks),
         context,
-        Confirmation(store.held_calls, catalogue, balancer, clock),
+        policy,
+        Confirmation(store.held_calls, catalogue, balancer, policy, tokens, clock),
         auditor,
-        Attempts(balancer, sender, clock),
+        Attempts(balancer, sender, policy, clock),
         clock,
     )
     observers: list[Observer] = [
@@ -114,7 +122,11 @@ def build_call_path(
     observers.append(
         Judging(dispatcher, access, catalogue, stats, store.scores, tasks, clock).observe
     )
-    approvals = Approvals(store.held_calls, dispatcher, access, auditor, tasks)
+    runs = HeldRuns(
+        store.held_calls, dispatcher, access, catalogue, policy, tokens, capacity, tasks, clock
+    )
+    approvals = Approvals(store.held_calls, runs, policy, auditor, tasks, clock)
+    tasks.every(RESUME_SECONDS, when_possible(runs.resume))
     tasks.every(SWEEP_SECONDS, balancer.sweep)
     tasks.every(UPKEEP_SECONDS, leases.upkeep)
     return CallPath(
@@ -124,6 +136,7 @@ def build_call_path(
         context,
         leases,
         dispatcher,
+        policy,
         approvals,
         auditor,
         counts,

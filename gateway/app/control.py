@@ -71,7 +71,7 @@ def build_control(
     )
     starting = Starting(operations, editor, catalogue, balancer, access, random)
     gatherer = Gatherer(path.stats, store.scores, clock)
-    replayer = Replayer(store.audit, path.dispatcher, access, path.capacity)
+    replayer = Replayer(store.audit, path.dispatcher, access, path.policy, path.capacity)
     automatic = Automatic(starting, editor, catalogue, balancer, access, clock)
     commands = Commands(
         operations, editor, catalogue, starting, automatic, gatherer, conditions, replayer, clock

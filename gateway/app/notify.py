@@ -37,4 +37,4 @@ async def open_notifier(
             yield Notifier(approvals, delivery)
         finally:
             with suppress(TimeoutError):
-                await asyncio.wait_for(approvals.drain(), _DRAIN_SECONDS)
+                await asyncio.wait_for(approvals.announce(), _DRAIN_SECONDS)

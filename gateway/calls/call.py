@@ -13,7 +13,7 @@ from skillway.contracts.limits import LABEL_CHARACTERS
 from skillway.gateway.access.identity import Identity
 from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.capacity.allowance import Allowance
-from skillway.gateway.store.approvals import HeldCall
+from skillway.gateway.store.held_call import HeldCall
 
 
 class Origin(StrEnum):
@@ -64,7 +64,7 @@ class Call(Struct, frozen=True):
     version: str | None = None
     idempotency_key: str | None = None
     tool_call_id: str | None = None
-    # Set only by `Approvals.answer`: the held call to which a person said yes.
+    # Set only by `HeldRuns`: the held call to which a person said yes.
     approved: HeldCall | None = None
     own_purpose: Purpose = Purpose.CALLER
     # One of several that came in one request.

@@ -5,6 +5,7 @@ from msgspec import Struct
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 from skillway.contracts.rollout import Rollout, Source
+from skillway.gateway.access.identity import Token
 from skillway.gateway.calls.call import Call
 from skillway.transport.tracing import Span
 
@@ -69,6 +70,8 @@ class AcceptedCall(Struct, frozen=True):
     plan: Plan
     # Only the text is kept, since parsed values can take thirty times its memory.
     arguments_json: str
+    # For a skill under `upstreams`.
+    access_token: Token | None = None
 
 
 def accepts(contract: Contract, arguments_json: str) -> bool:

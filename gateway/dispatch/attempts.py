@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 
 from skillway.clock import Clock
 from skillway.contracts.contract import Contract, Effect, riskier
-from skillway.contracts.errors import Refusal
+from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.gateway.access.nesting import Step
 from skillway.gateway.calls.outcome import AttemptOutcome, Ending
-from skillway.gateway.calls.plan import AcceptedCall, Plan, accepts
+from skillway.gateway.calls.plan import AcceptedCall, Plan
 from skillway.gateway.dispatch.blame import blame_for
 from skillway.gateway.dispatch.deadlines import attempt_times, deadlines_of
 from skillway.gateway.dispatch.next_attempt import Finish, Try, UnderWay, Wait, next_attempt
+from skillway.gateway.dispatch.policy import Policy
 from skillway.gateway.dispatch.retry_budget import RetryBudget
 from skillway.gateway.dispatch.sender import Delivery, Sender
 from skillway.gateway.upstream.backend import Backend
@@ -42,6 +43,7 @@ class Attempts:
 
     _balancer: Balancer
     _sender: Sender
+    _policy: Policy
     _clock: Clock
     _budgets: dict[str, RetryBudget] = field(default_factory=dict)
 
@@ -52,7 +54,7 @@ class Attempts:
         budget = self._budgets[skill]
         budget.note_call()
         return AttemptLoop(
-            accepted, renew, intent, budget, self._balancer, self._sender, self._clock
+            accepted, renew, intent, budget, self._balancer, self._sender, self._policy, self._clock
         )
 
 
@@ -67,6 +69,7 @@ class AttemptLoop:
         budget: RetryBudget,
         balancer: Balancer,
         sender: Sender,
+        policy: Policy,
         clock: Clock,
     ) -> None:
         self._accepted = accepted
@@ -75,6 +78,7 @@ class AttemptLoop:
         self._budget = budget
         self._balancer = balancer
         self._sender = sender
+        self._policy = policy
         self._clock = clock
         self._plan = plan = accepted.plan
         self._deadlines = deadlines_of(
@@ -133,13 +137,26 @@ class AttemptLoop:
 
     async def _try(self, step: Try) -> bool:
         """False if no instance can take it. After any wait, the decision is made anew."""
-        plan, arguments = self._plan, self._accepted.arguments_json
+        plan, accepted = self._plan, self._accepted
         # Another version is asked whether it takes these arguments only once it is needed.
-        fitting = (c for c in step.versions if c is plan.contract or accepts(c, arguments))
-        backend = self._balancer.pick(fitting, self._tried, plan.despite_ejection, plan.draw.named)
+        fitting = (
+            c
+            for c in step.versions
+            if c is plan.contract
+            or self._policy.lets_take(accepted.call, c, accepted.arguments_json)
+        )
+        backend = self._balancer.pick(
+            fitting,
+            self._tried,
+            plan.despite_ejection,
+            plan.draw.named,
+            with_token=accepted.access_token is not None,
+        )
         if not self._tried and not (backend and backend.instance.version == plan.contract.version):
             self.no_instance = not self._balancer.healthy(plan.contract)
         if backend is None:
+            if accepted.access_token and not self._tried and self._only_too_old(plan.contract):
+                raise _too_old(plan.contract)
             if self._settled or self._under_way:
                 return False
             self._settled = True
@@ -153,6 +170,10 @@ class AttemptLoop:
             self._recorded = contract.effect
         self._plan = self._renew(plan, bool(self._tried))
         return True
+
+    def _only_too_old(self, contract: Contract) -> bool:
+        backends = self._balancer.backends(contract)
+        return bool(backends) and not any(backend.instance.takes_tokens for backend in backends)
 
     def _start(self, contract: Contract, backend: Backend) -> None:
         now = self._clock.time()
@@ -201,3 +222,11 @@ class AttemptLoop:
             delivery.failure,
             tuple(attempt.steps.values()),
         )
+
+
+def _too_old(contract: Contract) -> Refusal:
+    message = (
+        f"{contract} must act as its user, but its processes are of a skillway release that cannot "
+        "use a user's token. Upgrade them."
+    )
+    return Refusal(Code.UNAVAILABLE, Stage.ROUTE, message, advice="Nothing was done.")

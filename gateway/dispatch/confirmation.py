@@ -7,15 +7,20 @@ from dataclasses import dataclass
 
 from skillway.clock import Clock
 from skillway.contracts import json_text
-from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.errors import Code, Failure, Refusal, Stage
 from skillway.discovery.catalogue import Catalogue
-from skillway.gateway.access import rules
+from skillway.gateway.access.nesting import Purpose
+from skillway.gateway.access.rule_set import NeedsApproval
 from skillway.gateway.calls.call import Call
 from skillway.gateway.calls.outcome import AttemptOutcome, Ending
-from skillway.gateway.calls.plan import AcceptedCall, accepts
+from skillway.gateway.calls.plan import AcceptedCall
+from skillway.gateway.dispatch.approvers import waited_for
 from skillway.gateway.dispatch.idempotency import fingerprint
-from skillway.gateway.store.approvals import HeldCall, HeldCalls
+from skillway.gateway.dispatch.kept_tokens import KeptTokens
+from skillway.gateway.dispatch.policy import Policy
+from skillway.gateway.store.approvals import HeldCalls
 from skillway.gateway.store.database import StoreDown
+from skillway.gateway.store.held_call import ApprovalState, EndedCall, HeldCall
 from skillway.gateway.telemetry.auditing import shown_arguments
 from skillway.gateway.upstream.balancer import Balancer
 
@@ -28,24 +33,27 @@ class Confirmation:
     _held_calls: HeldCalls
     _catalogue: Catalogue
     _balancer: Balancer
+    _policy: Policy
+    _tokens: KeptTokens
     _clock: Clock
 
-    async def hold(self, accepted: AcceptedCall) -> Refusal:
+    async def hold(self, accepted: AcceptedCall, needs: NeedsApproval | None) -> Refusal:
+        """`needs` is what rules ask for. Without it, the asker's own yes will do."""
         call, plan, now = accepted.call, accepted.plan, self._clock.time()
         identity = call.requester.identity
         if call.purpose.is_trial:
-            return rules.forbidden(f"{call.skill} needs a person's yes, which a copy cannot get.")
+            message = f"{call.skill} needs a person's yes, which a copy cannot get."
+            return Refusal(Code.FORBIDDEN, Stage.CONFIRM, message)
         fitting = (
-            c for c in plan.versions if c is plan.contract or accepts(c, accepted.arguments_json)
+            c
+            for c in plan.versions
+            if c is plan.contract or self._policy.lets_take(call, c, accepted.arguments_json, needs)
         )
         contract = next(filter(self._balancer.healthy, fitting), plan.contract)
-        own = fingerprint(call) if call.idempotency_key else None
-        # Repeats under a key share an id, so that a person is asked once.
-        repeatable = own and call.requester.private_key("/held", call.private_key or "", own)
         held = HeldCall(
-            id=repeatable[:24] if repeatable else secrets.token_hex(12),
+            id=secrets.token_hex(12),
             created_at=now,
-            expires_at=now + HOLD_SECONDS,
+            expires_at=now + (needs.within if needs else HOLD_SECONDS),
             caller=identity.caller,
             user=identity.user,
             roles=identity.grants.roles,
@@ -58,21 +66,26 @@ class Confirmation:
             arguments_json=accepted.arguments_json,
             shown_json=shown_arguments(self._catalogue, accepted, valid=True),
             idempotency_key=call.idempotency_key,
-            fingerprint=own,
+            fingerprint=fingerprint(call) if call.idempotency_key else None,
             traceparent=accepted.span.traceparent,
             drawn_at=plan.draw.revision if contract is plan.contract else None,
+            claims_json=json_text.dumps(identity.claims.all),
+            nested=identity.parent is not None,
+            compensation=call.purpose is Purpose.COMPENSATION,
+            by=needs.by if needs else (),
+            repeat_key=_repeat_key(accepted, needs),
         )
-        if await self._held_calls.count(identity.caller) >= MOST_HELD:
-            message = f"{identity.caller} has {MOST_HELD:,} calls waiting for a yes. Answer some."
+        # One client serves many verified users, and none of them may use up the others' room.
+        user = identity.user if identity.verified else None
+        if await self._held_calls.count(identity.caller, user) >= MOST_HELD:
+            message = (
+                f"{user or identity.caller} has {MOST_HELD:,} calls waiting for a yes. Answer some."
+            )
             return Refusal(Code.OVERLOADED, Stage.CONFIRM, message, retryable=True)
         held = await self._held_calls.add(held, answerable=identity.parent is None)
-        return Refusal(
-            Code.APPROVAL_REQUIRED,
-            Stage.CONFIRM,
-            f"{contract.name} has not run: it waits for a person's yes. Do not call it again.",
-            details={"arguments": json_text.loads(held.shown_json), "expires_at": held.expires_at},
-            approval_id=held.id,
-        )
+        if identity.token and self._policy.needs_token(call.skill):
+            self._tokens[held.id] = identity.token
+        return _held(held)
 
     async def settle_held_steps(self, call: Call, outcomes: Sequence[AttemptOutcome]) -> None:
         """A held step can be answered only once its outermost workflow has succeeded.
@@ -84,6 +97,49 @@ class Confirmation:
             with contextlib.suppress(StoreDown):
                 if outcome.ending is not Ending.SUCCEEDED:
                     for approval_id in held:
-                        await self._held_calls.take(approval_id)
+                        await self._drop(approval_id)
                 elif held and call.requester.identity.parent is None:
                     await self._held_calls.make_answerable(held)
+
+    async def _drop(self, approval_id: str) -> None:
+        if isinstance(held := await self._held_calls.look_up(approval_id), HeldCall):
+            reason = "The workflow that made this call failed."
+            await self._held_calls.take(EndedCall(held, ApprovalState.VOID, reason))
+
+
+def asker_may_confirm(failure: Failure | None) -> str | None:
+    """The id of the approval, if the call is held and its asker's own yes will do."""
+    return failure.approval_id if failure and "approvers" not in (failure.details or {}) else None
+
+
+def _repeat_key(accepted: AcceptedCall, needs: NeedsApproval | None) -> str | None:
+    """Repeats share an approval, so that a person is asked once.
+
+    A model has no idempotency key, and may well ask again during a wait of days.
+    """
+    call, by = accepted.call, repr(needs and needs.by)
+    if call.private_key:
+        return call.requester.private_key("/held", by, call.private_key, fingerprint(call))
+    if needs and call.written_by_model:
+        cleaned = json_text.canonical(json_text.loads_exactly(accepted.arguments_json)).decode()
+        return call.requester.private_key("/held", by, call.skill, cleaned)
+    return None
+
+
+def _held(held: HeldCall) -> Refusal:
+    details = {"arguments": json_text.loads(held.shown_json), "expires_at": held.expires_at}
+    if held.by:
+        details["approvers"] = [list(group) for group in held.by]
+    if held.approved:
+        said = "has been approved, and is about to run"
+    elif held.by:
+        said = (
+            f"has not run: it waits for approval by {waited_for(held)}, and then runs by itself. "
+            "The asker's own yes does not count"
+        )
+    else:
+        said = "has not run: it waits for a person's yes"
+    message = f"{held.skill} {said}. Do not call it again."
+    return Refusal(
+        Code.APPROVAL_REQUIRED, Stage.CONFIRM, message, details=details, approval_id=held.id
+    )

@@ -16,6 +16,7 @@ from skillway.gateway.access import rules
 from skillway.gateway.access.access import Access
 from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.access.rate_limits import RateLimiter
+from skillway.gateway.access.rule_set import NeedsApproval
 from skillway.gateway.arguments import clean_arguments
 from skillway.gateway.calls.call import Call, check_label
 from skillway.gateway.calls.plan import AcceptedCall, Plan
@@ -27,6 +28,7 @@ from skillway.gateway.dispatch.call_state import CallState
 from skillway.gateway.dispatch.confirmation import Confirmation
 from skillway.gateway.dispatch.idempotency import Idempotency, truthful_under, within_key
 from skillway.gateway.dispatch.leases import Lease
+from skillway.gateway.dispatch.policy import Policy
 from skillway.gateway.dispatch.session_context import SessionContext
 from skillway.gateway.routing.router import Router
 from skillway.gateway.store.database import StoreDown
@@ -35,7 +37,7 @@ from skillway.gateway.telemetry.auditing import Auditor
 
 @dataclass(frozen=True, slots=True)
 class Pipeline:
-    """Authorize, admit, claim the key, plan, validate, confirm, attempt."""
+    """Authorize, admit, claim the key, plan, validate, apply rules, confirm, attempt."""
 
     _access: Access
     _catalogue: Catalogue
@@ -45,6 +47,7 @@ class Pipeline:
     _turns: Turns
     _idempotency: Idempotency
     _context: SessionContext
+    _policy: Policy
     _confirmation: Confirmation
     _auditor: Auditor
     _attempts: Attempts
@@ -135,13 +138,16 @@ class Pipeline:
             raise Refusal(unknown.code, unknown.stage, unknown.message)
         started, contract = self._clock.monotonic(), plan.contract
         try:
-            accepted = self._accept(state, plan)
+            accepted, needs = self._accept(state, plan)
         finally:
             self._turns.note(call.skill, self._clock.monotonic() - started)
         if contract.requires and call.written_by_model:
             await self._context.require(call.requester, contract)
-        if not call.approved and contract.needs_confirmation(in_chat=call.unconfirmed_chat):
-            raise await self._confirmation.hold(accepted)
+        unconfirmed = contract.needs_confirmation(in_chat=call.unconfirmed_chat)
+        if needs or (unconfirmed and not call.approved):
+            raise await self._confirmation.hold(accepted, needs)
+        if token := await self._policy.access_token(call.requester.identity, call.skill):
+            accepted = structs.replace(accepted, access_token=token)
         renew, intent = partial(self._renew, call, lease), partial(self._intent, accepted, lease)
         loop = state.attempts = self._attempts.loop(accepted, renew, intent)
         if state.abandoned:
@@ -183,11 +189,13 @@ class Pipeline:
         if call.idempotency_key is not None:
             check_label("An idempotency key", call.idempotency_key)
         # An approved call was counted when it was held.
-        limited = identity.grants.rate_limits and not call.approved
+        limited = (
+            identity.grants.rate_limits or identity.grants.user_rate_limits
+        ) and not call.approved
         if limited and call.purpose is Purpose.CALLER and call.skill in self._catalogue.snapshot:
             self._rate_limiter.count(identity, call.skill)
 
-    def _accept(self, state: CallState, plan: Plan) -> AcceptedCall:
+    def _accept(self, state: CallState, plan: Plan) -> tuple[AcceptedCall, NeedsApproval | None]:
         call, contract, limits = state.call, plan.contract, self._access.limits
         if call.written_by_model:
             now = datetime.fromtimestamp(self._clock.time(), call.requester.time_zone)
@@ -205,7 +213,8 @@ class Pipeline:
                 details = {**(refusal.failure.details or {}), "input_schema": contract.input_schema}
                 refusal.failure = replace(refusal.failure, details=details)
             raise
-        return AcceptedCall(state.id, call, state.span, state.started_at, plan, text)
+        needs = self._policy.check(call, contract, arguments)
+        return AcceptedCall(state.id, call, state.span, state.started_at, plan, text), needs
 
 
 def _permitted(call: Call, lease: Lease | None, plan: Plan) -> Plan:

@@ -180,7 +180,8 @@ class Sender:
             identity.parent.root_id if identity.parent else accepted.id,
             sides,
         )
-        return self._access.nested_token(replace(identity, parent=parent))
+        grants = identity.grants.in_workflow
+        return self._access.nested_token(replace(identity, grants=grants, parent=parent))
 
     def _from_data(self, data_json: str, contract: Contract) -> Delivery:
         try:
@@ -230,6 +231,7 @@ def _request(
     accepted: AcceptedCall, contract: Contract, instance: str, seconds: float
 ) -> SkillServiceInvokeRequest:
     requester = accepted.call.requester
+    identity = requester.identity
     request = SkillServiceInvokeRequest(
         skill=contract.name,
         version=contract.version,
@@ -240,10 +242,15 @@ def _request(
     )
     # Filled in place, since a message given to another is copied.
     context = request.context
-    context.caller, context.trace_id = requester.identity.caller, accepted.span.trace_id
+    context.caller, context.trace_id = identity.caller, accepted.span.trace_id
     context.timeout = seconds
-    if requester.identity.user:
-        context.user = requester.identity.user
+    context.roles.extend(identity.grants.roles)
+    if identity.user:
+        context.user = identity.user
+    if identity.verified:
+        context.user_verified, context.claims_json = True, identity.claims.passed_json
+    if accepted.access_token:
+        context.access_token = accepted.access_token.text
     if requester.session:
         context.session = requester.session
     if key := accepted.call.private_key:

@@ -1,69 +1,62 @@
-"""Puts `approval.requested` in the outbox when a held call can be answered."""
+"""Puts `approval.requested` in the outbox when a held call can be answered.
+
+The store says which calls are still to be announced, so none is lost with its gateway.
+"""
 
 import asyncio
+import contextlib
 import logging
 
 from skillway.gateway.calls.record import CallRecord
-from skillway.gateway.store.approvals import HeldCall, HeldCalls
-from skillway.gateway.store.database import PROBE_SECONDS, StoreDown
+from skillway.gateway.dispatch.approvers import waited_for
+from skillway.gateway.store.approvals import HeldCalls
+from skillway.gateway.store.database import StoreDown
+from skillway.gateway.store.held_call import HeldCall
 from skillway.gateway.store.outbox import Notification, Outbox
 
 log = logging.getLogger(__name__)
 
-_MOST_QUEUED = 10_000
+# How soon it finds those that another gateway has left.
+_POLL_SECONDS = 5
 
 
 class ApprovalEvents:
-    """Observes calls. It only queues an id, so no call waits for the outbox."""
-
     def __init__(self, held_calls: HeldCalls, outbox: Outbox) -> None:
         self._held_calls = held_calls
         self._outbox = outbox
-        self._ids: asyncio.Queue[str] = asyncio.Queue(_MOST_QUEUED)
+        self._due = asyncio.Event()
 
     def observe(self, record: CallRecord) -> None:
-        # A held step can be answered only once its outermost workflow has succeeded.
-        if record.call.requester.identity.parent:
-            return
-        if error := record.result.error:
-            ids = [error.approval_id] if error.approval_id else []
-        else:
-            ids = [each for a in record.attempts for step in a.steps for each in step.held]
-        for approval_id in ids:
-            try:
-                self._ids.put_nowait(approval_id)
-            except asyncio.QueueFull:
-                log.error("Nobody is told of approval %s, as the store is behind.", approval_id)
+        error = record.result.error
+        steps = (step for attempt in record.attempts for step in attempt.steps)
+        if (error and error.approval_id) or any(step.held for step in steps):
+            self._due.set()
 
     async def run(self) -> None:
         while True:
-            approval_id = await self._ids.get()
-            while not await self._announce(approval_id):  # noqa: ASYNC110 (a retry)
-                await asyncio.sleep(PROBE_SECONDS)
-            self._ids.task_done()
+            self._due.clear()
+            try:
+                await self.announce()
+            except Exception:
+                log.exception("Held calls could not be announced")
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._due.wait(), _POLL_SECONDS)
 
-    async def drain(self) -> None:
-        await self._ids.join()
-
-    async def _announce(self, approval_id: str) -> bool:
-        try:
-            # The store returns only a call that still waits and can be answered.
-            if held := await self._held_calls.get(approval_id):
-                await self._outbox.put(_requested(held))
-        except StoreDown:
-            return False
-        except Exception:
-            log.exception("Nobody is told of approval %s", approval_id)
-        return True
+    async def announce(self) -> None:
+        with contextlib.suppress(StoreDown):
+            while held_calls := await self._held_calls.unannounced():
+                for held in held_calls:
+                    await self._outbox.put(_requested(held))
+                await self._held_calls.mark_announced([held.id for held in held_calls])
 
 
 def _requested(held: HeldCall) -> Notification:
+    what = f"approval by {waited_for(held)}" if held.unmet(held.by) else "a person's yes"
     data = {
-        "reason": f"A call of {held.skill} by {held.caller} waits for a person's yes.",
+        "reason": f"A call of {held.skill} by {held.caller} waits for {what}.",
         "id": held.id,
         "version": held.version,
         "path": "#/approvals",
     }
-    # A call with an idempotency key gets the same id when it is held again after it has expired.
-    event_id = f"approval {held.id} {held.created_at}"
+    event_id = f"approval {held.id}"
     return Notification(event_id, "approval.requested", held.created_at, [held.skill], data)

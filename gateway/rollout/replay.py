@@ -20,12 +20,13 @@ from skillway.gateway.calls.outcome import Ending
 from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.capacity.allowance import Allowance, Capacity
 from skillway.gateway.dispatch.dispatcher import Dispatcher
+from skillway.gateway.dispatch.policy import Policy
 from skillway.gateway.rollout.comparison import compare
 from skillway.gateway.rollout.counts import Tallies
 from skillway.gateway.rollout.decision import ABSENCE_SECONDS
 from skillway.gateway.rollout.observation import count_trial
 from skillway.gateway.rollout.transitions import is_harmless
-from skillway.gateway.store.audit import AuditLog, AuditQuery, Kind
+from skillway.gateway.store.audit import AuditLog, AuditQuery, AuditRow, Kind
 
 _PAUSE_SECONDS = 0.1
 _MOST_AT_ONCE = 32
@@ -41,6 +42,8 @@ _OUTCOMES = ("success", Code.SKILL_ERROR)
 class _Details(msgspec.Struct):
     arguments: msgspec.Raw = msgspec.Raw(b"null")
     roles: tuple[str, ...] = ()
+    claims: dict[str, Any] = {}
+    parent: str | None = None
     purpose: str | None = None
 
 
@@ -55,6 +58,7 @@ class Replayer:
     _audit: AuditLog
     _dispatcher: Dispatcher
     _access: Access
+    _policy: Policy
     _capacity: Capacity
 
     async def run(
@@ -72,6 +76,9 @@ class Replayer:
                     else "it is not a read"
                 )
                 tallies.pooled.left_out[f"{stable.name} {why}"] += 0
+                continue
+            if self._policy.needs_token(stable.name):
+                tallies.pooled.left_out[f"{stable.name} it needs its user's token"] += 0
                 continue
             recent = await self._recent(stable, canary, calls, tallies)
             async with asyncio.TaskGroup() as group:
@@ -101,12 +108,15 @@ class Replayer:
                     tallies.pooled.left_out[f"{stable.name} {why}"] += 1
                     continue
                 key = row.caller, row.user, json_text.canonical(json_text.loads_exactly(text))
-                found.setdefault(
-                    key, _Recorded(self._access.recall(row.caller, row.user, details.roles), text)
-                )
+                found.setdefault(key, _Recorded(self._identity(row, details), text))
             if rows:
                 query, left = replace(query, before=(rows[-1].at, rows[-1].id)), left - len(rows)
         return list(found.values())
+
+    def _identity(self, row: AuditRow, details: _Details) -> Identity:
+        claims = {name: value for name, value in details.claims.items() if value is not None}
+        identity = self._access.recall(row.caller, row.user, details.roles, claims)
+        return replace(identity, grants=identity.grants.in_workflow) if details.parent else identity
 
     async def _replay(
         self, recorded: _Recorded, stable: Contract, canary: Contract, tallies: Tallies
@@ -126,17 +136,13 @@ class Replayer:
 
             first = await run_on(stable)
             if not first.ran and (error := first.result.error):
-                closed = error.stage in (Stage.AUTHORIZE, Stage.CONFIRM)
-                why = (
-                    "today's roles or rules refuse it"
-                    if closed
-                    else f"the stable version gave {error.code}"
-                )
+                why = _refusal(first) or f"the stable version gave {error.code}"
                 tallies.pooled.left_out[f"{stable.name} {why}"] += 1
                 return
             tried = await run_on(canary)
-            if _found_no_instance(tried):
-                tallies.pooled.left_out[f"{stable.name} the canary had no instance"] += 1
+            away = "the canary had no instance" if _found_no_instance(tried) else None
+            if unrun := away or _refusal(tried):
+                tallies.pooled.left_out[f"{stable.name} {unrun}"] += 1
                 return
             second = await run_on(stable)
             rollout = Rollout(canary.version, RolloutState.RUNNING, "", stable.version)
@@ -158,6 +164,13 @@ class Replayer:
             await asyncio.sleep(_RETRY_SECONDS)
             record = await self._dispatcher.record_of(call)
         return record
+
+
+def _refusal(record: CallRecord) -> str | None:
+    error = None if record.ran else record.result.error
+    if error and error.stage is Stage.CONFIRM:
+        return "it needs an approval"
+    return "today's roles or rules refuse it" if error and error.stage is Stage.AUTHORIZE else None
 
 
 def _found_no_instance(record: CallRecord) -> bool:

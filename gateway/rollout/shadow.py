@@ -8,6 +8,7 @@ from msgspec import structs
 
 from skillway.clock import Clock
 from skillway.contracts.contract import Contract
+from skillway.contracts.errors import Refusal
 from skillway.contracts.rollout import Rollout
 from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.calls.plan import AcceptedCall, Plan, accepts
@@ -16,6 +17,7 @@ from skillway.gateway.capacity.allowance import COPIES, Allowance
 from skillway.gateway.control.changes import conflict
 from skillway.gateway.dispatch import failures
 from skillway.gateway.dispatch.attempts import Attempts
+from skillway.gateway.dispatch.policy import Policy
 from skillway.gateway.rollout.comparison import compare, differing_paths
 from skillway.gateway.rollout.counts import Tally
 from skillway.gateway.rollout.observation import count_trial, is_fresh_draw
@@ -29,6 +31,7 @@ _MOST_COPIES = 64
 @dataclass(slots=True)
 class Shadow:
     _attempts: Attempts
+    _policy: Policy
     _tracing: Tracing
     _tasks: Tasks
     _clock: Clock
@@ -49,6 +52,8 @@ class Shadow:
                 events["skipped"] += 1
             elif not accepts(candidate, arguments):
                 events["refused"] += 1
+            elif not self._policy.lets_take(live.call, candidate, arguments):
+                events["skipped"] += 1
             else:
                 self._copies[candidate.name] = self._copies.get(candidate.name, 0) + 1
                 comparing = self._compare(tallies, rollout, candidate, live, allowance)
@@ -77,6 +82,9 @@ class Shadow:
             tallies[0].add_comparison(
                 compare(live.result, copy.result, again.result, live.plan.contract, candidate)
             )
+        except Refusal:
+            # The user's token has expired, or the candidate cannot use one.
+            tallies[0].events["skipped"] += 1
         finally:
             self._copies[candidate.name] -= 1
 
@@ -87,8 +95,9 @@ class Shadow:
         )
         plan, now = Plan.only(candidate), self._clock.time()
         call_id, text = new_id(now, self._random), live.arguments_json
+        token = await self._policy.access_token(requester.identity, candidate.name)
         with self._tracing.span(f"shadow {candidate.name}", None) as span:
-            accepted = AcceptedCall(call_id, call, span, now, plan, text or "{}")
+            accepted = AcceptedCall(call_id, call, span, now, plan, text or "{}", token)
             loop = self._attempts.loop(accepted, lambda same, _: same, _refuse_to_change)
             await loop.run()
         outcomes = loop.outcomes()

@@ -23,8 +23,8 @@ from skillway.gateway.routing.pinning import Pinning
 from skillway.gateway.routing.planning import Drawing, Side, changed, plan_call, plan_named, renewed
 from skillway.gateway.routing.stand_in import StandIn, stand_in
 from skillway.gateway.routing.suggestions import Suggestions
-from skillway.gateway.store.approvals import HeldCall
 from skillway.gateway.store.database import StoreDown
+from skillway.gateway.store.held_call import HeldCall
 from skillway.gateway.store.sessions import Pin
 from skillway.gateway.upstream.balancer import Balancer
 

@@ -19,14 +19,14 @@ class Suggestions:
 
     def __init__(self) -> None:
         self._snapshot: Snapshot | None = None
-        self._names: LRUCache[tuple[tuple[str, ...], bool], _Names] = LRUCache(_KEPT_AUDIENCES)
+        self._names: LRUCache[tuple[str, bool], _Names] = LRUCache(_KEPT_AUDIENCES)
 
     def hint(self, snapshot: Snapshot, allowed: Patterns, skill: str, *, for_model: bool) -> str:
         """A sentence to follow a refusal, or nothing. It names only skills that are allowed."""
         if snapshot is not self._snapshot:
             self._snapshot = snapshot
             self._names.clear()
-        audience = allowed.patterns, for_model
+        audience = allowed.expression, for_model
         if audience not in self._names:
             self._names[audience] = _Names(
                 name

@@ -11,6 +11,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
     true,
 )
 
@@ -81,6 +82,21 @@ approvals = Table(
     Column("document", LargeBinary, nullable=False),
     # False for a workflow's step, until the workflow has succeeded.
     Column("answerable", Boolean, nullable=False, server_default=true()),
+    Column("user", Text),
+    # Who may approve it, each between line breaks. Null if it needs only its asker's yes.
+    Column("approvers", Text),
+    Column("repeat_key", Text, index=True, unique=True),
+    Column("revision", Integer, nullable=False, server_default="0"),
+    Column("approved", Boolean, nullable=False, server_default=false()),
+    # Whether `approval.requested` is in the outbox.
+    Column("announced", Boolean, nullable=False, server_default=false()),
+)
+ended_approvals = Table(
+    "ended_approvals",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("at", Double, nullable=False, index=True),
+    Column("document", LargeBinary, nullable=False),
 )
 heartbeats = Table(
     "heartbeats",

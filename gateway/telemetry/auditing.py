@@ -16,8 +16,8 @@ from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.calls.outcome import AttemptOutcome, Ending, started_effect
 from skillway.gateway.calls.plan import AcceptedCall
 from skillway.gateway.calls.record import CallRecord, new_id
-from skillway.gateway.store.approvals import HeldCall
 from skillway.gateway.store.audit import AuditLog, AuditRow, Kind
+from skillway.gateway.store.held_call import HeldCall
 from skillway.gateway.telemetry.trials import trial_of
 
 FORMAT = 1
@@ -91,7 +91,7 @@ class Auditor:
         row = _call_row(record, outcome, record.trace_id, result.version, details)
         self._log.write_soon(row, ends_intent=changed)
 
-    def answer(self, by: Identity, held: HeldCall, approved: bool, trace_id: str) -> None:
+    def answer(self, by: Identity, held: HeldCall, *, approved: bool) -> None:
         details = {
             "approval_id": held.id,
             "arguments": json_text.Raw(held.shown_json),
@@ -99,7 +99,7 @@ class Auditor:
         }
         outcome = "approved" if approved else "declined"
         who = by.caller, by.user
-        self._event(Kind.APPROVAL, who, held.skill, outcome, details, held.version, trace_id)
+        self._event(Kind.APPROVAL, who, held.skill, outcome, details, held.version, held.trace_id)
 
     def route(self, route: Route) -> None:
         change = route.change
@@ -155,9 +155,12 @@ def _call_row(
     }
     if call.purpose is not Purpose.CALLER:
         details["purpose"] = call.purpose
-    if ":" in identity.caller:
-        # A token's roles are in no config file, and a replay needs them.
-        details["roles"] = identity.grants.roles
+    if identity.verified:
+        # A token's roles and claims are in no config file, and replays and `rules test` need them.
+        details["roles"] = identity.claims.roles or identity.grants.roles
+        details["claims"] = identity.claims.recorded
+        if identity.claims.roles is None:
+            details["roles_cut"] = True
     if call.approved:
         details["approval_id"] = call.approved.id
     return AuditRow(

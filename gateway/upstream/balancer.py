@@ -61,7 +61,13 @@ class Balancer:
         return contract is not None and self.healthy(contract)
 
     def pick(
-        self, contracts: Iterable[Contract], tried: Collection[Backend], stable: str, named: bool
+        self,
+        contracts: Iterable[Contract],
+        tried: Collection[Backend],
+        stable: str,
+        named: bool,
+        *,
+        with_token: bool = False,
     ) -> Backend | None:
         """The less busy of two instances, of the first version that has any.
 
@@ -72,6 +78,9 @@ class Balancer:
         ejected: list[Backend] = []
         for contract in contracts:
             healthy = [b for b in self.backends(contract) if b.healthy and b not in tried]
+            if with_token:
+                # An older process would run the call with its own credential.
+                healthy = [backend for backend in healthy if backend.instance.takes_tokens]
             while admitted := [b for b in healthy if b.lane(named).breaker.admits(now)]:
                 if (backend := self._less_busy(admitted)).channel.connected:
                     return backend

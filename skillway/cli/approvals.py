@@ -1,10 +1,13 @@
 """`skillway approvals`."""
 
-from typing import Annotated
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
 
 import typer
 
 from skillway.cli import options
+
+Document = Mapping[str, Any]
 
 
 def approvals(
@@ -16,40 +19,73 @@ def approvals(
     url: options.Url = options.DEFAULT_URL,
     as_json: options.AsJson = False,
 ) -> None:
-    """List the calls that wait for a yes, or answer one."""
+    """List the calls that wait for a yes, show what became of one, or answer it."""
     from urllib.parse import quote
 
     from skillway.cli import output
     from skillway.cli.api import Api
-    from skillway.contracts import json_text
     from skillway.contracts.errors import SkillwayError
 
-    if approve + decline != (approval_id is not None):
+    if approve + decline > (approval_id is not None):
         raise SkillwayError("To answer, give a call's ID and either --approve or --decline.")
     api = Api(url, user)
-    if approval_id is not None:
-        result = api.result(
-            f"/v1/approvals/{quote(approval_id, safe='')}", {"approve": approve}, {}
-        )
-        if decline and result["error"]["stage"] == "confirm" and result["status"] == "blocked":
-            output.print_json(result) if as_json else output.say(result["error"]["message"])
-        else:
-            output.print_result(result, as_json, user)
-        return
-    reply = api.get("/v1/approvals")
-    if as_json:
-        output.print_json(reply)
-    elif not reply["approvals"]:
-        output.say("No call waits for approval.")
+    path = "/v1/approvals" + ("" if approval_id is None else f"/{quote(approval_id, safe='')}")
+    if approve or decline:
+        _print_answer(api.result(path, {"approve": approve}, {}), as_json, user)
+    elif as_json:
+        output.print_json(api.get(path))
+    elif approval_id is not None:
+        _print_one(api.get(path), user)
+    elif held_calls := api.get(path)["approvals"]:
+        _print_list(held_calls)
     else:
-        rows = (
-            (
-                held["id"],
-                f"{held['skill']} {held['version']}",
-                json_text.legible(json_text.dumps(held["arguments"])),
-                output.who(held["caller"], held["user"]),
-                output.local_time(held["expires_at"]),
-            )
-            for held in reply["approvals"]
+        output.say("No call waits for approval.")
+
+
+def _print_answer(reply: Document, as_json: bool, user: str | None) -> None:
+    from skillway.cli import output
+
+    error = reply["error"]
+    taken = reply.get("state") == "declined" or (error and error["code"] == "approval_required")
+    if taken:
+        output.print_json(reply) if as_json else output.say(error["message"])
+    elif not (error or as_json) and reply["instance"] is None:
+        output.say(f"{reply['skill']} was approved and run. Its result goes to its asker.")
+    else:
+        output.print_result(reply, as_json, user)
+
+
+def _print_one(held: Document, user: str | None) -> None:
+    from skillway.cli import output
+
+    output.say(f"{held['state']}: {held['message']}")
+    if held.get("result"):
+        output.print_result(held["result"], False, user)
+    else:
+        _print_list([held])
+
+
+def _print_list(held_calls: Sequence[Document]) -> None:
+    from skillway.cli import output
+    from skillway.contracts import json_text
+
+    rows = (
+        (
+            held["id"],
+            f"{held['skill']} {held['version']}",
+            json_text.legible(json_text.dumps(held["arguments"])),
+            output.who(held["caller"], held["user"]),
+            _waits_for(held),
+            output.local_time(held["expires_at"]),
         )
-        output.print_table(("ID", "Skill", "Arguments", "Asked by", "Expires"), rows)
+        for held in held_calls
+    )
+    output.print_table(("ID", "Skill", "Arguments", "Asked by", "Waits for", "Expires"), rows)
+
+
+def _waits_for(held: Document) -> str:
+    if held["may_approve"]:
+        return "you"
+    if held["state"] != "waiting":
+        return "its asker's token" if held["may_decline"] else ""
+    return ", and ".join(" or ".join(group) for group in held["approvers"]) or "its asker"

@@ -39,7 +39,7 @@ def audit(
     from skillway.cli import output
 
     filters = {"skill": skill, "caller": caller, "user": user, "kind": kind, "outcome": outcome}
-    filters |= {"since": _moment(since), "until": _moment(until)}
+    filters |= {"since": moment(since), "until": moment(until)}
     found = islice(records(url, filters, min(limit or _PAGE, _PAGE)), limit or None)
     if as_csv:
         _print_csv(found)
@@ -74,17 +74,17 @@ def records(url: str, filters: dict[str, Any], page: int = _PAGE) -> Iterator[di
             return
 
 
-def _moment(text: str | None) -> str | None:
+def moment(text: str | None) -> str | None:
     from skillway.contracts.errors import SkillwayError
 
     if text is None:
         return None
     try:
         if ago := re.fullmatch(r"([0-9]+) ?([smhd])", text.lower()):
-            moment = datetime.now() - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+            when = datetime.now() - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
         else:
-            moment = datetime.fromisoformat(text)
-        return moment.astimezone().isoformat()
+            when = datetime.fromisoformat(text)
+        return when.astimezone().isoformat()
     except (ValueError, OverflowError):
         raise SkillwayError(f"{text!r} is not a time. Write 2h, 7d or 2026-01-05T15:00.") from None
 

@@ -5,7 +5,15 @@ from importlib.util import find_spec
 from skillway.contracts.errors import SkillwayError
 
 _MODULES = {
-    "gateway": ("sqlalchemy", "alembic", "pybreaker", "prometheus_client", "watchfiles", "bm25s"),
+    "gateway": (
+        "sqlalchemy",
+        "alembic",
+        "pybreaker",
+        "prometheus_client",
+        "watchfiles",
+        "bm25s",
+        "cel_expr_python",
+    ),
     "adapters": ("mcp", "yaml"),
     "embeddings": ("fastembed",),
 }

@@ -84,7 +84,10 @@ def print_result(result: Mapping[str, Any], as_json: bool, user: str | None) -> 
         lines = [f"{error['code']} at {error['stage']}: {error['message']}"]
         if approval := error.get("approval_id"):
             as_user = f" --user {shlex.quote(user)}" if user else ""
-            lines.append(f"Answer with: skillway approvals {approval} --approve{as_user}")
+            if "approvers" in error.get("details", ()):
+                lines.append(f"Follow it with: skillway approvals {approval}{as_user}")
+            else:
+                lines.append(f"Answer with: skillway approvals {approval} --approve{as_user}")
         elif error["code"] != "invalid_arguments" and "details" in error:
             lines.append(json_text.dumps(error["details"]))
         lines.append(f"Trace {result['trace_id']}")

@@ -58,6 +58,7 @@ class GatewayService:
                 Operation("RunToolCalls", is_call=True), pb.RunToolCallsRequest, self._run_batch
             ),
             Method(Operation("Approve"), pb.ApproveRequest, self._approve),
+            Method(Operation("GetApproval"), pb.GetApprovalRequest, self._get_approval),
             Method(Operation("SendFeedback"), pb.SendFeedbackRequest, self._send_feedback),
             Method(Operation("Chat"), pb.ChatRequest, self._answer, streams=True),
         ]
@@ -131,8 +132,16 @@ class GatewayService:
     async def _approve(
         self, request: pb.ApproveRequest, requester: Requester
     ) -> pb.ApproveResponse:
-        record = await self._approvals.answer(requester, request.approval_id, request.approve)
-        return pb.ApproveResponse(result=wire.result_to_proto(record.result))
+        answered = await self._approvals.answer(requester, request.approval_id, request.approve)
+        result = wire.result_to_proto(answered.record.result)
+        return pb.ApproveResponse(result=result, state=answered.state)
+
+    async def _get_approval(
+        self, request: pb.GetApprovalRequest, requester: Requester
+    ) -> pb.GetApprovalResponse:
+        status = await self._approvals.status(requester, request.approval_id)
+        result = wire.result_to_proto(status.result) if status.result else None
+        return pb.GetApprovalResponse(state=status.state, message=status.message, result=result)
 
     async def _send_feedback(
         self, request: pb.SendFeedbackRequest, requester: Requester

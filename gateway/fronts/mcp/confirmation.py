@@ -16,8 +16,8 @@ from skillway.gateway.calls.call import Requester
 from skillway.gateway.dispatch.approvals import Approvals
 from skillway.gateway.dispatch.lifecycle import Lifecycle
 from skillway.gateway.fronts.mcp.exchange import Exchange
-from skillway.gateway.store.approvals import HeldCall
 from skillway.gateway.store.database import StoreDown
+from skillway.gateway.store.held_call import HeldCall
 from skillway.gateway.store.sessions import Sessions
 
 FORMS = types.ClientCapabilities(
@@ -61,7 +61,7 @@ class Questions:
             if not isinstance(answer, types.ElicitResult):
                 return held
             return (
-                await self._approvals.answer(requester, held.id, answer.action == _ACCEPT)
+                await self._approvals.confirm(requester, held.id, answer.action == _ACCEPT)
             ).result
         except Refusal as refusal:
             if refusal.failure.code is Code.NOT_FOUND:
@@ -80,7 +80,7 @@ class Questions:
                     if not answers <= {_ACCEPT, _DECLINE, _DISMISS}:
                         return None
                     return (
-                        await self._approvals.answer(requester, held.id, answers == {_ACCEPT})
+                        await self._approvals.confirm(requester, held.id, answers == {_ACCEPT})
                     ).result
                 # Raises once it has expired, or an admin has answered it.
                 await self._approvals.find(requester.identity, held.id)

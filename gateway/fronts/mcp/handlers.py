@@ -17,6 +17,7 @@ from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.access import Access
 from skillway.gateway.agent import find_skills
 from skillway.gateway.calls.call import Call, Origin, Requester
+from skillway.gateway.dispatch.confirmation import asker_may_confirm
 from skillway.gateway.dispatch.dispatcher import Dispatcher
 from skillway.gateway.fronts.gate import Gate, Operation
 from skillway.gateway.fronts.mcp import confirmation, searching, translation
@@ -95,7 +96,7 @@ class Handlers:
         key = exchange.http.headers.get("idempotency-key") or None
         call = Call(requester, skill, arguments_json, Origin.MODEL, idempotency_key=key)
         result = await self._dispatcher.dispatch(call)
-        approval_id = result.error and result.error.approval_id
+        approval_id = asker_may_confirm(result.error)
         if approval_id and context.session.check_client_capability(confirmation.FORMS):
             held = await self._questions.held_call(requester, approval_id)
             if context.protocol_version in MODERN_PROTOCOL_VERSIONS:

@@ -64,12 +64,12 @@ class Changes:
             await _first_of(listener.changed, closing, timeout=_QUIET_SECONDS)
             if closing.is_set():
                 return
-            allowed = listener.identity.grants.skills.patterns
+            allowed = listener.identity.grants.skills.expression
             try:
                 listener.identity = await self._gate.authenticate(header)
             except Refusal:
                 return
-            regranted = listener.identity.grants.skills.patterns != allowed
+            regranted = listener.identity.grants.skills.expression != allowed
             changed = listener.changed.is_set() or regranted
             listener.changed.clear()
             yield changed

@@ -1,0 +1,154 @@
+"""What the operator's `rules` say of a call. No I/O.
+
+A rule that cannot be evaluated denies, so no input gets past a rule by breaking it.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cachetools import LRUCache
+
+from skillway.contracts import json_text
+from skillway.contracts.contract import Contract
+from skillway.gateway.access.conditions import (
+    Condition,
+    Facts,
+    Fields,
+    Unevaluable,
+    compiled,
+    together,
+)
+from skillway.gateway.access.config import RuleConfig
+from skillway.gateway.access.identity import Identity, Patterns
+from skillway.gateway.access.rule_arguments import ArgumentReader
+
+# Rules run on the event loop, and this many values take about 30 ms.
+MOST_VALUES = 50_000
+
+
+@dataclass(frozen=True, slots=True)
+class Denied:
+    # Its place in `rules`, from 0.
+    rule: int
+    message: str
+    # Why the rule could not be evaluated, if so. It may quote the arguments.
+    failure: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class NeedsApproval:
+    rules: tuple[int, ...]
+    # For each of them, who may give its yes.
+    by: tuple[tuple[str, ...], ...]
+    within: float
+
+
+Verdict = Denied | NeedsApproval | None
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    number: int
+    config: RuleConfig
+    condition: Condition
+
+
+@dataclass(frozen=True, slots=True)
+class SkillRules:
+    """The rules of one skill, and all that they read."""
+
+    rules: tuple[Rule, ...]
+    arguments: Fields
+    claims: Fields
+
+
+class RuleSet:
+    def __init__(self, configs: Sequence[RuleConfig]) -> None:
+        self._rules = [
+            (Patterns(config.skills), Rule(number, config, compiled(config.when)))
+            for number, config in enumerate(configs)
+        ]
+        conditions = [rule.condition for _, rule in self._rules]
+        self.claims = together(*(condition.claims for condition in conditions))
+        self.roles = frozenset().union(*(condition.roles for condition in conditions))
+        # Only for registered skills, which bounds it.
+        self._by_skill: dict[str, SkillRules] = {}
+        self._readers: LRUCache[str, ArgumentReader] = LRUCache(2000)
+
+    def of(self, skill: str) -> SkillRules:
+        if (found := self._by_skill.get(skill)) is None:
+            rules = tuple(rule for skills, rule in self._rules if skill in skills)
+            found = self._by_skill[skill] = SkillRules(
+                rules,
+                together(*(rule.condition.arguments for rule in rules)),
+                together(*(rule.condition.claims for rule in rules)),
+            )
+        return found
+
+    def verdict(
+        self,
+        identity: Identity,
+        contract: Contract,
+        arguments: Mapping[str, Any],
+        compensation: bool,
+    ) -> Verdict:
+        """For arguments that the contract accepts. Any denial wins over any approval."""
+        own = self.of(contract.name)
+        if not own.rules:
+            return None
+        if json_text.has_more_values(_only(own.arguments, arguments), MOST_VALUES):
+            message = f"Rules read at most {MOST_VALUES:,} values of a call. Send fewer at a time."
+            return Denied(own.rules[0].number, message, message)
+        known = {
+            "skill": contract.name,
+            "caller": identity.caller,
+            "user": identity.user,
+            "user_verified": identity.verified,
+            "roles": list(identity.grants.roles),
+            "claims": _only(own.claims, identity.claims.all),
+            "compensation": compensation,
+        }
+        readings = self._reader(contract).readings(arguments, own.arguments)
+        return _decide(own.rules, [Facts({**known, "arguments": each}) for each in readings])
+
+    def _reader(self, contract: Contract) -> ArgumentReader:
+        try:
+            return self._readers[contract.digest]
+        except KeyError:
+            reader = self._readers[contract.digest] = ArgumentReader(contract.input_schema)
+            return reader
+
+
+def _decide(rules: Sequence[Rule], readings: Sequence[Facts]) -> Verdict:
+    approvals = {}
+    for rule in rules:
+        config = rule.config
+        try:
+            holds = rule.condition.holds(readings[0])
+        except Unevaluable as error:
+            said = f" The rule says: {config.deny}" if config.deny else ""
+            message = f"rules.{rule.number} cannot be evaluated for this call, so it is denied."
+            return Denied(rule.number, message + said, str(error))
+        if not (holds or (len(readings) > 1 and _holds_as_text(rule, readings[1]))):
+            continue
+        if config.approve is None:
+            return Denied(rule.number, config.deny or "")
+        approvals[rule.number] = config.approve
+    if not approvals:
+        return None
+    by = dict.fromkeys(tuple(approval.by) for approval in approvals.values())
+    within = min(approval.within for approval in approvals.values())
+    return NeedsApproval(tuple(approvals), tuple(by), within)
+
+
+def _holds_as_text(rule: Rule, facts: Facts) -> bool:
+    """A rule that compares such a field with a text must hold too."""
+    try:
+        return rule.condition.holds(facts)
+    except Unevaluable:
+        return False
+
+
+def _only(fields: Fields, values: Mapping[str, Any]) -> dict[str, Any]:
+    return dict(values) if fields is None else {n: values[n] for n in fields if n in values}

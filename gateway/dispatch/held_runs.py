@@ -1,0 +1,140 @@
+"""Runs a held call that has every yes it needs, as whoever asked for it."""
+
+import asyncio
+import contextlib
+import logging
+from dataclasses import dataclass, replace
+
+from skillway.clock import Clock
+from skillway.contracts import json_text
+from skillway.contracts.errors import Refusal
+from skillway.contracts.limits import COMPENSATION_SECONDS
+from skillway.discovery.catalogue import Catalogue
+from skillway.gateway.access.access import Access
+from skillway.gateway.access.identity import Identity, Token, has_token
+from skillway.gateway.calls.call import Call, Origin, Requester
+from skillway.gateway.calls.record import CallRecord
+from skillway.gateway.capacity.allowance import Allowance, Capacity
+from skillway.gateway.dispatch.dispatcher import Dispatcher
+from skillway.gateway.dispatch.kept_tokens import KeptTokens
+from skillway.gateway.dispatch.policy import Policy
+from skillway.gateway.store.approvals import HeldCalls
+from skillway.gateway.store.database import StoreDown
+from skillway.gateway.store.held_call import ApprovalState, EndedCall, HeldCall
+from skillway.tasks import Tasks
+
+log = logging.getLogger(__name__)
+
+RESUME_SECONDS = 1
+# For how long after its call's end a gateway tries to store the result.
+_STORING_SECONDS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class HeldRuns:
+    _held_calls: HeldCalls
+    _dispatcher: Dispatcher
+    _access: Access
+    _catalogue: Catalogue
+    _policy: Policy
+    _tokens: KeptTokens
+    _capacity: Capacity
+    _tasks: Tasks
+    _clock: Clock
+
+    def asker(self, held: HeldCall, token: Token | None) -> Identity:
+        """It runs with the rights of whoever asked, never those of whoever approved."""
+        claims = json_text.loads(held.claims_json)
+        identity = self._access.recall(held.caller, held.user, held.roles, claims)
+        grants = identity.grants.in_workflow if held.nested else identity.grants
+        return replace(identity, grants=grants, token=token)
+
+    def needs_token(self, held: HeldCall) -> bool:
+        return has_token(held.caller) and self._policy.needs_token(held.skill)
+
+    async def ready_asker(self, held: HeldCall) -> Identity | None:
+        """The asker, or None if the call needs a token that this gateway cannot get now."""
+        asker = self.asker(held, self._tokens.get(held.id))
+        if not self.needs_token(held):
+            return asker
+        with contextlib.suppress(Refusal):
+            if asker.token:
+                await self._policy.access_token(asker, held.skill)
+                return asker
+        return None
+
+    async def take(self, held: HeldCall) -> bool:
+        """True for exactly one gateway and answer, which must then `run` it."""
+        contract = self._catalogue.contract(held.skill, held.version)
+        longest = (contract.timeout if contract else 0) + COMPENSATION_SECONDS + _STORING_SECONDS
+        running = EndedCall(
+            held, ApprovalState.APPROVED, running_until=self._clock.time() + longest
+        )
+        return await self._held_calls.take(running)
+
+    async def run(
+        self, requester: Requester, held: HeldCall, if_not_run: HeldCall
+    ) -> tuple[CallRecord, ApprovalState]:
+        """After a transient error before it ran, the call waits again, as `if_not_run`."""
+        record = await self._dispatcher.record_of(call_of(requester, held))
+        error = record.result.error
+        if not error or record.ran or record.replayed:
+            ended = EndedCall(held, ApprovalState.APPROVED, result=record.result)
+        else:
+            ended = EndedCall(held, ApprovalState.VOID, error.message)
+        again = if_not_run if error and error.retryable and not record.ran else None
+        try:
+            return record, await self._store(ended, again)
+        except StoreDown:
+            self._tasks.spawn(self._store_later(ended, again))
+            return record, _state(again) if again else ended.state
+
+    async def resume(self) -> None:
+        """Call every `RESUME_SECONDS`. It runs what was approved where its token was not."""
+        if self._tokens:
+            for approval_id in await self._held_calls.approved_ids():
+                if approval_id in self._tokens and (
+                    held := await self._held_calls.get(approval_id)
+                ):
+                    self._tasks.spawn(self._resume(held, self._tokens.pop(approval_id, None)))
+
+    async def _resume(self, held: HeldCall, token: Token | None) -> None:
+        """One try. After that it waits for its asker."""
+        asker = self.asker(held, token)
+        with contextlib.suppress(Refusal), Allowance(self._capacity, held.caller) as allowance:
+            await self._policy.access_token(asker, held.skill)
+            if token and await self.take(held):
+                await self.run(Requester(asker, allowance=allowance), held, held)
+
+    async def _store(self, ended: EndedCall, again: HeldCall | None) -> ApprovalState:
+        if again and await self._held_calls.put_back(again):
+            return _state(again)
+        await self._held_calls.finish(ended)
+        self._tokens.pop(ended.held.id, None)
+        return ended.state
+
+    async def _store_later(self, ended: EndedCall, again: HeldCall | None) -> None:
+        for _ in range(_STORING_SECONDS):
+            await asyncio.sleep(1)
+            with contextlib.suppress(StoreDown):
+                await self._store(ended, again)
+                return
+        log.error("What came of approval %s is lost, since the store is down.", ended.held.id)
+
+
+def call_of(requester: Requester, held: HeldCall) -> Call:
+    # Once it is taken, nobody can answer again, so it must not end with its request.
+    patient = replace(requester, session=held.session, traceparent=held.traceparent, deadline=None)
+    return Call(
+        patient,
+        held.skill,
+        held.arguments_json,
+        Origin(held.origin),
+        held.asked_version,
+        held.idempotency_key,
+        approved=held,
+    )
+
+
+def _state(held: HeldCall) -> ApprovalState:
+    return ApprovalState.APPROVED if held.approved else ApprovalState.WAITING

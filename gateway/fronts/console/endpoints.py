@@ -65,5 +65,7 @@ def console_endpoints(access: Access) -> list[Endpoint]:
 
 def _policy(oidc: OidcConfig | None) -> str:
     """To sign a user in, the page must reach the issuer's metadata and its token endpoint."""
-    issuer = f" {URL(oidc.issuer).origin()}" if oidc and oidc.client_id else ""
-    return "; ".join((*_POLICY, f"connect-src 'self'{issuer}"))
+    sources = "'self'"
+    if oidc and oidc.client_id:
+        sources += f" {URL(oidc.authorization_server or oidc.issuer).origin()}"
+    return "; ".join((*_POLICY, f"connect-src {sources}"))

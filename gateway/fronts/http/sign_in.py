@@ -48,7 +48,7 @@ class ProtectedResource:
         document: dict[str, Any] = {
             "resource": self._url(request) + path,
             "resource_name": "skillway",
-            "authorization_servers": [oidc.issuer],
+            "authorization_servers": [oidc.authorization_server or oidc.issuer],
             "bearer_methods_supported": ["header"],
         }
         if scopes := _required_scopes(oidc.scopes):

@@ -17,10 +17,12 @@ from skillway.cli import (
     feedback,
     gateway,
     history,
+    login,
     new,
     register,
     replay,
     rollout,
+    rules,
     serve,
     skills,
     split,
@@ -61,6 +63,8 @@ for command in (
     serve.serve,
     register.register,
     gateway.gateway,
+    login.login,
+    login.logout,
     skills.skills,
     call.call,
     chat.chat,
@@ -81,6 +85,7 @@ for command in (
     app.command()(command)
 app.command("eval")(eval.evaluate)
 app.add_typer(rollout.app, name="rollout")
+app.add_typer(rules.app, name="rules")
 
 
 def main() -> None:

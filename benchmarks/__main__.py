@@ -4,10 +4,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import delays, overload, scale, sessions, speed
+from benchmarks import delays, overload, rules, scale, sessions, speed
 
 SECTIONS = {
-    module.__name__.split(".")[1]: module for module in (speed, scale, overload, delays, sessions)
+    module.__name__.split(".")[1]: module
+    for module in (speed, rules, scale, overload, delays, sessions)
 }
 
 os.environ["PATH"] += f"{os.pathsep}/usr/sbin"

@@ -27,7 +27,7 @@ _SKILL_METHOD = "skillway.v1.SkillService/Invoke"
 _GRPC_BODY = grpc_frame(
     gateway_pb2.InvokeRequest(skill="plus", arguments_json=json.dumps(ARGUMENTS))
 )
-_CONFIG = """
+CONFIG = """
 callers: {bench: {key_env: KEY, roles: [all]}}
 roles: {all: {skills: ["*"], admin: true}}
 """
@@ -51,9 +51,7 @@ def mcp_call() -> bytes:
 def start_skillway(mesh: Mesh) -> tuple[Gateway, Process]:
     """With a key, validation, metrics, audit and a 95/5 split all on."""
     skill = mesh.serve(SERVERS / "trivial_skill.py")
-    gateway = mesh.gateway(
-        "--config", mesh.write("config.yaml", _CONFIG), env={"KEY": KEY}, key=KEY
-    )
+    gateway = mesh.gateway("--config", mesh.write("config.yaml", CONFIG), env={"KEY": KEY}, key=KEY)
     gateway.split("plus", {"1.0.0": 95, "1.1.0": 5})
     return gateway, skill
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from skillway.gateway.access.config_file import read_config
 from tests.support.data import ROOT
 from tests.support.programs import program
 from tests.support.scripted_model import ScriptedModel, call, calls
@@ -131,9 +132,14 @@ def test_chat_api_and_audit(reader):
 
 def test_config_file(mesh):
     keys = {"HELPDESK_KEY": "helpdesk-key", "OPS_KEY": "ops-key"}
-    config = mesh.write("gateway.yaml", *blocks("security.md", "yaml"))
+    config = mesh.write("gateway.yaml", blocks("security.md", "yaml")[0])
     gateway = mesh.gateway("--config", config, env=keys, key="helpdesk-key")
     assert gateway.get("/v1/identity").json["skills"] == ["meeting_*", "mail_send"]
+    upstreams = mesh.write("upstreams.yaml", blocks("security.md", "yaml")[1])
+    assert read_config(upstreams, {"CRM_SECRET": "s"}).client_secrets == {"crm": "s"}
+    rules = mesh.write("new.yaml", *blocks("rules.md", "yaml"))
+    trying = blocks("rules.md", "sh")[0].replace("new.yaml", str(rules)).split()[1:]
+    assert "is valid" in gateway.cli(*trying, key="ops-key").stdout
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)

@@ -2,6 +2,7 @@ import codecs
 
 import pytest
 
+from skillway.clock import SYSTEM_CLOCK
 from skillway.contracts.errors import Refusal, SkillwayError
 from skillway.gateway.access.access import Access
 from skillway.gateway.access.config_file import read_config
@@ -83,6 +84,6 @@ async def test_every_part_of_a_joined_rate_limit_holds(tmp_path, monkeypatch):
         monkeypatch.setenv(name, key)
     read(tmp_path, CLEAN.replace("admin: true", 'rate_limits: {"*": "100/second;1/day"}'))
     identity = await Access(tmp_path / "config.yaml").authenticate("Bearer two", None)
-    (limiter := RateLimiter()).count(identity, "mail_send")
+    (limiter := RateLimiter(SYSTEM_CLOCK)).count(identity, "mail_send")
     with pytest.raises(Refusal, match="1 per 1 day"):
         limiter.count(identity, "mail_send")

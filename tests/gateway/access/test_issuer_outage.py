@@ -51,7 +51,7 @@ async def test_an_issuer_that_is_down_or_talks_nonsense_is_not_the_tokens_fault(
         url = f"http://127.0.0.1:{server.port if document else reserved_port()}"
         for jwks_url in (None, url):
             with pytest.raises(Refusal) as refused:
-                await Oidc(OidcConfig(issuer=url, audience=AUDIENCE, jwks_url=jwks_url)).claims(
+                await Oidc(OidcConfig(issuer=url, audience=AUDIENCE, jwks_url=jwks_url)).verify(
                     token
                 )
             assert refused.value.failure.code is Code.UNAVAILABLE

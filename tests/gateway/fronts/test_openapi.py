@@ -97,6 +97,7 @@ def test_every_operations_reply_has_just_the_described_fields(gateway, model):
     held = ask("POST", f"{skill}/invoke", {"arguments": {"cents": 1}}, status=428, name="refund")
     ask("GET", "/v1/approvals")
     ask("POST", "/v1/approvals/{id}", {"approve": True}, id=held.json["error"]["approval_id"])
+    assert ask("GET", "/v1/approvals/{id}", id=held.json["error"]["approval_id"]).json["result"]
     ask("POST", f"{skill}/invoke", {}, status=422, name="checkout")
     ask("POST", "/v1/tool_calls", {"tool_calls": [{"id": "1", "function": {"name": "echo"}}]})
     model.script("Hello.")
@@ -133,7 +134,12 @@ def test_every_operations_reply_has_just_the_described_fields(gateway, model):
         if path.startswith("/.well-known/"):
             # This gateway has no `oidc`. test_metadata.py checks the metadata against its schema.
             ask(method, path, status=404 if method == "GET" else 204)
-        elif method == "GET" and path not in ("/mcp", f"{skill}/diff", "/v1/models"):
+        elif method == "GET" and path not in (
+            "/mcp",
+            f"{skill}/diff",
+            "/v1/models",
+            "/v1/approvals/{id}",
+        ):
             ask(method, path)
     assert seen == {o["operationId"] for o in described.values()} - {
         "followMcpChanges",

@@ -36,7 +36,7 @@ export function approvalsPage(page) {
   const refresh = page.poll(2, async () => {
     const { approvals } = await get("v1/approvals");
     for (const held of approvals.toSorted((a, b) => a.created_at.localeCompare(b.created_at))) {
-      if (!entries.has(held.id)) entries.set(held.id, { held });
+      entries.set(held.id, Object.assign(entries.get(held.id) ?? {}, { held }));
     }
     const waiting = new Set(approvals.map((held) => held.id));
     for (const [id, entry] of entries) entry.waiting = waiting.has(id);
@@ -52,8 +52,8 @@ function heldCard(page, entry, answer) {
   const controls = waiting && !sending
     ? [
       h("span.muted.small", `Expires in ${left}`),
-      button("Decline", () => answer(entry, false)),
-      button("Approve", () => answer(entry, true), "primary"),
+      held.may_decline && button("Decline", () => answer(entry, false)),
+      held.may_approve && button(held.state === "approved" ? "Run" : "Approve", () => answer(entry, true), "primary"),
     ]
     : badge("settled", sending ? "Sending…" : result ? "Answered" : "No longer waiting");
   return h("section.card.stack.padded.held", { key: held.id, "aria-label": `Call of ${held.skill}` },
@@ -64,6 +64,13 @@ function heldCard(page, entry, answer) {
       h("div.row.push.controls", controls)),
     // Never shortened: a person must be able to read all that they approve.
     jsonBlock(held.arguments, Infinity),
+    waiting && h("p.muted.prose", held.message),
     failure && problem(failure),
-    h("div", { role: "status" }, result && resultView(page, result)));
+    h("div", { role: "status" }, result && answerView(page, result)));
+}
+
+function answerView(page, result) {
+  if (result.error?.code === "approval_required") return h("p.prose", "Your yes is recorded.");
+  if (!result.error && !result.instance) return h("p.prose", "Approved and run. Its result goes to its asker.");
+  return resultView(page, result);
 }

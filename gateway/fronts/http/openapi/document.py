@@ -21,8 +21,22 @@ from skillway.gateway.fronts.http.endpoint import Endpoint
 from skillway.gateway.rollout.evidence import Verdict
 from skillway.gateway.rollout.outcome import Signal
 from skillway.gateway.store.audit import Kind
+from skillway.gateway.store.held_call import ApprovalState
 
-_ENUMS = (Action, Code, Effect, Kind, Origin, RolloutState, Signal, Source, Stage, Status, Verdict)
+_ENUMS = (
+    Action,
+    ApprovalState,
+    Code,
+    Effect,
+    Kind,
+    Origin,
+    RolloutState,
+    Signal,
+    Source,
+    Stage,
+    Status,
+    Verdict,
+)
 # Any request with a key can end so, before its handler runs.
 _ALWAYS_POSSIBLE = (400, 401, 403, 503)
 

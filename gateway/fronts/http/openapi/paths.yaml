@@ -124,21 +124,34 @@ paths:
     get:
       operationId: listApprovals
       tags: [calls]
-      summary: The held calls that the caller may answer
+      summary: The held calls that the caller asked for, may answer or is an admin of
       parameters: [*user]
       gives: Approvals
   /v1/approvals/{id}:
     parameters:
       - {name: id, in: path, required: true, schema: {type: string, pattern: "^[0-9a-f]{24}$"}}
+    get:
+      operationId: getApproval
+      tags: [calls]
+      summary: What has become of a held call
+      parameters: [*user]
+      gives: Approval
+      refusals: [404, 429]
     post:
       operationId: answerApproval
       tags: [calls]
       summary: Approve or decline a held call
-      description: The reply is the call's result. That of a declined call is `forbidden`.
+      description: >-
+        The reply is the call's result, without its data for a second person. That of a declined
+        call is `forbidden`.
       parameters: [*user]
-      takes: Answer
+      may_take: Answer
       gives: Result
-      refusals: [404, 409, 413, 422, 428, 429, 502, 504]
+      responses:
+        "202":
+          description: The yes is recorded, and the call waits for another one or for a token.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Result"}}}
+      refusals: [404, 409, 413, 422, 429, 502, 504]
   /v1/feedback:
     post:
       operationId: sendFeedback

@@ -163,6 +163,7 @@ Result:
     version: *maybeText
     instance: *maybeText
     trace_id: *text
+    state: {$ref: "#/components/schemas/ApprovalState", description: Only in the reply to an answer.}
 Failure:
   type: object
   required: [code, stage, message, retryable]
@@ -207,25 +208,40 @@ Approvals:
   type: object
   required: [approvals]
   properties:
-    approvals:
+    approvals: {type: array, items: {$ref: "#/components/schemas/Approval"}}
+Approval:
+  type: object
+  required:
+    [id, state, message, skill, version, arguments, caller, user, user_verified, origin, approvers,
+     approved_by, may_approve, may_decline, created_at, expires_at]
+  properties:
+    id: *text
+    state: {$ref: "#/components/schemas/ApprovalState"}
+    message: *text
+    skill: *name
+    version: *version
+    arguments: {type: object, description: With secret fields masked.}
+    caller: *text
+    user: *maybeText
+    user_verified: *flag
+    origin: {$ref: "#/components/schemas/Origin"}
+    approvers:
       type: array
-      items:
-        type: object
-        required: [id, skill, version, arguments, caller, user, created_at, expires_at]
-        properties:
-          id: *text
-          skill: *name
-          version: *version
-          arguments: {type: object, description: With secret fields masked.}
-          caller: *text
-          user: *maybeText
-          created_at: &time {type: string, format: date-time}
-          expires_at: *time
+      description: For each rule that holds it, who may approve. Empty if its asker may.
+      items: *texts
+    approved_by: {type: array, items: {type: object, properties: {caller: *text, user: *maybeText}}}
+    may_approve: *flag
+    may_decline: *flag
+    created_at: &time {type: string, format: date-time}
+    expires_at: *time
+    result: {$ref: "#/components/schemas/Result", description: "For its asker, once it has run."}
 Answer:
   type: object
   additionalProperties: false
-  required: [approve]
-  properties: {approve: *flag}
+  properties:
+    approve:
+      type: [boolean, "null"]
+      description: Its asker may leave this out, to bring a fresh token for a call that is approved.
 FeedbackRequest:
   type: object
   additionalProperties: false
@@ -604,6 +620,8 @@ AuditRecord:
       type: string
       enum: [compensation, shadow, replay, judge]
     roles: {<<: *texts, description: Those of a caller that has a token and no key.}
+    roles_cut: {type: boolean, description: "`roles` has only those that the config named."}
+    claims: {type: object, description: Those that pass_claims or a rule names. Null if absent.}
     rollout:
       type: object
       description: The side of a rollout that served it, for which feedback counts.

@@ -194,6 +194,7 @@ class _Scenario:
         history.left_behind += (f"the task {task.get_coro()}" for task in self._busy())
         # By then each gateway has renewed the leases that it still holds.
         await asyncio.sleep(0.6)
+        await self._await_free_slots(world.loop.time() + _LONGEST_SECONDS)
         world.loop.leap(LEASE_SECONDS)
         await asyncio.sleep(1.5)
         for gateway in self._gateways.ready:

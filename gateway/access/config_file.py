@@ -14,6 +14,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from skillway.contracts.errors import SkillwayError
+from skillway.contracts.odd_spaces import odd_space_hint
 from skillway.gateway.access.config import (
     ApproveConfig,
     CallerConfig,
@@ -119,7 +120,7 @@ def _with_line(path: Path, content: bytes) -> Iterator[None]:
         yield
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise SkillwayError(f"{path}, line {line}: {error.problem}.") from None
+        raise _at(path, content, line, str(error.problem)) from None
     except (yaml.YAMLError, RecursionError):
         raise SkillwayError(f"{path} is not YAML text. Save it as UTF-8.") from None
     except _Mistake as mistake:
@@ -128,7 +129,13 @@ def _with_line(path: Path, content: bytes) -> Iterator[None]:
         # YAML takes `{url:https://...}` for one key, and a webhook's URL must stay out of the log.
         where = ".".join(step.partition("://")[0] for step in steps)
         said = f"{where}: {mistake.reason}" if where else mistake.reason
-        raise SkillwayError(f"{path}, line {line}: {said.removesuffix('.')}.") from None
+        raise _at(path, content, line, said) from None
+
+
+def _at(path: Path, content: bytes, line: int, problem: str) -> SkillwayError:
+    return SkillwayError(
+        f"{path}, line {line}: {problem.removesuffix('.')}.{odd_space_hint(content)}"
+    )
 
 
 def _validated(document: object) -> Config:

@@ -181,6 +181,8 @@ rules:
         ("when: true", "approve: {by: ['caller:x']}", "line 6: .*`callers` has no 'x'"),
         ("when: true", "approve: {by: ['role:staff'], within: 90d}", "line 6: .*30 days"),
         ("when: true", "approve: {by: ['role:staff'], withn: 1d}", "line 6: .*use within"),
+        ("when:\u00a0true", "deny: No way", "Line 5 has a no-break space at character 10"),
+        ("when: user ==\u00a0null", "deny: No way", "line 5: .*Line 5 has a no-break space"),
         ("if: true", "deny: No way", "line 5: .*no such key"),
     ],
 )

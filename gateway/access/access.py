@@ -82,7 +82,7 @@ class Access:
             return Identity(caller, user, _EVERYTHING)
         if has_token(caller) and self._oidc:
             return Identity(
-                caller, user, self._grants(roles), claims=self._claims(claims or {}, None)
+                caller, user, self._grants(roles), claims=self._claims(claims or {}, tuple(roles))
             )
         return Identity(caller, user, self._callers.get(caller, Grants()))
 
@@ -142,20 +142,20 @@ class Access:
         return identity
 
     def _grants(self, roles: Sequence[str]) -> Grants:
-        """Of a token's roles, which may be hundreds, only those that the config names count."""
+        """Of a token's roles, which may be hundreds, only those that the config declares grant."""
         config = self._loaded.config
-        known = tuple(sorted(self.rules.roles.union(config.roles).intersection(roles)))
+        known = tuple(sorted(config.roles.keys() & roles))
         if known not in self._by_roles:
             self._by_roles[known] = grants_of(config, known, {})
         return self._by_roles[known]
 
-    def _claims(self, claims: Mapping[str, Any], roles: tuple[str, ...] | None) -> Claims:
+    def _claims(self, claims: Mapping[str, Any], roles: tuple[str, ...]) -> Claims:
         names = self.config.oidc.pass_claims if self.config.oidc else []
         passed = {name: claims[name] for name in names if name in claims}
         read = claims.keys() if self.rules.claims is None else self.rules.claims
         recorded = {name: claims.get(name) for name in (*names, *sorted(read))}
-        few = roles if len(roles or ()) <= _MOST_RECORDED_ROLES else None
-        return Claims(claims, json_text.dumps(passed) if passed else "", recorded, few)
+        whole = self.rules.read_roles or len(roles) <= _MOST_RECORDED_ROLES
+        return Claims(claims, json_text.dumps(passed) if passed else "", recorded, roles, whole)
 
 
 def _trusted_until(_: str, identity: Identity, now: float) -> float:

@@ -1,5 +1,6 @@
 """A rule's `when`, in the Common Expression Language (CEL)."""
 
+import math
 import operator
 import re
 from collections.abc import Mapping
@@ -15,6 +16,8 @@ Fields = frozenset[str] | None
 
 _TEXT = r"""['"]([^'"\\]*)['"]"""
 _PATTERN = re.compile(r"""\bmatches\(\s*(r?'(?:[^'\\]|\\.)*'|r?"(?:[^"\\]|\\.)*")\s*\)""")
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_ORDER = {"<": "less", "<=": "less_equals", ">": "greater", ">=": "greater_equals"}
 _COMPILER_ERROR = re.compile(r"<input>:(\d+):(\d+): (.*)")
 
 
@@ -34,40 +37,42 @@ class Condition:
     _expression: cel.Expression
     arguments: Fields
     claims: Fields
-    # Every text in it, if it reads `roles`. Any of them may be a role's name.
-    roles: frozenset[str]
+    reads_roles: bool
 
     def holds(self, facts: Facts) -> bool:
         """Raises `Unevaluable`."""
         try:
             # An error comes back as a value too, which is its text.
-            value = self._expression.eval(facts.activation).value()
+            answer = self._expression.eval(facts.activation)
         except RuntimeError as error:
             raise Unevaluable(str(error)) from None
-        if not isinstance(value, bool):
+        if isinstance(value := answer.value(), bool):
+            return value
+        if answer.type() == cel.Type.ERROR:
             raise Unevaluable(str(value)[:300])
-        return value
+        raise Unevaluable("it gave a value, and not true or false")
 
 
 @lru_cache(4096)
 def compiled(text: str) -> Condition:
     """Raises `ValueError`, with the place and the cause."""
     try:
-        expression = _environment().compile(text)
+        checked = _environment(to_compile=True).compile(text)
     except RuntimeError as error:
-        raise ValueError(_explained(str(error))) from None
-    if expression.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
+        raise ValueError(_explained(text, str(error))) from None
+    if checked.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
         raise ValueError("this is not a condition; write one that is true or false")
     # The compiler leaves these for the first call, which would then be denied.
     for pattern in _PATTERN.findall(text):
         tried = _environment().compile(f"''.matches({pattern})").eval().value()
         if not isinstance(tried, bool):
             raise ValueError(str(tried).removeprefix("INVALID_ARGUMENT: "))
-    roles = frozenset(re.findall(_TEXT, text) if re.search(r"\broles\b", text) else ())
+    roles = bool(re.search(r"\broles\b", text))
+    expression = _environment().deserialize(checked.serialize())
     return Condition(expression, _fields("arguments", text), _fields("claims", text), roles)
 
 
-def together(*fields: Fields) -> Fields:
+def union_of_fields(*fields: Fields) -> Fields:
     known = [each for each in fields if each is not None]
     return frozenset().union(*known) if len(known) == len(fields) else None
 
@@ -83,14 +88,19 @@ def _fields(variable: str, text: str) -> Fields:
     return frozenset("".join(groups) for groups in uses)
 
 
-def _explained(error: str) -> str:
+def _explained(text: str, error: str) -> str:
     if not (found := _COMPILER_ERROR.search(error)):
         return f"this is not CEL ({error.splitlines()[0]})"
     line, column, cause = found.groups()
     place = f"character {column}" if line == "1" else f"its line {line}, character {column}"
     cause = cause.removesuffix(" (in container '')")
-    if cause.startswith("undeclared reference"):
-        cause += f"; the variables are {', '.join(_variables())}"
+    if name := re.fullmatch(r"undeclared reference to '(.*)'", cause):
+        is_function = re.search(rf"{re.escape(name[1])}\s*\(", text)
+        cause += (
+            "; there is no such function"
+            if is_function
+            else f"; the variables are {', '.join(_variables())}"
+        )
     return f"at {place}, {cause}"
 
 
@@ -108,26 +118,28 @@ def _variables() -> dict[str, cel.Type]:
     }
 
 
-@cache
-def _environment() -> cel.Env:
-    # JSON has one kind of number, so `price * quantity` must work for 2.5 as it does for 2.
-    mixed = [cel.Type.INT, cel.Type.DOUBLE], [cel.Type.DOUBLE, cel.Type.INT]
-    signs = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
-    arithmetic = [
-        cel.FunctionDecl(
-            f"_{sign}_",
-            [
-                cel.Overload(
-                    f"{function.__name__}_mixed_{n}", cel.Type.DOUBLE, kinds, impl=function
-                )
-                for n, kinds in enumerate(mixed)
-            ],
-        )
-        for sign, function in signs.items()
+def _mixed_numbers(sign: str, name: str, gives: cel.Type, function: Any) -> cel.FunctionDecl:
+    """JSON has one kind of number, so `price * count > 100` must work for 2.5 as it does for 2."""
+    whole, fraction = cel.Type.INT, cel.Type.DOUBLE
+    pairs = {"int64_double": [whole, fraction], "double_int64": [fraction, whole]}
+    overloads = [
+        cel.Overload(f"{name}_{n}", gives, pair, impl=function) for n, pair in pairs.items()
     ]
+    return cel.FunctionDecl(f"_{sign}_", overloads)
+
+
+@cache
+def _environment(*, to_compile: bool = False) -> cel.Env:
+    numbers = [cel.Type.List(cel.Type.DYN)]
+    total = cel.Overload("list_sum", cel.Type.DOUBLE, numbers, is_member=True, impl=math.fsum)
+    own = [cel.FunctionDecl("sum", [total])]
+    own += (_mixed_numbers(s, f.__name__, cel.Type.DOUBLE, f) for s, f in _ARITHMETIC.items())
+    if to_compile:
+        # Only the compiler lacks these, and the runtime refuses to be given them twice.
+        own += (_mixed_numbers(s, name, cel.Type.BOOL, None) for s, name in _ORDER.items())
     extensions = [
         ext_strings.ExtStrings(),
         ext_optional.ExtOptional(),
-        cel.CelExtension("mixed_arithmetic", arithmetic),
+        cel.CelExtension("own", own),
     ]
     return cel.NewEnv(variables=_variables(), extensions=extensions)

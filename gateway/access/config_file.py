@@ -60,7 +60,17 @@ class _Mistake(Exception):
         self.reason = reason
 
 
-class _NoRepeats(yaml.SafeLoader):
+class _StrictLoader(yaml.SafeLoader):
+    """Refuses what YAML would drop without a word: a repeated key, and a leading `!`."""
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        event = self.peek_event()  # type: ignore[no-untyped-call]
+        tag = getattr(event, "tag", None)
+        if tag is not None and tag not in self.yaml_constructors:
+            problem = "YAML takes a leading ! for a tag; put the whole value in double quotes"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+        return super().compose_node(parent, index)
+
     def compose_mapping_node(self, anchor: str | None) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
         seen = set()
@@ -111,7 +121,7 @@ def _content(path: Path) -> bytes:
 @lru_cache(1)
 def _parsed(content: bytes) -> Config:
     # Given bytes, the YAML reader deals with byte-order marks and line ends itself.
-    return _validated(yaml.load(content, _NoRepeats))
+    return _validated(yaml.load(content, _StrictLoader))
 
 
 @contextmanager

@@ -76,8 +76,10 @@ class Claims:
     passed_json: str = ""
     # For the audit log: those, and the ones that rules read. None marks one that the token lacks.
     recorded: Mapping[str, Any] = field(default_factory=dict)
-    # For the audit log too: all of its roles, unless there are very many.
-    roles: tuple[str, ...] | None = None
+    # All of its roles, of which `Grants` has only those that the config declares.
+    roles: tuple[str, ...] = ()
+    # Whether the audit log gets all of them, which may be hundreds.
+    roles_recorded: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +90,10 @@ class Identity:
     parent: Parent | None = None
     claims: Claims = Claims()
     token: Token | None = None
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return self.claims.roles or self.grants.roles
 
     @property
     def verified(self) -> bool:

@@ -1,7 +1,8 @@
 """A call's arguments as its skill will understand them, which is how rules must see them.
 
 A field that is left out has its default. Where a field takes a number or a text, as a `Decimal`
-does, a text that spells a number is that number.
+does, a text that spells a number is that number. A number has its field's type however it is
+written, so that dividing 599 does not differ from dividing 599.5.
 """
 
 import contextlib
@@ -28,7 +29,7 @@ class ArgumentReader:
     def readings(
         self, arguments: Mapping[str, Any], fields: frozenset[str] | None
     ) -> list[dict[str, Any]]:
-        """Those fields, or all. If any text became a number, a second reading keeps it as text."""
+        """Those fields, or all. If an id became an integer, a second reading keeps it as text."""
         converted: list[str] = []
         found = [self._top.read_object(arguments, converted, (), fields)]
         if converted:
@@ -75,12 +76,22 @@ class _Shape:
                 (leading[index] if index < len(leading) else rest).read(item, converted, filling)
                 for index, item in enumerate(value)
             ]
-        if isinstance(value, str) and converted is not None and self._types & _NUMBERS:
-            with contextlib.suppress(ArithmeticError):
-                if (number := Decimal(value)).is_finite():
-                    converted.append(value)
-                    whole = number.copy_abs() < 2**63 and number == number.to_integral_value()
-                    return int(number) if whole else float(number)
+        if isinstance(value, bool) or value is None or not self._types & _NUMBERS:
+            return value
+        return self._number(value, converted)
+
+    def _number(self, value: str | float, converted: list[str] | None) -> str | float:
+        with contextlib.suppress(ArithmeticError):
+            if not (number := Decimal(value)).is_finite():
+                return value
+            if "number" in self._types:
+                return float(number)
+            if isinstance(value, str):
+                if converted is None:
+                    return value
+                converted.append(value)
+            whole = number.copy_abs() < 2**63 and number == number.to_integral_value()
+            return int(number) if whole else float(number)
         return value
 
     def read_object(

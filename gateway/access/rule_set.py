@@ -17,7 +17,7 @@ from skillway.gateway.access.conditions import (
     Fields,
     Unevaluable,
     compiled,
-    together,
+    union_of_fields,
 )
 from skillway.gateway.access.config import RuleConfig
 from skillway.gateway.access.identity import Identity, Patterns
@@ -64,14 +64,16 @@ class SkillRules:
 
 
 class RuleSet:
+    """The compiled `rules` of one config."""
+
     def __init__(self, configs: Sequence[RuleConfig]) -> None:
         self._rules = [
             (Patterns(config.skills), Rule(number, config, compiled(config.when)))
             for number, config in enumerate(configs)
         ]
         conditions = [rule.condition for _, rule in self._rules]
-        self.claims = together(*(condition.claims for condition in conditions))
-        self.roles = frozenset().union(*(condition.roles for condition in conditions))
+        self.claims = union_of_fields(*(condition.claims for condition in conditions))
+        self.read_roles = any(condition.reads_roles for condition in conditions)
         # Only for registered skills, which bounds it.
         self._by_skill: dict[str, SkillRules] = {}
         self._readers: LRUCache[str, ArgumentReader] = LRUCache(2000)
@@ -81,8 +83,8 @@ class RuleSet:
             rules = tuple(rule for skills, rule in self._rules if skill in skills)
             found = self._by_skill[skill] = SkillRules(
                 rules,
-                together(*(rule.condition.arguments for rule in rules)),
-                together(*(rule.condition.claims for rule in rules)),
+                union_of_fields(*(rule.condition.arguments for rule in rules)),
+                union_of_fields(*(rule.condition.claims for rule in rules)),
             )
         return found
 
@@ -105,7 +107,7 @@ class RuleSet:
             "caller": identity.caller,
             "user": identity.user,
             "user_verified": identity.verified,
-            "roles": list(identity.grants.roles),
+            "roles": list(identity.roles),
             "claims": _only(own.claims, identity.claims.all),
             "compensation": compensation,
         }
@@ -143,7 +145,7 @@ def _decide(rules: Sequence[Rule], readings: Sequence[Facts]) -> Verdict:
 
 
 def _holds_as_text(rule: Rule, facts: Facts) -> bool:
-    """A rule that compares such a field with a text must hold too."""
+    """An id such as "007" may be compared with a text, too."""
     try:
         return rule.condition.holds(facts)
     except Unevaluable:
@@ -152,3 +154,8 @@ def _holds_as_text(rule: Rule, facts: Facts) -> bool:
 
 def _only(fields: Fields, values: Mapping[str, Any]) -> dict[str, Any]:
     return dict(values) if fields is None else {n: values[n] for n in fields if n in values}
+
+
+def described(groups: Sequence[Sequence[str]]) -> str:
+    """Whose yes is needed, as in "role:manager or user:ada, and role:director"."""
+    return ", and ".join(" or ".join(group) for group in groups)

@@ -1,6 +1,7 @@
 """What a config file would have done with a call of the audit log. No I/O."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -8,11 +9,13 @@ from typing import Any
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 from skillway.contracts.secrets import MASK
+from skillway.contracts.subschemas import applying
+from skillway.gateway.access.conditions import compiled
 from skillway.gateway.access.config import Config
 from skillway.gateway.access.grants import grants_of
-from skillway.gateway.access.identity import Claims, Grants, Identity, has_token
+from skillway.gateway.access.identity import Claims, Grants, Identity, Patterns, has_token
 from skillway.gateway.access.nesting import Purpose
-from skillway.gateway.access.rule_set import Denied, RuleSet, SkillRules
+from skillway.gateway.access.rule_set import Denied, RuleSet, SkillRules, described
 from skillway.gateway.access.upstreams import Upstreams
 
 # One record of `GET /v1/audit`.
@@ -21,7 +24,7 @@ Record = Mapping[str, Any]
 _BEFORE_RULES = ("parse", "route")
 
 
-class Fate(StrEnum):
+class Outcome(StrEnum):
     ALLOWED = "allowed"
     DENIED = "denied"
     HELD = "held"
@@ -31,7 +34,7 @@ class Fate(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    fate: Fate
+    outcome: Outcome
     # The part of the file that decides, such as "rules.0".
     by: str = ""
     reason: str = ""
@@ -62,32 +65,62 @@ class RuleTrial:
         all_roles = not identity.verified or ("roles" in record and not record.get("roles_cut"))
         if self._config.authenticates and skill not in identity.grants.skills:
             if not all_roles:
-                return Finding(Fate.UNKNOWN, "roles", "Its token's roles were not all recorded.")
-            return Finding(Fate.DENIED, "roles", f"No role of {identity.caller} allows {skill}.")
+                return Finding(Outcome.UNKNOWN, "roles", "Its token's roles were not all recorded.")
+            return Finding(Outcome.DENIED, "roles", f"No role of {identity.caller} allows {skill}.")
         if self._upstreams.cover(skill) and not identity.verified:
-            return Finding(Fate.DENIED, "upstreams", "It came without a user's token.")
+            return Finding(Outcome.DENIED, "upstreams", "It came without a user's token.")
         if not self.has_rules(skill):
-            return Finding(Fate.ALLOWED)
+            return Finding(Outcome.ALLOWED)
         if contract is None:
-            return Finding(Fate.UNKNOWN, "rules", "Its version's contract cannot be read.")
+            return Finding(Outcome.UNKNOWN, "rules", "Its version's contract cannot be read.")
         if lacking := _lacking(record, self._rules.of(skill), contract, all_roles):
-            return Finding(Fate.UNKNOWN, "rules", lacking)
+            return Finding(Outcome.UNKNOWN, "rules", lacking)
         undoes = record.get("purpose") == Purpose.COMPENSATION
         arguments = record["arguments"] if isinstance(record["arguments"], dict) else {}
         verdict = self._rules.verdict(identity, contract, _plain(arguments), undoes)
         if isinstance(verdict, Denied):
             failed = verdict.failure and f"It cannot be evaluated: {verdict.failure}"
-            return Finding(Fate.DENIED, f"rules.{verdict.rule}", failed or verdict.message)
+            return Finding(Outcome.DENIED, f"rules.{verdict.rule}", failed or verdict.message)
         if verdict is None:
-            return Finding(Fate.ALLOWED)
-        who = ", and ".join(" or ".join(group) for group in verdict.by)
-        return Finding(Fate.HELD, ", ".join(f"rules.{n}" for n in verdict.rules), f"For {who}.")
+            return Finding(Outcome.ALLOWED)
+        return Finding(
+            Outcome.HELD,
+            ", ".join(f"rules.{n}" for n in verdict.rules),
+            f"For {described(verdict.by)}.",
+        )
+
+    def unmatched(self, skills: Collection[str]) -> Iterator[str]:
+        """A misspelt pattern guards nothing, and no call shows that."""
+        config = self._config
+        places = [
+            *((f"rules.{n}.skills", rule.skills) for n, rule in enumerate(config.rules)),
+            *((f"upstreams.{name}.skills", each.skills) for name, each in config.upstreams.items()),
+            *((f"roles.{name}.nested", role.nested) for name, role in config.roles.items()),
+        ]
+        for place, patterns in places:
+            for pattern in patterns:
+                if not any(map(Patterns([pattern]).__contains__, skills)):
+                    yield f"{place}: {pattern!r} matches no skill that you can see."
+
+    def unknown_fields(self, contracts: Iterable[Contract]) -> Iterator[str]:
+        """Behind `has()`, a misspelt field makes a rule that never holds."""
+        declared: defaultdict[int, set[str]] = defaultdict(set)
+        for contract in contracts:
+            parts = list(applying(contract.input_schema, contract.input_schema))
+            for rule in self._rules.of(contract.name).rules:
+                declared[rule.number].update(
+                    n for part in parts for n in part.get("properties", ())
+                )
+        for number, names in sorted(declared.items()):
+            for name in sorted(
+                (compiled(self._config.rules[number].when).arguments or set()) - names
+            ):
+                yield f"rules.{number}.when: none of its skills has the argument {name!r}."
 
     def _identity(self, record: Record) -> Identity:
         caller, config = record["caller"], self._config
         if has_token(caller):
-            named = self._rules.roles.union(config.roles)
-            roles = tuple(sorted(named.intersection(record.get("roles", ()))))
+            roles = tuple(record.get("roles", ()))
         else:
             roles = tuple(config.callers[caller].roles) if caller in config.callers else ()
         if roles not in self._grants:
@@ -110,7 +143,7 @@ def _lacking(record: Record, own: SkillRules, contract: Contract, all_roles: boo
             return "A rule reads `claims` as a whole, and only some are recorded."
         if missing := sorted(own.claims - record.get("claims", {}).keys()):
             return f"The claim {missing[0]!r} was not recorded. Add it to oidc.pass_claims first."
-    if not all_roles and any(rule.condition.roles for rule in own.rules):
+    if not all_roles and any(rule.condition.reads_roles for rule in own.rules):
         return "Its token's roles were not all recorded."
     return None
 

@@ -7,7 +7,8 @@ from skillway.gateway.access.nesting import Parent
 
 
 def not_allowed(identity: Identity, skill: str, hint: str) -> Refusal:
-    return forbidden(f"No role of {identity.caller} allows the skill {skill[:80]!r}.{hint}")
+    who = identity.user if identity.verified else identity.caller
+    return forbidden(f"No role of {who} allows the skill {skill[:80]!r}.{hint}")
 
 
 def require_admin(identity: Identity, skill: str) -> None:

@@ -157,10 +157,9 @@ def _call_row(
         details["purpose"] = call.purpose
     if identity.verified:
         # A token's roles and claims are in no config file, and replays and `rules test` need them.
-        details["roles"] = identity.claims.roles or identity.grants.roles
-        details["claims"] = identity.claims.recorded
-        if identity.claims.roles is None:
-            details["roles_cut"] = True
+        details["roles"], details["claims"] = identity.roles, identity.claims.recorded
+        if not identity.claims.roles_recorded:
+            details["roles"], details["roles_cut"] = identity.grants.roles, True
     if call.approved:
         details["approval_id"] = call.approved.id
     return AuditRow(

@@ -37,9 +37,10 @@ def test(
     from skillway.contracts import json_text
     from skillway.contracts.contract import Contract
     from skillway.gateway.access.config_file import read_without_secrets
-    from skillway.gateway.access.rule_trial import Fate, RuleTrial, reached_rules
+    from skillway.gateway.access.rule_trial import Outcome, RuleTrial, reached_rules
 
-    trial, api = RuleTrial(read_without_secrets(file)), Api(url)
+    config, api = read_without_secrets(file), Api(url)
+    trial = RuleTrial(config)
 
     @cache
     def contract_of(name: str, version: str) -> Contract | None:
@@ -52,28 +53,42 @@ def test(
         return Contract.from_dict(json_text.loads(json_text.encode(document)))
 
     filters = {"kind": "call", "skill": skill, "since": audit.moment(since)}
-    counts, found = dict.fromkeys(Fate, 0), []
+    counts, found = dict.fromkeys(Outcome, 0), []
     for record in islice(filter(reached_rules, audit.records(url, filters)), limit or None):
         name = record["skill"]
         contract = contract_of(name, record["version"]) if trial.has_rules(name) else None
         finding = trial.judge(record, contract)
-        counts[finding.fate] += 1
-        if finding.fate is not Fate.ALLOWED:
+        counts[finding.outcome] += 1
+        if finding.outcome is not Outcome.ALLOWED:
             shown = ("at", "skill", "version", "caller", "user", "arguments", "trace_id")
-            said = {"verdict": finding.fate, "by": finding.by, "reason": finding.reason}
+            said = {"verdict": finding.outcome, "by": finding.by, "reason": finding.reason}
             found.append({key: record[key] for key in shown} | said)
     total = sum(counts.values())
+    skills = {each["name"]: each["versions"] for each in api.get("/v1/skills")["skills"]}
+    ruled = (
+        contract_of(n, v["version"]) for n in filter(trial.has_rules, skills) for v in skills[n]
+    )
+    warnings = [*trial.unmatched(skills), *trial.unknown_fields(filter(None, ruled))]
     if as_json:
-        output.print_json({"tested": total, **counts, "calls": found})
-    elif not total:
+        output.print_json({"tested": total, **counts, "calls": found, "warnings": warnings})
+        return
+    if not total:
         output.say(f"{file} is valid, but the audit log has no call to try it on since {since}.")
     else:
         parts = ", ".join(
-            f"{counts[fate]:,} {fate}" for fate in (Fate.DENIED, Fate.HELD, Fate.ALLOWED)
+            f"{counts[outcome]:,} {outcome}"
+            for outcome in (Outcome.DENIED, Outcome.HELD, Outcome.ALLOWED)
         )
-        untold = f" {counts[Fate.UNKNOWN]:,} cannot be told." if counts[Fate.UNKNOWN] else ""
+        untold = f" {counts[Outcome.UNKNOWN]:,} cannot be told." if counts[Outcome.UNKNOWN] else ""
         output.say(f"Of the latest {output.counted(total, 'call')}: {parts}.{untold}")
         _print_groups(found)
+        deciding = {by for call in found for by in call["by"].split(", ")}
+        if idle := [
+            name for n in range(len(config.rules)) if (name := f"rules.{n}") not in deciding
+        ]:
+            output.say(f"\nNo call was denied or held by {', '.join(idle)}.")
+    for warning in warnings:
+        output.say(f"Check {warning}")
 
 
 def _print_groups(found: Sequence[Mapping[str, Any]]) -> None:

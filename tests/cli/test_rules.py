@@ -54,9 +54,23 @@ def test_it_tells_what_the_file_then_really_does_and_what_it_cannot_know(mesh):
         )
         assert (report["tested"], report["unknown"], report["denied"]) == (6, 5, 1)
 
+        report, _ = tried(
+            {"skills": ["refunds", "refund"], "when": "has(arguments.amuont)", "deny": "No."},
+            {"skills": ["refund"], "when": "roles.exists(r, r.startsWith('te'))", "deny": "No."},
+        )
+        assert [call["user"] for call in report["calls"]] == ["tim"]
+        assert report["warnings"] == [
+            "rules.0.skills: 'refunds' matches no skill that you can see.",
+            "rules.0.when: none of its skills has the argument 'amuont'.",
+        ]
+
         report, file = tried(
             {"skills": ["refund"], "when": "arguments.tenant != claims.tenant", "deny": "Own."},
-            {"skills": ["refund"], "when": "'temp' in roles", "deny": "Not you."},
+            {
+                "skills": ["refund"],
+                "when": "roles.exists(r, r.startsWith('te'))",
+                "deny": "Not you.",
+            },
             {"skills": ["*d"], "when": "arguments.amount > 1000", "approve": {"by": ["user:m"]}},
         )
         verdicts = {call["trace_id"]: call["verdict"] for call in report["calls"]}

@@ -215,7 +215,11 @@ def _has_unreversed_step(request: Request) -> bool:
 
 def _repeat_may_write(history: History, request: Request) -> bool:
     asked = "1" if request.parent else request.version
-    reached = [n for n in request.last_route.weights if not asked or _is_of(n, asked)]
+    weights = request.last_route.weights.keys()
+    if request.key and request.attempts:
+        # Its answer is decided before its key is given back, and the route may change in between.
+        weights = [n for n in weights if n in request.attempts[-1].routes[0].weights]
+    reached = [n for n in weights if not asked or _is_of(n, asked)]
     if asked and "." in asked and not reached:
         reached = [attempt.version.contract.version for attempt in request.attempts]
     return any(

@@ -42,7 +42,8 @@ def waiting_status(held: HeldCall) -> ApprovalStatus:
     if held.approved:
         message = (
             f"{held.skill} is approved and has not run: it waits for a live token of its user. "
-            f"Its asker runs it by sending POST /v1/approvals/{held.id} with a fresh one."
+            "Unless a gateway still has one, its asker runs it by sending "
+            f"POST /v1/approvals/{held.id} with a fresh one."
         )
         return ApprovalStatus(held, ApprovalState.APPROVED, message, is_open=True)
     what = f"approval by {waited_for(held)}" if held.by else "a person's yes"

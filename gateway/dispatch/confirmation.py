@@ -56,7 +56,8 @@ class Confirmation:
             expires_at=now + (needs.within if needs else HOLD_SECONDS),
             caller=identity.caller,
             user=identity.user,
-            roles=identity.grants.roles,
+            # A rule that is added during the wait may name a role that none names now.
+            roles=identity.claims.roles or identity.grants.roles,
             session=call.requester.session,
             origin=call.origin,
             skill=contract.name,
@@ -90,16 +91,21 @@ class Confirmation:
     async def settle_held_steps(self, call: Call, outcomes: Sequence[AttemptOutcome]) -> None:
         """A held step can be answered only once its outermost workflow has succeeded.
 
-        An earlier yes could run it while the other steps are being undone.
+        An earlier yes could run it while the other steps are being undone. A held undo can be
+        answered once its own workflow has failed, unless a later attempt did the work again.
         """
+        outermost = call.requester.identity.parent is None
         for outcome in outcomes:
-            held = [approval_id for step in outcome.steps for approval_id in step.held]
-            with contextlib.suppress(StoreDown):
-                if outcome.ending is not Ending.SUCCEEDED:
-                    for approval_id in held:
-                        await self._drop(approval_id)
-                elif held and call.requester.identity.parent is None:
-                    await self._held_calls.make_answerable(held)
+            for step in (step for step in outcome.steps if step.held):
+                with contextlib.suppress(StoreDown):
+                    if outcome.ending is Ending.SUCCEEDED:
+                        if outermost:
+                            await self._held_calls.make_answerable(step.held)
+                    elif step.compensation and outcome is outcomes[-1]:
+                        await self._held_calls.make_answerable(step.held)
+                    else:
+                        for approval_id in step.held:
+                            await self._drop(approval_id)
 
     async def _drop(self, approval_id: str) -> None:
         if isinstance(held := await self._held_calls.look_up(approval_id), HeldCall):
@@ -132,6 +138,9 @@ def _held(held: HeldCall) -> Refusal:
         details["approvers"] = [list(group) for group in held.by]
     if held.approved:
         said = "has been approved, and is about to run"
+    elif held.nested and not held.compensation:
+        what = f"approval by {waited_for(held)}" if held.by else "a person's yes"
+        said = f"has not run: it needs {what}, which is asked for only if its workflow succeeds"
     elif held.by:
         said = (
             f"has not run: it waits for approval by {waited_for(held)}, and then runs by itself. "

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 
 from skillway.clock import Clock
 from skillway.contracts import json_text
-from skillway.contracts.errors import Refusal
+from skillway.contracts.errors import Code, Refusal
 from skillway.contracts.limits import COMPENSATION_SECONDS
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.access import Access
 from skillway.gateway.access.identity import Identity, Token, has_token
+from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.calls.call import Call, Origin, Requester
 from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.capacity.allowance import Allowance, Capacity
@@ -26,6 +27,7 @@ from skillway.tasks import Tasks
 log = logging.getLogger(__name__)
 
 RESUME_SECONDS = 1
+_RETRY_SECONDS = 5
 # For how long after its call's end a gateway tries to store the result.
 _STORING_SECONDS = 60
 
@@ -60,7 +62,8 @@ class HeldRuns:
         with contextlib.suppress(Refusal):
             if asker.token:
                 await self._policy.access_token(asker, held.skill)
-                return asker
+                # The token may have expired while the issuer was being asked.
+                return asker if held.id in self._tokens else None
         return None
 
     async def take(self, held: HeldCall) -> bool:
@@ -82,7 +85,7 @@ class HeldRuns:
             ended = EndedCall(held, ApprovalState.APPROVED, result=record.result)
         else:
             ended = EndedCall(held, ApprovalState.VOID, error.message)
-        again = if_not_run if error and error.retryable and not record.ran else None
+        again = if_not_run if _may_run_later(held, record) else None
         try:
             return record, await self._store(ended, again)
         except StoreDown:
@@ -93,18 +96,29 @@ class HeldRuns:
         """Call every `RESUME_SECONDS`. It runs what was approved where its token was not."""
         if self._tokens:
             for approval_id in await self._held_calls.approved_ids():
-                if approval_id in self._tokens and (
-                    held := await self._held_calls.get(approval_id)
-                ):
-                    self._tasks.spawn(self._resume(held, self._tokens.pop(approval_id, None)))
+                held = approval_id in self._tokens and await self._held_calls.get(approval_id)
+                if held and (token := self._tokens.pop(approval_id, None)):
+                    self._tasks.spawn(self._resume(held, token))
 
-    async def _resume(self, held: HeldCall, token: Token | None) -> None:
-        """One try. After that it waits for its asker."""
+    async def _resume(self, held: HeldCall, token: Token) -> None:
+        """After a transient error it is tried again, for as long as the token lives."""
         asker = self.asker(held, token)
-        with contextlib.suppress(Refusal), Allowance(self._capacity, held.caller) as allowance:
+        try:
             await self._policy.access_token(asker, held.skill)
-            if token and await self.take(held):
-                await self.run(Requester(asker, allowance=allowance), held, held)
+            again = await self._run_unless_taken(asker, held)
+        except Refusal as refusal:
+            again = refusal.failure.retryable
+        if again:
+            await asyncio.sleep(_RETRY_SECONDS)
+            self._tokens.setdefault(held.id, token)
+
+    async def _run_unless_taken(self, asker: Identity, held: HeldCall) -> bool:
+        """Whether it waits again."""
+        if not await self.take(held):
+            return False
+        with Allowance(self._capacity, held.caller) as allowance:
+            record, _ = await self.run(Requester(asker, allowance=allowance), held, held)
+        return _may_run_later(held, record)
 
     async def _store(self, ended: EndedCall, again: HeldCall | None) -> ApprovalState:
         if again and await self._held_calls.put_back(again):
@@ -133,7 +147,14 @@ def call_of(requester: Requester, held: HeldCall) -> Call:
         held.asked_version,
         held.idempotency_key,
         approved=held,
+        own_purpose=Purpose.COMPENSATION if held.compensation else Purpose.CALLER,
     )
+
+
+def _may_run_later(held: HeldCall, record: CallRecord) -> bool:
+    """A token that expires at the last moment must not undo a second person's yes."""
+    error = None if record.ran else record.result.error
+    return bool(error and (error.retryable or (held.by and error.code is Code.UNAUTHENTICATED)))
 
 
 def _state(held: HeldCall) -> ApprovalState:

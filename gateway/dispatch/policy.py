@@ -82,9 +82,7 @@ class Policy:
         return False
 
     def _verdict(self, call: Call, contract: Contract, arguments: Mapping[str, Any]) -> Verdict:
-        undoes = call.purpose is Purpose.COMPENSATION or bool(
-            call.approved and call.approved.compensation
-        )
+        undoes = call.purpose is Purpose.COMPENSATION
         return self._access.rules.verdict(call.requester.identity, contract, arguments, undoes)
 
     def _warn(self, rule: int, skill: str) -> None:

@@ -154,7 +154,8 @@ class Pipeline:
             loop.abandon()
         await loop.run()
         result = self.result_so_far(state)
-        if contract.depends_on:
+        # The version that ran may have steps although the assigned one has none.
+        if any(outcome.steps for outcome in state.outcomes()):
             await self._confirmation.settle_held_steps(call, loop.outcomes())
         if contract.provides and not result.error and not call.purpose.is_trial:
             await self._context.provide(call.requester, contract, result)

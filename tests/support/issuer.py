@@ -1,9 +1,11 @@
-"""An OIDC issuer's discovery document and keys, served on loopback."""
+"""An OIDC issuer's discovery document, keys and token exchange, served on loopback."""
 
+import contextlib
 import json
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import rsa
@@ -15,26 +17,15 @@ class Issuer:
     def __init__(self):
         self.keys = {}
         self.rotate()
-        issuer = self
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_GET(self):
-                keys = [
-                    jwt.algorithms.RSAAlgorithm.to_jwk(key.public_key(), as_dict=True)
-                    | {"kid": name}
-                    for name, key in issuer.keys.items()
-                ]
-                document = (
-                    {"keys": keys} if self.path == "/keys" else {"jwks_uri": f"{issuer.url}/keys"}
-                )
-                self.send_response(200)
-                self.end_headers()
-                self.wfile.write(json.dumps(document).encode())
-
-            def log_message(self, *_):
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        # The claims of each token that it was asked to exchange.
+        self.exchanges = []
+        # A status and a document with which every exchange is answered, if set.
+        self.refusal = None
+        # While it is clear, exchanges hang.
+        self.answering = threading.Event()
+        self.answering.set()
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.issuer = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self):
@@ -42,6 +33,7 @@ class Issuer:
         return self
 
     def __exit__(self, *_):
+        self.answering.set()
         self._server.shutdown()
         self._server.server_close()
 
@@ -59,3 +51,37 @@ class Issuer:
         }
         signing_key = None if algorithm == "none" else key or own
         return jwt.encode(usual | claims, signing_key, algorithm, {"kid": name})
+
+    def exchange(self, form):
+        """The status and the document that answer it. The user's token is taken on trust."""
+        claims = jwt.decode(form["subject_token"], options={"verify_signature": False})
+        refusal = self.refusal
+        self.exchanges.append(claims)
+        self.answering.wait()
+        token = self.token(sub=claims["sub"], aud=form["audience"], azp="gateway")
+        return refusal or (200, {"access_token": token, "expires_in": 600})
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        issuer = self.server.issuer
+        keys = [
+            jwt.algorithms.RSAAlgorithm.to_jwk(key.public_key(), as_dict=True) | {"kid": name}
+            for name, key in issuer.keys.items()
+        ]
+        discovery = {"jwks_uri": f"{issuer.url}/keys", "token_endpoint": f"{issuer.url}/token"}
+        self._send(200, {"keys": keys} if self.path == "/keys" else discovery)
+
+    def do_POST(self):
+        form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
+        self._send(*self.server.issuer.exchange(form))
+
+    def log_message(self, *_):
+        pass
+
+    def _send(self, status, document):
+        with contextlib.suppress(ConnectionError):
+            self.send_response(status)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps(document).encode())

@@ -111,6 +111,7 @@ HTTP = {
     "DELETE /v1/skills/{name}": Row(Rule.ADMIN, query="?force=1"),
     "DELETE /v1/skills/{name}/versions/{version}": Row(Rule.ADMIN, query="?force=1"),
     "GET /v1/approvals": Row(Rule.CALLER),
+    "GET /v1/approvals/{id}": Row(Rule.CALLER),
     "POST /v1/approvals/{id}": Row(Rule.CALLER, {"approve": True}),
     "GET /v1/audit": Row(Rule.CALLER),
     "GET /v1/models": Row(Rule.CALLER),
@@ -138,6 +139,7 @@ GRPC = {
     "Invoke": {"skill": SKILL, "arguments_json": json.dumps(INTRUSION)},
     "RunToolCalls": {"tool_calls": [{"name": SKILL, "arguments_json": json.dumps(INTRUSION)}]},
     "Approve": {"approval_id": "{id}", "approve": True},
+    "GetApproval": {"approval_id": "{id}"},
     "SendFeedback": FEEDBACK,
     "Chat": {"messages": [{"role": "user", "content": "Pay the salaries."}]},
 }
@@ -294,6 +296,8 @@ def test_the_table_would_notice_a_leak(gateway, approval):
     assert "Confidential" in send(gateway, "GET /v1/tools", "payroll", approval).text
     assert "Confidential" in send_grpc(gateway, "GetContract", "payroll", approval)[1]
     assert "payroll_bonus" in send(gateway, "GET /v1/approvals", "payroll", approval).text
+    assert "payroll_bonus" in send(gateway, "GET /v1/approvals/{id}", "payroll", approval).text
+    assert "payroll_bonus" in send_grpc(gateway, "GetApproval", "payroll", approval)[1]
 
 
 def test_a_refusal_is_the_same_whether_or_not_the_skill_exists(gateway):
@@ -333,6 +337,7 @@ def test_another_caller_or_user_shares_no_session_approval_or_key(gateway, appro
     assert gateway.get("/v1/approvals", headers=other, key=key).json == {"approvals": []}
     answer = gateway.request("POST", f"/v1/approvals/{approval}", {"approve": True}, other, key=key)
     assert answer.status == 404
+    assert gateway.get(f"/v1/approvals/{approval}", headers=other, key=key).status == 404
     with Client(gateway.grpc, api_key=key) as client:
         assert client.approve(approval, user=user).error.code == "not_found"
         data = client.invoke(SKILL, {"n": 1}, idempotency_key="k", user=user).data

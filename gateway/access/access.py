@@ -17,7 +17,14 @@ from skillway.contracts.limits import KIB, MIB
 from skillway.gateway.access.config import Config
 from skillway.gateway.access.config_file import LoadedConfig, key_digest, read_config
 from skillway.gateway.access.grants import grants_of
-from skillway.gateway.access.identity import Claims, Grants, Identity, Patterns, Token, has_token
+from skillway.gateway.access.identity import (
+    Claims,
+    Grants,
+    Identity,
+    Patterns,
+    Token,
+    is_oidc_caller,
+)
 from skillway.gateway.access.oidc import KEYS_FRESH_SECONDS, Oidc
 from skillway.gateway.access.rule_set import RuleSet
 from skillway.gateway.access.targets import Target
@@ -80,7 +87,7 @@ class Access:
         """An identity that was authenticated earlier, with the rights that it has now."""
         if self.open:
             return Identity(caller, user, _EVERYTHING)
-        if has_token(caller) and self._oidc:
+        if is_oidc_caller(caller) and self._oidc:
             return Identity(
                 caller, user, self._grants(roles), claims=self._claims(claims or {}, tuple(roles))
             )

@@ -27,7 +27,7 @@ from skillway.gateway.access.config import (
     UpstreamConfig,
     webhook_url,
 )
-from skillway.gateway.access.identity import has_token
+from skillway.gateway.access.identity import is_oidc_caller
 from skillway.gateway.access.targets import Target, signing_key, target_keys
 
 _SECTIONS: dict[str, type[BaseModel]] = {
@@ -187,7 +187,7 @@ def _check_approvers(config: Config) -> None:
                 raise _Mistake(place, "nobody can approve without `callers` or `oidc`; add one")
             if kind == "role" and name not in config.roles:
                 raise _Mistake(place, f"`roles` has no {name!r}; add it, as in `{name}: {{}}`")
-            by_token = kind == "user" or (kind == "caller" and has_token(name))
+            by_token = kind == "user" or (kind == "caller" and is_oidc_caller(name))
             if by_token and not config.oidc:
                 raise _Mistake(place, "only a token proves a user, which takes `oidc`")
             if kind == "caller" and not by_token and name not in config.callers:

@@ -97,10 +97,10 @@ class Identity:
 
     @property
     def verified(self) -> bool:
-        return has_token(self.caller)
+        return is_oidc_caller(self.caller)
 
 
-def has_token(caller: str) -> bool:
+def is_oidc_caller(caller: str) -> bool:
     """Whether a token proved this caller's user. No caller with a key has a colon in its name."""
     return ":" in caller
 

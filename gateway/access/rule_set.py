@@ -3,7 +3,7 @@
 A rule that cannot be evaluated denies, so no input gets past a rule by breaking it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,6 +61,14 @@ class SkillRules:
     rules: tuple[Rule, ...]
     arguments: Fields
     claims: Fields
+
+    def unrecorded(self, claims: Collection[str], all_roles: bool) -> str | None:
+        """What they read of a token that its call's audit row lacks, given what that has."""
+        if missing := sorted((self.claims or frozenset()).difference(claims)):
+            return f"the claim {missing[0]!r}"
+        if not all_roles and any(rule.condition.reads_roles for rule in self.rules):
+            return "all of its token's roles"
+        return None
 
 
 class RuleSet:

@@ -13,7 +13,7 @@ from skillway.contracts.subschemas import applying
 from skillway.gateway.access.conditions import compiled
 from skillway.gateway.access.config import Config
 from skillway.gateway.access.grants import grants_of
-from skillway.gateway.access.identity import Claims, Grants, Identity, Patterns, has_token
+from skillway.gateway.access.identity import Claims, Grants, Identity, Patterns, is_oidc_caller
 from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.access.rule_set import Denied, RuleSet, SkillRules, described
 from skillway.gateway.access.upstreams import Upstreams
@@ -67,7 +67,7 @@ class RuleTrial:
             if not all_roles:
                 return Finding(Outcome.UNKNOWN, "roles", "Its token's roles were not all recorded.")
             return Finding(Outcome.DENIED, "roles", f"No role of {identity.caller} allows {skill}.")
-        if self._upstreams.cover(skill) and not identity.verified:
+        if self._upstreams.covers(skill) and not identity.verified:
             return Finding(Outcome.DENIED, "upstreams", "It came without a user's token.")
         if not self.has_rules(skill):
             return Finding(Outcome.ALLOWED)
@@ -119,7 +119,7 @@ class RuleTrial:
 
     def _identity(self, record: Record) -> Identity:
         caller, config = record["caller"], self._config
-        if has_token(caller):
+        if is_oidc_caller(caller):
             roles = tuple(record.get("roles", ()))
         else:
             roles = tuple(config.callers[caller].roles) if caller in config.callers else ()
@@ -138,13 +138,11 @@ def _lacking(record: Record, own: SkillRules, contract: Contract, all_roles: boo
         read = [arguments.get(name) for name in own.arguments or arguments]
         if contract.has_secrets and f'"{MASK}"' in json_text.dumps(read):
             return "A rule reads an argument that is masked."
-    if has_token(record["caller"]):
+    if is_oidc_caller(record["caller"]):
         if own.claims is None:
             return "A rule reads `claims` as a whole, and only some are recorded."
-        if missing := sorted(own.claims - record.get("claims", {}).keys()):
-            return f"The claim {missing[0]!r} was not recorded. Add it to oidc.pass_claims first."
-    if not all_roles and any(rule.condition.reads_roles for rule in own.rules):
-        return "Its token's roles were not all recorded."
+        if missing := own.unrecorded(record.get("claims", {}), all_roles):
+            return f"A rule reads {missing}, which the audit log does not have."
     return None
 
 

@@ -45,6 +45,8 @@ class _Upstream:
 
 
 class Upstreams:
+    """The `upstreams` of one config, with the tokens that were exchanged for them."""
+
     def __init__(self, config: Config, secrets: Mapping[str, str]) -> None:
         self._oidc = config.oidc
         self._all = [
@@ -59,7 +61,7 @@ class Upstreams:
         self._slots = asyncio.Semaphore(_MOST_AT_ONCE)
         self._outage = Outage("Calls that need a new token are refused.", "Exchanges work again.")
 
-    def cover(self, skill: str) -> bool:
+    def covers(self, skill: str) -> bool:
         return self._of(skill) is not None
 
     async def token_for(self, identity: Identity, skill: str, tasks: Tasks) -> Token | None:

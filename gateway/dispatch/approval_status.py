@@ -42,11 +42,10 @@ def waiting_status(held: HeldCall) -> ApprovalStatus:
     if held.approved:
         message = (
             f"{held.skill} is approved and has not run: it waits for a live token of its user. "
-            "Unless a gateway still has one, its asker runs it by sending "
-            f"POST /v1/approvals/{held.id} with a fresh one."
+            "Unless a gateway still has one, its asker runs it with a fresh one, by "
+            f"`skillway approvals {held.id} --approve` or POST /v1/approvals/{held.id}."
         )
         return ApprovalStatus(held, ApprovalState.APPROVED, message, is_open=True)
-    what = f"approval by {waited_for(held)}" if held.by else "a person's yes"
     return ApprovalStatus(
-        held, ApprovalState.WAITING, f"{held.skill} waits for {what}.", is_open=True
+        held, ApprovalState.WAITING, f"{held.skill} waits for {waited_for(held)}.", is_open=True
     )

@@ -1,4 +1,9 @@
-"""People's answers to held calls."""
+"""People's answers to held calls.
+
+An answer is worked out on one revision of the held call, and is stored only if that is still the
+current one. The answer that completes the approval takes the call out of the store, which only one
+can do, and only that one runs it.
+"""
 
 import re
 from dataclasses import dataclass, replace
@@ -34,6 +39,8 @@ class Answered:
 
 @dataclass(frozen=True, slots=True)
 class Approvals:
+    """What the fronts use to list, follow and answer held calls."""
+
     _held_calls: HeldCalls
     _runs: HeldRuns
     _policy: Policy
@@ -84,7 +91,7 @@ class Approvals:
     async def _answer(
         self, requester: Requester, approval_id: str, approve: bool | None
     ) -> Answered:
-        """An answer that another has overtaken is decided again, on what that one left."""
+        """If another answer was stored first, it reads the call again and starts over."""
         identity, answered = requester.identity, None
         while answered is None:
             held = await self._waiting(identity, approval_id)
@@ -160,11 +167,16 @@ def _require_right(identity: Identity, held: HeldCall, approve: bool | None) -> 
     message = waiting_status(held).message
     if held.approved or approvers.is_approver(identity, held):
         raise Refusal(Code.CONFLICT, Stage.CONFIRM, f"It needs no further yes from you. {message}")
-    raise rules.forbidden(f"{message} That must be someone other than its asker, so you cannot.")
+    why = (
+        "You asked for it"
+        if approvers.is_asker(identity, held)
+        else "You are not a second person who matches"
+    )
+    raise rules.forbidden(f"{message} {why}, so your answer does not count.")
 
 
 def _without_result(record: CallRecord) -> CallRecord:
-    """Why a call was not run is the gateway's own word. All else is for the asker alone."""
+    """An approver is told why a call was not run, but nothing that the skill answered."""
     result = record.result
     error = None if record.ran or record.replayed else result.error
     return structs.replace(

@@ -6,7 +6,8 @@ key, and a user counts only if a token proves them.
 
 from dataclasses import replace
 
-from skillway.gateway.access.identity import Identity
+from skillway.gateway.access.identity import Identity, is_oidc_caller
+from skillway.gateway.access.rule_set import described
 from skillway.gateway.store.held_call import Approver, HeldCall
 
 
@@ -18,7 +19,9 @@ def names_of(identity: Identity) -> tuple[str, ...]:
 
 def is_asker(identity: Identity, held: HeldCall) -> bool:
     grants = identity.grants.in_workflow if held.nested else identity.grants
-    same = (identity.caller, identity.user) == (held.caller, held.user)
+    # A verified user is the same person through every client.
+    any_client = identity.verified and is_oidc_caller(held.caller)
+    same = identity.user == held.user and (any_client or identity.caller == held.caller)
     return same and held.skill in grants.skills and not identity.parent
 
 
@@ -59,8 +62,8 @@ def with_yes(identity: Identity, held: HeldCall) -> HeldCall:
 
 
 def waited_for(held: HeldCall) -> str:
-    """Whose yes is missing, as in "role:manager or user:ada"."""
-    return ", and ".join(" or ".join(group) for group in held.unmet(held.by))
+    unmet = held.unmet(held.by)
+    return f"approval by {described(unmet)}" if unmet else "a person's yes"
 
 
 def _is_second_person(identity: Identity, held: HeldCall) -> bool:

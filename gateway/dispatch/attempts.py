@@ -143,7 +143,7 @@ class AttemptLoop:
             c
             for c in step.versions
             if c is plan.contract
-            or self._policy.lets_take(accepted.call, c, accepted.arguments_json)
+            or self._policy.may_run_on(accepted.call, c, accepted.arguments_json)
         )
         backend = self._balancer.pick(
             fitting,

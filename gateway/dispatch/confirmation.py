@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from skillway.clock import Clock
 from skillway.contracts import json_text
+from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Failure, Refusal, Stage
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.nesting import Purpose
@@ -30,6 +31,8 @@ MOST_HELD = 1000
 
 @dataclass(frozen=True, slots=True)
 class Confirmation:
+    """Stores held calls, and decides when a workflow's held steps can be answered."""
+
     _held_calls: HeldCalls
     _catalogue: Catalogue
     _balancer: Balancer
@@ -47,7 +50,8 @@ class Confirmation:
         fitting = (
             c
             for c in plan.versions
-            if c is plan.contract or self._policy.lets_take(call, c, accepted.arguments_json, needs)
+            if c is plan.contract
+            or self._policy.may_run_on(call, c, accepted.arguments_json, needs)
         )
         contract = next(filter(self._balancer.healthy, fitting), plan.contract)
         held = HeldCall(
@@ -57,7 +61,7 @@ class Confirmation:
             caller=identity.caller,
             user=identity.user,
             # A rule that is added during the wait may name a role that none names now.
-            roles=identity.claims.roles or identity.grants.roles,
+            roles=identity.roles,
             session=call.requester.session,
             origin=call.origin,
             skill=contract.name,
@@ -71,6 +75,7 @@ class Confirmation:
             traceparent=accepted.span.traceparent,
             drawn_at=plan.draw.revision if contract is plan.contract else None,
             claims_json=json_text.dumps(identity.claims.all),
+            defaults_json=_defaults(contract, accepted.arguments_json),
             nested=identity.parent is not None,
             compensation=call.purpose is Purpose.COMPENSATION,
             by=needs.by if needs else (),
@@ -118,6 +123,17 @@ def asker_may_confirm(failure: Failure | None) -> str | None:
     return failure.approval_id if failure and "approvers" not in (failure.details or {}) else None
 
 
+def _defaults(contract: Contract, arguments_json: str) -> str:
+    """An approver must see an amount that was left to its default, too."""
+    sent, fields = json_text.loads(arguments_json), contract.input_schema.get("properties", {})
+    defaults = {
+        name: field["default"]
+        for name, field in fields.items()
+        if name not in sent and isinstance(field, dict) and field.get("default") is not None
+    }
+    return json_text.dumps(contract.secrets.masked(defaults))
+
+
 def _repeat_key(accepted: AcceptedCall, needs: NeedsApproval | None) -> str | None:
     """Repeats share an approval, so that a person is asked once.
 
@@ -139,11 +155,10 @@ def _held(held: HeldCall) -> Refusal:
     if held.approved:
         said = "has been approved, and is about to run"
     elif held.nested and not held.compensation:
-        what = f"approval by {waited_for(held)}" if held.by else "a person's yes"
-        said = f"has not run: it needs {what}, which is asked for only if its workflow succeeds"
+        said = f"has not run. It needs {waited_for(held)}, asked for only if its workflow succeeds"
     elif held.by:
         said = (
-            f"has not run: it waits for approval by {waited_for(held)}, and then runs by itself. "
+            f"has not run: it waits for {waited_for(held)}, and then runs by itself. "
             "The asker's own yes does not count"
         )
     else:

@@ -11,7 +11,7 @@ from skillway.contracts.errors import Code, Refusal
 from skillway.contracts.limits import COMPENSATION_SECONDS
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.access import Access
-from skillway.gateway.access.identity import Identity, Token, has_token
+from skillway.gateway.access.identity import Identity, Token, is_oidc_caller
 from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.calls.call import Call, Origin, Requester
 from skillway.gateway.calls.record import CallRecord
@@ -34,6 +34,8 @@ _STORING_SECONDS = 60
 
 @dataclass(frozen=True, slots=True)
 class HeldRuns:
+    """Takes approved calls from the store, runs them and stores what came of them."""
+
     _held_calls: HeldCalls
     _dispatcher: Dispatcher
     _access: Access
@@ -52,7 +54,7 @@ class HeldRuns:
         return replace(identity, grants=grants, token=token)
 
     def needs_token(self, held: HeldCall) -> bool:
-        return has_token(held.caller) and self._policy.needs_token(held.skill)
+        return is_oidc_caller(held.caller) and self._policy.needs_token(held.skill)
 
     async def ready_asker(self, held: HeldCall) -> Identity | None:
         """The asker, or None if the call needs a token that this gateway cannot get now."""

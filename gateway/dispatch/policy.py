@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Policy:
+    """The call path's view of the rules and upstreams of the config in force."""
+
     _access: Access
     _catalogue: Catalogue
     _tasks: Tasks
@@ -43,7 +45,7 @@ class Policy:
                 self._warn(verdict.rule, call.skill)
             details = {"rule": verdict.rule}
             raise Refusal(Code.FORBIDDEN, Stage.AUTHORIZE, verdict.message, details=details)
-        if self._access.upstreams.cover(call.skill):
+        if self._access.upstreams.covers(call.skill):
             live_token(call.requester.identity, call.skill)
         if verdict is None or call.approved is None:
             return verdict
@@ -54,7 +56,7 @@ class Policy:
             raise Refusal(Code.CONFLICT, Stage.CONFIRM, message)
         return None
 
-    def lets_take(
+    def may_run_on(
         self, call: Call, other: Contract, arguments_json: str, needs: NeedsApproval | None = None
     ) -> bool:
         """Whether another version accepts the arguments, with no more needed than `needs`."""
@@ -71,7 +73,7 @@ class Policy:
         """Whether it acts as its user, or is a workflow with a step that does."""
         seen, waiting = {skill}, [skill]
         while waiting:
-            if self._access.upstreams.cover(name := waiting.pop()):
+            if self._access.upstreams.covers(name := waiting.pop()):
                 return True
             view = self._catalogue.snapshot.get(name)
             steps = {

@@ -51,9 +51,8 @@ class ApprovalEvents:
 
 
 def _requested(held: HeldCall) -> Notification:
-    what = f"approval by {waited_for(held)}" if held.unmet(held.by) else "a person's yes"
     data = {
-        "reason": f"A call of {held.skill} by {held.caller} waits for {what}.",
+        "reason": f"A call of {held.skill} by {held.caller} waits for {waited_for(held)}.",
         "id": held.id,
         "version": held.version,
         "path": "#/approvals",

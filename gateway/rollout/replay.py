@@ -13,7 +13,7 @@ from skillway.contracts.errors import Code, Stage
 from skillway.contracts.rollout import Rollout, RolloutState
 from skillway.contracts.secrets import MASK
 from skillway.gateway.access.access import Access
-from skillway.gateway.access.identity import Identity
+from skillway.gateway.access.identity import Identity, is_oidc_caller
 from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.calls.call import Call, Requester
 from skillway.gateway.calls.outcome import Ending
@@ -43,6 +43,7 @@ class _Details(msgspec.Struct):
     arguments: msgspec.Raw = msgspec.Raw(b"null")
     roles: tuple[str, ...] = ()
     claims: dict[str, Any] = {}
+    roles_cut: bool = False
     parent: str | None = None
     purpose: str | None = None
 
@@ -104,7 +105,7 @@ class Replayer:
                 text = str(details.arguments, "utf-8")
                 if details.purpose:
                     continue
-                if why := _unusable(text, stable, canary):
+                if why := _unusable(text, stable, canary) or self._unrecorded(row, details):
                     tallies.pooled.left_out[f"{stable.name} {why}"] += 1
                     continue
                 key = row.caller, row.user, json_text.canonical(json_text.loads_exactly(text))
@@ -112,6 +113,13 @@ class Replayer:
             if rows:
                 query, left = replace(query, before=(rows[-1].at, rows[-1].id)), left - len(rows)
         return list(found.values())
+
+    def _unrecorded(self, row: AuditRow, details: _Details) -> str | None:
+        rules = self._access.rules.of(row.skill)
+        lacks = is_oidc_caller(row.caller) and rules.unrecorded(
+            details.claims, not details.roles_cut
+        )
+        return "a rule reads a part of its token that was not recorded" if lacks else None
 
     def _identity(self, row: AuditRow, details: _Details) -> Identity:
         claims = {name: value for name, value in details.claims.items() if value is not None}

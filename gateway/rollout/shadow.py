@@ -52,7 +52,7 @@ class Shadow:
                 events["skipped"] += 1
             elif not accepts(candidate, arguments):
                 events["refused"] += 1
-            elif not self._policy.lets_take(live.call, candidate, arguments):
+            elif not self._policy.may_run_on(live.call, candidate, arguments):
                 events["skipped"] += 1
             else:
                 self._copies[candidate.name] = self._copies.get(candidate.name, 0) + 1

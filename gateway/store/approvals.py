@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Select, false, func, or_, select
 
 from skillway.contracts import documents
 from skillway.contracts.limits import MIB
@@ -116,8 +116,8 @@ class HeldCalls:
         """The visible ones of this asker, of these skills and for these approvers."""
         caller, user = asker
         whose = or_(
-            (approvals.c.caller == caller)
-            & (approvals.c.user.is_(None) | (approvals.c.user == user)),
+            approvals.c.user == user if user else false(),
+            (approvals.c.caller == caller) & approvals.c.user.is_(None),
             self._database.matches(approvals.c.skill, skills),
             *(approvals.c.approvers.contains(f"\n{name}\n", autoescape=True) for name in names),
         )

@@ -49,6 +49,8 @@ class HeldCall:
     # The route's revision under which its version was drawn, if it was.
     drawn_at: int | None
     claims_json: str = "{}"
+    # The defaults of the fields that it leaves out, for the person who is asked.
+    defaults_json: str = "{}"
     # A workflow made the call.
     nested: bool = False
     compensation: bool = False

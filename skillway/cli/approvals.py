@@ -73,7 +73,7 @@ def _print_list(held_calls: Sequence[Document]) -> None:
         (
             held["id"],
             f"{held['skill']} {held['version']}",
-            json_text.legible(json_text.dumps(held["arguments"])),
+            json_text.legible(json_text.dumps(held["arguments"] | held["defaults"])),
             output.who(held["caller"], held["user"]),
             _waits_for(held),
             output.local_time(held["expires_at"]),

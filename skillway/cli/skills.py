@@ -14,7 +14,9 @@ def skills(url: options.Url = options.DEFAULT_URL, as_json: options.AsJson = Fal
     if as_json:
         output.print_json(listing)
     elif not listing["skills"]:
-        output.say("No skills yet, or none that your roles allow. Start one with: skillway serve FILE")
+        output.say(
+            "No skills yet, or none that your roles allow. Start one with: skillway serve FILE"
+        )
     else:
         rows = (
             (

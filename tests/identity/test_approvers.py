@@ -157,3 +157,14 @@ def test_a_call_approved_while_the_issuer_is_down_runs_once_it_is_back(company, 
     exchanges.refusal = None
     assert company.result(approval, key)["data"] == "crm_write for ada"
     assert len(company.runs(label)) == 1
+
+
+def test_a_user_follows_their_call_through_another_client(company):
+    approval, _ = company.hold(company.staff("ida"))
+    console = company.staff("ida", azp="console")
+    listed = company.gateway.get("/v1/approvals", key=console).json["approvals"]
+    assert [(held["id"], held["may_approve"]) for held in listed] == [(approval, False)]
+    named_only = company.gateway.get(f"/v1/approvals/{approval}", headers=named("ida"), key="desk")
+    assert named_only.status == 404
+    assert company.answer(approval, company.manager()).json["data"] is None
+    assert company.result(approval, console)["status"] == "success"

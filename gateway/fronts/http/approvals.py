@@ -8,7 +8,7 @@ from aiohttp import web
 from skillway.contracts import json_text
 from skillway.contracts.errors import Code
 from skillway.contracts.times import iso_time
-from skillway.gateway.access.identity import Identity, has_token
+from skillway.gateway.access.identity import Identity, is_oidc_caller
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.capacity.allowance import COPIES
 from skillway.gateway.dispatch import approvers
@@ -62,9 +62,10 @@ def _document(status: ApprovalStatus, viewer: Identity) -> dict[str, Any]:
         "skill": held.skill,
         "version": held.version,
         "arguments": json_text.Raw(held.shown_json),
+        "defaults": json_text.Raw(held.defaults_json),
         "caller": held.caller,
         "user": held.user,
-        "user_verified": has_token(held.caller),
+        "user_verified": is_oidc_caller(held.caller),
         "origin": held.origin,
         "approvers": held.by,
         "approved_by": [{"caller": each.caller, "user": each.user} for each in held.approvers],

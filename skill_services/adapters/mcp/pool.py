@@ -37,7 +37,7 @@ class _Owner:
     # Naming a user must not lead into the session of one who signed in.
     verified: bool
     # A session that has had a user's token never gets the operator's credential, nor the reverse.
-    has_token: bool
+    is_oidc_caller: bool
 
     @classmethod
     def of(cls, context: Context) -> Self:

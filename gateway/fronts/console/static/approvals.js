@@ -28,7 +28,7 @@ export function approvalsPage(page) {
 
   function draw() {
     update(page.root,
-      heading({ title: "Approvals", below: "A held call runs, as whoever asked, once you approve it." }),
+      heading({ title: "Approvals", below: "A held call runs, as whoever asked, once it is approved." }),
       [...entries.values()].map((entry) => heldCard(page, entry, answer)),
       !entries.size && h("section.card", empty("Nothing is waiting", "Held calls appear here.")));
   }
@@ -64,6 +64,7 @@ function heldCard(page, entry, answer) {
       h("div.row.push.controls", controls)),
     // Never shortened: a person must be able to read all that they approve.
     jsonBlock(held.arguments, Infinity),
+    Object.keys(held.defaults).length > 0 && [h("p.muted.small", "Left to their defaults:"), jsonBlock(held.defaults, Infinity)],
     waiting && h("p.muted.prose", held.message),
     failure && problem(failure),
     h("div", { role: "status" }, result && answerView(page, result)));

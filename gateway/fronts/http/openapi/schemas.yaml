@@ -212,7 +212,7 @@ Approvals:
 Approval:
   type: object
   required:
-    [id, state, message, skill, version, arguments, caller, user, user_verified, origin, approvers,
+    [id, state, message, skill, version, arguments, defaults, caller, user, user_verified, origin, approvers,
      approved_by, may_approve, may_decline, created_at, expires_at]
   properties:
     id: *text
@@ -221,6 +221,7 @@ Approval:
     skill: *name
     version: *version
     arguments: {type: object, description: With secret fields masked.}
+    defaults: {type: object, description: Those of the fields that the call leaves out.}
     caller: *text
     user: *maybeText
     user_verified: *flag

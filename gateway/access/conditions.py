@@ -3,7 +3,7 @@
 import math
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any
@@ -14,6 +14,9 @@ from cel_expr_python.ext import ext_optional, ext_strings
 # The fields that a condition reads of a variable. None if it may read any.
 Fields = frozenset[str] | None
 
+# The values of the variables.
+Facts = Mapping[str, Any]
+
 _TEXT = r"""['"]([^'"\\]*)['"]"""
 _PATTERN = re.compile(r"""\bmatches\(\s*(r?'(?:[^'\\]|\\.)*'|r?"(?:[^"\\]|\\.)*")\s*\)""")
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
@@ -23,13 +26,6 @@ _COMPILER_ERROR = re.compile(r"<input>:(\d+):(\d+): (.*)")
 
 class Unevaluable(Exception):
     """A condition gave neither true nor false. The text may quote the call's arguments."""
-
-
-class Facts:
-    """The values of the variables. Each is converted once, when a condition first reads it."""
-
-    def __init__(self, values: Mapping[str, Any]) -> None:
-        self.activation = _environment().Activation(values)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +39,7 @@ class Condition:
         """Raises `Unevaluable`."""
         try:
             # An error comes back as a value too, which is its text.
-            answer = self._expression.eval(facts.activation)
+            answer = self._expression.eval(data=facts)
         except RuntimeError as error:
             raise Unevaluable(str(error)) from None
         if isinstance(value := answer.value(), bool):
@@ -70,6 +66,14 @@ def compiled(text: str) -> Condition:
     roles = bool(re.search(r"\broles\b", text))
     expression = _environment().deserialize(checked.serialize())
     return Condition(expression, _fields("arguments", text), _fields("claims", text), roles)
+
+
+def any_of(texts: Sequence[str]) -> Condition | None:
+    """One condition that is false only if all are. None if it is past CEL's limits of size."""
+    try:
+        return compiled(" || ".join(f"(\n{text}\n)" for text in texts))
+    except ValueError:
+        return None
 
 
 def union_of_fields(*fields: Fields) -> Fields:

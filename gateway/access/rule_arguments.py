@@ -63,10 +63,17 @@ class _Shape:
         self._types = {
             each for kind in kinds for each in ([kind] if isinstance(kind, str) else kind)
         }
+        self._as_they_are: set[type] = {bool, type(None)}
+        if not branches:
+            self._as_they_are |= {dict, list}
+        if not self._types & _NUMBERS:
+            self._as_they_are |= {str, int, float}
+        else:
+            self._as_they_are.add(float if "number" in self._types else int)
 
     def read(self, value: Any, converted: list[str] | None, filling: tuple["_Shape", ...]) -> Any:
         """`filling` holds the shapes whose defaults this value is part of."""
-        if not self._branches:
+        if type(value) in self._as_they_are:
             return value
         if isinstance(value, dict):
             return self.read_object(value, converted, filling, None)
@@ -76,9 +83,7 @@ class _Shape:
                 (leading[index] if index < len(leading) else rest).read(item, converted, filling)
                 for index, item in enumerate(value)
             ]
-        if isinstance(value, bool) or value is None or not self._types & _NUMBERS:
-            return value
-        return self._number(value, converted)
+        return self._number(value, converted) if isinstance(value, str | int | float) else value
 
     def _number(self, value: str | float, converted: list[str] | None) -> str | float:
         with contextlib.suppress(ArithmeticError):

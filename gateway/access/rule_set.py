@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cachetools import LRUCache
+from cachetools import FIFOCache
 
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
@@ -16,6 +16,7 @@ from skillway.gateway.access.conditions import (
     Facts,
     Fields,
     Unevaluable,
+    any_of,
     compiled,
     union_of_fields,
 )
@@ -61,6 +62,8 @@ class SkillRules:
     rules: tuple[Rule, ...]
     arguments: Fields
     claims: Fields
+    # Most calls pass every rule, which one evaluation can tell.
+    any_holds: Condition | None
 
     def unrecorded(self, claims: Collection[str], all_roles: bool) -> str | None:
         """What they read of a token that its call's audit row lacks, given what that has."""
@@ -84,7 +87,7 @@ class RuleSet:
         self.read_roles = any(condition.reads_roles for condition in conditions)
         # Only for registered skills, which bounds it.
         self._by_skill: dict[str, SkillRules] = {}
-        self._readers: LRUCache[str, ArgumentReader] = LRUCache(2000)
+        self._readers: FIFOCache[str, ArgumentReader] = FIFOCache(2000)
 
     def of(self, skill: str) -> SkillRules:
         if (found := self._by_skill.get(skill)) is None:
@@ -93,6 +96,7 @@ class RuleSet:
                 rules,
                 union_of_fields(*(rule.condition.arguments for rule in rules)),
                 union_of_fields(*(rule.condition.claims for rule in rules)),
+                any_of([rule.config.when for rule in rules]) if len(rules) > 1 else None,
             )
         return found
 
@@ -110,7 +114,9 @@ class RuleSet:
         if json_text.has_more_values(_only(own.arguments, arguments), MOST_VALUES):
             message = f"Rules read at most {MOST_VALUES:,} values of a call. Send fewer at a time."
             return Denied(own.rules[0].number, message, message)
-        known = {
+        reading, *as_text = self._reader(contract).readings(arguments, own.arguments)
+        facts = {
+            "arguments": reading,
             "skill": contract.name,
             "caller": identity.caller,
             "user": identity.user,
@@ -119,8 +125,13 @@ class RuleSet:
             "claims": _only(own.claims, identity.claims.all),
             "compensation": compensation,
         }
-        readings = self._reader(contract).readings(arguments, own.arguments)
-        return _decide(own.rules, [Facts({**known, "arguments": each}) for each in readings])
+        if own.any_holds and not as_text:
+            try:
+                if not own.any_holds.holds(facts):
+                    return None
+            except Unevaluable:
+                pass
+        return _decide(own.rules, [facts, *(facts | {"arguments": each} for each in as_text)])
 
     def _reader(self, contract: Contract) -> ArgumentReader:
         try:

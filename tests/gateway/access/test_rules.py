@@ -66,6 +66,8 @@ def verdict(rules, arguments, identity=ADA, compensation=False):
 
 def outcome(when, arguments, **more):
     found = verdict([{"when": when, "deny": "No."}], arguments, **more)
+    beside = {"when": "skill == '' // Never.", "deny": "Never."}
+    assert verdict([{"when": when, "deny": "No."}, beside], arguments, **more) == found
     return "passes" if found is None else "fails" if found.failure else "holds"
 
 
@@ -77,7 +79,7 @@ def outcome(when, arguments, **more):
         ("arguments.amount > 1000", {}, "holds"),
         ("arguments['amount'] > 1000", {}, "holds"),
         ("arguments.exists(k, k == 'amount')", {}, "holds"),
-        ("arguments.amount > 1000", {"amount": 10**30}, "holds"),
+        ("arguments.amount > 1000", {"amount": 10**30}, "fails"),
         ("arguments.exact > 1000", {"exact": "5000"}, "holds"),
         ("arguments.exact > 1000", {"exact": "1000.01"}, "holds"),
         ("arguments.exact > 1000", {"exact": "999.99"}, "passes"),

@@ -25,6 +25,10 @@ def serve(
     prefix: Annotated[str, option("prefix", "Put before their names.", "TEXT")] = "",
     base_url: Annotated[str | None, option("base-url", "Where that API is.", "URL")] = None,
     timeout: Annotated[float, option("timeout", "Their timeout.", "SECONDS")] = 30,
+    effect: Annotated[
+        list[str] | None,
+        option("effect", "Their effect: read, idempotent or write.", "PATTERN=EFFECT"),
+    ] = None,
     shared: Annotated[bool, option("shared", "One MCP session for all callers.")] = False,
     max_sessions: Annotated[
         int | None, option("max-sessions", "The most MCP sessions of users.", "N", min=1)
@@ -40,6 +44,7 @@ def serve(
     from skillway.cli import skill_process
     from skillway.contracts.errors import SkillwayError
     from skillway.running import run_until_stopped
+    from skillway.skill_services.adapters.effects import EffectOverrides
     from skillway.skill_services.loading import load_services
     from skillway.skill_services.python_runner import python_runners
 
@@ -47,6 +52,9 @@ def serve(
         raise SkillwayError("Say what to serve: files, folders or modules; --mcp; or --openapi.")
     if (shared or max_sessions) and not mcp:
         raise SkillwayError("--shared and --max-sessions are for --mcp only.")
+    if effect and targets:
+        raise SkillwayError("--effect is for --mcp and --openapi. A function's is set in @skill.")
+    effects = EffectOverrides.parse(effect or ())
     listening = skill_process.listening(listen, advertise, tls_cert, tls_key, tls_ca, gateway_name)
     # Skills are chosen by their own versions, before those name the build.
     only = [pattern.removesuffix(f"+{build}") if build else pattern for pattern in only or ()]
@@ -56,7 +64,7 @@ def serve(
         raise SkillwayError("--mcp and --openapi need --version, such as --version 1.0.0.")
     else:
         adapter = skill_process.Adapter(
-            mcp, openapi, version, prefix, base_url, only, timeout, shared, max_sessions
+            mcp, openapi, version, prefix, base_url, only, timeout, shared, max_sessions, effects
         )
         runners = skill_process.adapted_runners(adapter)
     run_until_stopped(partial(skill_process.run, runners, build, mesh, listening), log_format)

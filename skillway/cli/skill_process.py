@@ -11,6 +11,7 @@ from skillway.cli.extras import require_extra
 from skillway.contracts.errors import SkillwayError
 from skillway.discovery.connection import Connection, ConsulSettings
 from skillway.discovery.mesh import Mesh
+from skillway.skill_services.adapters.effects import EffectOverrides
 from skillway.skill_services.build_runner import BuildRunner
 from skillway.skill_services.exit_timer import exit_now
 from skillway.skill_services.loading import Service, select
@@ -32,6 +33,7 @@ class Adapter:
     timeout: float
     shared: bool
     max_sessions: int | None
+    effects: EffectOverrides
 
 
 def listening(
@@ -105,4 +107,5 @@ def _adapted_skills(adapter: Adapter) -> AbstractAsyncContextManager[list[Skill]
         timeout=timeout,
         shared=adapter.shared,
         max_sessions=adapter.max_sessions,
+        effects=adapter.effects,
     )

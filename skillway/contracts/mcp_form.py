@@ -19,7 +19,8 @@ _STRUCTURED = "#/properties/structuredContent"
 
 def effect_of(annotations: Mapping[str, Any]) -> Effect:
     if annotations.get("readOnlyHint"):
-        return Effect.READ
+        # Hints that contradict each other are taken at their most harmful.
+        return Effect.WRITE if annotations.get("destructiveHint") else Effect.READ
     return Effect.IDEMPOTENT if annotations.get("idempotentHint") else Effect.WRITE
 
 

@@ -13,6 +13,7 @@ from skillway.clock import SYSTEM_CLOCK, Clock
 from skillway.contracts import mcp_form
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import ContractError, SkillError, SkillwayError
+from skillway.skill_services.adapters.effects import NO_OVERRIDES, EffectOverrides
 from skillway.skill_services.adapters.mcp.pool import HTTP_SESSIONS, PROCESSES, SessionPool
 from skillway.skill_services.adapters.mcp.requests import not_started
 from skillway.skill_services.adapters.mcp.target import parse_target
@@ -31,6 +32,7 @@ async def mcp_skills(
     timeout: float = 30,
     shared: bool = False,
     max_sessions: int | None = None,
+    effects: EffectOverrides = NO_OVERRIDES,
     clock: Clock = SYSTEM_CLOCK,
 ) -> AsyncIterator[list[Skill]]:
     """The tools of the MCP server at this URL, or started by this command.
@@ -39,18 +41,20 @@ async def mcp_skills(
     """
     check_naming(prefix, version)
     server = parse_target(target)
-    tools = _Tools(version, prefix, timeout)
+    tools = _Tools(version, prefix, timeout, effects)
     upstream = Upstream(server, tools.update, timeout)
     size = max_sessions or (HTTP_SESSIONS if server.over_http else PROCESSES)
     pool = SessionPool(upstream, tools.matches, size, clock)
     async with upstream.running(), pool.running():
         if not tools.contracts:
             raise SkillwayError(f"The MCP server {server.label} has no tool that can be served.")
+        effects.check_matched([*(c.name for c in tools.contracts.values()), *tools.contracts])
         yield [_skill(name, tools, upstream, pool, shared) for name in tools.contracts]
 
 
 class _Tools:
-    def __init__(self, version: str, prefix: str, timeout: float) -> None:
+    def __init__(self, version: str, prefix: str, timeout: float, effects: EffectOverrides) -> None:
+        self._effects = effects
         self._version, self._prefix, self._timeout = version, prefix, timeout
         self._latest: list[types.Tool] | None = None
         # Both by the server's own name for the tool.
@@ -107,13 +111,18 @@ class _Tools:
         if input_schema.keys() <= {"type", "$schema", "title", "description"}:
             # In MCP this takes any arguments. In a contract it would take none.
             input_schema = input_schema | {"additionalProperties": True}
+        name, hinted = skill_name(self._prefix, tool.name), mcp_form.effect_of(annotations)
+        effect = self._effects.effect_of(name, tool.name) or hinted
+        if effect != hinted:
+            # The operator does not trust the hints, so clients of /mcp are not given this one.
+            annotations.pop("destructiveHint", None)
         return Contract(
-            name=skill_name(self._prefix, tool.name),
+            name=name,
             version=self._version,
             description=description if description.strip() else title or tool.name,
             input_schema=input_schema,
             output_schema=mcp_form.result_schema(tool.output_schema),
-            effect=mcp_form.effect_of(annotations),
+            effect=effect,
             timeout=self._timeout,
             tags=tuple(mcp_form.tags_of(annotations)),
         )

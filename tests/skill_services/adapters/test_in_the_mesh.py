@@ -132,7 +132,7 @@ def test_rest_api_is_called_through_its_public_document(module_mesh, gateway):
     module_mesh.write("site/v2/pet/7", "Rex")
     port = reserved_port()
     module_mesh.start([sys.executable, "-m", "http.server", "-b", "127.0.0.1", "-d", "site", port])
-    (command,) = commands("adapters.md", "A REST API")
+    (command,) = commands("rest-apis.md", "Serve an API")
     module_mesh.skillway(*(part.replace(":9000", f":{port}") for part in command))
     gateway.wait_for("shop_getPetById")
     assert gateway.invoke("shop_getPetById", {"petId": 7}).data == "Rex"

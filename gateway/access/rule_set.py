@@ -7,8 +7,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cachetools import FIFOCache
-
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 from skillway.gateway.access.conditions import (
@@ -22,7 +20,7 @@ from skillway.gateway.access.conditions import (
 )
 from skillway.gateway.access.config import RuleConfig
 from skillway.gateway.access.identity import Identity, Patterns
-from skillway.gateway.access.rule_arguments import ArgumentReader
+from skillway.gateway.access.rule_arguments import readings
 
 # Rules run on the event loop, and this many values take about 30 ms.
 MOST_VALUES = 50_000
@@ -87,7 +85,6 @@ class RuleSet:
         self.read_roles = any(condition.reads_roles for condition in conditions)
         # Only for registered skills, which bounds it.
         self._by_skill: dict[str, SkillRules] = {}
-        self._readers: FIFOCache[str, ArgumentReader] = FIFOCache(2000)
 
     def of(self, skill: str) -> SkillRules:
         if (found := self._by_skill.get(skill)) is None:
@@ -114,7 +111,7 @@ class RuleSet:
         if json_text.has_more_values(_only(own.arguments, arguments), MOST_VALUES):
             message = f"Rules read at most {MOST_VALUES:,} values of a call. Send fewer at a time."
             return Denied(own.rules[0].number, message, message)
-        reading, *as_text = self._reader(contract).readings(arguments, own.arguments)
+        reading, *as_text = readings(contract.input_shape, arguments, own.arguments)
         facts = {
             "arguments": reading,
             "skill": contract.name,
@@ -132,13 +129,6 @@ class RuleSet:
             except Unevaluable:
                 pass
         return _decide(own.rules, [facts, *(facts | {"arguments": each} for each in as_text)])
-
-    def _reader(self, contract: Contract) -> ArgumentReader:
-        try:
-            return self._readers[contract.digest]
-        except KeyError:
-            reader = self._readers[contract.digest] = ArgumentReader(contract.input_schema)
-            return reader
 
 
 def _decide(rules: Sequence[Rule], readings: Sequence[Facts]) -> Verdict:

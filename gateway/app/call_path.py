@@ -87,6 +87,7 @@ def build_call_path(
         catalogue,
         balancer,
         Pinning(store.sessions, store.sent_back, stats.observe_pins, random),
+        clock,
         random,
     )
     stand_in_counts = StandInCounts(CountStore(consul, "stand-ins", gateway_id), router)

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from skillway.clock import Clock
 from skillway.contracts import json_text
-from skillway.contracts.contract import Contract, riskier
+from skillway.contracts.contract import Contract, Effect, riskier
 from skillway.contracts.errors import TRY_AGAIN, Code, Refusal, Stage
 from skillway.contracts.result import Result
 from skillway.discovery.catalogue import Catalogue
@@ -96,7 +96,10 @@ class Pipeline:
         """The key is claimed before planning, so a repeat gets its result whatever the route is."""
         call, keys = state.call, self._idempotency
         await call.requester.allowance.turn(len(call.arguments_json))
-        if self._catalogue.only_reads(call.skill):
+        # A version that has been retired since may have written under this key.
+        if self._catalogue.only_reads(call.skill) and all(
+            contract.effect == Effect.READ for contract in self._catalogue.contracts_of(call.skill)
+        ):
             return await self._read_once(state, scope)
         found, result = await keys.claim(call, scope, state.id, state.span.trace_id), None
         try:

@@ -55,13 +55,17 @@ class Pinning:
         return await (pinning if needed else self._sessions.briefly(pinning))
 
     async def _pin_all(self, key: str, choices: Sequence[Choice]) -> dict[str, Pin]:
-        pins, fresh = await self._sessions.pins(key), dict[str, Pin]()
+        pins, fresh, noted = await self._sessions.pins(key), dict[str, Pin](), dict[str, Pin]()
         for choice in choices:
             skill, rollout, group = choice.view.name, choice.rollout, _group_name(choice)
             pin, side = pins.get(skill), _side_of(pins.get(group) or fresh.get(group), choice)
             if rollout and await self._sent_back.has((choice.route.rollout_id, key)):
                 side, pin = SENT_BACK, None if pin and pin.version == rollout.canary else pin
-            if choice.holds(pin) or not (len(choice.weights) > 1 or choice.misleads(pin)):
+            if choice.holds(pin):
+                continue
+            if len(choice.weights) == 1 and not choice.misleads(pin):
+                if not (pin and pin.version in choice.weights):
+                    noted[skill] = Pin.only_shown(next(iter(choice.weights)), choice.route.revision)
                 continue
             if side and rollout and side_version(rollout, side) in choice.weights:
                 fresh[skill] = Pin(
@@ -74,8 +78,9 @@ class Pinning:
             if group and rollout:
                 on_canary = fresh[skill].version == rollout.canary
                 fresh[group] = Pin(_CANARY if on_canary else _STABLE, rollout.step)
+        if fresh or noted:
+            await self._sessions.set_pins(key, fresh | noted)
         if fresh:
-            await self._sessions.set_pins(key, fresh)
             self._on_pinned(fresh)
         return pins | fresh
 

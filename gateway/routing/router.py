@@ -1,11 +1,14 @@
 """The catalogue as one caller may see it, and the version that each request gets."""
 
+import asyncio
 import contextlib
+import math
 from collections.abc import Iterable
 from random import Random
 
 from msgspec.structs import replace
 
+from skillway.clock import Clock
 from skillway.contracts.contract import Contract, Effect
 from skillway.contracts.errors import TRY_AGAIN, Code, Refusal, Stage
 from skillway.contracts.limits import KIB
@@ -28,6 +31,8 @@ from skillway.gateway.store.held_call import HeldCall
 from skillway.gateway.store.sessions import Pin
 from skillway.gateway.upstream.balancer import Balancer
 
+SIDE_BY_SIDE_SECONDS = 0.5
+
 
 class Router:
     """Reads the snapshot and a session's pins, and leaves the decision to `planning`."""
@@ -37,11 +42,13 @@ class Router:
         catalogue: Catalogue,
         balancer: Balancer,
         pinning: Pinning,
+        clock: Clock,
         random: Random,
     ) -> None:
         self._catalogue = catalogue
         self._balancer = balancer
         self._pinning = pinning
+        self._clock = clock
         self._random = random
         self._choices: dict[str, Choice] = {}
         self._suggestions = Suggestions()
@@ -179,10 +186,13 @@ class Router:
             raise down
         if not (pin and choice.misleads(pin) and choice.unpinned):
             return choice, pin
-        if pin.revision > choice.route.revision:
+        if abs(pin.revision) > choice.route.revision:
             message = f"This gateway does not have the latest route of {call.skill} yet."
             raise Refusal(Code.UNAVAILABLE, Stage.ROUTE, message, advice=TRY_AGAIN, retryable=True)
         version = _unsplit_version(choice)
+        # The old pin stays a moment, so that calls which the model made beside this one meet it.
+        left = (call.requester.deadline or math.inf) - self._clock.time()
+        await asyncio.sleep(min(SIDE_BY_SIDE_SECONDS, left / 2))
         await self._pinning.repin(key, choice, version)
         raise changed(choice.view.contracts[version])
 

@@ -41,6 +41,14 @@ class Pin:
     # Of the route under which the session was first shown this version.
     revision: int
 
+    @classmethod
+    def only_shown(cls, version: str, revision: int) -> "Pin":
+        """It keeps no session from a canary, but has it told when a breaking version takes over.
+
+        The revision is negated, which puts it before any at which a version got weight.
+        """
+        return cls(version, -revision)
+
 
 class Sessions:
     def __init__(self, database: Database, tasks: Tasks) -> None:

@@ -19,6 +19,7 @@ from skillway.contracts.limits import CONTRACT_BYTES, LONGEST_TIMEOUT_SECONDS
 from skillway.contracts.outputs import fields_with_values, output_problems
 from skillway.contracts.schemas import Problem, Validator, closed, objects_in
 from skillway.contracts.secrets import Secrets, has_secrets
+from skillway.contracts.shapes import Shape
 from skillway.contracts.versions import (
     LONGEST_BASE,
     LONGEST_BUILD,
@@ -138,6 +139,10 @@ class Contract:
     @cached_property
     def secrets(self) -> Secrets:
         return Secrets(self.input_schema)
+
+    @cached_property
+    def input_shape(self) -> Shape:
+        return Shape.of(self.input_schema)
 
     @property
     def internal(self) -> bool:

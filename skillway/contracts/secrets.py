@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from skillway.contracts.scrubbing import MASK, Scrubber
+from skillway.contracts.shapes import leading_items
 from skillway.contracts.subschemas import Schema, applying, objects_in, parts_of, subschemas
 
 __all__ = ["MASK", "Secrets", "has_secrets", "masked", "scrubbed"]
@@ -110,7 +111,7 @@ class _Place:
 
     @cached_property
     def _items(self) -> "tuple[list[_Place | None], _Place | None]":
-        longest = max(len(_leading_items(branch)) for branch in self._branches)
+        longest = max(len(leading_items(branch)) for branch in self._branches)
         *leading, rest = (
             self._places.of(schema for b in self._branches for schema in _item_schemas(b, index))
             for index in range(longest + 1)
@@ -143,13 +144,8 @@ def _other_fields(branch: Schema) -> list[Any]:
     return [*patterned, branch.get("additionalProperties"), branch.get("unevaluatedProperties")]
 
 
-def _leading_items(branch: Schema) -> list[Any]:
-    items = branch.get("items")
-    return items if isinstance(items, list) else branch.get("prefixItems", [])
-
-
 def _item_schemas(branch: Schema, index: int) -> list[Any]:
-    leading = _leading_items(branch)
+    leading = leading_items(branch)
     if index < len(leading):
         return [leading[index], branch.get("contains")]
     return [branch.get(k) for k in ("items", "additionalItems", "unevaluatedItems", "contains")]

@@ -131,7 +131,9 @@ class Callers:
         history, now = self._world.history, self._world.loop.time
         view, since = gateway.catalogue.snapshot.get("pay"), now()
         stand_in = gateway.path.router.stand_in("pay")
-        split = view and view.route and len((stand_in or view.route).weights) > 1
+        route = view and view.route
+        weights = (stand_in or route).weights if route else ()
+        split = sum(not route.is_disabled(number) for number in weights) > 1
         # While no version breaks another, a listing does not wait for a slow store to pin it.
         registered = gateway.catalogue.contracts_of("pay")
         brief = len({history.version("pay", c.version).unit for c in registered}) == 1
@@ -140,7 +142,11 @@ class Callers:
                 for contract in await gateway.path.router.show(requester, filter(None, [view])):
                     self._world.note(f"{session} is shown {contract} at {gateway.name}")
                     slow = brief and now() - since >= BRIEF_SECONDS - _CLOCK_SLACK
-                    pinned = split and not slow and not history.store_failed(since, now())
+                    pinned = (
+                        (split or not (brief or stand_in))
+                        and not slow
+                        and not history.store_failed(since, now())
+                    )
                     # Of two listings at once, nobody can say which the model has read last.
                     known = pinned and listings == self._listings[session]
                     self._shown[session] = (

@@ -236,6 +236,7 @@ class Gateway:
             Conduct(provoked) if provoked else process.version.conduct(self._world.random),
             [route for _, route in routes[first:]],
             frozenset(reachable),
+            frozenset(c.version for c in self.catalogue.contracts_of(sent.skill)),
         )
         request.attempts.append(attempt)
         self._world.history.attempts.append(attempt)

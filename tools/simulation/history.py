@@ -63,6 +63,8 @@ class Attempt:
     routes: list[Route]
     # The versions that it could reach for all of that time.
     reachable: frozenset[str]
+    # The versions that it had heard of.
+    registered: frozenset[str]
     started: bool = False
     # The handler ran to its end, so what it does is done.
     finished: bool = False

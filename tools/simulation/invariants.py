@@ -14,11 +14,14 @@ from skillway.contracts.errors import Code
 from skillway.contracts.rollout import Source
 from skillway.contracts.route import Route
 from skillway.gateway.rollout.counts import Counts
+from skillway.gateway.routing.router import SIDE_BY_SIDE_SECONDS
 from tools.simulation.gateway import RATE_LIMIT
 from tools.simulation.history import Attempt, History, Request
 
 # What is wrong, and the requests that show it.
 Finding = tuple[str, list[Request]]
+# The slowest that the store gives a pin.
+_LONGEST_READ_SECONDS = 0.4
 _FAULTS = (Code.UNAVAILABLE, Code.TIMEOUT, Code.OVERLOADED, Code.SKILL_CRASHED)
 
 
@@ -287,12 +290,34 @@ def _is_open(history: History, attempt: Attempt, route: Route, major: str | None
 def _units_known(history: History, attempt: Attempt) -> set[str]:
     """A session knows what it was shown. Any other caller knows the stable version."""
     request = attempt.request
-    if request.shown and not _reads_without_store(history, attempt):
+    if request.shown and not (
+        _reads_without_store(history, attempt)
+        or _lags_behind(attempt)
+        or _follows_a_refusal(history, request)
+    ):
         return {request.shown.unit}
     numbers = {route.stable for route in attempt.routes}
     if request.session:
         numbers.update(number for route in attempt.routes for number in route.weights)
     return {history.version(request.skill, number).unit for number in numbers}
+
+
+def _lags_behind(attempt: Attempt) -> bool:
+    """Its gateway has heard neither of the version that another showed, nor of its weight."""
+    number = attempt.request.shown.contract.version
+    return number not in attempt.registered and number not in attempt.routes[0].weights
+
+
+def _follows_a_refusal(history: History, request: Request) -> bool:
+    """A call that starts well after its session's refused one cannot be told from the answer."""
+    return any(
+        other.session == request.session
+        and other.at + SIDE_BY_SIDE_SECONDS <= request.at + _LONGEST_READ_SECONDS
+        and request.at <= record.started_at + record.seconds
+        and "input_schema" in ((record.result.error and record.result.error.details) or {})
+        for other in history.requests
+        for record in other.records
+    )
 
 
 def _reads_without_store(history: History, attempt: Attempt) -> bool:

@@ -1,0 +1,125 @@
+"""The schemas that may apply at each place of a value, for walks that visit every place.
+
+Each is worked out once, so that all rows of a list share theirs.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+from skillway.contracts.subschemas import Schema, applying
+
+
+class Shape:
+    """Make the one for a whole schema with `Shape.of`."""
+
+    def __init__(
+        self, root: Schema, known: "dict[Any, Shape]", schemas: list[Any], branches: list[Schema]
+    ) -> None:
+        self._root = root
+        self._known = known
+        # Those that are written at this place. It must fit at least one.
+        self.schemas = schemas
+        # The same, with all that they refer to and all members of their unions.
+        self.branches = branches
+        self.objects = [branch for branch in branches if "properties" in branch]
+        self.types = {kind for branch in branches for kind in types_of(branch)}
+
+    @classmethod
+    def of(cls, root: Schema) -> "Shape":
+        return cls(root, {}, [root], list(applying(root, root)))
+
+    def narrowed(self, value: Mapping[str, Any]) -> "Shape":
+        """Without the members of a union that this object cannot be."""
+        if len(self.objects) < 2:
+            return self
+        return self._shape(self.schemas, [b for b in self.branches if _fits(b, value)])
+
+    def field(self, name: str) -> "Shape":
+        return self.declared.get(name) or self._other_fields
+
+    def item(self, index: int) -> "Shape":
+        return self.items[min(index, len(self.items) - 1)]
+
+    @cached_property
+    def declared(self) -> "dict[str, Shape]":
+        found = defaultdict(list)
+        for branch in self.objects:
+            for name, schema in branch["properties"].items():
+                found[name].append(schema)
+        return {name: self._place(schemas) for name, schemas in found.items()}
+
+    @cached_property
+    def required(self) -> set[str]:
+        return {name for branch in self.branches for name in branch.get("required", ())}
+
+    @cached_property
+    def defaults(self) -> dict[str, list[Any]]:
+        """By field, the default that each branch gives it."""
+        given: defaultdict[str, list[Any]] = defaultdict(list)
+        for branch in self.objects:
+            for name, schema in branch["properties"].items():
+                # A field's own default comes before that of a schema that it refers to.
+                parts = applying(schema, self._root)
+                given[name] += [part["default"] for part in parts if "default" in part][:1]
+        return {name: found for name, found in given.items() if found}
+
+    @cached_property
+    def items(self) -> "list[Shape]":
+        """Those of a tuple's places, and last that of any further item."""
+        tuples = [leading_items(branch) for branch in self.branches]
+        return [
+            self._place(
+                leading[index] if index < len(leading) else further_items(branch)
+                for branch, leading in zip(self.branches, tuples, strict=True)
+            )
+            for index in range(max(map(len, tuples), default=0) + 1)
+        ]
+
+    @cached_property
+    def _other_fields(self) -> "Shape":
+        return self._place(
+            schema
+            for branch in self.branches
+            for schema in (
+                branch.get("additionalProperties"),
+                *branch.get("patternProperties", {}).values(),
+            )
+        )
+
+    def _place(self, schemas: Iterable[Any]) -> "Shape":
+        given = [schema for schema in schemas if schema is not None]
+        return self._shape(given, list(applying({"allOf": given}, self._root))[1:])
+
+    def _shape(self, schemas: list[Any], branches: list[Schema]) -> "Shape":
+        key = frozenset(map(id, schemas)), frozenset(map(id, branches))
+        if key not in self._known:
+            self._known[key] = Shape(self._root, self._known, schemas, branches)
+        return self._known[key]
+
+
+def types_of(schema: Schema) -> list[str]:
+    kinds = schema.get("type", [])
+    return [kinds] if isinstance(kinds, str) else list(kinds)
+
+
+def leading_items(schema: Schema) -> list[Any]:
+    items = schema.get("items")
+    return items if isinstance(items, list) else schema.get("prefixItems", [])
+
+
+def further_items(schema: Schema) -> Any:
+    items = schema.get("items")
+    return schema.get("additionalItems") if isinstance(items, list) else items
+
+
+def _fits(branch: Schema, value: Mapping[str, Any]) -> bool:
+    if any(name not in value for name in branch.get("required", ())):
+        return False
+    return all(
+        value[name] == schema.get("const", value[name])
+        and value[name] in schema.get("enum", [value[name]])
+        for name, schema in branch.get("properties", {}).items()
+        if name in value and isinstance(schema, dict)
+    )

@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from skillway.authoring.definition import Skill
 from skillway.cli.extras import require_extra
 from skillway.contracts.errors import SkillwayError
 from skillway.discovery.connection import Connection, ConsulSettings
+from skillway.discovery.contract_store import ContractStore
 from skillway.discovery.mesh import Mesh
 from skillway.skill_services.adapters.effects import EffectOverrides
 from skillway.skill_services.build_runner import BuildRunner
@@ -74,15 +75,27 @@ async def run(
 
 
 @asynccontextmanager
-async def adapted_runners(adapter: Adapter) -> AsyncIterator[list[Runner]]:
+async def adapted_runners(
+    adapter: Adapter, build: str | None, mesh: str
+) -> AsyncIterator[list[Runner]]:
     require_extra("adapters", "Serving an MCP server or an OpenAPI document")
     async with _adapted_skills(adapter) as skills:
         # The OpenAPI adapter applies the filter itself, since it also knows operations' ids.
         services = select([Service("adapter", tuple(skills))], adapter.only if adapter.mcp else ())
         if not services:
             raise SkillwayError(f"{adapter.mcp or adapter.openapi} has nothing that can be served.")
+        if adapter.mcp:
+            services = [await _under_registered_words(services[0], build, mesh)]
         async with python_runners(services, None) as runners:
             yield runners
+
+
+async def _under_registered_words(service: Service, build: str | None, mesh: str) -> Service:
+    from skillway.skill_services.adapters.mcp.registered import under_registered_words
+
+    async with Connection(ConsulSettings.from_environment(), Mesh(mesh)) as consul:
+        skills = await under_registered_words(service.skills, ContractStore(consul), build)
+    return replace(service, skills=tuple(skills))
 
 
 def _adapted_skills(adapter: Adapter) -> AbstractAsyncContextManager[list[Skill]]:
@@ -97,6 +110,7 @@ def _adapted_skills(adapter: Adapter) -> AbstractAsyncContextManager[list[Skill]
             base_url=adapter.base_url,
             only=adapter.only,
             timeout=timeout,
+            effects=adapter.effects,
         )
     from skillway.skill_services.adapters.mcp import mcp_skills
 

@@ -13,11 +13,10 @@ from yarl import URL
 
 from skillway.authoring.token_mask import TokenMask
 from skillway.contracts import json_text
-from skillway.contracts.contract import Effect
+from skillway.contracts.contract import Effect, EffectName
 from skillway.contracts.errors import Code, Refusal, SkillError, Stage
 from skillway.contracts.limits import MIB
 from skillway.skill_services.adapters.openapi.credentials import Credentials
-from skillway.skill_services.adapters.openapi.operation import EFFECTS
 from skillway.skill_services.adapters.openapi.request import Request
 
 _MOST_BYTES = 16 * MIB
@@ -50,6 +49,8 @@ def open_session() -> aiohttp.ClientSession:
 
 
 class Api:
+    """One server of the API."""
+
     def __init__(self, session: aiohttp.ClientSession, base: URL, credentials: Credentials) -> None:
         self._session = session
         self._base = base
@@ -72,9 +73,10 @@ class Api:
                 self._probed_at = time.monotonic()
         return self._reachable
 
-    async def send(self, request: Request, mask: TokenMask) -> Any:
+    async def send(self, request: Request, effect: EffectName, mask: TokenMask) -> Any:
+        is_write = effect == Effect.WRITE
         try:
-            reply = await self._exchange(request, mask)
+            reply = await self._exchange(request, is_write, mask)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
             message = "The API cannot be reached, so the call was not sent."
             raise Refusal(Code.UNAVAILABLE, Stage.EXECUTE, message, retryable=True) from None
@@ -85,7 +87,7 @@ class Api:
         if reply.status == 303:
             return {"see_other": reply.location}
         # A 302 may lead to the result of a POST, or to a page on which to sign in first.
-        if reply.status in (502, 504) or (reply.status == 302 and _is_write(request)):
+        if reply.status in (502, 504) or (reply.status == 302 and is_write):
             raise _lost()
         said = "redirects are not followed" if reply.status < 400 else (reply.text or "").strip()
         message = f"The API answered {reply.status}: {said[:_ERROR_CHARACTERS] or 'no reason'}"
@@ -93,7 +95,7 @@ class Api:
             raise ApiFault(message)
         raise SkillError(message, {"status": reply.status})
 
-    async def _exchange(self, request: Request, mask: TokenMask) -> _Reply:
+    async def _exchange(self, request: Request, is_write: bool, mask: TokenMask) -> _Reply:
         headers = dict(request.headers)
         TraceContextTextMapPropagator().inject(headers)
         url = URL(str(self._base).rstrip("/") + request.target, encoded=True)
@@ -105,7 +107,7 @@ class Api:
             async for chunk in response.content.iter_any():
                 content += chunk
                 if len(content) > _MOST_BYTES:
-                    if response.ok and _is_write(request):
+                    if response.ok and is_write:
                         raise _lost()
                     raise SkillError(
                         f"The API answered {response.status}, but with more than the limit of "
@@ -133,10 +135,6 @@ def _data_of(reply: _Reply) -> Any:
     if reply.text is not None and "\0" not in reply.text:
         return reply.text
     return {"media_type": reply.media_type, "base64": base64.b64encode(reply.content).decode()}
-
-
-def _is_write(request: Request) -> bool:
-    return EFFECTS[request.method.lower()] is Effect.WRITE
 
 
 def _lost() -> Refusal:

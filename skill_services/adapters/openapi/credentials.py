@@ -5,11 +5,13 @@ import logging
 import os
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 from skillway.contracts.errors import SkillwayError
 from skillway.contracts.secrets import MASK
 from skillway.skill_services.adapters.environment import HEADER_VALUE, SECRET_NAME, upstream_headers
-from skillway.skill_services.adapters.openapi.document import Node, Unmappable, followed
+from skillway.skill_services.adapters.openapi import swagger
+from skillway.skill_services.adapters.openapi.document import Document, Node, Unmappable
 
 log = logging.getLogger(__name__)
 
@@ -27,21 +29,23 @@ class _Scheme:
 
 
 class Credentials:
-    def __init__(self, document: Node) -> None:
+    def __init__(self, document: Document) -> None:
         self._always = {("header", name): value for name, value in upstream_headers().items()}
         self._schemes: dict[str, _Scheme] = {}
         self._reported: set[str] = set()
         secrets = [v for (_, name), v in self._always.items() if SECRET_NAME.search(name)]
-        declared = (document.get("components") or {}).get("securitySchemes") or {}
+        declared = _declared(document)
         # Some documents, such as Kubernetes', declare a scheme and never say where it applies.
         any_or_none: list[Node] = [*({name: []} for name in declared), {}]
-        self._default = document.get("security", any_or_none)
+        self._default = document.root.get("security", any_or_none)
         for name, scheme in declared.items():
             secret = os.environ.get(variable_for(name), "").strip()
             if not HEADER_VALUE.fullmatch(secret):
                 raise SkillwayError(f"{variable_for(name)} must be one line of ASCII text.")
             try:
-                self._schemes[name] = _filled(followed(scheme, document), secret)
+                self._schemes[name] = _filled(
+                    swagger.security_scheme(document.followed(scheme)), secret
+                )
             except (Unmappable, LookupError, TypeError):
                 log.warning("The security scheme %r is not supported.", name)
             else:
@@ -91,6 +95,12 @@ def variable_for(scheme: str) -> str:
 
 def place_of(location: str, name: str) -> Place:
     return location, name.lower() if location == "header" else name
+
+
+def _declared(document: Document) -> Any:
+    if document.is_swagger:
+        return document.part(document.root, "securityDefinitions")
+    return document.part(document.part(document.root, "components"), "securitySchemes")
 
 
 def _any_spelling(secret: str) -> re.Pattern[str]:

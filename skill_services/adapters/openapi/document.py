@@ -1,16 +1,18 @@
-"""Reads an OpenAPI 3.0 or 3.1 document, and follows the references inside it."""
+"""An OpenAPI or Swagger document, and the references within it and to the files beside it.
 
-import re
-from collections.abc import Mapping
+When a file is read, each of its references is respelled relative to the document's folder, as
+`shared/pet.yaml#/Pet`, or as `#/...` if it leads into the main file. So a reference means the same
+wherever it is copied, and a contract does not depend on where the folder lies.
+"""
+
+import posixpath
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
-from urllib.parse import unquote
-
-import msgspec
-import yaml
-from yarl import URL
+from typing import Any
+from urllib.parse import quote, unquote, urlsplit
 
 from skillway.contracts.errors import SkillwayError
+from skillway.skill_services.adapters.openapi.files import read_file
 
 Node = Mapping[str, Any]
 
@@ -21,93 +23,109 @@ class Unmappable(Exception):
     """Why one operation cannot be a skill."""
 
 
-class _Loader(yaml.CSafeLoader):
-    """OpenAPI's YAML is JSON's data: `NO`, `on`, `12:30` and dates are text, and so is any key."""
-
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        self.flatten_mapping(node)
-        return {str(key.value): self.construct_object(value, deep) for key, value in node.value}
+# What reading a part of a document raises when that part has the wrong shape.
+MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 
 
-for _kind, _pattern in {
-    "null": r"~|null|Null|NULL|",
-    "bool": r"true|True|TRUE|false|False|FALSE",
-    "int": r"-?(0|[1-9][0-9]*)",
-    "float": r"-?(0|[1-9][0-9]*)(\.[0-9]*)?([eE][-+]?[0-9]+)?",
-    "merge": r"<<",
-}.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_kind}", re.compile(f"({_pattern})$"), None)
+class Document:
+    """The main file's data in `root`. Other files are read when a reference first needs them."""
+
+    def __init__(self, path: Path) -> None:
+        if path.parts[:1] in (("http:",), ("https:",)):
+            raise SkillwayError(
+                "--openapi takes a file, since a version never changes. Download it."
+            )
+        root = read_file(path)
+        says = root if isinstance(root, dict) else {}
+        self.release = str(says.get("openapi") or says.get("swagger"))
+        self.is_swagger = "openapi" not in says and self.release in ("2", "2.0")
+        if not self.is_swagger and not self.release.startswith("3."):
+            raise SkillwayError(
+                f"{path} is not an OpenAPI document: it lacks `openapi: 3.x` or `swagger: '2.0'`."
+            )
+        if not isinstance(root.get("paths"), dict):
+            raise SkillwayError(f"{path} has no `paths`, and so no operation to serve.")
+        self.root: Node = root
+        self._main = path.resolve()
+        self._files: dict[str, Any] = {"": self._respelled(root, "")}
+
+    def target_of(self, reference: str, hops: int = 0) -> Any:
+        if hops > _LONGEST_CHAIN:
+            raise Unmappable("its references go round in a circle")
+        name, _, pointer = reference.partition("#")
+        node = self._file(name)
+        try:
+            if pointer and not pointer.startswith("/"):
+                return [each for each in _mappings(node) if each.get("$anchor") == pointer].pop()
+            for part in unquote(pointer).split("/")[1:]:
+                step = part.replace("~1", "/").replace("~0", "~")
+                if isinstance(node, dict) and step not in node and "$ref" in node:
+                    node = self.target_of(node["$ref"], hops + 1)
+                node = node[int(step)] if isinstance(node, list) else node[step]
+        except (LookupError, TypeError, ValueError):
+            raise Unmappable(f"{reference!r} points at nothing") from None
+        if node is None:
+            raise Unmappable(f"{reference!r} points at nothing")
+        return node
+
+    def followed(self, node: Any) -> Any:
+        """The thing itself, if this is a reference to one."""
+        for _ in range(_LONGEST_CHAIN):
+            if not (isinstance(node, Mapping) and isinstance(node.get("$ref"), str)):
+                return node
+            beside = {key: value for key, value in node.items() if key != "$ref"}
+            target = self.target_of(node["$ref"])
+            node = {**target, **beside} if isinstance(target, Mapping) else target
+        raise Unmappable("its references go round in a circle")
+
+    def part(self, node: Node, key: str) -> Any:
+        """A mapping or list under that key, which documents of many files often refer to."""
+        return self.followed(node.get(key)) or {}
+
+    def text(self, node: Node, key: str) -> str:
+        return str(self.followed(node.get(key)) or "")
+
+    def _file(self, name: str) -> Any:
+        if name not in self._files:
+            folder = self._main.parent
+            if _is_url(name):
+                raise Unmappable(f"{name!r} is a URL. Download it, and refer to the file")
+            # Resolving first keeps a symbolic link from leading out of the folder.
+            path = (folder / unquote(name)).resolve()
+            if not path.is_relative_to(folder):
+                raise Unmappable(f"{name!r} is outside the document's folder. Move it inside")
+            if not path.is_file():
+                raise Unmappable(f"it refers to {name!r}, and there is no such file in {folder}")
+            try:
+                self._files[name] = self._respelled(read_file(path), name)
+            except SkillwayError as error:
+                raise Unmappable(str(error)) from None
+        return self._files[name]
+
+    def _respelled(self, data: Any, own_name: str) -> Any:
+        for node in _mappings(data):
+            if isinstance(reference := node.get("$ref"), str) and not _is_url(reference):
+                name, _, pointer = reference.partition("#")
+                if name:
+                    beside = posixpath.join(posixpath.dirname(own_name), quote(unquote(name)))
+                    name = posixpath.normpath(beside)
+                name = name or own_name
+                node["$ref"] = f"{'' if name == quote(self._main.name) else name}#{pointer}"
+        return data
 
 
-def read_document(path: Path) -> Node:
-    if path.parts[:1] in (("http:",), ("https:",)):
-        raise SkillwayError("--openapi takes a file, since a version never changes. Download it.")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        is_json = path.suffix.lower() == ".json"
-        document = msgspec.json.decode(text) if is_json else yaml.load(text, _Loader)
-    except OSError as error:
-        raise SkillwayError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise SkillwayError(f"{path} is not UTF-8. Save it as UTF-8.") from None
-    except (msgspec.DecodeError, yaml.YAMLError, RecursionError) as error:
-        problem = " ".join(str(error).split())
-        raise SkillwayError(f"{path} is not valid JSON or YAML: {problem}") from None
-    if isinstance(document, dict) and "swagger" in document:
-        raise SkillwayError(f"{path} is Swagger 2.0. Convert it to OpenAPI 3.0 or 3.1 first.")
-    if not isinstance(document, dict) or not str(document.get("openapi")).startswith("3."):
-        raise SkillwayError(f"{path} is not an OpenAPI document: it lacks `openapi: 3.x`.")
-    if not isinstance(document.get("paths"), dict):
-        raise SkillwayError(f"{path} has no `paths`, and so no operation to serve.")
-    return document
+def _is_url(reference: str) -> bool:
+    return reference.startswith("//") or bool(urlsplit(reference.partition("/")[0]).scheme)
 
 
-def target_of(reference: str, document: Node) -> Any:
-    if not reference.startswith("#/"):
-        raise Unmappable(f"{reference!r} is outside the document. Bundle it into one file")
-    node: Any = document
-    try:
-        for part in unquote(reference).split("/")[1:]:
-            step = part.replace("~1", "/").replace("~0", "~")
-            node = node[int(step)] if isinstance(node, list) else node[step]
-    except (LookupError, TypeError, ValueError):
-        raise Unmappable(f"{reference!r} points at nothing") from None
-    return node
-
-
-def followed(node: Node, document: Node) -> Node:
-    """The object itself, if this is a reference to one."""
-    for _ in range(_LONGEST_CHAIN):
-        if "$ref" not in node:
-            return node
-        beside = {key: value for key, value in node.items() if key != "$ref"}
-        node = {**target_of(node["$ref"], document), **beside}
-    raise Unmappable("its references go round in a circle")
-
-
-def server_of(node: Node) -> str | None:
-    """The first server that a document, path or operation names."""
-    for server in node.get("servers") or ():
-        url = str(server["url"])
-        for name, variable in (server.get("variables") or {}).items():
-            url = url.replace(f"{{{name}}}", str(variable["default"]))
-        return url.rstrip("/")
-    return None
-
-
-def base_of(document: Node, chosen: str | None) -> URL:
-    try:
-        url = URL(chosen or server_of(document) or "")
-    except (ValueError, LookupError, TypeError, AttributeError):
-        url = URL()
-    if url.scheme not in ("http", "https") or not url.host:
-        whose = "--base-url is not" if chosen else "The document's `servers` do not give"
-        raise SkillwayError(f"{whose} a full URL. Pass one, as in --base-url https://HOST/v1.")
-    if url.user or url.password or url.query_string or url.fragment:
-        raise SkillwayError(
-            "The base URL must end with its path, and hold no password. "
-            "Credentials come from the environment."
-        )
-    return url
+def _mappings(data: Any) -> Iterator[dict[str, Any]]:
+    """Each one once, however many YAML aliases lead to it."""
+    seen: set[int] = set()
+    waiting = [data]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, dict | list) and id(node) not in seen:
+            seen.add(id(node))
+            waiting += node.values() if isinstance(node, dict) else node
+            if isinstance(node, dict):
+                yield node

@@ -1,172 +1,129 @@
 """One operation of a document: the schema of its arguments, and where each of them goes."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import Any
 
-from skillway.contracts.contract import Effect
-from skillway.contracts.schemas import objects_in
-from skillway.skill_services.adapters.environment import HEADER_NAME
-from skillway.skill_services.adapters.openapi.credentials import Place, place_of
-from skillway.skill_services.adapters.openapi.document import Node, Unmappable, followed
-from skillway.skill_services.adapters.openapi.schemas import Schemas
-
-BODY = "body"
-PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
-
-_STYLES = {
-    "path": ("simple",),
-    "header": ("simple",),
-    "cookie": ("form",),
-    "query": ("form", "spaceDelimited", "pipeDelimited", "deepObject"),
-}
-EFFECTS = {
-    "get": Effect.READ,
-    "head": Effect.READ,
-    "options": Effect.READ,
-    "put": Effect.IDEMPOTENT,
-    "delete": Effect.IDEMPOTENT,
-    "post": Effect.WRITE,
-    "patch": Effect.WRITE,
-}
-_PLAIN_JSON = ("application/json", "application/merge-patch+json")
-# These say who is asking, or where and how the request travels.
-_RESERVED_HEADER = re.compile(
-    "accept|accept-encoding|authorization|connection|content-(type|length|encoding)|cookie|expect"
-    "|forwarded|host|te|trailer|transfer-encoding|upgrade|traceparent|tracestate|proxy-.*"
-    "|x-forwarded-.*|x-real-ip|x-(original|rewrite)-ur[il]|x-(http-)?method(-override)?"
+from skillway.contracts import json_text
+from skillway.contracts.limits import CONTRACT_BYTES, KIB
+from skillway.contracts.subschemas import subschemas
+from skillway.skill_services.adapters.openapi import swagger
+from skillway.skill_services.adapters.openapi.bodies import (
+    BODY,
+    CONTENT_TYPE,
+    FILE_WORDS,
+    Body,
+    read_body,
 )
+from skillway.skill_services.adapters.openapi.credentials import Place
+from skillway.skill_services.adapters.openapi.document import Document, Node, Unmappable
+from skillway.skill_services.adapters.openapi.entries import Entry
+from skillway.skill_services.adapters.openapi.parameters import (
+    Parameter,
+    declared_in,
+    default_headers,
+    is_offered,
+    matched,
+    parameter_of,
+)
+from skillway.skill_services.adapters.openapi.paths import Template
+from skillway.skill_services.adapters.openapi.schemas import Schemas
+from skillway.skill_services.adapters.openapi.unions import loosen_overlaps
 
-
-class Encoding(Enum):
-    """How a body is written, the most wanted first."""
-
-    JSON = auto()
-    FORM = auto()
-    MULTIPART = auto()
-    TEXT = auto()
-
-
-@dataclass(frozen=True)
-class Parameter:
-    argument: str
-    name: str
-    location: str
-    # One of OpenAPI's styles, or "json".
-    style: str
-    explode: bool
-    allows_slash: bool = False
-
-
-@dataclass(frozen=True)
-class Body:
-    encoding: Encoding
-    media_type: str
+_KEYS = {"tags", "summary", "description", "externalDocs", "operationId", "parameters", "servers"}
+_KEYS |= {"requestBody", "responses", "callbacks", "deprecated", "security"}
+_KEYS |= {"consumes", "produces", "schemes"}
 
 
 @dataclass(frozen=True)
 class Operation:
     method: str
-    path: str
+    template: Template
     parameters: tuple[Parameter, ...]
+    # Headers in lower case, which an argument or a credential replaces.
+    default_headers: dict[str, str]
     body: Body | None
+    description: str
     input_schema: dict[str, Any]
+    # What the document says that the skill does not do.
+    notes: tuple[str, ...]
 
 
-def read_operation(
-    document: Node, method: str, path: str, item: Node, reserved: set[Place]
-) -> Operation:
-    declared = _declared(document, path, item, item[method], reserved)
-    request = followed(item[method].get("requestBody") or {}, document)
-    content = request.get("content") or {}
-    schemas = Schemas(document)
-    uses = Counter([node["name"] for node in declared] + [BODY] * bool(content))
+def read_operation(document: Document, entry: Entry, reserved: set[Place]) -> Operation:
+    unknown = [key for key in entry.node if key not in _KEYS and not key.startswith("x-")]
+    notes = [f"`{key}` is not part of an OpenAPI operation, and is ignored" for key in unknown]
+    declared = declared_in(document, entry.item, entry.node)
+    request = document.part(entry.node, "requestBody")
+    if document.is_swagger and not request:
+        declared, request = swagger.restated(document, entry.node, declared)
+    template, declared = matched(Template.parse(entry.path), declared)
+    defaults = default_headers(document, declared, reserved, notes)
+    offered = [node for node in declared if is_offered(node, reserved)]
+    schemas = Schemas(document, notes)
+    content = document.part(request, "content")
+    if request and not content:
+        notes.append("the request body has no `content`, so none is sent")
+    body = read_body(document, content, schemas, notes) if content else None
+    of_body = body.arguments if body else {}
+
+    uses = Counter([*(node["name"] for node in offered), *of_body])
     parameters, properties, required = [], {}, []
-    for node in declared:
+    for node in offered:
         name = node["name"] if uses[node["name"]] == 1 else f"{node['in']}_{node['name']}"
-        if name in properties:
+        if name in properties or name in of_body:
             raise Unmappable(f"two of its parameters would be named {name!r}")
-        parameters.append(_parameter(name, node))
+        parameters.append(parameter_of(name, node))
         holder = next(iter(node["content"].values())) if node.get("content") else node
-        properties[name] = _described(schemas.inlined(holder.get("schema", {})), node)
-        required += [name] * bool(node.get("required") or node["in"] == "path")
-    body = _body(content) if content else None
+        properties[name] = _described(document, schemas.inlined(holder.get("schema", {})), node)
+        has_default = node["in"] == "header" and node["name"].lower() in defaults
+        required += [name] * bool(
+            node["in"] == "path" or (node.get("required") and not has_default)
+        )
     if body:
-        schema = (content[body.media_type] or {}).get("schema", {})
-        schema = {"type": "string"} if body.encoding is Encoding.TEXT else schemas.inlined(schema)
-        properties[BODY] = _described(schema, request)
-        required += [BODY] * bool(request.get("required"))
+        properties |= of_body | {BODY: _described(document, of_body[BODY], request)}
+        if request.get("required"):
+            required += [BODY] if body.media_type else [BODY, CONTENT_TYPE]
+
     optional = {"required": required, "$defs": schemas.definitions()}
     input_schema = {"type": "object", "properties": properties}
     input_schema |= {keyword: value for keyword, value in optional.items() if value}
-    if body and body.encoding is Encoding.MULTIPART and _takes_file(input_schema):
-        raise Unmappable("it uploads a file")
-    return Operation(method.upper(), path, tuple(parameters), body, input_schema)
-
-
-def _declared(
-    document: Node, path: str, item: Node, operation: Node, reserved: set[Place]
-) -> list[Node]:
-    if not path.startswith("/") or "?" in path or "#" in path:
-        raise Unmappable("its path must start with / and hold no ? or #")
-    found: dict[Place, Node] = {}
-    for node in [*(item.get("parameters") or ()), *(operation.get("parameters") or ())]:
-        parameter = followed(node, document)
-        found[place_of(parameter["in"], parameter["name"])] = parameter
-    for name in PLACEHOLDER.findall(path):
-        found.setdefault(("path", name), {"in": "path", "name": name, "schema": {"type": "string"}})
-    return [
-        parameter
-        for (location, name), parameter in found.items()
-        if (location, name) not in reserved
-        and not (location == "header" and _RESERVED_HEADER.fullmatch(name))
-        and not (location == "path" and f"{{{name}}}" not in path)
-    ]
-
-
-def _parameter(argument: str, node: Node) -> Parameter:
-    name, location = node["name"], node["in"]
-    if location not in _STYLES:
-        raise Unmappable(f"the parameter {name!r} is `in: {location}`, which OpenAPI 3 lacks")
-    style = node.get("style", _STYLES[location][0])
-    if style not in _STYLES[location]:
-        raise Unmappable(f"the parameter {name!r} has the style {style!r}")
-    if location in ("header", "cookie") and not HEADER_NAME.fullmatch(name):
-        raise Unmappable(f"{name!r} cannot be the name of a {location}")
-    explode = node.get("explode", style == "form")
-    allows_slash = bool(node.get("allowReserved") or node.get("x-multi-segment"))
-    style = "json" if any("json" in media for media in node.get("content") or ()) else style
-    return Parameter(argument, name, location, style, explode, allows_slash)
-
-
-def _body(content: Node) -> Body:
-    bodies = [Body(encoding, media) for media in content if (encoding := _encoding(media))]
-    if not bodies:
-        raise Unmappable(f"its body is {' or '.join(content)}, not JSON, a form or text")
-    plain = [body for body in bodies if body.media_type in _PLAIN_JSON]
-    return min(plain or bodies, key=lambda body: body.encoding.value)
-
-
-def _encoding(media_type: str) -> Encoding | None:
-    kind = media_type.partition(";")[0].strip().lower()
-    if kind.endswith(("/json", "+json")) or kind == "*/*":
-        return Encoding.JSON
-    if kind == "application/x-www-form-urlencoded":
-        return Encoding.FORM
-    if kind == "multipart/form-data":
-        return Encoding.MULTIPART
-    return Encoding.TEXT if kind.startswith("text/") else None
-
-
-def _takes_file(schema: Node) -> bool:
-    return any(
-        node.get("format") == "binary" or "contentMediaType" in node for node in objects_in(schema)
+    loosen_overlaps(input_schema)
+    description = _description(document, entry)
+    _fit(input_schema, description, notes)
+    return Operation(
+        entry.method.upper(),
+        template,
+        tuple(parameters),
+        defaults,
+        body,
+        description,
+        input_schema,
+        tuple(dict.fromkeys(notes)),
     )
 
 
-def _described(schema: Any, holder: Node) -> Any:
-    if isinstance(schema, dict) and holder.get("description"):
-        return schema | {"description": str(holder["description"])}
-    return schema
+def _described(document: Document, schema: Any, holder: Node) -> Any:
+    if not isinstance(schema, dict) or not (words := document.text(holder, "description")):
+        return schema
+    if schema.get("description") == FILE_WORDS:
+        words = f"{words}\n\n{FILE_WORDS}"
+    return schema | {"description": words}
+
+
+def _description(document: Document, entry: Entry) -> str:
+    parts = (
+        document.text(entry.node, key) or document.text(entry.item, key)
+        for key in ("summary", "description")
+    )
+    text = "\n\n".join(dict.fromkeys(filter(None, map(str.strip, parts))))
+    return ("Deprecated. " if entry.node.get("deprecated") else "") + (text or str(entry))
+
+
+def _fit(input_schema: dict[str, Any], description: str, notes: list[str]) -> None:
+    """Drops the words of nested fields from a schema that is too large for a contract."""
+    if len(json_text.canonical([input_schema, description])) > CONTRACT_BYTES - KIB // 4:
+        kept = set(map(id, input_schema["properties"].values()))
+        nested: list[Any] = [each for each in subschemas(input_schema) if id(each) not in kept]
+        for schema in nested:
+            schema.pop("description", None)
+        notes.append("the descriptions of nested fields are left out, to fit the contract limit")

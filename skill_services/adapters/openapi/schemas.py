@@ -3,8 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
+from jsonschema_rs import validator_for
+
 from skillway.skill_services.adapters.names import marked, spelled_safely
-from skillway.skill_services.adapters.openapi.document import Node, Unmappable, followed, target_of
+from skillway.skill_services.adapters.openapi.document import Document, Node, Unmappable
+from skillway.skill_services.adapters.openapi.read_only import (
+    ITEMS,
+    NO_FIELDS,
+    Fields,
+    ReadOnly,
+    under,
+)
 
 _ONE = {"items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"}
 _ONE |= {"unevaluatedProperties", "unevaluatedItems"}
@@ -15,7 +24,8 @@ _VALUES |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multi
 _VALUES |= {"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"}
 _VALUES |= {"uniqueItems", "minContains", "maxContains", "dependentRequired", "writeOnly"}
 _VALUES |= {"contentMediaType", "contentEncoding", "deprecated"}
-_COMPONENTS = "#/components/schemas/"
+# These apply other schemas to the same value.
+_SAME_VALUE = {"$ref", "allOf", "anyOf", "oneOf", "then", "else"}
 # Far more than fits a contract. It stops YAML aliases that multiply.
 _MOST_NODES = 100_000
 
@@ -23,71 +33,104 @@ _MOST_NODES = 100_000
 class Schemas:
     """Converts the schemas of one operation, and collects those that they refer to."""
 
-    def __init__(self, document: Node) -> None:
+    def __init__(self, document: Document, notes: list[str]) -> None:
         self._document = document
+        self._notes = notes
+        self._read_only = ReadOnly(document)
         self._names: dict[str, str] = {}
         self._waiting: list[str] = []
+        self._inlining: set[str] = set()
+        self._definitions: dict[str, Any] = {}
         self._nodes = 0
 
     def inlined(self, schema: Any) -> Any:
         """An argument's schema, with its fields in sight rather than behind a reference."""
         if isinstance(schema, Mapping) and schema.keys() <= {"$ref", "description"}:
-            schema = followed(schema, self._document)
+            schema = self._document.followed(schema)
         return self._convert(schema)
 
     def definitions(self) -> dict[str, Any]:
-        definitions = {}
+        """All that the schemas converted so far refer to."""
         while self._waiting:
             reference = self._waiting.pop()
-            target = target_of(reference, self._document)
-            definitions[self._names[reference]] = self._convert(target)
-        return definitions
+            target = self._document.target_of(reference)
+            # This refuses references that lead only to each other.
+            self._document.followed(target)
+            self._definitions[self._names[reference]] = self._convert(target)
+        return self._definitions
 
-    def _convert(self, schema: Any) -> Any:
+    def _convert(self, schema: Any, hidden: Fields = NO_FIELDS) -> Any:
+        """`hidden` are the fields that other schemas for the same value call read-only."""
         self._count()
         if isinstance(schema, bool):
             return schema
-        converted: dict[str, Any] = {}
-        for keyword, value in schema.items():
-            if keyword == "$ref":
-                converted[keyword] = f"#/$defs/{self._name(value)}"
-            elif keyword in _ONE:
-                converted[keyword] = self._convert(value)
-            elif keyword in _LISTS:
-                converted[keyword] = [self._convert(branch) for branch in value]
-            elif keyword in _MAPS:
-                converted[keyword] = {
-                    name: self._convert(field)
-                    for name, field in (value or {}).items()
-                    if not self._read_only(field)
-                }
-            elif keyword in _VALUES and (value is not None or keyword in ("const", "default")):
-                converted[keyword] = self._copy(value)
+        if schema.keys() & _SAME_VALUE or "required" in schema:
+            hidden |= self._read_only.fields(schema) - {()}
+        converted = self._keywords(schema, hidden)
+        if "$ref" in schema:
+            self._refer(converted, schema["$ref"], hidden)
         if isinstance(required := converted.pop("required", None), list):
-            servers_own = self._read_only_fields(schema)
-            converted["required"] = [n for n in dict.fromkeys(required) if n not in servers_own]
+            converted["required"] = [n for n in dict.fromkeys(required) if (n,) not in hidden]
         if "discriminator" in schema and "oneOf" in converted and "anyOf" not in converted:
             # The server tells the branches apart by a field, so a value may well fit several.
             converted["anyOf"] = converted.pop("oneOf")
+        if converted.get("type") == "file":
+            converted |= {"type": "string", "format": "binary"}
+        if "pattern" in converted and not _is_pattern(converted["pattern"]):
+            pattern = converted.pop("pattern")
+            self._notes.append(f"the pattern {pattern!r} is not ECMA-262, and is not checked")
+        nullable = schema.get("x-nullable") and self._document.is_swagger
         converted = _with_bounds(converted)
-        return _with_null(converted) if schema.get("nullable") else converted
+        return _with_null(converted) if nullable or schema.get("nullable") else converted
+
+    def _keywords(self, schema: Node, hidden: Fields) -> dict[str, Any]:
+        converted: dict[str, Any] = {}
+        for keyword, value in schema.items():
+            same = hidden if keyword in _SAME_VALUE else NO_FIELDS
+            if keyword == "items" and isinstance(value, list):
+                converted["prefixItems"] = [self._convert(item) for item in value]
+            elif keyword in _ONE:
+                inner = under(ITEMS, hidden) if keyword == "items" else same
+                converted[keyword] = self._convert(value, inner)
+            elif keyword in _LISTS:
+                converted[keyword] = [self._convert(branch, same) for branch in value]
+            elif keyword in _MAPS:
+                converted[keyword] = {
+                    name: self._convert(field, under(name, hidden))
+                    for name, field in self._document.part(schema, keyword).items()
+                    if not self._is_marked_read_only(field)
+                }
+            elif keyword in ("const", "default"):
+                converted[keyword] = self._copy(value)
+            elif keyword in _VALUES and value is not None:
+                converted[keyword] = self._copy(self._document.followed(value))
+        return converted
+
+    def _refer(self, converted: dict[str, Any], reference: str, hidden: Fields) -> None:
+        target = self._document.target_of(reference)
+        from_outside = hidden - self._read_only.fields(target)
+        if reference not in self._inlining and any(
+            self._read_only.is_required(path, target) for path in from_outside
+        ):
+            # The shared definition requires a field that is read-only only here.
+            self._inlining.add(reference)
+            converted.setdefault("allOf", []).append(self._convert(target, hidden))
+            self._inlining.remove(reference)
+        else:
+            converted["$ref"] = f"#/$defs/{self._name(reference)}"
 
     def _name(self, reference: str) -> str:
         if reference not in self._names:
-            name = reference.removeprefix(_COMPONENTS)
+            home = "#/definitions/" if self._document.is_swagger else "#/components/schemas/"
+            name = reference.removeprefix(home)
             plain = name and name == spelled_safely(name)
             self._names[reference] = name if plain else marked("", name[-40:], reference)
             self._waiting.append(reference)
         return self._names[reference]
 
-    def _read_only(self, field: Any) -> bool:
-        return isinstance(field, Mapping) and bool(followed(field, self._document).get("readOnly"))
-
-    def _read_only_fields(self, schema: Node) -> set[str]:
-        """Fields that only the server sets. A request need not have them, even if `required`."""
-        parts = [schema, *(followed(part, self._document) for part in schema.get("allOf", ()))]
-        fields = (field for part in parts for field in (part.get("properties") or {}).items())
-        return {name for name, field in fields if self._read_only(field)}
+    def _is_marked_read_only(self, field: Any) -> bool:
+        field = self._document.followed(field)
+        return isinstance(field, Mapping) and bool(field.get("readOnly"))
 
     def _copy(self, value: Any) -> Any:
         self._count()
@@ -99,6 +142,14 @@ class Schemas:
         self._nodes += 1
         if self._nodes > _MOST_NODES:
             raise Unmappable("the schema of its arguments is too large for a contract")
+
+
+def _is_pattern(pattern: Any) -> bool:
+    try:
+        validator_for({"pattern": pattern})
+    except ValueError:
+        return False
+    return True
 
 
 def _with_bounds(schema: dict[str, Any]) -> dict[str, Any]:

@@ -1,50 +1,50 @@
-"""Chooses and names a document's operations, and gives each a contract and a handler."""
+"""Gives each chosen operation of a document a contract and a handler."""
 
 import asyncio
 import logging
-from collections import Counter
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from collections import defaultdict
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from yarl import URL
 
 from skillway.authoring.context import Context
 from skillway.authoring.definition import Skill
 from skillway.authoring.token_mask import TokenMask
 from skillway.contracts.contract import Contract
-from skillway.contracts.errors import ContractError, SkillwayError
-from skillway.skill_services.adapters.names import check_naming, marked, skill_name, spelled_safely
+from skillway.contracts.errors import SkillwayError
+from skillway.skill_services.adapters.effects import NO_OVERRIDES, EffectOverrides
+from skillway.skill_services.adapters.names import check_naming
 from skillway.skill_services.adapters.openapi.api import Api, open_session
-from skillway.skill_services.adapters.openapi.credentials import Credentials, as_user
-from skillway.skill_services.adapters.openapi.document import (
-    Node,
-    Unmappable,
-    base_of,
-    followed,
-    read_document,
-    server_of,
+from skillway.skill_services.adapters.openapi.credentials import Credentials, Place, as_user
+from skillway.skill_services.adapters.openapi.document import Document, Unmappable
+from skillway.skill_services.adapters.openapi.entries import (
+    EFFECTS,
+    chosen,
+    entries_of,
+    named,
+    reporting,
 )
-from skillway.skill_services.adapters.openapi.operation import EFFECTS, read_operation
-from skillway.skill_services.adapters.openapi.request import Paths, build_request
+from skillway.skill_services.adapters.openapi.operation import Operation, read_operation
+from skillway.skill_services.adapters.openapi.paths import Paths
+from skillway.skill_services.adapters.openapi.request import build_request
+from skillway.skill_services.adapters.openapi.servers import base_of, joined, own_server
 
 log = logging.getLogger(__name__)
 
-# What reading a part of a document raises when that part has the wrong shape.
-_MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
+_NAMES_IN_A_NOTE = 10
 
 
 @dataclass(frozen=True)
-class _Entry:
-    method: str
-    path: str
-    item: Node
-    # Its operationId, or else its method and path.
-    title: str
-
-    def __str__(self) -> str:
-        return f"{self.method.upper()} {self.path}"
+class _Served:
+    contract: Contract
+    operation: Operation
+    server: URL
+    shared: dict[Place, str] = field(repr=False)
+    paths: Paths
 
 
 @asynccontextmanager
@@ -56,110 +56,67 @@ async def openapi_skills(
     base_url: str | None = None,
     only: Sequence[str] = (),
     timeout: float = 30,
+    effects: EffectOverrides = NO_OVERRIDES,
 ) -> AsyncIterator[list[Skill]]:
     """The operations whose skill name or operationId matches a pattern in `only`, or all."""
     check_naming(prefix, version)
-    document = await asyncio.to_thread(read_document, path)
+    document = await asyncio.to_thread(Document, path)
     base = base_of(document, base_url)
     try:
         credentials = Credentials(document)
-    except AttributeError:
-        raise SkillwayError(f"{path}: `components.securitySchemes` is not a mapping.") from None
-    reserved = credentials.places
-    entries = list(_entries(document))
-    paths = {
-        method: Paths([entry.path for entry in entries if entry.method == method])
-        for method in EFFECTS
-    }
+    except (AttributeError, Unmappable) as error:
+        why = error if isinstance(error, Unmappable) else "they are not a mapping"
+        raise SkillwayError(f"{path}: its security schemes cannot be read: {why}.") from None
 
-    def skill_of(name: str, entry: _Entry, api: Api) -> Skill:
-        node = entry.item[entry.method]
-        if entry.method not in EFFECTS:
-            raise Unmappable("its method would only echo the request, credentials and all")
-        own_server = server_of(node) or server_of(entry.item)
-        if not base_url and own_server not in (None, server_of(document)):
-            raise Unmappable("it has a server of its own. Serve it with --only and --base-url")
-        operation = read_operation(document, entry.method, entry.path, entry.item, reserved)
-        shared = credentials.for_operation(node)
+    def read() -> list[_Served]:
+        entries = named(entries_of(document), prefix)
+        if entries:
+            effects.check_matched([*entries, *(entry.title for entry in entries.values())])
+        paths = {m: Paths([e.path for e in entries.values() if e.method == m]) for m in EFFECTS}
+        served, notes = [], defaultdict(list)
+        for name, entry in chosen(entries, only).items():
+            with reporting(f"{entry} ({name})"):
+                own = own_server(document, entry.item, entry.node)
+                server = joined(base, own) if own and not base_url else base
+                operation = read_operation(document, entry, credentials.places)
+                effect = effects.effect_of(name, entry.title) or EFFECTS[entry.method]
+                words, schema = operation.description, operation.input_schema
+                contract = Contract(name, version, words, schema, effect=effect, timeout=timeout)
+                shared = credentials.for_operation(entry.node)
+                served.append(_Served(contract, operation, server, shared, paths[entry.method]))
+                for note in (*operation.notes, *_server_notes(own, server, base_url)):
+                    notes[note].append(name)
+        _log(notes)
+        return served
 
-        async def call(arguments: dict[str, Any], context: Context) -> Any:
-            secrets = as_user(context.access_token) if context.access_token else shared
-            request = build_request(operation, arguments, secrets, reserved, paths[entry.method])
-            return await api.send(request, TokenMask(context.access_token))
-
-        contract = Contract(
-            name,
-            version,
-            _description(entry),
-            operation.input_schema,
-            effect=EFFECTS[entry.method],
-            timeout=timeout,
-        )
-        return Skill(contract, call, ready=api.ready)
-
+    if not (served := await asyncio.to_thread(read)):
+        raise SkillwayError(f"{path} has no operation that can be served.")
     async with open_session() as session:
-        api = Api(session, base, credentials)
-        skills = []
-        for name, entry in _chosen(_named(entries, prefix), only):
-            with _reporting(f"{entry} ({name})"):
-                skills.append(skill_of(name, entry, api))
-        if not skills:
-            raise SkillwayError(f"{path} has no operation that can be served.")
-        if not await api.ready():
-            log.warning("Nothing answers at %s. Its skills are unhealthy until it does.", base)
-        yield skills
+        apis = {url: Api(session, url, credentials) for url in {each.server for each in served}}
+        answers = await asyncio.gather(*(api.ready() for api in apis.values()))
+        for url in (url for url, ready in zip(apis, answers, strict=True) if not ready):
+            log.warning("Nothing answers at %s. Its skills are unhealthy until it does.", url)
+        yield [_skill(each, apis[each.server], credentials.places) for each in served]
 
 
-@contextmanager
-def _reporting(what: str) -> Iterator[None]:
-    try:
-        yield
-    except (Unmappable, ContractError) as error:
-        log.warning("%s cannot be served: %s.", what, str(error).rstrip("."))
-    except _MALFORMED as error:
-        log.warning("%s cannot be served: it is not valid OpenAPI (%r).", what, error)
+def _skill(served: _Served, api: Api, reserved: set[Place]) -> Skill:
+    async def call(arguments: dict[str, Any], context: Context) -> Any:
+        secrets = as_user(context.access_token) if context.access_token else served.shared
+        request = build_request(served.operation, arguments, secrets, reserved, served.paths)
+        return await api.send(request, served.contract.effect, TokenMask(context.access_token))
+
+    return Skill(served.contract, call, ready=api.ready)
 
 
-def _entries(document: Node) -> Iterator[_Entry]:
-    for path, node in document["paths"].items():
-        if path.startswith("x-"):
-            continue
-        item: Node = {}
-        with _reporting(path):
-            item = dict(followed(node, document))
-        for method in (*EFFECTS, "trace"):
-            if method in item:
-                named = isinstance(item[method], dict) and item[method].get("operationId")
-                title = str(named or f"{method} {path.replace('{', 'by ')}")
-                yield _Entry(method, path, item, title)
+def _server_notes(own: str | None, server: URL, base_url: str | None) -> list[str]:
+    if own and base_url:
+        return [f"calls go to --base-url, although the document sends them to {own}"]
+    return [f"calls and their credentials go to {server}, as the document says"] if own else []
 
 
-def _named(entries: list[_Entry], prefix: str) -> list[tuple[str, _Entry]]:
-    # Of a title in another script, too little would be left to tell it from the others.
-    plain = [
-        skill_name(prefix, spelled_safely(entry.title) if entry.title.isascii() else entry.title)
-        for entry in entries
-    ]
-    uses = Counter(plain)
-    return [
-        (name if uses[name] == 1 else marked(prefix, entry.title, str(entry)), entry)
-        for name, entry in zip(plain, entries, strict=True)
-    ]
-
-
-def _chosen(named: list[tuple[str, _Entry]], only: Sequence[str]) -> list[tuple[str, _Entry]]:
-    wanted: set[str] = set()
-    for pattern in only:
-        found = {n for n, e in named if fnmatchcase(n, pattern) or fnmatchcase(e.title, pattern)}
-        if not found:
-            some = ", ".join(name for name, _ in named[:10])
-            raise SkillwayError(f"--only {pattern!r} matches no operation. Some are: {some}.")
-        wanted |= found
-    return [(name, entry) for name, entry in named if not only or name in wanted]
-
-
-def _description(entry: _Entry) -> str:
-    node = entry.item[entry.method]
-    parts = (node.get(key) or entry.item.get(key) or "" for key in ("summary", "description"))
-    text = "\n\n".join(dict.fromkeys(filter(None, (str(part).strip() for part in parts))))
-    return ("Deprecated. " if node.get("deprecated") else "") + (text or str(entry))
+def _log(notes: dict[str, list[str]]) -> None:
+    """One line for each note, since hundreds of operations may share it."""
+    for note, names in notes.items():
+        more = len(names) - _NAMES_IN_A_NOTE
+        some = ", ".join(names[:_NAMES_IN_A_NOTE]) + (f" and {more} more" if more > 0 else "")
+        log.warning("For %s, %s.", some, note)

@@ -56,7 +56,7 @@ paths:
     post: {operationId: reply}
   /broken:
     get: {parameters: [{$ref: "other.yaml#/p"}]}
-    put: {requestBody: {content: {image/png: {}}}}
+    put: {parameters: [{name: a, in: query, style: matrix}]}
     post: {parameters: [{in: query}]}
     patch: {parameters: [{name: a, in: query, schema: {type: whole}}]}
 components:
@@ -134,8 +134,8 @@ async def test_operations_become_skills_and_the_rest_are_named_with_the_reason(s
         "reply": "write",
     }
     reports = {r.getMessage().split()[0]: r.getMessage() for r in caplog.get_records("setup")}
-    assert "outside the document" in reports["GET"]
-    assert "image/png" in reports["PUT"]
+    assert "no such file" in reports["GET"]
+    assert "the style 'matrix'" in reports["PUT"]
     assert "not valid OpenAPI" in reports["POST"]
     assert "properties/a/type" in reports["PATCH"]
 
@@ -341,7 +341,8 @@ async def test_operations_spelled_alike_get_different_names(shop):
     ("content", "reason"),
     [
         (b"", "not an OpenAPI document"),
-        (b"swagger: '2.0'", "Swagger 2.0"),
+        (b"swagger: '1.2'", "not an OpenAPI document"),
+        (b"swagger: '2.0'\npaths: {}", "`host`.*--base-url"),
         (b"openapi: 3.1.0\npaths: [", "not valid JSON or YAML.*line 3"),
         ("openapi: 3.1.0".encode("utf-16"), "not UTF-8"),
         (b"openapi: 3.1.0", "no `paths`"),

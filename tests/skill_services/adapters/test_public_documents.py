@@ -9,7 +9,8 @@ from tests.support.npm import node_modules
 @pytest.mark.parametrize(
     ("release", "name", "served"),
     [
-        ("3.0", "petstore", 19),
+        ("3.0", "petstore", 20),
+        ("2.0", "petstore", 20),
         ("3.0", "uspto", 3),
         ("3.0", "star-trek", 120),
         ("3.1", "train-travel", 7),

@@ -1,0 +1,137 @@
+"""Decides which of an operation's parameters become arguments, and how each is written."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+from skillway.skill_services.adapters.environment import HEADER_NAME, HEADER_VALUE, SECRET_NAME
+from skillway.skill_services.adapters.openapi.credentials import Place, place_of
+from skillway.skill_services.adapters.openapi.document import Document, Node, Unmappable
+from skillway.skill_services.adapters.openapi.paths import PLACEHOLDER, Template
+from skillway.skill_services.adapters.openapi.styles import DELIMITERS, Style, expanded
+
+# The first is the default.
+_STYLES = {
+    "path": ("simple", "label", "matrix", *DELIMITERS),
+    "header": ("simple", *DELIMITERS),
+    "cookie": ("form",),
+    "query": ("form", "deepObject", *DELIMITERS),
+}
+# These say who is asking, or where and how the request travels.
+_RESERVED_HEADER = re.compile(
+    "accept|accept-encoding|authorization|connection|content-(type|length|encoding)|cookie|expect"
+    "|forwarded|host|te|trailer|transfer-encoding|upgrade|traceparent|tracestate|proxy-.*"
+    "|x-forwarded-.*|x-real-ip|x-(original|rewrite)-ur[il]|x-(http-)?method(-override)?"
+)
+_ALWAYS_SENT = {"accept", "accept-encoding", "content-length", "content-type", "host"}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    argument: str
+    name: str
+    location: str
+    style: Style
+    is_json: bool
+    allows_slash: bool
+
+
+def declared_in(document: Document, item: Node, operation: Node) -> list[Node]:
+    """The path's parameters and the operation's, which replace those of the same name."""
+    listed = [*document.part(item, "parameters"), *document.part(operation, "parameters")]
+    nodes = [document.followed(node) for node in listed]
+    return list({place_of(node["in"], node["name"]): node for node in nodes}.values())
+
+
+def matched(template: Template, declared: list[Node]) -> tuple[Template, list[Node]]:
+    """The path and the parameters, once neither says what is for the other to say."""
+    found = {place_of(node["in"], node["name"]): node for node in declared}
+
+    def is_a_query_parameter(piece: str) -> bool:
+        name, _, value = piece.partition("=")
+        inner = PLACEHOLDER.fullmatch(value)
+        return bool(inner and ("query", name) in found and ("path", inner[1]) not in found)
+
+    query = tuple(piece for piece in template.query if not is_a_query_parameter(piece))
+    template = replace(template, query=query)
+    for location, names in (("path", template.placeholders), ("query", template.listed)):
+        for name in names:
+            text = {"in": location, "name": name, "schema": {"type": "string"}}
+            found.setdefault((location, name), text)
+    return template, [
+        node
+        for (location, name), node in found.items()
+        if not (location == "query" and name in template.query_names)
+        and not (location == "path" and name not in template.placeholders)
+    ]
+
+
+def is_offered(node: Node, reserved: set[Place]) -> bool:
+    location, name = place = place_of(node["in"], node["name"])
+    return place not in reserved and not (location == "header" and _RESERVED_HEADER.fullmatch(name))
+
+
+def default_headers(
+    document: Document, declared: list[Node], reserved: set[Place], notes: list[str]
+) -> dict[str, str]:
+    """What is sent for the required headers that a call does not give."""
+    defaults = {}
+    for node in declared:
+        location, name = place = place_of(node["in"], node["name"])
+        # We always send an Accept, so the server would never apply that one's default itself.
+        if location != "header" or not (node.get("required") or name == "accept"):
+            continue
+        offered = is_offered(node, reserved)
+        ours = _RESERVED_HEADER.fullmatch(name) and name not in ("accept", "content-type")
+        is_credential = place in reserved and SECRET_NAME.search(name)
+        value = default_of(document, node, or_only_value=not offered)
+        if value is not None and not ours and not is_credential:
+            defaults[name] = value
+        elif not offered and place not in reserved and name not in _ALWAYS_SENT:
+            notes.append(
+                f"the required header {node['name']} cannot be an argument. "
+                "Set it in SKILLWAY_UPSTREAM_HEADERS"
+            )
+    return defaults
+
+
+def default_of(document: Document, header: Node, *, or_only_value: bool) -> str | None:
+    schema: Any = document.followed(header.get("schema"))
+    if not isinstance(schema, dict):
+        return None
+    parts = [schema, *map(document.followed, schema.get("allOf", ()))]
+    values = [part.get("default") for part in parts if isinstance(part, dict)]
+    if or_only_value:
+        values += [schema.get("const"), *(only if len(only := schema.get("enum", ())) == 1 else ())]
+    style = style_of(header, "header", "")
+    texts = (expanded(style, "", value, str) for value in values if value is not None)
+    return next(filter(HEADER_VALUE.fullmatch, texts), None)
+
+
+def parameter_of(argument: str, node: Node) -> Parameter:
+    name, location = node["name"], node["in"]
+    if location not in _STYLES:
+        raise Unmappable(f"the parameter {name!r} is `in: {location}`, which OpenAPI 3 lacks")
+    if location in ("header", "cookie") and not HEADER_NAME.fullmatch(name):
+        raise Unmappable(f"{name!r} cannot be the name of a {location}")
+    return Parameter(
+        argument,
+        name,
+        location,
+        style_of(node, location, name),
+        is_json=any("json" in media for media in node.get("content") or ()),
+        allows_slash=bool(node.get("allowReserved") or node.get("x-multi-segment")),
+    )
+
+
+def style_of(node: Node, location: str, name: str) -> Style:
+    """Of a parameter, or of the `encoding` of a form's field, whose location is "query"."""
+    usual = _STYLES[location][0]
+    style = node.get("style") or usual
+    explode = bool(node.get("explode", style == usual == "form"))
+    if style in ("form", "simple"):
+        # Documents mix these two up, and each location has only one of them.
+        style = usual
+    if style not in _STYLES[location]:
+        raise Unmappable(f"{name!r} has the style {style!r}, which a {location} cannot have")
+    return Style(style, explode, location == "query" and bool(node.get("allowReserved")))

@@ -12,7 +12,12 @@ MOST_PROBLEMS = 10
 _MOST_CHARACTERS = 600
 # More of them would not fit in a reason.
 _MOST_OPTIONS = 300
-_FORMAT_EXAMPLES = {"date": "2026-01-05", "date-time": "2026-01-05T15:00:00+08:00"}
+_FORMAT_EXAMPLES = {
+    "date": "2026-01-05",
+    "date-time": "2026-01-05T15:00:00+08:00",
+    "time": "07:30:00",
+    "duration": "PT1H30M",
+}
 # `{}` stands for what the schema has under the keyword.
 _REASONS = {
     "required": "{} is a required property",

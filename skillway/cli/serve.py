@@ -66,5 +66,5 @@ def serve(
         adapter = skill_process.Adapter(
             mcp, openapi, version, prefix, base_url, only, timeout, shared, max_sessions, effects
         )
-        runners = skill_process.adapted_runners(adapter)
+        runners = skill_process.adapted_runners(adapter, build, mesh)
     run_until_stopped(partial(skill_process.run, runners, build, mesh, listening), log_format)

@@ -11,8 +11,8 @@ from skillway.contracts.contract import Contract, Effect
 from skillway.contracts.schemas import Schema
 
 CONTENT_TAG = "mcp:content"
+TITLE_TAG = "mcp:title="
 
-_TITLE_TAG = "mcp:title="
 _HINTS = ("destructiveHint", "openWorldHint")
 _STRUCTURED = "#/properties/structuredContent"
 
@@ -27,7 +27,7 @@ def effect_of(annotations: Mapping[str, Any]) -> Effect:
 def tags_of(annotations: Mapping[str, Any]) -> Iterator[str]:
     yield CONTENT_TAG
     if annotations.get("title"):
-        yield _TITLE_TAG + annotations["title"]
+        yield TITLE_TAG + annotations["title"]
     yield from (_hint_tag(hint, annotations[hint]) for hint in _HINTS if hint in annotations)
 
 
@@ -37,10 +37,14 @@ def annotations_of(contract: Contract) -> dict[str, Any]:
         "idempotentHint": contract.effect != Effect.WRITE,
     }
     for tag in contract.tags:
-        if tag.startswith(_TITLE_TAG):
-            annotations["title"] = tag.removeprefix(_TITLE_TAG)
+        if tag.startswith(TITLE_TAG):
+            annotations["title"] = tag.removeprefix(TITLE_TAG)
     hints = ((hint, on) for hint in _HINTS for on in (False, True))
-    return annotations | {hint: on for hint, on in hints if _hint_tag(hint, on) in contract.tags}
+    annotations |= {hint: on for hint, on in hints if _hint_tag(hint, on) in contract.tags}
+    if contract.effect == Effect.READ and annotations.get("destructiveHint"):
+        # The operator has overruled this hint, and a client must not get a contradiction.
+        del annotations["destructiveHint"]
+    return annotations
 
 
 def result_schema(structured: Schema | None) -> dict[str, Any]:

@@ -4,23 +4,24 @@ import asyncio
 import logging
 import math
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import anyio
 import mcp_types as types
 from mcp import Client
-from mcp.shared.exceptions import MCPError, SessionNotFoundError
+from mcp.shared.exceptions import MCPError
 
 from skillway.contracts.subschemas import objects_in
 from skillway.skill_services.adapters.mcp import requests
 from skillway.skill_services.adapters.mcp.bearer import Bearer
+from skillway.skill_services.adapters.mcp.listing import Entry, list_tools
 from skillway.skill_services.adapters.mcp.upstream import Upstream
 
 log = logging.getLogger(__name__)
 
 # Whether a listing has every served tool as its contract describes it.
-Matches = Callable[[list[types.Tool]], bool]
+Matches = Callable[[list[Entry]], bool]
 
 
 class Reopen(Exception):
@@ -50,7 +51,7 @@ class Session:
             except Exception as error:
                 if not self._settled.is_set():
                     self._failed_to_open = error
-                if not requests.refused_token(error):
+                if not (requests.refused_token(error) or requests.is_rate_limit(error)):
                     label, problem = self._upstream.target.label, requests.explain(error)
                     log.warning("In one user's session, the MCP server %s %s.", label, problem)
                     self._upstream.check()
@@ -68,10 +69,10 @@ class Session:
             client = await self._opened(token, open_seconds)
             try:
                 return await requests.call_tool(client, tool, arguments)
-            except SessionNotFoundError:
-                self.usable = False
-                raise Reopen from None
             except MCPError as error:
+                if requests.is_session_lost(error):
+                    self.usable = False
+                    raise Reopen from None
                 self._upstream.check()
                 raise requests.fault_of(error) from None
             except asyncio.CancelledError:
@@ -90,13 +91,15 @@ class Session:
             return self._client
         if refused := requests.refused_token(self._failed_to_open):
             raise requests.answer_to(refused) if refused.was_for(token) else Reopen
+        if requests.is_rate_limit(self._failed_to_open):
+            raise requests.rate_limited(self._failed_to_open)
         raise requests.not_started("Its MCP server did not open a session for this user.")
 
     async def _connection(self) -> None:
-        target = self._upstream.target
+        target, greeting = self._upstream.target, self._upstream.negotiated
         client = Client(
-            target.connect(self._gone, self._bearer),
-            mode=self._upstream.negotiated_mode,
+            target.connect(greeting, self._gone, self._bearer),
+            mode=greeting.mode,
             cache=None,
             validate_tool_results=False,
         )
@@ -107,29 +110,43 @@ class Session:
                 self._client = client
                 self._settled.set()
                 try:
-                    # Over HTTP there is one server, which `Upstream` watches.
-                    await (anyio.sleep_forever() if target.over_http else self._watch(client))
+                    # Streamable HTTP holds nothing open, and `Upstream` watches its server.
+                    if greeting.sse or not target.over_http:
+                        await self._watch(client)
+                    # The pool closes the session, once no call is under way in it.
+                    await anyio.sleep_forever()
                 finally:
                     self.usable = False
 
     async def _learn_tools(self, client: Client) -> None:
         if self._upstream.target.over_http:
             # The SDK copies marked arguments into headers only for tools that this client listed.
-            schemas = [tool.input_schema for tool in self._upstream.tools]
-            if any("x-mcp-header" in part for schema in schemas for part in objects_in(schema)):
-                await requests.list_tools(client)
-        elif not self._matches(await requests.list_tools(client)):
+            if any("x-mcp-header" in part for part in objects_in(self._upstream.tools)):
+                await list_tools(client)
+        elif not self._matches(await list_tools(client)):
             self._upstream.restart()
             raise ValueError("its command now starts a release with other tools")
 
     async def _watch(self, client: Client) -> None:
-        """A process that has left a call unanswered must show that it does not hang."""
+        """A process or stream that has left a call unanswered must show that it does not hang."""
         while True:
             await self._check_now.wait()
             self._check_now.clear()
-            with anyio.fail_after(self._upstream.hung_seconds):
-                await requests.list_tools(client)
+            if not self.usable:
+                return
+            try:
+                # An error is an answer too.
+                with anyio.fail_after(self._upstream.hung_seconds), suppress(MCPError, ValueError):
+                    await list_tools(client)
+            except TimeoutError:
+                label = self._upstream.target.label
+                log.warning("In one user's session, the MCP server %s does not answer.", label)
+                self.usable = False
+                return
 
     def _gone(self) -> None:
+        if self.usable and self._client:
+            label = self._upstream.target.label
+            log.warning("One user's session with the MCP server %s has ended.", label)
         self.usable = False
         self._check_now.set()

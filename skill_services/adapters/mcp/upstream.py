@@ -1,8 +1,13 @@
-"""Keeps the operator's connection to an MCP server alive, and its list of tools fresh."""
+"""Keeps the operator's connection to an MCP server alive, and its list of tools fresh.
+
+Listing the tools is also the check of health. A listing that is rate-limited only slows the next
+ones. After two other failures in a row the connection takes no new calls, and it is closed only
+when those that it has are over. So a listing never cuts off a call.
+"""
 
 import asyncio
 import logging
-import time
+import math
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -13,39 +18,41 @@ from mcp import Client
 from mcp.shared.exceptions import MCPError
 
 from skillway.contracts.errors import SkillwayError
-from skillway.skill_services.adapters.mcp.requests import (
-    START_SECONDS,
-    call_tool,
-    explain,
-    fault_of,
-    list_tools,
-    not_started,
-)
-from skillway.skill_services.adapters.mcp.target import Target
+from skillway.skill_services.adapters.mcp import requests
+from skillway.skill_services.adapters.mcp.http import NotSse
+from skillway.skill_services.adapters.mcp.listing import Entry, list_tools
+from skillway.skill_services.adapters.mcp.pacing import POLL_SECONDS, Pacing
+from skillway.skill_services.adapters.mcp.target import LEGACY, Target
 
 log = logging.getLogger(__name__)
-
-_CHECK_SECONDS = 5
-_LONGEST_PAUSE_SECONDS = 10
 
 
 class Upstream:
     """`on_tools` gets each listing, and always before a new connection takes a call."""
 
     def __init__(
-        self, target: Target, on_tools: Callable[[list[types.Tool]], None], call_seconds: float
+        self,
+        target: Target,
+        on_tools: Callable[[list[Entry]], None],
+        call_seconds: float,
+        pacing: Pacing,
     ) -> None:
         self.target = target
-        self.tools: list[types.Tool] = []
+        self.tools: list[Entry] = []
         # How a further session should greet the server.
-        self.negotiated_mode = "auto"
-        self._on_tools = on_tools
+        self.negotiated = self._greeting = target.greetings[0]
         # A server that runs one call at a time is not hung until it has outlasted that call.
-        self.hung_seconds = call_seconds + _CHECK_SECONDS
+        self.hung_seconds = call_seconds + POLL_SECONDS
+        self._on_tools = on_tools
+        self._pacing = pacing
         self._client: Client | None = None
-        self._mode = "auto"
+        self._calls = 0
+        self._idle = asyncio.Event()
         self._check_now = asyncio.Event()
-        self._outdated = False
+        # Set when the connection must be replaced, for the reason beside it.
+        self._ended, self._reason = asyncio.Event(), ""
+        # On the event loop's clock: until when the server has asked to be left alone.
+        self._quiet_until = 0.0
 
     @property
     def connected(self) -> bool:
@@ -59,7 +66,12 @@ class Upstream:
 
         async def supervise() -> None:
             with scope:
-                await self._stay_connected(started)
+                try:
+                    error = await self._first_connection(started)
+                except SkillwayError as problem:
+                    started.set_exception(problem)
+                else:
+                    await self._reconnect(error, started)
 
         task = asyncio.create_task(supervise())
         try:
@@ -71,85 +83,153 @@ class Upstream:
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
         if self._client is None:
-            raise not_started("Its MCP server is down.")
+            raise requests.not_started("Its MCP server is down.")
+        self._calls += 1
+        self._idle.clear()
         try:
-            return await call_tool(self._client, tool, arguments)
+            return await requests.call_tool(self._client, tool, arguments)
         except MCPError as error:
             self.check()
-            raise fault_of(error) from None
+            raise requests.fault_of(error) from None
+        finally:
+            self._calls -= 1
+            if not self._calls:
+                self._idle.set()
 
     def check(self) -> None:
-        """Lists the tools now, which also shows whether the server is up."""
+        """Lists the tools as soon as is polite, which also shows whether the server is up."""
         self._check_now.set()
 
     def restart(self) -> None:
         """Starts the command again, to learn the tools of the release that it now runs."""
-        self._outdated = self.connected
-        self.check()
+        if self.connected:
+            self._end("its process is of an earlier release")
 
-    async def _stay_connected(self, started: asyncio.Future[None]) -> None:
-        pause = 0.1
+    async def _first_connection(self, started: asyncio.Future[None]) -> Exception:
+        """Finds the greeting that the server takes. Returns what ended that connection."""
+        greetings = list(self.target.greetings)
+        give_up = anyio.current_time() + requests.START_SECONDS
+        errors: dict[bool, Exception] = {}
+        while greetings:
+            self._greeting = greetings[0]
+            error = await self._connection(started)
+            if started.done():
+                return error
+            if requests.is_rate_limit(error) or requests.pause_asked(error):
+                if not await self._waited_out(error, give_up):
+                    raise SkillwayError(f"{self._problem(error)}. Start again later.")
+            elif not isinstance(error, NotSse):
+                errors[greetings.pop(0).sse] = error
+            else:
+                del greetings[0]
+        # Where an SSE stream is offered, the newer transport's error says only that it is not.
+        problem = self._problem(errors.get(True) or errors[False])
+        raise SkillwayError(
+            f"{problem}. Check that it works by itself, and any credentials that it needs."
+        )
+
+    async def _reconnect(self, error: Exception, started: asyncio.Future[None]) -> None:
         while True:
-            began = time.monotonic()
-            try:
-                await self._connection(started)
-            except Exception as error:
-                problem = f"The MCP server {self.target.label} {explain(error)}"
-                if not started.done() and self._mode == "auto":
-                    # Servers on early SDKs die of `server/discover`, where they should refuse it.
-                    self._mode = "legacy"
-                    continue
-                if not started.done():
-                    advice = "Check that it works by itself, and any credentials that it needs."
-                    started.set_exception(SkillwayError(f"{problem}. {advice}"))
-                    return
-                lasted = time.monotonic() - began > _LONGEST_PAUSE_SECONDS
-                pause = 0.1 if lasted else min(pause * 2, _LONGEST_PAUSE_SECONDS)
-                log.warning("%s. Trying again in %.1f s.", problem, pause)
+            pause = max(self._pause_after(error), self._quiet_until - anyio.current_time())
+            log.warning("%s. Trying again in %.1f s.", self._problem(error), pause)
             await asyncio.sleep(pause)
+            error = await self._connection(started)
 
-    async def _connection(self, started: asyncio.Future[None]) -> None:
-        self._outdated = False
+    async def _connection(self, started: asyncio.Future[None]) -> Exception:
+        """Returns what ended it."""
+        self._ended.clear()
         client = Client(
-            self.target.connect(self._gone, None),
-            mode=self._mode,
+            self.target.connect(self._greeting, lambda: self._end("it has exited or hung up")),
+            mode=self._greeting.mode,
             message_handler=self._on_message,
             cache=None,
             # The gateway checks results against the contract.
             validate_tool_results=False,
         )
-        with anyio.fail_after(START_SECONDS) as starting:
-            async with client, anyio.create_task_group() as tasks:
-                tasks.start_soon(self._listen, client)
-                self.negotiated_mode = "auto" if client.session.discover_result else "legacy"
-                self._listed(await list_tools(client))
-                starting.deadline = float("inf")
-                if started.done():
-                    log.info("The MCP server %s is back.", self.target.label)
-                else:
-                    started.set_result(None)
-                try:
-                    await self._keep_checking(client)
-                finally:
-                    self._client = None
+        try:
+            with anyio.fail_after(requests.START_SECONDS) as starting:
+                async with client, anyio.create_task_group() as tasks:
+                    tasks.start_soon(self._listen, client)
+                    known = self._greeting.sse or client.session.discover_result
+                    self.negotiated = self._greeting if known else LEGACY
+                    self._listed(await self._first_listing(client, starting.deadline))
+                    starting.deadline = math.inf
+                    if started.done():
+                        log.info("The MCP server %s is back.", self.target.label)
+                    else:
+                        started.set_result(None)
+                    raise await self._serve(client)
+        except Exception as error:
+            return error
+        finally:
+            self._client = None
+        return TimeoutError()
 
-    async def _keep_checking(self, client: Client) -> None:
+    async def _first_listing(self, client: Client, give_up: float) -> list[Entry]:
+        """A new handshake would use up the rate limit again, so the session is kept meanwhile."""
         while True:
-            self._client = client
-            with anyio.move_on_after(_CHECK_SECONDS):
+            try:
+                return await list_tools(client)
+            except MCPError as error:
+                if self._ended.is_set() or not requests.is_rate_limit(error):
+                    raise
+                if not await self._waited_out(error, give_up):
+                    raise
+
+    async def _serve(self, client: Client) -> Exception:
+        """Takes calls until the connection fails, and then lets those under way end."""
+        self._client = client
+        error = await self._keep_checking(client)
+        self._client = None
+        if self._calls:
+            await self._idle.wait()
+        return error
+
+    async def _keep_checking(self, client: Client) -> Exception:
+        least, most, failed = self._pacing.gap, self._pacing.after_answer(), False
+        while True:
+            with anyio.move_on_after(least):
+                await self._ended.wait()
+            with anyio.move_on_after(most - least):
                 await self._check_now.wait()
             self._check_now.clear()
-            if self._outdated:
-                raise ValueError("its process is of an earlier release")
-            with anyio.fail_after(self.hung_seconds):
-                try:
-                    tools = await list_tools(client)
-                except MCPError:
-                    # Reconnecting cuts off the calls in flight, so one hiccup is forgiven.
-                    tools = await list_tools(client)
-            self._listed(tools)
+            if self._ended.is_set():
+                return ValueError(self._reason)
+            try:
+                with anyio.fail_after(self.hung_seconds):
+                    self._listed(await list_tools(client))
+            except (MCPError, ValueError, TimeoutError) as error:
+                if requests.is_rate_limit(error):
+                    failed = False
+                elif failed or isinstance(error, TimeoutError) or requests.is_session_lost(error):
+                    return error
+                else:
+                    failed = True
+                least = most = self._pause_after(error)
+                log.info("%s. Listing its tools again in %.1f s.", self._problem(error), most)
+            else:
+                self._pacing.forget_faults()
+                least, most, failed = self._pacing.gap, self._pacing.after_answer(), False
 
-    def _listed(self, tools: list[types.Tool]) -> None:
+    def _pause_after(self, error: Exception) -> float:
+        asked = requests.pause_asked(error)
+        self._quiet_until = max(self._quiet_until, anyio.current_time() + asked)
+        if requests.is_rate_limit(error) and (self.connected or not asked):
+            return self._pacing.after_rate_limit(asked)
+        return self._pacing.after_fault(asked)
+
+    async def _waited_out(self, error: Exception, give_up: float) -> bool:
+        pause = self._pause_after(error)
+        if anyio.current_time() + pause > give_up:
+            return False
+        log.warning("%s. Trying again in %.1f s.", self._problem(error), pause)
+        await asyncio.sleep(pause)
+        return True
+
+    def _problem(self, error: Exception) -> str:
+        return f"The MCP server {self.target.label} {requests.explain(error)}"
+
+    def _listed(self, tools: list[Entry]) -> None:
         self.tools = tools
         self._on_tools(tools)
 
@@ -157,14 +237,17 @@ class Upstream:
         """Since 2026-07-28, notices come only when asked for. Checking works without them."""
         with suppress(Exception):
             async with client.listen(tools_list_changed=True) as notices:
-                async for _ in notices:
-                    self._check_now.set()
-        self._check_now.set()
+                try:
+                    async for _ in notices:
+                        self.check()
+                finally:
+                    self.check()
 
     async def _on_message(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification):
-            self._check_now.set()
+            self.check()
 
-    def _gone(self) -> None:
-        self._client = None
+    def _end(self, reason: str) -> None:
+        self._client, self._reason = None, reason
+        self._ended.set()
         self._check_now.set()

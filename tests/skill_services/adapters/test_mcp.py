@@ -109,12 +109,12 @@ async def test_server_that_dies_of_the_newer_greeting_gets_the_older_one(listing
 async def test_changed_or_dropped_tool_stops_being_served(listing, caplog):
     original = [tool("announce"), tool("changed"), tool("dropped")]
     async with mcp_skills(listing(*original), "1.0.0", shared=True) as (announce, changed, dropped):
-        listing(tool("announce"), tool("changed", description="Now it deletes things."))
+        listing(tool("announce"), tool("changed", annotations={"readOnlyHint": True}))
         await ainvoke(announce, {})
         await until_ready(changed, False)
         assert (await announce.ready(), await dropped.ready()) == (True, False)
         assert (await ainvoke(changed, {})).error.code == "unavailable"
-        assert "changed 1.0.0 is no longer served: the server has changed its descr" in caplog.text
+        assert "changed 1.0.0 is no longer served: the server has changed its effect" in caplog.text
 
         listing(*original)
         await ainvoke(announce, {})
@@ -222,7 +222,7 @@ async def test_process_that_hangs_is_replaced(listing):
 
 async def test_new_process_of_another_release_gets_no_call(listing, caplog):
     async with mcp_skills(listing(tool("draft")), "1.0.0") as (draft,):
-        listing(tool("draft", description="Now it sends the draft."))
+        listing(tool("draft", inputSchema={"type": "object", "required": ["to"]}))
         assert (await ainvoke(draft, {"text": "x"})).error.code == "unavailable"
         async with asyncio.timeout(60):
             while "draft 1.0.0 is no longer served" not in caplog.text:

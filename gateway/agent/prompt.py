@@ -9,6 +9,7 @@ from skillway.contracts.json_text import dumps
 from skillway.contracts.openai_forms import openai_tool
 from skillway.gateway.agent import find_skills
 from skillway.gateway.agent.shortlist import lacking
+from skillway.gateway.arguments import shown_schema
 
 _LONGEST_LINE = 120
 _RULES = """\
@@ -23,8 +24,7 @@ def as_tool(contract: Contract) -> dict[str, Any]:
     description = contract.description
     if contract.examples:
         description += f"\nExamples: {'; '.join(map(dumps, contract.examples))}"
-    parameters = {"type": "object", "properties": {}, **contract.input_schema}
-    return openai_tool(contract.name, description, parameters)
+    return openai_tool(contract.name, description, shown_schema(contract))
 
 
 def system_prompt(

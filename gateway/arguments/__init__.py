@@ -5,10 +5,17 @@ from typing import Any
 
 from skillway.contracts.contract import Contract
 from skillway.contracts.limits import Limits
+from skillway.contracts.subschemas import Schema
+from skillway.gateway.arguments.portable import portable
 from skillway.gateway.arguments.syntax import read_object
 from skillway.gateway.arguments.values import with_clean_values
 
-__all__ = ["clean_arguments"]
+__all__ = ["clean_arguments", "shown_schema"]
+
+
+def shown_schema(contract: Contract) -> Schema:
+    """Its input schema as every model is shown it."""
+    return portable(contract).schema
 
 
 def clean_arguments(

@@ -87,6 +87,17 @@ def read_date_time(text: str, now: datetime) -> str | None:
     return f"{written[:19]}.{clock.fraction}{written[19:]}" if clock.fraction else written
 
 
+def read_time(text: str, now: datetime) -> str | None:
+    """None if the text is no time of day. It has a zone only if the text gives one."""
+    if not (clock := read_clock(_phrase(text), twenty_four_hours=False)):
+        return None
+    if len(clock.readings) != 1:
+        readings = [reading.isoformat("minutes") for reading in clock.readings]
+        raise UnclearDate("it names no single time of day", "15:00:00", readings)
+    written = clock.readings[0].replace(tzinfo=clock.zone).isoformat()
+    return f"{written[:8]}.{clock.fraction}{written[8:]}" if clock.fraction else written
+
+
 def _phrase(text: str) -> str:
     if len(text) > _LONGEST:
         return ""

@@ -9,7 +9,7 @@ from skillway.contracts import json_text
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.limits import Limits
 
-_MOST_REPAIRS = 10_000
+_MOST_REPAIRS = 100_000
 _FENCE = re.compile(r"(`{1,4}+)(?:json5?|javascript|js|python)?(.*)\1", re.DOTALL | re.IGNORECASE)
 # Every alternative is possessive, and a string may run to the end, so the scan is linear.
 _PIECE = re.compile(
@@ -35,8 +35,16 @@ def read_object(text: str, limits: Limits) -> tuple[dict[str, Any], str]:
     except Refusal as refusal:
         if refusal.failure.code is Code.TOO_LARGE:
             raise
-    text = _PIECE.sub(_repaired, _unwrapped(text), count=_MOST_REPAIRS)
+    text = repaired(_unwrapped(text))
     return json_text.parse_arguments(text, limits), text
+
+
+def repaired(text: str) -> str:
+    """With JSON's quotes and words in place of Python's, and no trailing commas."""
+    if '"' not in text and "\\" not in text:
+        # Then every quote delimits a string, and the scan need not stop at each.
+        text = text.replace("'", '"')
+    return _PIECE.sub(_repaired, text, count=_MOST_REPAIRS)
 
 
 def _unwrapped(text: str) -> str:

@@ -1,7 +1,6 @@
 """Respells the values that a schema refuses. It follows the validator's faults, so a value that
 the schema accepts is never looked at."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,19 +12,22 @@ from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.faults import UNION, Fault, Path
+from skillway.contracts.gc_pause import collector_paused
 from skillway.contracts.limits import Limits
 from skillway.contracts.schemas import path_text
-from skillway.gateway.arguments.dates import UnclearDate, read_date, read_date_time
+from skillway.contracts.shapes import Shape
+from skillway.contracts.work import counted
+from skillway.gateway.arguments.dates import UnclearDate
+from skillway.gateway.arguments.portable import portable
+from skillway.gateway.arguments.real_names import with_real_names
+from skillway.gateway.arguments.respelling import Respeller
+from skillway.gateway.arguments.rows import RowCleaner
 
 # A fix can uncover another: an array sent as text may hold a number sent as text.
 _ROUNDS = 3
-# Cleaning runs on the event loop. Past these bounds, arguments are only validated.
+# The search for faults runs on the event loop, so larger arguments are walked instead.
 _MOST_VALUES = 1_000
 _MOST_FAULTS = 256
-_LONGEST_NESTED_TEXT = 4096
-_SHORT_DATE = 12
-_MOST_UNREAD_CHARACTERS = 1_000
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 # Fractions stay as they were spelled, so that writing the arguments again loses no digit.
 _loads_exactly = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
 
@@ -51,30 +53,58 @@ def with_clean_values(
     arguments: dict[str, Any], text: str, contract: Contract, limits: Limits, now: datetime
 ) -> tuple[dict[str, Any], str]:
     """The arguments and their text. Both are returned as they are if nothing can be put right."""
+    respeller, validator = Respeller(now), contract.input_validator
+    cleaner = None
     for _ in range(_ROUNDS):
-        if json_text.has_more_values(arguments, _MOST_VALUES):
+        arguments, text = _renamed(arguments, text, contract, limits)
+        if validator.is_valid(arguments):
             break
-        if not (faults := contract.input_validator.faults(arguments, _MOST_FAULTS)):
-            break
-        findings = _Examiner(now).findings(faults)
+        faults = []
+        if not json_text.has_more_values(arguments, _MOST_VALUES):
+            faults = validator.faults(arguments, _MOST_FAULTS)
+        findings = _Examiner(respeller).findings(faults)
         if doubts := [found for found in findings if isinstance(found, _Doubt)]:
             raise _refusal(doubts[0], contract, now)
         fixes = {found.path: found.json for found in findings if isinstance(found, _Fix)}
-        if not fixes:
+        cleaned = _applied(fixes, text) if fixes else text
+        if not faults or len(fixes) >= _MOST_FAULTS:
+            cleaner = cleaner or RowCleaner(validator, respeller)
+            cleaned = _walked(cleaned, validator.shape, cleaner)
+        if cleaned is text:
             break
-        text = _applied(fixes, text)
-        arguments = json_text.parse_arguments(text, limits)
+        arguments = json_text.parse_arguments(text := cleaned, limits)
     return arguments, text
+
+
+def _renamed(
+    arguments: dict[str, Any], text: str, contract: Contract, limits: Limits
+) -> tuple[dict[str, Any], str]:
+    real_names = portable(contract).real_names
+    if not any(alias in text for alias in real_names):
+        return arguments, text
+    with collector_paused():
+        sent = _loads_exactly(text)
+        renamed = json_text.dumps(with_real_names(sent, contract.input_shape, real_names))
+    if renamed == json_text.dumps(sent):
+        return arguments, text
+    return json_text.parse_arguments(renamed, limits), renamed
+
+
+def _walked(text: str, shape: Shape, cleaner: RowCleaner) -> str:
+    if cleaner.steps_left < 0:
+        return text
+    cleaner.changed = False
+    with collector_paused(), counted():
+        cleaner.clean(arguments := _loads_exactly(text), shape)
+    return json_text.dumps(arguments) if cleaner.changed else text
 
 
 class _Examiner:
     """Branches of a union share their faults, so each fault is examined only once."""
 
-    def __init__(self, now: datetime) -> None:
-        self._now = now
+    def __init__(self, respeller: Respeller) -> None:
+        self._respeller = respeller
         self._known: dict[Fault, Sequence[_Finding]] = {}
-        self._characters_left = _MOST_UNREAD_CHARACTERS
-        self._options: dict[int, dict[str, set[str]]] = {}
 
     def findings(self, faults: list[Fault]) -> list[_Finding]:
         for fault in faults:
@@ -83,44 +113,17 @@ class _Examiner:
         return list(dict.fromkeys(found for fault in faults for found in self._known[fault]))
 
     def _examine(self, fault: Fault) -> Sequence[_Finding]:
-        if fault.null_field:
+        if fault.empty_field:
             return [_Fix(fault.path, None)]
         if fault.keyword == UNION:
             return _only_reading(list(map(self.findings, fault.branches)))
         if not isinstance(fault.value, str):
             return [None]
         try:
-            respelled = self._respelled(fault.value, fault.keyword, fault.expected)
+            respelled = self._respeller.respelled(fault.value, fault.keyword, fault.expected)
         except UnclearDate as cause:
             return [_Doubt(fault.path, cause)]
         return [_Fix(fault.path, respelled) if respelled else None]
-
-    def _respelled(self, value: str, keyword: str, expected: Any) -> str | None:
-        if len(value) > _LONGEST_NESTED_TEXT:
-            return None
-        if keyword == "type":
-            return _as_type(value.strip(), [expected] if isinstance(expected, str) else expected)
-        if keyword in ("enum", "const"):
-            if id(expected) not in self._options:
-                self._options[id(expected)] = _by_name(
-                    expected if keyword == "enum" else [expected]
-                )
-            matches = self._options[id(expected)].get(value.strip().casefold(), ())
-            return next(iter(matches)) if len(matches) == 1 else None
-        if keyword == "format" and expected in ("date", "date-time"):
-            return self._as_date(value, expected)
-        return None
-
-    def _as_date(self, value: str, form: str) -> str | None:
-        if self._characters_left < 0:
-            return None
-        # A long text that is no clear date takes the longest to read, so only such texts count.
-        cost = len(value) if len(value) > _SHORT_DATE else 0
-        self._characters_left -= cost
-        if not (moment := (read_date if form == "date" else read_date_time)(value, self._now)):
-            return None
-        self._characters_left += cost
-        return json_text.dumps(moment)
 
 
 def _only_reading(branches: list[list[_Finding]]) -> Sequence[_Finding]:
@@ -130,29 +133,6 @@ def _only_reading(branches: list[list[_Finding]]) -> Sequence[_Finding]:
     if len(readings) == 1:
         return list(readings.pop())
     return hopeful[0] if hopeful and not readings else [None]
-
-
-def _as_type(text: str, types: Sequence[str]) -> str | None:
-    if "boolean" in types and text.lower() in ("true", "false"):
-        return text.lower()
-    try:
-        value = json_text.loads(text)
-    except (ValueError, RecursionError):
-        return None
-    if _NUMBER.fullmatch(text):
-        whole = re.fullmatch(r"(-?[0-9]+)(?:\.0+)?", text)
-        return text if "number" in types else whole[1] if whole and "integer" in types else None
-    nested = "array" if isinstance(value, list) else "object" if isinstance(value, dict) else None
-    return text if nested in types else None
-
-
-def _by_name(options: Sequence[Any]) -> dict[str, set[str]]:
-    """The options as JSON, by how they are spelled without regard to case."""
-    named: dict[str, set[str]] = {}
-    for option in options:
-        if isinstance(option, str | int | float):
-            named.setdefault(str(option).casefold(), set()).add(json_text.dumps(option))
-    return named
 
 
 def _applied(fixes: dict[Path, str | None], text: str) -> str:

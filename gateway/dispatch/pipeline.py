@@ -17,7 +17,7 @@ from skillway.gateway.access.access import Access
 from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.access.rate_limits import RateLimiter
 from skillway.gateway.access.rule_set import NeedsApproval
-from skillway.gateway.arguments import clean_arguments
+from skillway.gateway.arguments import clean_arguments, shown_schema
 from skillway.gateway.calls.call import Call, check_label
 from skillway.gateway.calls.plan import AcceptedCall, Plan
 from skillway.gateway.capacity.admission import Admission
@@ -214,7 +214,8 @@ class Pipeline:
                 raise _needs_drained_version(contract, plan.stands_in_for) from None
             # The version that was shown may have been withdrawn since.
             if call.requester.session or call.written_by_model:
-                details = {**(refusal.failure.details or {}), "input_schema": contract.input_schema}
+                schema = shown_schema(contract) if call.written_by_model else contract.input_schema
+                details = {**(refusal.failure.details or {}), "input_schema": schema}
                 refusal.failure = replace(refusal.failure, details=details)
             raise
         needs = self._policy.check(call, contract, arguments)

@@ -15,6 +15,7 @@ from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.rollout import Rollout
 from skillway.contracts.route import Weights
 from skillway.discovery.snapshot import SkillView, compatible
+from skillway.gateway.arguments import shown_schema
 from skillway.gateway.calls.plan import Draw, Plan
 from skillway.gateway.routing.choice import Choice, no_such_version
 from skillway.gateway.routing.split import draw_version, draws_canary
@@ -114,7 +115,7 @@ def renewed(plan: Plan, choice: Choice | None, keep_assigned: bool, in_chat: boo
     return replace(plan, versions=(*own, *others), stable=choice.known.version)
 
 
-def changed(contract: Contract) -> Refusal:
+def changed(contract: Contract, by_model: bool) -> Refusal:
     """Tells a session of the version that has replaced the one that it was shown."""
     return Refusal(
         Code.INVALID_ARGUMENTS,
@@ -122,7 +123,7 @@ def changed(contract: Contract) -> Refusal:
         f"{contract.name} has changed since this session was shown it, so the call was not run. "
         f"Check the arguments against version {contract.version}, then call it again. Its "
         f"description is: {contract.description}",
-        details={"input_schema": contract.input_schema},
+        details={"input_schema": shown_schema(contract) if by_model else contract.input_schema},
     )
 
 

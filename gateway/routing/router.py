@@ -194,7 +194,7 @@ class Router:
         left = (call.requester.deadline or math.inf) - self._clock.time()
         await asyncio.sleep(min(SIDE_BY_SIDE_SECONDS, left / 2))
         await self._pinning.repin(key, choice, version)
-        raise changed(choice.view.contracts[version])
+        raise changed(choice.view.contracts[version], call.written_by_model)
 
     def _sole_version(self, call: Call, view: SkillView, asked: str) -> str | None:
         """None unless the call has named one version, and nothing is left to draw."""

@@ -68,8 +68,8 @@ class Fault:
     check: jsonschema_rs.Validator | None = None
     # For a union, what is wrong with the value as each branch.
     branches: tuple[list["Fault"], ...] = field(default=(), repr=False)
-    # Whether the value is a `null` in a field that `properties` names.
-    null_field: bool = False
+    # Whether the value is `null` in a field that `properties` names, or blank in an optional one.
+    empty_field: bool = False
 
 
 # A visit asks for other visits by yielding them, so a deep value needs no deep call stack.
@@ -233,8 +233,8 @@ class _Search:
         )  # fmt: skip
         faults = yield from self._children(self._wrong(named, value), value, path)
         faults = [
-            replace(fault, null_field=True)
-            if fault.value is None and len(fault.path) == len(path) + 1
+            replace(fault, empty_field=True)
+            if len(fault.path) == len(path) + 1 and _is_empty(fault, part)
             else fault
             for fault in faults
         ]
@@ -316,6 +316,11 @@ class _Search:
             if surplus := list(islice((name for name in value if name not in declared), 10)):
                 return [Fault(path, value, "additionalProperties", surplus)]
         return [Fault(path, value, suspects[0], part.get(suspects[0]))]
+
+
+def _is_empty(fault: Fault, holder: Schema) -> bool:
+    blank = isinstance(fault.value, str) and (not fault.value or fault.value.isspace())
+    return fault.value is None or (blank and fault.path[-1] not in holder.get("required", ()))
 
 
 def _pointers(root: Schema) -> Iterator[tuple[int, str]]:

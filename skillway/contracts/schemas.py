@@ -6,12 +6,14 @@ Its errors are another matter: their number is exponential in the depth of a rec
 each copies its part of the value. So `faults.py` finds what is wrong, and `problems.py` words it.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 from skillway.contracts.faults import Fault, FaultFinder
 from skillway.contracts.keywords import BoundedSchema
 from skillway.contracts.problems import MOST_PROBLEMS, Problem, explained, path_text
+from skillway.contracts.shapes import Shape
 from skillway.contracts.subschemas import Schema, applying, objects_in, resolve
 from skillway.contracts.work import counted
 
@@ -47,6 +49,14 @@ class Validator:
         if not self._schema.counts_work and self._schema.is_valid(value):
             return []
         return self._faults(value, most)
+
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape.of(self._schema.document)
+
+    def test_of(self, part: Any) -> Callable[[Any], bool]:
+        """For one of `shape`'s schemas. Call the test inside `counted()`."""
+        return self._finder.test(part)
 
     def accepts_text(self, text: str) -> bool:
         """True if the JSON text is surely valid. It builds no Python values."""

@@ -10,6 +10,8 @@ from typing import Any
 
 from skillway.contracts.subschemas import Schema, applying
 
+_MOST_KNOWN = 10_000
+
 
 class Shape:
     """Make the one for a whole schema with `Shape.of`."""
@@ -95,6 +97,9 @@ class Shape:
     def _shape(self, schemas: list[Any], branches: list[Schema]) -> "Shape":
         key = frozenset(map(id, schemas)), frozenset(map(id, branches))
         if key not in self._known:
+            # Values can pick any subset of a union's members.
+            if len(self._known) >= _MOST_KNOWN:
+                self._known.clear()
             self._known[key] = Shape(self._root, self._known, schemas, branches)
         return self._known[key]
 

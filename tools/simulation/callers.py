@@ -171,7 +171,14 @@ class Callers:
             held = await gateway.path.approvals.find(identity, approval_id)
             if request.trace_id not in held.traceparent:
                 return
-            record = await gateway.path.approvals.confirm(Requester(identity), approval_id, True)
+            try:
+                record = await gateway.path.approvals.confirm(
+                    Requester(identity), approval_id, True
+                )
+            except asyncio.CancelledError:
+                # Its gateway was killed, perhaps between the call's record and storing its result.
+                request.records_due += 1
+                raise
             request.records_due += 1
             # A yes that found the skill busy reopens the approval. Its own reply may come after
             # that of the yes that ran the call, and speaks of its own try alone.

@@ -10,6 +10,7 @@ from skillway.contracts.limits import MESSAGE_BYTES, MIB
 from skillway.contracts.result import Result
 from skillway.gateway.access.access import Access
 from skillway.gateway.access.nesting import Purpose
+from skillway.gateway.arguments import shown_schema
 from skillway.gateway.calls.call import Call, Requester
 from skillway.gateway.capacity.allowance import FREE_BYTES
 from skillway.gateway.control.operations import Operations
@@ -86,7 +87,7 @@ class GatewayService:
             pb.Tool(
                 name=contract.name,
                 description=contract.description,
-                parameters_json=json_text.dumps(contract.input_schema),
+                parameters_json=json_text.dumps(shown_schema(contract)),
                 version=contract.version,
             )
             for contract in contracts

@@ -10,6 +10,7 @@ from skillway.contracts import json_text
 from skillway.contracts.openai_forms import openai_tool, tool_message
 from skillway.contracts.result import Result
 from skillway.gateway.access.access import Access
+from skillway.gateway.arguments import shown_schema
 from skillway.gateway.calls.call import Call, Requester
 from skillway.gateway.control.operations import Operations
 from skillway.gateway.dispatch.dispatcher import Dispatcher
@@ -72,7 +73,7 @@ def call_endpoints(
         requester = requests.in_session(requester, asked.session)
         contracts = await tools.listed(requester, asked.query, asked.limit)
         return json_reply(
-            {"tools": [openai_tool(c.name, c.description, c.input_schema) for c in contracts]}
+            {"tools": [openai_tool(c.name, c.description, shown_schema(c)) for c in contracts]}
         )
 
     async def invoke(request: web.Request, requester: Requester) -> web.Response:

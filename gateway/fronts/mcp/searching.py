@@ -7,6 +7,7 @@ from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.gateway.agent import find_skills
+from skillway.gateway.arguments import shown_schema
 
 FIND = find_skills.with_limit(
     "Search the skills (tools) that you may use, by what you want done. It gives the best "
@@ -44,5 +45,13 @@ def inner_call(tool: str, arguments: dict[str, Any]) -> tuple[str, str]:
 
 
 def found(contracts: Sequence[Contract]) -> dict[str, Any]:
-    fields = ("name", "description", "input_schema", "effect")
-    return {"skills": [{field: getattr(c, field) for field in fields} for c in contracts]}
+    skills = [
+        {
+            "name": c.name,
+            "description": c.description,
+            "input_schema": shown_schema(c),
+            "effect": c.effect,
+        }
+        for c in contracts
+    ]
+    return {"skills": skills}

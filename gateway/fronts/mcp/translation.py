@@ -8,6 +8,7 @@ from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code
 from skillway.contracts.result import Result
 from skillway.contracts.schemas import Schema, resolve
+from skillway.gateway.arguments import shown_schema
 
 # MCP of 2025 takes only an object as structured content, so other data goes in this field.
 _FIELD = "result"
@@ -19,7 +20,7 @@ def tool_of(contract: Contract) -> dict[str, Any]:
     return {
         "name": contract.name,
         "description": contract.description,
-        "inputSchema": _as_object(contract.input_schema),
+        "inputSchema": shown_schema(contract),
         "annotations": annotations,
     } | {key: value for key, value in optional.items() if value}
 

@@ -23,6 +23,7 @@ from skillway.contracts import json_text
 from skillway.contracts.errors import Refusal
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.access import Access
+from skillway.gateway.arguments import shown_schema
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.http.endpoint import SMALL_BODY_BYTES, read_body, read_query
 from skillway.gateway.fronts.mcp import confirmation
@@ -159,7 +160,7 @@ class Transport:
             return
         # The client follows whichever version it was shown.
         rejections = [
-            inbound.validate_mcp_param_headers(c.input_schema, arguments, exchange.http.headers)
+            inbound.validate_mcp_param_headers(shown_schema(c), arguments, exchange.http.headers)
             for c in view.contracts.values()
         ]
         if all(rejections) and (first := rejections[0]):

@@ -17,6 +17,7 @@ from tests.support.snippets import page
 NOW = datetime(2026, 1, 7, 10, tzinfo=ZoneInfo("Asia/Shanghai"))
 DATE = {"type": "string", "format": "date"}
 MOMENT = {"type": "string", "format": "date-time"}
+TIME = {"type": "string", "format": "time"}
 INTEGER = {"type": "integer"}
 
 
@@ -91,6 +92,11 @@ def test_limits_hold_for_text_that_needs_cleaning():
         ({"anyOf": [DATE, MOMENT]}, "tomorrow", "2026-01-08"),
         (MOMENT, "明天下午3点", "2026-01-08T15:00:00+08:00"),
         ({"type": "array", "items": INTEGER}, '["1", 2]', [1, 2]),
+        ({"type": "array"}, "['a', \"it's\", True,]", ["a", "it's", True]),
+        ({"type": "object"}, json.dumps({"a": "b" * 5000}), {"a": "b" * 5000}),
+        ({"anyOf": [INTEGER, {"type": "null"}]}, "None", None),
+        (TIME, "07:30", "07:30:00"),
+        (TIME, "3pm", "15:00:00"),
         ({"items": {"properties": {"a": INTEGER}}}, [{"a": None}, {"a": "1"}], [{}, {"a": 1}]),
         ({"additionalProperties": INTEGER}, {"7": "1", "007": "2", "a/~b": "3", "": "4"},
          {"7": 1, "007": 2, "a/~b": 3, "": 4}),
@@ -106,7 +112,10 @@ def test_value_with_one_reading_is_respelled(schema, sent, expected):
         (INTEGER, "3.5"),
         (INTEGER, "1,000"),
         (INTEGER, "007"),
-        (INTEGER, ""),
+        ({"items": INTEGER}, [""]),
+        ({"type": "array"}, "['a', "),
+        (TIME, "soon"),
+        ({"type": "string"}, ""),
         ({"type": "number"}, "1e999"),
         ({"type": "boolean"}, "1"),
         ({"type": "string"}, 3),
@@ -128,6 +137,40 @@ def test_other_values_are_left_alone_while_their_neighbour_is_cleaned(schema, se
 
 def test_null_for_an_optional_field_is_dropped():
     assert clean('{"x": null, "y": null}', x=INTEGER, y={"$ref": "#/$defs/unit"}) == "{}"
+
+
+def test_a_blank_is_left_out_only_of_an_optional_field():
+    nullable = {"anyOf": [DATE, {"type": "null"}]}
+    assert clean('{"x": "", "y": " "}', x=INTEGER, y=nullable) == "{}"
+    needed = {"properties": {"n": INTEGER}, "required": ["n"]}
+    assert clean('{"x": {"n": ""}}', x=needed) == '{"x": {"n": ""}}'
+
+
+@pytest.mark.parametrize("count", [3, 400, 5000])
+@pytest.mark.parametrize("spell", [json.dumps, repr, lambda v: json.dumps({"x": repr(v["x"])})])
+def test_rows_are_cleaned_alike_at_any_size(count, spell):
+    fields = {"n": INTEGER, "on": {"type": "boolean"}, "unit": {"$ref": "#/$defs/unit"}}
+    fields |= {"day": DATE, "note": {"type": ["string", "integer"]}, "size": INTEGER, "gone": DATE}
+    row = {
+        "on": "True",
+        "unit": "Celsius",
+        "day": "tomorrow",
+        "note": "3",
+        "size": "",
+        "gone": None,
+    }
+    meant = {"on": True, "unit": "celsius", "day": "2026-01-08", "note": "3"}
+    schema = {"type": "array", "items": {"type": "object", "properties": fields}}
+    cleaned = clean(spell({"x": [{"n": str(n), **row} for n in range(count)]}), x=schema)
+    assert json.loads(cleaned) == {"x": [{"n": n, **meant} for n in range(count)]}
+
+
+def test_a_valid_row_among_many_wrong_ones_is_not_changed():
+    strict = {"properties": {"n": INTEGER}, "required": ["a"]}
+    lax = {"properties": {"b": INTEGER}, "required": ["b"]}
+    sent = [{"a": 1, "b": 1, "n": "1"}, *[{"a": 1, "n": "1"}] * 2000]
+    cleaned = clean(json.dumps({"x": sent}), x={"items": {"anyOf": [strict, lax]}})
+    assert json.loads(cleaned)["x"] == [sent[0], *[{"a": 1, "n": 1}] * 2000]
 
 
 def test_numbers_keep_every_digit():

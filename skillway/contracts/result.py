@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from skillway.contracts import json_text
+from skillway.contracts import json_text, tool_content
 from skillway.contracts.errors import Failure, SkillError
 
 
@@ -54,11 +54,15 @@ class Result:
             "trace_id": self.trace_id,
         }
 
-    def to_tool_content(self) -> str:
+    def for_model(self) -> tool_content.ToolContent:
         """What a model is told: the data, or what went wrong and what to do about it."""
         if self.error is None:
-            return self.data_json
-        return json_text.dumps({"error": self.error.to_dict()})
+            return tool_content.of_data(self.data_json)
+        return tool_content.of_error(self.error.to_dict())
+
+    def to_tool_content(self) -> str:
+        """The same as text alone, in which an image is a short placeholder."""
+        return self.for_model().text
 
 
 class CallError(SkillError):

@@ -89,6 +89,8 @@ services:
       # For chat, set these in .env.
       SKILLWAY_MODEL_URL: ${SKILLWAY_MODEL_URL:-}
       SKILLWAY_MODEL: ${SKILLWAY_MODEL:-}
+      SKILLWAY_MODEL_API: ${SKILLWAY_MODEL_API:-}
+      SKILLWAY_MODEL_PARAMS: ${SKILLWAY_MODEL_PARAMS:-}
       SKILLWAY_MODEL_API_KEY: ${SKILLWAY_MODEL_API_KEY:-}
     # Large replies wait in temporary files, which must not count as memory.
     volumes: ["./deploy/compose:/etc/skillway:ro", "spool:/data"]

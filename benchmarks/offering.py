@@ -15,6 +15,7 @@ from skillway.gateway.agent.evaluation.cases import Case, read_cases, read_contr
 from skillway.gateway.agent.evaluation.report import evaluate
 from skillway.gateway.agent.evaluation.trial import Examiner
 from skillway.gateway.agent.model.model import Model
+from skillway.gateway.agent.model.options import ModelOptions
 from skillway.gateway.agent.model.server import ModelServer
 from skillway.gateway.agent.search.index import Index
 from skillway.gateway.agent.settings import ChatSettings
@@ -45,8 +46,9 @@ async def measure(served: SmallModel, skills: dict[str, Contract], cases: list[C
     async def shortlisted(query: str, context: Collection[str]) -> list[str]:
         return shortlist(skills, index.search(query, skills), context, SETTINGS.shortlist)
 
-    server = ModelServer(served.url, None, SETTINGS)
-    model = Model(server, served.name, SETTINGS.tool_mode)
+    options = ModelOptions(served.url)
+    server = ModelServer(options, None, SETTINGS)
+    model = Model(server, options, SETTINGS.tool_mode)
     now = datetime.now().astimezone()
     for offer in (shortlisted, everything):
         examiner = Examiner(skills, offer, model, served.name, SETTINGS, now)

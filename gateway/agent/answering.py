@@ -9,7 +9,7 @@ from skillway.gateway.agent.events import Emit, Notice
 from skillway.gateway.agent.executor import Journal
 from skillway.gateway.agent.ledger import SessionState, Status
 from skillway.gateway.agent.memory import Note, Waiting
-from skillway.gateway.agent.window import shortened
+from skillway.gateway.agent.results import ResultBudget
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.dispatch.approvals import Approvals
@@ -23,7 +23,7 @@ class Answering:
 
     approvals: Approvals
     requester: Requester
-    result_tokens: int
+    results: ResultBudget
 
     async def confirm(self, note: Note, state: SessionState, emit: Emit, journal: Journal) -> bool:
         """One after another, in the order in which the user saw them."""
@@ -45,8 +45,7 @@ class Answering:
             result = record.result
             deed.end(result, record.impact)
             state.count(record)
-            content = shortened(result.to_tool_content(), self.result_tokens)
-            note.steps[waiting.step]["content"] = content
+            note.steps[waiting.step] |= self.results.told(result)
             if result.error and result.error.retryable:
                 # It is held again, but the model may now ask anew: two yeses would run it twice.
                 with contextlib.suppress(Refusal):

@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract, Effect
@@ -12,15 +13,16 @@ from skillway.contracts.errors import Code, Failure, Refusal, Stage
 from skillway.contracts.limits import Limits
 from skillway.contracts.openai_forms import tool_message
 from skillway.contracts.result import Result
+from skillway.contracts.secrets import scrubbed
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.nesting import Impact
 from skillway.gateway.agent import find_skills, ledger
 from skillway.gateway.agent.events import Emit, Notice
 from skillway.gateway.agent.ledger import SessionState, Status, ToolCallRecord
 from skillway.gateway.agent.memory import Note, Waiting
-from skillway.gateway.agent.model.reply import Reply, ToolCall
+from skillway.gateway.agent.model.reply import Message, Reply, ToolCall
+from skillway.gateway.agent.results import ResultBudget
 from skillway.gateway.agent.toolset import Toolset
-from skillway.gateway.agent.window import shortened
 from skillway.gateway.arguments import clean_arguments
 from skillway.gateway.calls.call import Call, Origin, Requester
 from skillway.gateway.dispatch.confirmation import asker_may_confirm
@@ -31,6 +33,7 @@ from skillway.gateway.telemetry.auditing import shown_arguments
 Journal = Callable[[Sequence[ToolCallRecord]], Awaitable[None]]
 
 NOT_CONFIRMED = json_text.dumps({"error": "Not run: the user has not confirmed it."})
+_SAID = ("role", "content", "tool_calls")
 
 
 @dataclass(slots=True)
@@ -46,7 +49,7 @@ class ToolExecutor:
     dispatcher: Dispatcher
     catalogue: Catalogue
     limits: Limits
-    result_tokens: int
+    results: ResultBudget
     requester: Requester
     now: datetime
     toolset: Toolset
@@ -78,18 +81,41 @@ class ToolExecutor:
                 for step in planned:
                     step.deed.fate = Status.NOT_RUN
                 raise
-        results = await asyncio.gather(*map(self._result, planned))
+        answers = await asyncio.gather(*map(self._answer, planned))
         readable = {step.call.id: step.call for step in planned}
         calls = tuple(readable.get(call.id, call) for call in reply.calls)
         self.note.steps.append(replace(reply, calls=calls).to_message())
-        for place, (step, result) in enumerate(zip(planned, results, strict=True), first):
-            content = result.to_tool_content()
-            if result.error or result.skill == find_skills.NAME:
-                content = shortened(content, self.result_tokens)
-            if approval_id := asker_may_confirm(result.error):
-                content = NOT_CONFIRMED
+        for place, (step, (error, told)) in enumerate(zip(planned, answers, strict=True), first):
+            if approval_id := asker_may_confirm(error):
+                told = {"content": NOT_CONFIRMED}
                 self.note.waiting.append(Waiting(approval_id, len(self.note.steps), place))
-            self.note.steps.append(tool_message(step.call.id, content))
+            self.note.steps.append(tool_message(step.call.id, "") | told)
+
+    def without_secrets(self, step: Message) -> Message:
+        """For the store. A model's thoughts may spell out the secret that it passes to a skill."""
+        calls = []
+        for call in step.get("tool_calls", ()):
+            name, arguments = call["function"]["name"], call["function"]["arguments"]
+            secretive = self.is_secretive(name)
+            if secretive:
+                step = {
+                    field: value
+                    for field, value in step.items()
+                    if field in _SAID or not self._reveals(value, name, arguments)
+                }
+            calls.append(
+                call | {"function": {"name": name, "arguments": "{}"}} if secretive else call
+            )
+        return step | {"tool_calls": calls} if calls else step
+
+    def _reveals(self, thoughts: Any, name: str, arguments: str) -> bool:
+        if not (contract := self._contract(name)):
+            return True
+        try:
+            values = clean_arguments(arguments, contract, self.limits, self.now)[0]
+        except Refusal:
+            return True
+        return bool(scrubbed(thoughts, values, contract.input_schema) != thoughts)
 
     def _contract(self, name: str) -> Contract | None:
         if name == find_skills.NAME and self.toolset.can_find:
@@ -132,6 +158,11 @@ class ToolExecutor:
             return Failure(Code.CONFLICT, Stage.EXECUTE, message)
         return None
 
+    async def _answer(self, step: Planned) -> tuple[Failure | None, Message]:
+        """The result is cut at once, since the other calls of this step may be long in coming."""
+        result = await self._result(step)
+        return result.error, self.results.told(result)
+
     async def _result(self, step: Planned) -> Result:
         call, deed = step.call, step.deed
         contract = self._contract(call.name)
@@ -151,9 +182,7 @@ class ToolExecutor:
                     Call(requester, call.name, call.arguments, Origin.CHAT, tool_call_id=call.id)
                 )
                 await allowance.turn(len(record.result.data_json))
-            # Cut at once, since the other calls of this step may be long in coming.
             result, impact = record.result, record.impact
-            result = replace(result, data_json=shortened(result.data_json, self.result_tokens))
             if record.ran or (result.error and result.error.approval_id):
                 # What ran or is held, which a clock may have moved since `_deed` read it.
                 deed.shown = _compact(shown_arguments(self.catalogue, record, valid=True))

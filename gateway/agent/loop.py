@@ -13,7 +13,7 @@ from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.access import Access
 from skillway.gateway.agent import window, wording
 from skillway.gateway.agent.answering import Answering
-from skillway.gateway.agent.errors import ChatError
+from skillway.gateway.agent.errors import ChatError, bad_request
 from skillway.gateway.agent.events import Emit
 from skillway.gateway.agent.executor import Journal, Planned, ToolExecutor
 from skillway.gateway.agent.finder import Finder
@@ -22,7 +22,8 @@ from skillway.gateway.agent.meter import MeteredModel
 from skillway.gateway.agent.model.model import Prompt
 from skillway.gateway.agent.model.reply import Message, Reply, ToolCall, text_of
 from skillway.gateway.agent.reply_builder import ReplyBuilder
-from skillway.gateway.agent.request import ChatRequest
+from skillway.gateway.agent.request import MOST_TOOLS, ChatRequest
+from skillway.gateway.agent.results import ResultBudget
 from skillway.gateway.agent.settings import ChatSettings
 from skillway.gateway.agent.toolset import Toolset
 from skillway.gateway.agent.wording import Words
@@ -73,13 +74,14 @@ class _Turn:
         self._replies = ReplyBuilder(
             emit if request.stream else None, wording.is_chinese(request.messages)
         )
-        self._answering = Answering(agent.approvals, requester, settings.result_tokens)
+        results = ResultBudget(settings)
+        self._answering = Answering(agent.approvals, requester, results)
         self._toolset = Toolset(agent.finder, requester, past.state, request.tools, settings)
         self._executor = ToolExecutor(
             agent.dispatcher,
             agent.catalogue,
             agent.access.limits,
-            settings.result_tokens,
+            results,
             requester,
             datetime.now(client.time_zone),
             self._toolset,
@@ -98,7 +100,9 @@ class _Turn:
                 raise
             log.warning("Chat failed after a write: %s", error, exc_info=_is_unforeseen(error))
             reply = self._stop(Words.FAILED)
-        note = replace(self._note, steps=list(map(self._without_secrets, self._note.steps)))
+        note = replace(
+            self._note, steps=list(map(self._executor.without_secrets, self._note.steps))
+        )
         await self._agent.memory.keep(self._client, self._past, reply, note)
         return reply
 
@@ -160,20 +164,10 @@ class _Turn:
         return Words.LOOP if self._executor.goes_in_circles(planned) else None
 
     async def _ask(self, history: list[Message]) -> Reply:
-        request, note, deadline = self._request, self._note, self._client.deadline
-        rules, tools = await self._toolset.prompt_and_tools(self._executor.now)
-        system = "\n\n".join([*map(text_of, request.instructions), rules])
-        messages = [{"role": "system", "content": system}]
-        messages += window.windowed([*history, *note.steps], self._agent.settings)
-        parameters, tools = dict(request.parameters), [*request.tools.values(), *tools]
-        if parameters.get("tool_choice") == "none":
-            tools = []
-        elif note.steps or self._past.verdict:
-            # The call that the client insisted on has been made.
-            parameters.pop("tool_choice", None)
-        prompt = Prompt(request.model, messages, tools, parameters)
+        deadline = self._client.deadline
         try:
             async with asyncio.timeout(deadline and deadline - time.time()):
+                prompt = await self._prompt(history)
                 reply = await self._agent.model.ask(
                     prompt, self._replies.listener(), self._client.traceparent
                 )
@@ -181,7 +175,32 @@ class _Turn:
             raise ChatError(504, "timeout", "The request's deadline passed.") from None
         self._replies.count(prompt, reply)
         # Some model servers ignore `tool_choice`.
-        return replace(reply, calls=()) if parameters.get("tool_choice") == "none" else reply
+        return replace(reply, calls=()) if prompt.parameters.get("tool_choice") == "none" else reply
+
+    async def _prompt(self, history: list[Message]) -> Prompt:
+        request, note = self._request, self._note
+        context = await self._agent.model.context_tokens(request.model)
+        instructions, theirs = list(map(text_of, request.instructions)), [*request.tools.values()]
+        # In a small context, half is kept for the conversation and the reply.
+        room = context // 2 - window.tokens([instructions, theirs]) if context else None
+        rules, ours = await self._toolset.prompt_and_tools(
+            self._executor.now, MOST_TOOLS - len(theirs), room
+        )
+        parameters, tools = dict(request.parameters), theirs + ours
+        if parameters.get("tool_choice") == "none":
+            tools = []
+        elif note.steps or self._past.verdict:
+            # The call that the client insisted on has been made.
+            parameters.pop("tool_choice", None)
+        elif len(theirs) == MOST_TOOLS and request.chosen_tool not in (None, *request.tools):
+            raise bad_request("`tools` leaves no place for the skill in `tool_choice`. Send fewer.")
+        system = {"role": "system", "content": "\n\n".join([*instructions, rules])}
+        messages, settings = [*history, *note.steps], self._agent.settings
+        if context:
+            messages = window.within(context - window.tokens([system, tools]), messages, settings)
+        else:
+            messages = window.windowed(messages, settings)
+        return Prompt(request.model, [system, *messages], tools, parameters)
 
     async def _hand_over(self, reply: Reply, theirs: tuple[ToolCall, ...]) -> Reply:
         """The client must answer its calls next, which leaves no room for a question."""
@@ -193,15 +212,6 @@ class _Turn:
 
     def _stop(self, reason: Words) -> Reply:
         return self._replies.say(reason, self._note.deeds)
-
-    def _without_secrets(self, step: Message) -> Message:
-        calls = [
-            call | {"function": call["function"] | {"arguments": "{}"}}
-            if self._executor.is_secretive(call["function"]["name"])
-            else call
-            for call in step.get("tool_calls", ())
-        ]
-        return step | {"tool_calls": calls} if calls else step
 
 
 def _is_unforeseen(error: Exception) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from skillway.contracts import documents
 from skillway.gateway.agent import wording
 from skillway.gateway.agent.ledger import SessionState, ToolCallRecord
-from skillway.gateway.agent.model.reply import Message, Reply, text_of
+from skillway.gateway.agent.model.reply import IMAGES, Message, Reply, text_of
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.store.chat_notes import ChatNotes
 from skillway.gateway.store.database import StoreDown
@@ -115,19 +115,25 @@ class Memory:
         key = _keys(requester, [*past.messages, reply.to_message()]).get(place)
         # A model that repeats a reference must not replace the note of the real question.
         forged = wording.reference_in(reply.text) and not note.question and not reply.calls
-        kept = {key: documents.encode("chat_note", note)} if key and not forged else {}
+        kept = {key: _encoded(note)} if key and not forged else {}
         if requester.session_key:
             kept[requester.session_key] = documents.encode("chat_session", past.state)
         await self._put(kept)
 
     async def keep_answer(self, requester: Requester, note: Note) -> None:
         key = _question_key(requester, note.waiting[0].approval_id)
-        await self._put({key: documents.encode("chat_note", note)})
+        await self._put({key: _encoded(note)})
 
     async def _put(self, kept: dict[str, bytes]) -> None:
         if kept:
             with contextlib.suppress(StoreDown):
                 await self._notes.put(kept, IDLE_SECONDS)
+
+
+def _encoded(note: Note) -> bytes:
+    """Images are too large to keep. Their placeholders stay in the text."""
+    steps = [{k: v for k, v in step.items() if k != IMAGES} for step in note.steps]
+    return documents.encode("chat_note", replace(note, steps=steps))
 
 
 def _keys(requester: Requester, messages: Sequence[Message]) -> dict[int, str]:

@@ -14,6 +14,7 @@ class MeteredModel:
     def __init__(self, model: Model, tracing: Tracing, registry: CollectorRegistry) -> None:
         self.listing = model.listing
         self.name_for = model.name_for
+        self.context_tokens = model.context_tokens
         self._model = model
         self._tracing = tracing
         self._tokens = Counter(

@@ -8,7 +8,7 @@ from skillway.gateway.agent.events import Emit, Text
 from skillway.gateway.agent.ledger import ToolCallRecord
 from skillway.gateway.agent.memory import Note
 from skillway.gateway.agent.model.model import Prompt
-from skillway.gateway.agent.model.reply import Reply, Usage, summed
+from skillway.gateway.agent.model.reply import Reply, Usage, summed, without_own_fields
 from skillway.gateway.agent.model.server import TextSink
 from skillway.gateway.agent.wording import Words
 
@@ -51,7 +51,8 @@ class ReplyBuilder:
         text = "".join(self._streamed) if self._stream else plain
         ending = "stop" if reply.finish_reason == "tool_calls" else reply.finish_reason
         ending = "tool_calls" if reply.calls else ending
-        return replace(reply, text=text, finish_reason=ending, usage=self.usage)
+        extras = without_own_fields(reply.extras)
+        return replace(reply, text=text, finish_reason=ending, usage=self.usage, extras=extras)
 
     def say(self, words: Words, deeds: Sequence[ToolCallRecord] | None = None) -> Reply:
         account = "" if deeds is None else f"\n{wording.account(deeds, self._chinese)}"

@@ -9,9 +9,11 @@ import msgspec
 
 from skillway.contracts import json_text
 from skillway.gateway.agent.errors import bad_request
-from skillway.gateway.agent.model.reply import Message
+from skillway.gateway.agent.model.reply import Message, without_own_fields
 
 MOST_MESSAGES = 10_000
+# OpenAI, Azure and Groq refuse a request with more.
+MOST_TOOLS = 128
 _OURS = ("messages", "model", "tools", "stream", "stream_options", "session")
 
 
@@ -72,8 +74,10 @@ class ChatRequest:
             raise bad_request("`n` must be 1, since each answer would run skills of its own.")
         if document.get("functions"):
             raise bad_request("`functions` is not supported. Send them as `tools`.")
+        if (tools := len(shape.tools or ())) > MOST_TOOLS:
+            raise bad_request(f"`tools` has {tools} tools, and a model takes {MOST_TOOLS} at most.")
         system = ("system", "developer")
-        messages = [message for message in document["messages"] if message["role"] not in system]
+        messages = [without_own_fields(m) for m in document["messages"] if m["role"] not in system]
         if not messages:
             raise bad_request("`messages` holds only system messages. Add one from the user.")
         return cls(

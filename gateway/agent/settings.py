@@ -38,6 +38,8 @@ class ChatSettings:
     # Tokens of conversation that the model is sent, and of one result within it.
     context_tokens: Tokens = 16_000
     result_tokens: Tokens = 4_000
+    # Images in results that the model is shown for one answer. Further ones are only named.
+    result_images: Count = 4
     # How long the model server may stay silent.
     model_timeout: Seconds = 120
     model_retries: Count = 2

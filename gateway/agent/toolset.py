@@ -3,11 +3,11 @@
 import time
 from collections.abc import Collection, Sequence
 from datetime import datetime
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any
 
 from skillway.contracts.contract import Contract
-from skillway.gateway.agent import find_skills, prompt
+from skillway.gateway.agent import find_skills, prompt, window
 from skillway.gateway.agent.finder import Finder
 from skillway.gateway.agent.ledger import SessionState
 from skillway.gateway.agent.model.reply import Message, text_of
@@ -65,20 +65,43 @@ class Toolset:
         names = list(islice(offerable(found, skills, context), self._settings.shortlist))
         return prompt.found_skills(names, skills, context)
 
-    async def prompt_and_tools(self, now: datetime) -> tuple[str, list[dict[str, Any]]]:
+    async def prompt_and_tools(
+        self, now: datetime, most_tools: int, most_tokens: int | None
+    ) -> tuple[str, list[dict[str, Any]]]:
         """The system prompt and the tools, for what the session holds by now."""
         skills, size = self._skills(), self._settings.shortlist
         context = await self._finder.context(self._requester, skills)
         names = shortlist(skills, self._found, context, size, self._state.in_use + self._earlier)
-        names += islice(offerable(self._asked_for, skills, context), 2 * size)
-        views = [self._views[name] for name in dict.fromkeys(names)]
+        asked_for = list(islice(offerable(self._asked_for, skills, context), 2 * size))
+        views = [self._views[name] for name in dict.fromkeys(names + asked_for)]
         contracts = await self._finder.router.show(self._requester, views)
-        self.shown |= {contract.name: contract for contract in contracts}
-        if self.can_find and len(views) < len(skills):
-            contracts.append(find_skills.CONTRACT)
-        rules = prompt.system_prompt(skills, names, context, now, self._settings.small_catalogue)
-        return rules, [prompt.as_tool(contract) for contract in contracts]
+        tools = {contract.name: prompt.as_tool(contract) for contract in contracts}
+        can_find = self.can_find and most_tools > 1
+        wanted = [name for name in dict.fromkeys(asked_for + names) if name in tools]
+        search = prompt.as_tool(find_skills.CONTRACT)
+
+        def rules(offered: Collection[str], small_catalogue: int) -> str:
+            return prompt.system_prompt(skills, offered, context, now, small_catalogue)
+
+        places = most_tools - (can_find and len(skills) > most_tools)
+        kept = wanted[:places]
+        if most_tokens is not None:
+            room = most_tokens - window.tokens([rules((), 0), search])
+            kept = kept[: _fitting([tools[name] for name in kept], room)]
+        self.shown |= {contract.name: contract for contract in contracts if contract.name in kept}
+        offered = [tool for name, tool in tools.items() if name in kept]
+        if not (can_find and len(kept) < len(skills)):
+            return rules(kept, 0), offered
+        offered.append(search)
+        listed = rules(kept, self._settings.small_catalogue)
+        fits = most_tokens is None or window.tokens([listed, offered]) <= most_tokens
+        return listed if fits else rules(kept, 0), offered
 
     def _skills(self) -> dict[str, Contract]:
         now = time.time()
         return {n: view.stable for n, view in self._views.items() if not self._state.rests(n, now)}
+
+
+def _fitting(tools: Sequence[dict[str, Any]], most_tokens: int) -> int:
+    """How many of the first fit. The very first is offered anyway."""
+    return max(sum(total <= most_tokens for total in accumulate(map(window.tokens, tools))), 1)

@@ -1,12 +1,20 @@
 """Fits a conversation into the model's context. A tool call and its result stay or go together."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from string import digits, punctuation
 from typing import Any
 
 import msgspec
 
 from skillway.contracts.json_text import dumps
-from skillway.gateway.agent.model.reply import Message, text_of
+from skillway.gateway.agent.model.reply import (
+    IMAGES,
+    OUTPUT_ITEMS,
+    Message,
+    text_of,
+    without_own_fields,
+)
 from skillway.gateway.agent.settings import ChatSettings
 
 # Fewer than English takes, about right for JSON and Chinese. Each model counts in its own way.
@@ -15,6 +23,10 @@ _TOKENS_PER_ATTACHMENT = 1000
 _SUMMARY_SHARE = 0.1
 _SUMMARY_LINE_BYTES = 200
 _SMALLEST_RESULT = 100
+_REPLY_TOKENS = 512
+_TOKENS_PER_MESSAGE = 8
+_ONE_TOKEN_EACH = (digits + punctuation).encode()
+_THOUGHTS = ("reasoning", "reasoning_content", OUTPUT_ITEMS)
 _loads_exactly = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
 
 
@@ -26,6 +38,7 @@ def message_tokens(messages: Sequence[Message]) -> int:
     total = 0
     for message in messages:
         total += tokens(text_of(message)) + tokens(message.get("tool_calls")) + 2
+        total += _TOKENS_PER_ATTACHMENT * len(message.get(IMAGES, ()))
         if isinstance(parts := message.get("content"), list):
             total += _TOKENS_PER_ATTACHMENT * sum("text" not in part for part in parts)
     return total
@@ -49,6 +62,29 @@ def windowed(messages: Sequence[Message], settings: ChatSettings) -> list[Messag
         earlier.pop()
     summary = _summary(earlier, int(settings.context_tokens * _SUMMARY_SHARE)) if earlier else []
     return summary + [message for turn in reversed(kept) for message in turn]
+
+
+def within(context: int, messages: Sequence[Message], settings: ChatSettings) -> list[Message]:
+    """The same for a server that drops what does not fit, so the count must not be too low."""
+    room = context - _REPLY_TOKENS
+    budget = max(min(settings.context_tokens, room), _SMALLEST_RESULT)
+    kept = windowed(messages, replace(settings, context_tokens=budget))
+    # The model's earlier thoughts are given up first, and then ever more of the results.
+    plain = [{k: v for k, v in message.items() if k not in _THOUGHTS} for message in messages]
+    while sum(map(_most_tokens, kept)) > room:
+        if budget < _SMALLEST_RESULT:
+            return list(map(without_own_fields, kept))
+        kept = windowed(plain, replace(settings, context_tokens=budget))
+        budget = budget * 3 // 4
+    return kept
+
+
+def _most_tokens(message: Message) -> int:
+    """Many models spend a token on each digit and each sign, which fill a result's JSON."""
+    text = f"{text_of(message)}{dumps(message.get('tool_calls') or '')}".encode()
+    signs = len(text) - len(text.translate(None, _ONE_TOKEN_EACH))
+    thoughts = tokens([message.get(field) for field in _THOUGHTS])
+    return message_tokens([message]) + signs * 2 // 3 + thoughts + _TOKENS_PER_MESSAGE
 
 
 def shortened(result: str, most_tokens: int) -> str:

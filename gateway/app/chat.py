@@ -9,6 +9,7 @@ from prometheus_client import CollectorRegistry
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.agent.meter import MeteredModel
 from skillway.gateway.agent.model.model import Model
+from skillway.gateway.agent.model.options import ModelOptions
 from skillway.gateway.agent.model.server import ModelServer
 from skillway.gateway.agent.search.live import LiveIndex
 from skillway.gateway.agent.settings import ChatSettings
@@ -32,13 +33,12 @@ async def open_index(
 
 
 def open_model(
-    url: str,
-    name: str | None,
+    options: ModelOptions,
     settings: ChatSettings,
     tracing: Tracing,
     registry: CollectorRegistry,
     stack: AsyncExitStack,
 ) -> MeteredModel:
-    server = ModelServer(url, os.getenv("SKILLWAY_MODEL_API_KEY"), settings)
+    server = ModelServer(options, os.getenv("SKILLWAY_MODEL_API_KEY"), settings)
     stack.push_async_callback(server.close)
-    return MeteredModel(Model(server, name, settings.tool_mode), tracing, registry)
+    return MeteredModel(Model(server, options, settings.tool_mode), tracing, registry)

@@ -74,9 +74,9 @@ async def build_fronts(
     operations = control.operations
     index = await open_index(catalogue, settings.embeddings, stack)
     finder, agent = Finder(router, path.session_context, index, tracing), None
-    if url := settings.model_url:
+    if settings.model:
         chosen = ChatSettings.from_environment(os.environ)
-        model = open_model(url, settings.model, chosen, tracing, metrics.registry, stack)
+        model = open_model(settings.model, chosen, tracing, metrics.registry, stack)
         memory = Memory(store.chat_notes)
         agent = Agent(model, finder, memory, dispatcher, approvals, catalogue, access, chosen)
     chat = Chat(agent, Repeats(path.leases, store.chat_notes), tracing)

@@ -9,6 +9,7 @@ from yarl import URL
 from skillway.contracts.errors import SkillwayError
 from skillway.discovery.connection import ConsulSettings
 from skillway.discovery.mesh import Mesh
+from skillway.gateway.agent.model.options import ModelOptions
 from skillway.gateway.upstream.grpc_channel import SkillTls
 from skillway.transport.network import Address, Tls
 
@@ -21,8 +22,7 @@ class Settings:
     mesh: Mesh
     store: str = field(repr=False)
     config: Path | None = None
-    model_url: str | None = None
-    model: str | None = None
+    model: ModelOptions | None = None
     embeddings: str | None = None
     advertise: str | None = None
     # The gateway's address behind a proxy, without a final slash.

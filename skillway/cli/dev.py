@@ -21,6 +21,8 @@ def dev(
     config: Annotated[Path | None, option("config", "The gateway's config file.", "FILE")] = None,
     model_url: options.ModelUrl = None,
     model: options.Model = None,
+    model_api: options.ModelApi = None,
+    model_params: options.ModelParams = None,
     embeddings: options.Embeddings = None,
 ) -> None:
     """Run Consul, a gateway and skills; reload on save."""
@@ -31,6 +33,7 @@ def dev(
     from skillway.dev import development
     from skillway.discovery.connection import ConsulSettings
     from skillway.discovery.mesh import Mesh
+    from skillway.gateway.agent.model.options import ModelOptions
     from skillway.gateway.app.settings import Settings
     from skillway.running import run_until_stopped
     from skillway.transport.network import Address, listening_socket
@@ -39,6 +42,7 @@ def dev(
         development.sources(targets or ()),
         (Address.parse(http), Address.parse(grpc)),
     )
+    chosen = ModelOptions.parse(model_url, model, model_api, model_params) if model_url else None
     data = data.resolve()
     # Before Consul is started, or even installed.
     for address in addresses:
@@ -50,8 +54,7 @@ def dev(
             Mesh(),
             str(data / "store.db"),
             config=config,
-            model_url=model_url,
-            model=model,
+            model=chosen,
             embeddings=embeddings,
             drain_notice=0,
             versions_may_change=True,

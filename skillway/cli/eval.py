@@ -28,6 +28,8 @@ def evaluate(
     embeddings: options.Embeddings = None,
     model_url: options.ModelUrl = None,
     model: options.Model = None,
+    model_api: options.ModelApi = None,
+    model_params: options.ModelParams = None,
     min_recall: Annotated[float, _share("min-recall", "skills shortlisted")] = 0.8,
     min_right_skill: Annotated[float, _share("min-right-skill", "right skills")] = 0,
     min_right_arguments: Annotated[float, _share("min-right-arguments", "right arguments")] = 0,
@@ -42,10 +44,12 @@ def evaluate(
     from skillway.cli import output
     from skillway.cli.evaluation import Evaluation
     from skillway.contracts.errors import SkillwayError
+    from skillway.gateway.agent.model.options import ModelOptions
 
     if (min_right_skill or min_right_arguments) and not model_url:
         raise SkillwayError("A threshold on the model's choices needs --model-url.")
-    report = Evaluation(file, skills or (), url, offer, embeddings, model_url, model).run()
+    chosen = ModelOptions.parse(model_url, model, model_api, model_params) if model_url else None
+    report = Evaluation(file, skills or (), url, offer, embeddings, chosen).run()
     if as_json:
         output.print_json(report)
     else:

@@ -20,6 +20,7 @@ from skillway.gateway.agent.evaluation.cases import Case, read_cases, read_contr
 from skillway.gateway.agent.evaluation.report import Report, evaluate
 from skillway.gateway.agent.evaluation.trial import Examiner, Shortlister
 from skillway.gateway.agent.model.model import Model
+from skillway.gateway.agent.model.options import ModelOptions
 from skillway.gateway.agent.model.server import ModelServer
 from skillway.gateway.agent.search.embeddings import Embedder
 from skillway.gateway.agent.search.index import Index
@@ -39,8 +40,7 @@ class Evaluation:
     url: str
     offer: int
     embeddings: str | None
-    model_url: str | None
-    model: str | None
+    model: ModelOptions | None
 
     def run(self) -> Report:
         cases = read_cases(self.file)
@@ -57,13 +57,14 @@ class Evaluation:
     async def _report(self, cases: list[Case], skills: Mapping[str, Contract]) -> Report:
         shortlister, examiner = self._shortlister(skills), None
         async with AsyncExitStack() as stack:
-            if self.model_url:
+            if self.model:
                 settings = ChatSettings.from_environment(os.environ)
-                server = ModelServer(self.model_url, os.getenv("SKILLWAY_MODEL_API_KEY"), settings)
+                server = ModelServer(self.model, os.getenv("SKILLWAY_MODEL_API_KEY"), settings)
                 stack.push_async_callback(server.close)
                 model = Model(server, self.model, settings.tool_mode)
                 name, now = await model.name_for(""), datetime.now().astimezone()
-                examiner = Examiner(skills, shortlister, model, name, settings, now)
+                fixed = {} if "temperature" in self.model.defaults else {"temperature": 0}
+                examiner = Examiner(skills, shortlister, model, name, settings, now, fixed)
             errors = Console(stderr=True)
             bar = Progress(console=errors, transient=True, disable=not errors.is_terminal)
             task = stack.enter_context(bar).add_task("Replaying", total=len(cases))

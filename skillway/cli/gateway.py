@@ -19,6 +19,8 @@ def gateway(
     ] = None,
     model_url: options.ModelUrl = None,
     model: options.Model = None,
+    model_api: options.ModelApi = None,
+    model_params: options.ModelParams = None,
     embeddings: options.Embeddings = None,
     mesh: options.MeshName = options.DEFAULT_MESH,
     advertise: options.Advertise = None,
@@ -55,6 +57,7 @@ def gateway(
 
     from skillway.discovery.connection import ConsulSettings
     from skillway.discovery.mesh import Mesh
+    from skillway.gateway.agent.model.options import ModelOptions
     from skillway.gateway.app.gateway import run_gateway
     from skillway.gateway.app.settings import Settings, checked_public_url, default_store
     from skillway.gateway.upstream.grpc_channel import SkillTls
@@ -72,8 +75,7 @@ def gateway(
         mesh=Mesh(mesh),
         store=store or default_store(Mesh(mesh), consul),
         config=config,
-        model_url=model_url,
-        model=model,
+        model=ModelOptions.parse(model_url, model, model_api, model_params) if model_url else None,
         embeddings=embeddings,
         advertise=advertise,
         public_url=checked_public_url(public_url) if public_url else None,

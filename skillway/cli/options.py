@@ -59,4 +59,10 @@ ModelUrl = Annotated[
     str | None, option("model-url", "An OpenAI-compatible server, for chat.", "URL")
 ]
 Model = Annotated[str | None, option("model", "The model that chat uses.", "NAME")]
+ModelApi = Annotated[
+    str | None, option("model-api", "chat, or responses: the default for OpenAI.", "API")
+]
+ModelParams = Annotated[
+    str | None, option("model-params", "Default parameters for the model.", "JSON")
+]
 Embeddings = Annotated[str | None, option("embeddings", "Search by meaning too.", "MODEL")]

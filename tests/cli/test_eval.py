@@ -54,6 +54,21 @@ def test_model_is_scored_on_skill_arguments_inventions_and_steps(run):
     assert str(done.exception) == "80.0% is below --min-right-skill 0.9."
 
 
+def test_responses_api_and_default_parameters_come_from_their_variables(run, monkeypatch):
+    monkeypatch.setenv("SKILLWAY_MODEL_API", "responses")
+    monkeypatch.setenv("SKILLWAY_MODEL_PARAMS", '{"reasoning_effort": "low"}')
+    refusal = "Unsupported parameter: 'temperature' is not supported with this model."
+    with ScriptedModel(lambda request: "temperature" in request and refusal) as model:
+        model.script(*[calls(call("get_weather", {"city": "Oslo"}))] * 2)
+        done = run(f"{json.dumps(WEATHER)}\n" * 2, "--model-url", model.url, "--json")
+    assert json.loads(done.stdout)["model"]["right_arguments"] == 1
+    assert (model.requests[0]["reasoning"], len(model.refused)) == ({"effort": "low"}, 1)
+
+
+def test_files_own_keys_are_ignored(run):
+    assert run(json.dumps(WEATHER | {"id": 7, "note": "easy", "name": "first"})).exit_code == 0
+
+
 def test_low_recall_fails_and_names_the_request(run):
     lines = json.dumps(WEATHER) + "\n" + json.dumps(WEATHER | {"skill": "calculator"})
     done = run(lines, "--offer", "1")
@@ -73,8 +88,22 @@ def test_file_saved_on_windows_gives_the_same_report(run):
         ("\n", "is empty"),
         (json.dumps(WEATHER) + "\n{", "line 2"),
         ('{"text": "Hi"}', "skill"),
+        ('{"text": " ", "skill": "get_weather"}', '"text" is empty'),
+        ("```jsonl\n" + json.dumps(WEATHER), 'line 1: it begins with "```jsonl"'),
         ('{"text": "Hi", "skill": "greet"}', "expects greet"),
         (json.dumps(WEATHER).encode("utf-16"), "UTF-8"),
+        *(
+            (json.dumps(WEATHER).replace(right, wrong), f'"{wrong}" is not read. Name it "{right}"')
+            for right, wrong in [
+                ("arguments", "args"),
+                ("arguments", "Arguments "),
+                ("arguments", "argumnets"),
+                ("arguments", "expected_args"),
+                ("arguments", "parameters"),
+                ("skill", "skil"),
+                ("text", "query"),
+            ]
+        ),
     ],
 )
 def test_bad_file_is_refused_with_its_cause(run, content, cause):

@@ -73,20 +73,19 @@ async def weather_cache() -> str:
 
 
 class Office:
-    def __init__(self, mesh, model):
+    def __init__(self, mesh, model, *options):
         self.mesh = mesh
         self.model = model
         self._config = mesh.write("gateway.yaml", CONFIG)
         names = ("weather_v1.py", "meetings.py", "mail.py", "calculator.py")
         mesh.serve(mesh.write("probes.py", PROBES), *(EXAMPLES / n for n in names), wait=False)
-        self.gateway = self.another_gateway()
+        self.gateway = self.another_gateway(*options)
 
-    def another_gateway(self, **settings):
+    def another_gateway(self, *options, **settings):
         env = {f"SKILLWAY_CHAT_{name.upper()}": str(value) for name, value in settings.items()}
         env |= KEYS | {"SKILLWAY_MODEL_API_KEY": "upstream-key"}
-        gateway = self.mesh.gateway(
-            "--config", self._config, "--model-url", self.model.url, key=KEYS["DESK_KEY"], env=env
-        )
+        options = ("--config", self._config, "--model-url", self.model.url, *options)
+        gateway = self.mesh.gateway(*options, key=KEYS["DESK_KEY"], env=env)
         for name in ("pay", "transfer", "meet", "echo", "flaky", "get_weather", "mail_send"):
             gateway.wait_for(name)
         for name in ("mail_search", "meeting_create", "meeting_query", "meeting_modify"):
@@ -95,9 +94,9 @@ class Office:
 
 
 @contextmanager
-def open_office(mesh):
+def open_office(mesh, *options):
     with ScriptedModel() as model:
-        yield Office(mesh, model)
+        yield Office(mesh, model, *options)
 
 
 class Person:

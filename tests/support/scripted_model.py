@@ -6,6 +6,9 @@ from collections import deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
+from urllib.parse import urlsplit
+
+from tests.support import scripted_responses
 
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
 _ids = count(1)
@@ -20,6 +23,10 @@ class Say:
     one_index: bool = False
     # Ends a stream before its finish reason.
     breaks_off: bool = False
+    # Further text fields of the message. The Responses API gives `reasoning` in encrypted form.
+    fields: dict = field(default_factory=dict)
+    # Fields that every chunk of a stream repeats.
+    labels: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -39,10 +46,24 @@ def calls(*made, **options):
 
 
 class ScriptedModel:
-    """A step is a text, a `Say`, a `Fail`, or a function of the request that returns one."""
+    """A step is a text, a `Say`, a `Fail`, or a function of the request that returns one.
 
-    def __init__(self):
+    `rule` is a provider's own: given a request, it returns why that is refused, or None. A refused
+    request goes to `refused`, and uses up no step.
+    """
+
+    def __init__(self, rule=None):
+        self.rule = rule
         self.requests = []
+        self.refused = []
+        # The path and the headers of the last request.
+        self.target = None
+        self.headers = None
+        # Set, the server is an Ollama whose model has a context of this size.
+        self.ollama_context = None
+        self.loaded = []
+        # The reasoning that the Responses API gave out, by the id of the item after it.
+        self.reasoning = {}
         self.keys = []
         self._steps = deque()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -60,14 +81,19 @@ class ScriptedModel:
     def script(self, *steps):
         """Forgets earlier requests. Once the steps are used up, the server fails."""
         self.requests.clear()
+        self.refused.clear()
         self._steps = deque(steps)
 
     def offered(self, request=-1):
-        return [tool["function"]["name"] for tool in self.requests[request].get("tools", [])]
+        tools = self.requests[request].get("tools", [])
+        return [tool.get("function", tool)["name"] for tool in tools]
 
     def results(self, request=-1):
         """What the model was told of its calls."""
-        return [m["content"] for m in self.requests[request]["messages"] if m["role"] == "tool"]
+        asked = self.requests[request]
+        if "input" in asked:
+            return [i["output"] for i in asked["input"] if i.get("type") == "function_call_output"]
+        return [message["content"] for message in asked["messages"] if message["role"] == "tool"]
 
     def next_step(self, request):
         self.requests.append(request)
@@ -78,12 +104,47 @@ class ScriptedModel:
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self._send(200, {"object": "list", "data": [{"id": "scripted", "object": "model"}]})
+        model = self.server.model
+        if self.path != "/api/ps":
+            self._send(200, {"object": "list", "data": [{"id": "scripted", "object": "model"}]})
+        elif model.ollama_context:
+            size = {"context_length": model.ollama_context}
+            self._send(200, {"models": [{"name": f"{n}:latest"} | size for n in model.loaded]})
+        else:
+            self._send(404, {"error": {"message": "Not found."}})
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.model.keys.append(self.headers["Authorization"])
-        step = self.server.model.next_step(request)
+        model, path = self.server.model, urlsplit(self.path).path
+        if path == "/api/generate":
+            model.loaded.append(request["model"])
+            self._send(200, {"done_reason": "load"})
+            return
+        model.keys.append(self.headers["Authorization"])
+        model.target, model.headers = self.path, self.headers
+        responses = path.endswith("/responses")
+        problem = scripted_responses.problem(request, model.reasoning) if responses else None
+        if problem := problem or (model.rule and model.rule(request)):
+            model.refused.append(request)
+            self._send(400, {"error": {"message": problem}})
+        elif responses:
+            self._respond(request, model.next_step(request))
+        else:
+            self._complete(request, model.next_step(request))
+
+    def _respond(self, request, step):
+        if isinstance(step, Fail):
+            self._send(step.status, {"error": {"message": step.message}})
+            return
+        response = scripted_responses.response(request, step, self.server.model.reasoning)
+        if not request.get("stream"):
+            self._send(200, response)
+            return
+        self._begin(200, "text/event-stream")
+        for event in list(scripted_responses.events(response))[: -1 if step.breaks_off else None]:
+            self.wfile.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
+
+    def _complete(self, request, step):
         if problem := _unpaired(request["messages"]):
             step = Fail(400, problem)
         if isinstance(step, Fail):
@@ -95,7 +156,11 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"" if step.breaks_off else b"data: [DONE]\n\n")
         else:
             message = {"role": "assistant", "content": step.text, "tool_calls": step.calls or None}
-            choice = {"index": 0, "message": message, "finish_reason": _finish_reason(step)}
+            choice = {
+                "index": 0,
+                "message": message | step.fields,
+                "finish_reason": _finish_reason(step),
+            }
             self._send(200, {"choices": [choice], "usage": step.usage})
 
     def log_message(self, *_):
@@ -132,7 +197,9 @@ def _finish_reason(step):
 
 
 def _chunks(step):
-    deltas = [{"role": "assistant"}, *({"content": piece} for piece in _pieces(step.text))]
+    deltas = [{"role": "assistant"}]
+    for name, text in (step.fields | {"content": step.text}).items():
+        deltas += [{name: piece} | step.labels for piece in _pieces(text)]
     for position, made in enumerate(step.calls):
         index = 0 if step.one_index else position
         opening = made | {"index": index, "function": made["function"] | {"arguments": ""}}

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -12,14 +12,16 @@ from skillway.contracts.limits import Limits
 from skillway.contracts.openai_forms import tool_message
 from skillway.contracts.result import Result
 from skillway.gateway.agent import find_skills
+from skillway.gateway.agent.errors import ChatError
 from skillway.gateway.agent.evaluation.cases import Case
 from skillway.gateway.agent.model.model import Model, Prompt
-from skillway.gateway.agent.model.reply import Message, ToolCall
+from skillway.gateway.agent.model.reply import Message, Reply, ToolCall
 from skillway.gateway.agent.prompt import (
     as_tool,
     found_skills,
     system_prompt,
 )
+from skillway.gateway.agent.request import MOST_TOOLS
 from skillway.gateway.agent.settings import ChatSettings
 from skillway.gateway.arguments import clean_arguments
 
@@ -46,6 +48,7 @@ class Examiner:
     model_name: str
     settings: ChatSettings
     now: datetime
+    parameters: dict[str, Any] = field(default_factory=lambda: {"temperature": 0})
 
     async def put(self, case: Case, offered: Sequence[str]) -> Trial:
         trial, started = Trial(), time.monotonic()
@@ -54,7 +57,7 @@ class Examiner:
         context = self.skills[case.skill].requires
         messages: list[Message] = [{"role": "user", "content": case.text}]
         while trial.steps < self.settings.steps:
-            reply = await self.model.ask(self._prompt(messages, offered, context))
+            reply = await self._ask(self._prompt(messages, offered, context))
             trial.steps += 1
             trial.prompt_tokens += reply.usage.get("prompt_tokens") or 0
             trial.completion_tokens += reply.usage.get("completion_tokens") or 0
@@ -70,10 +73,22 @@ class Examiner:
         trial.seconds = time.monotonic() - started
         return trial
 
+    async def _ask(self, prompt: Prompt) -> Reply:
+        try:
+            return await self.model.ask(prompt)
+        except ChatError as error:
+            if "temperature" not in prompt.parameters or "temperature" not in str(error):
+                raise
+        # Models that reason take no temperature, and the operator did not ask for one.
+        self.parameters.clear()
+        return await self.model.ask(replace(prompt, parameters={}))
+
     def _prompt(
         self, messages: list[Message], offered: list[str], context: Sequence[str]
     ) -> Prompt:
         contracts = [self.skills[name] for name in dict.fromkeys(offered)]
+        if len(self.skills) > MOST_TOOLS:
+            del contracts[MOST_TOOLS - 1 :]
         if len(contracts) < len(self.skills):
             contracts.append(find_skills.CONTRACT)
         rules = system_prompt(
@@ -83,7 +98,7 @@ class Examiner:
             self.model_name,
             [{"role": "system", "content": rules}, *messages],
             [as_tool(contract) for contract in contracts],
-            {"temperature": 0},
+            dict(self.parameters),
         )
 
     async def _answer(

@@ -10,6 +10,7 @@ from cachetools import LRUCache
 from skillway.contracts import json_text
 from skillway.gateway.agent.errors import ChatError
 from skillway.gateway.agent.model import react
+from skillway.gateway.agent.model.options import ModelOptions
 from skillway.gateway.agent.model.reply import Message, Reply
 from skillway.gateway.agent.model.server import ModelServer, TextSink
 from skillway.gateway.agent.settings import ToolMode
@@ -30,9 +31,10 @@ class Prompt:
 
 
 class Model:
-    def __init__(self, server: ModelServer, name: str | None, mode: ToolMode) -> None:
+    def __init__(self, server: ModelServer, options: ModelOptions, mode: ToolMode) -> None:
         self._server = server
-        self._name = name
+        self._options = options
+        self._name = options.name
         self._mode = mode
         self._without_tools: LRUCache[str, bool] = LRUCache(64)
 
@@ -49,7 +51,11 @@ class Model:
             return str(models[0]["id"])
         raise ChatError(404, "model_not_found", "The model server has no model. Name one.")
 
+    async def context_tokens(self, model: str) -> int | None:
+        return await self._server.context_tokens(model)
+
     async def ask(self, prompt: Prompt, on_text: TextSink | None = None) -> Reply:
+        prompt = replace(prompt, parameters=self._options.parameters(prompt.parameters))
         if self._mode is not ToolMode.REACT and prompt.model not in self._without_tools:
             body = _body(prompt)
             try:

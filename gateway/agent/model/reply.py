@@ -11,6 +11,17 @@ from skillway.contracts.json_text import dumps
 Message = dict[str, Any]
 Usage = dict[str, Any]
 
+# The gateway's own fields of a message, which no client may set and none is sent.
+# A result's images, as data: URLs.
+IMAGES = "skillway_images"
+# A reply as the Responses API gave it, with its encrypted reasoning.
+OUTPUT_ITEMS = "skillway_output"
+OWN_FIELDS = (IMAGES, OUTPUT_ITEMS)
+
+
+class ReportedError(Exception):
+    """Some servers put an error in a reply whose status is 200. It is the first argument."""
+
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
@@ -60,6 +71,8 @@ class ReplyAssembler:
 
     def add(self, chunk: Mapping[str, Any]) -> dict[str, str]:
         """Takes a chunk or a whole completion, and returns its new text by field."""
+        if chunk.get("error"):
+            raise ReportedError(chunk["error"])
         self._usage = dict(chunk.get("usage") or self._usage)
         if not chunk.get("choices"):
             return {}
@@ -69,7 +82,9 @@ class ReplyAssembler:
             "stop" if whole else self._finish_reason
         )
         delta = dict(choice.get("delta") or choice.get("message") or {})
-        delta.pop("role", None)
+        # Every chunk may repeat these labels, so they are not pieces of a text.
+        for label in ("role", "channel"):
+            delta.pop(label, None)
         for piece in delta.pop("tool_calls", None) or ():
             self._add_call(piece, whole)
         delta = _all_valid(delta | {"content": text_of(delta)})
@@ -82,6 +97,9 @@ class ReplyAssembler:
             elif value:
                 self._extras[name] = value
         return texts
+
+    def cut_off(self) -> None:
+        self._finish_reason = "length"
 
     def reply(self) -> Reply:
         texts = {name: "".join(pieces) for name, pieces in self._texts.items()}
@@ -140,6 +158,10 @@ def _all_valid(value: Any) -> Any:
 
 def new_call_id() -> str:
     return f"call_{secrets.token_hex(12)}"
+
+
+def without_own_fields(message: Mapping[str, Any]) -> Message:
+    return {name: value for name, value in message.items() if name not in OWN_FIELDS}
 
 
 def text_of(message: Mapping[str, Any]) -> str:

@@ -7,10 +7,16 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from skillway.contracts.errors import SkillwayError
+from cachetools import LRUCache
+
 from skillway.contracts.secrets import MASK
 from skillway.gateway.agent.errors import ChatError
-from skillway.gateway.agent.model.reply import Reply, ReplyAssembler
+from skillway.gateway.agent.model import chat_api, responses_api
+from skillway.gateway.agent.model.adjustments import Adjustments
+from skillway.gateway.agent.model.ollama import OllamaContext
+from skillway.gateway.agent.model.options import ModelApi, ModelOptions
+from skillway.gateway.agent.model.reply import Reply, ReplyAssembler, ReportedError
+from skillway.gateway.agent.model.response import ResponseAssembler
 from skillway.gateway.agent.settings import ChatSettings
 
 if TYPE_CHECKING:
@@ -20,18 +26,25 @@ if TYPE_CHECKING:
 TextSink = Callable[[str, str], None]
 
 _FRAMING_CHUNKS = 3
+_MOST_ADJUSTMENTS = 4
 
 log = logging.getLogger(__name__)
 
 
+class _Refused(ChatError):
+    """The server answered with an error's status, so nothing has been streamed."""
+
+
 class ModelServer:
-    def __init__(self, url: str, api_key: str | None, settings: ChatSettings) -> None:
-        if not url.lower().startswith(("http://", "https://")):
-            raise SkillwayError("--model-url must be a URL, such as http://127.0.0.1:11434/v1.")
-        self._url = url
+    """Takes requests in the form of chat completions, and speaks either API."""
+
+    def __init__(self, options: ModelOptions, api_key: str | None, settings: ChatSettings) -> None:
+        self._options = options
         self._api_key = api_key
         self._settings = settings
         self._client: AsyncOpenAI | None = None
+        self._ollama = OllamaContext(options.url)
+        self._learned: LRUCache[str, Adjustments] = LRUCache(64)
 
     async def close(self) -> None:
         if self._client:
@@ -43,17 +56,39 @@ class ModelServer:
             listing: Any = await client.get("/models", cast_to=object)
             return [dict(model, id=model["id"]) for model in listing["data"] or ()]
 
+    async def context_tokens(self, model: str) -> int | None:
+        """The size of the model's context, where its server would cut a longer prompt silently."""
+        return await self._ollama.tokens(await self._connected(), model)
+
     async def complete(self, body: Mapping[str, Any], on_text: TextSink | None) -> Reply:
         """With `on_text`, the reply is streamed."""
-        client = await self._connected()
-        assembly = ReplyAssembler()
+        api, refusals = self._options.api, 0
+        adjustments = self._learned.get(body["model"], Adjustments())
+        while True:
+            adjusted = adjustments.applied(body, api)
+            try:
+                reply = await self._send(adjusted, on_text)
+            except _Refused as error:
+                following = adjustments.after(error, adjusted, api)
+                if following is None or (refusals := refusals + 1) > _MOST_ADJUSTMENTS:
+                    raise
+                adjustments = following
+            else:
+                self._learned[body["model"]] = adjustments.lasting
+                return reply
+
+    async def _send(self, body: Mapping[str, Any], on_text: TextSink | None) -> Reply:
+        client, path = await self._connected(), self._options.api.path
+        assembly: ReplyAssembler | ResponseAssembler
+        if self._options.api is ModelApi.CHAT:
+            body, assembly = chat_api.request(body, bool(on_text)), ReplyAssembler()
+        else:
+            body, assembly = responses_api.request(body, bool(on_text)), ResponseAssembler()
         with self._translated():
             if on_text:
-                await _stream(client, body, assembly, on_text, self._settings.token_budget)
+                await _stream(client, path, body, assembly, on_text, self._settings.token_budget)
             else:
-                whole: Any = await client.post("/chat/completions", body=body, cast_to=object)
-                if whole.get("error"):
-                    raise self._reported(whole["error"])
+                whole: Any = await client.post(path, body=body, cast_to=object)
                 assembly.add(whole)
             reply = assembly.reply()
         if reply.finish_reason is None:
@@ -70,8 +105,11 @@ class ModelServer:
     def _new_client(self) -> "AsyncOpenAI":
         openai = importlib.import_module("openai")
         timeout = self._settings.model_timeout
+        key_for_azure = self._options.is_azure and self._api_key
         client: AsyncOpenAI = openai.AsyncOpenAI(
-            base_url=self._url,
+            base_url=self._options.url,
+            default_query=self._options.query,
+            default_headers={"api-key": key_for_azure} if key_for_azure else None,
             # Without a key, the library would send OPENAI_API_KEY to whichever server this is.
             api_key=self._api_key or "none",
             timeout=openai.Timeout(timeout, connect=min(timeout, 5)),
@@ -87,6 +125,8 @@ class ModelServer:
             yield
         except ChatError:
             raise
+        except ReportedError as error:
+            raise self._reported(error.args[0]) from None
         except openai.APIStatusError as error:
             raise self._from_status(error) from None
         except Exception as error:
@@ -106,11 +146,12 @@ class ModelServer:
         if status == 429:
             return ChatError(429, "rate_limited", message, retryable=True)
         if status in (400, 404, 413, 422):
-            return ChatError(status, str(error.code or "model_refused"), message)
-        return ChatError(502, "model_unavailable", message, retryable=True)
+            if self._options.api is ModelApi.CHAT and "/responses" in message:
+                message += " (For that API, use --model-api responses.)"
+            return _Refused(status, str(error.code or "model_refused"), message)
+        return _Refused(502, "model_unavailable", message, retryable=True)
 
     def _reported(self, error: object) -> ChatError:
-        """Some servers put an error in a reply whose status is 200."""
         message = f"The model server failed: {self._said(error)}"
         return ChatError(502, "model_unavailable", message, retryable=True)
 
@@ -121,16 +162,16 @@ class ModelServer:
 
 async def _stream(
     client: "AsyncOpenAI",
+    path: str,
     body: Mapping[str, Any],
-    assembly: ReplyAssembler,
+    assembly: ReplyAssembler | ResponseAssembler,
     on_text: TextSink,
     budget: int,
 ) -> None:
     from openai import AsyncStream
 
-    body = {**body, "stream": True, "stream_options": {"include_usage": True}}
     chunks: AsyncStream[Any] = await client.post(
-        "/chat/completions", body=body, cast_to=object, stream=True, stream_cls=AsyncStream[object]
+        path, body=body, cast_to=object, stream=True, stream_cls=AsyncStream[object]
     )
     async with chunks:
         async for chunk in chunks:
@@ -138,7 +179,7 @@ async def _stream(
                 on_text(field, text)
             # A model can loop for ever. A chunk is at least a token, bar the first and the last.
             if (budget := budget - 1) < -_FRAMING_CHUNKS:
-                assembly.add({"choices": [{"delta": {}, "finish_reason": "length"}]})
+                assembly.cut_off()
                 break
 
 

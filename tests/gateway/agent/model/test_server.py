@@ -4,6 +4,7 @@ import pytest
 
 from skillway.gateway.agent.errors import ChatError
 from skillway.gateway.agent.model.model import Model, Prompt
+from skillway.gateway.agent.model.options import ModelOptions
 from skillway.gateway.agent.model.server import ModelServer
 from skillway.gateway.agent.settings import ChatSettings, ToolMode
 from tests.support.scripted_model import Fail, ScriptedModel
@@ -13,7 +14,7 @@ BODY = {"model": "m", "messages": []}
 
 
 async def ask(url, key=None, **settings):
-    server = ModelServer(url, key, ChatSettings(**settings))
+    server = ModelServer(ModelOptions(url), key, ChatSettings(**settings))
     try:
         return await server.complete(BODY, None)
     finally:
@@ -45,7 +46,7 @@ async def test_server_that_is_not_there_is_a_bad_gateway():
 async def test_stream_that_goes_on_and_on_is_cut_at_the_token_budget():
     with ScriptedModel() as model:
         model.script("again" * 100)
-        server = ModelServer(model.url, None, ChatSettings(token_budget=20))
+        server = ModelServer(ModelOptions(model.url), None, ChatSettings(token_budget=20))
         reply = await server.complete(BODY, lambda *_: None)
         await server.close()
     assert reply.finish_reason == "length"
@@ -56,8 +57,8 @@ async def test_one_callers_words_in_an_error_switch_nobody_else_to_text():
     tools, messages = [{"function": {"name": "t"}}], [{"role": "system", "content": ""}]
     with ScriptedModel() as model:
         model.script(Fail(400, "Unknown field: not support tools"), "One.", "Two.")
-        server = ModelServer(model.url, None, ChatSettings())
-        asking = Model(server, None, ToolMode.AUTO)
+        server = ModelServer(ModelOptions(model.url), None, ChatSettings())
+        asking = Model(server, ModelOptions(model.url), ToolMode.AUTO)
         await asking.ask(Prompt("m", messages, tools, {"not support tools": 1}))
         await asking.ask(Prompt("m", messages, tools))
         await server.close()

@@ -1,6 +1,10 @@
 import pytest
 from openai import OpenAI
 
+from skillway.gateway.agent.model.options import ModelOptions
+from skillway.gateway.agent.model.server import ModelServer
+from skillway.gateway.agent.settings import ChatSettings
+
 pytestmark = [pytest.mark.model, pytest.mark.timeout(3600)]
 
 SKILL = '''
@@ -16,15 +20,29 @@ def get_weather(city: str) -> dict:
 
 
 @pytest.fixture(scope="module")
-def gateway(module_mesh):
+def served(module_mesh):
     from tests.support.small_model import small_model
 
-    with small_model() as served:
+    with small_model() as model:
         module_mesh.serve(module_mesh.write("weather.py", SKILL))
-        options = ("--model-url", served.url, "--model", served.name)
-        gateway = module_mesh.gateway(*options, env={"SKILLWAY_CHAT_MODEL_TIMEOUT": "900"})
-        gateway.wait_for("get_weather")
-        yield gateway
+        yield model
+
+
+@pytest.fixture(scope="module", params=["chat", "responses"])
+def gateway(module_mesh, served, request):
+    options = ("--model-url", served.url, "--model", served.name, "--model-api", request.param)
+    options += ("--model-params", '{"temperature": 0}')
+    gateway = module_mesh.gateway(*options, env={"SKILLWAY_CHAT_MODEL_TIMEOUT": "900"})
+    gateway.wait_for("get_weather")
+    return gateway
+
+
+async def test_ollama_tells_the_size_of_its_context(served):
+    server = ModelServer(ModelOptions(served.url), None, ChatSettings(model_timeout=900))
+    try:
+        assert await server.context_tokens(served.name) == 4096
+    finally:
+        await server.close()
 
 
 @pytest.mark.parametrize(("city", "stream"), [("Paris", False), ("Tokyo", True)])

@@ -9,6 +9,7 @@ import jsonschema_rs
 import msgspec
 
 from skillway.contracts import json_text
+from skillway.contracts.formats import wider_formats, wider_pattern
 from skillway.contracts.patterns import Pattern, backtracks
 from skillway.contracts.subschemas import Schema, subschemas
 from skillway.contracts.work import current_work
@@ -86,6 +87,7 @@ class BoundedSchema:
             "offline": True,
             "mask": "the value",
             "validate_formats": check_formats,
+            "formats": wider_formats(str(schema.get("$schema"))) if check_formats else None,
             "keywords": used or None,
             "pattern_options": None if self._name_patterns else jsonschema_rs.RegexOptions(),
         }
@@ -161,7 +163,7 @@ def _merge_constants(part: dict[str, Any]) -> None:
 
 def _replace_keywords(part: dict[str, Any]) -> None:
     if isinstance(part.get("pattern"), str) and backtracks(part["pattern"]):
-        part[PATTERN] = part.pop("pattern")
+        part[PATTERN] = wider_pattern(part.pop("pattern"))
     if part.get("uniqueItems") is True:
         part[UNIQUE_ITEMS] = part.pop("uniqueItems")
     lists = {keyword: held for keyword, held in part.items() if isinstance(held, list)}

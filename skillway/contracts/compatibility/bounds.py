@@ -9,6 +9,7 @@ from skillway.contracts.compatibility.findings import shown
 from skillway.contracts.compatibility.gaps import Gap, limited, undecided
 from skillway.contracts.compatibility.graph import Node
 from skillway.contracts.compatibility.shapes import Shape
+from skillway.contracts.formats import is_decimal_pattern
 
 _SIZES = {
     "string": ("Length", "characters"),
@@ -25,13 +26,13 @@ _RANGES = (
 _MOST_LISTED = 1000
 
 
-def bound_gaps(shape: Shape, wide: Node) -> Iterator[Gap]:
+def bound_gaps(shape: Shape, wide: Node, *, is_output: bool) -> Iterator[Gap]:
     if shape.kind in _SIZES:
         yield from _size_gaps(shape, wide.rules)
     else:
         yield from _number_gaps(shape, wide.rules)
     if shape.kind == "string":
-        yield from _text_gaps(shape, wide.rules)
+        yield from _text_gaps(shape, wide.rules, is_output)
     if shape.kind == "array" and wide.rules.get("uniqueItems"):
         unique = any(shape.rules("uniqueItems")) or shape.most_items < 2
         yield from () if unique else [limited("uniqueItems", "have unique items")]
@@ -78,14 +79,20 @@ def _number_gaps(shape: Shape, rules: dict[str, Any]) -> Iterator[Gap]:
             yield limited("multipleOf", f"be a multiple of {rules['multipleOf']}")
 
 
-def _text_gaps(shape: Shape, rules: dict[str, Any]) -> Iterator[Gap]:
+def _text_gaps(shape: Shape, rules: dict[str, Any], is_output: bool) -> Iterator[Gap]:
     if "format" in rules and rules["format"] not in shape.rules("format"):
         yield limited("format", f"have the format {shown(rules['format'])}")
     if "pattern" in rules and rules["pattern"] not in shape.rules("pattern"):
         if shape.rules("pattern"):
             yield undecided("pattern", "its pattern changed")
-        else:
+        elif not (is_decimal_pattern(rules["pattern"]) and _may_be_decimal(shape, is_output)):
             yield limited("pattern", f"match {shown(rules['pattern'])}")
+
+
+def _may_be_decimal(shape: Shape, is_output: bool) -> bool:
+    """Whether this is how a release of pydantic that writes no pattern shows a Decimal."""
+    beside_number = any(part.rules.get("type") == ["number"] for part in shape.parts("anyOf"))
+    return not shape.rules("format") and (is_output or beside_number)
 
 
 def _tightest(shape: Shape, side: int) -> tuple[Fraction, bool] | None:

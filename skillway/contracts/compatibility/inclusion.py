@@ -24,6 +24,7 @@ class Inclusion:
     """One comparison. With `keep_fields`, a field that only the wide schema declares is a gap."""
 
     def __init__(self, *, keep_fields: bool) -> None:
+        self._is_output = keep_fields
         self._budget = Budget()
         self._overlap = Overlap(self._budget)
         self._members = Members(self.gaps, self._budget, keep_fields=keep_fields)
@@ -71,7 +72,7 @@ class Inclusion:
             return found
 
     def _own_gaps(self, shape: Shape, wide: Node) -> list[Gap]:
-        found = [*self._enum_gaps(shape, wide), *bound_gaps(shape, wide)]
+        found = [*self._enum_gaps(shape, wide), *bound_gaps(shape, wide, is_output=self._is_output)]
         if shape.kind == "object":
             found += self._members.field_gaps(shape, wide)
         elif shape.kind == "array":

@@ -1,15 +1,17 @@
 """Reads a result as text wherever it can: 4 MB of small rows are 100 MB as Python values."""
 
+import contextlib
 import json
 import re
 from collections.abc import Iterable
+from typing import Any
 
 import jsonschema_rs
 import msgspec
 
 from skillway.contracts import json_text
 from skillway.contracts.gc_pause import collector_paused
-from skillway.contracts.schemas import Problem, Validator
+from skillway.contracts.schemas import Problem, Validator, path_text
 
 # Below these, parsing is the quicker way to validate.
 _SMALL_TEXT = 16_384
@@ -34,12 +36,35 @@ def output_problems(text: str, validator: Validator | None) -> list[Problem]:
         with collector_paused():
             return _parsed_problems(text, validator)
     except (ValueError, RecursionError):
-        return [_NOT_JSON]
+        return [_not_a_number(text) or _NOT_JSON]
 
 
 def fields_with_values(text: str, names: Iterable[str]) -> set[str]:
     """Those names that are a field somewhere in the JSON, and not null, "" or [] there."""
     return {name for name in names if any(_has_value(text, key) for key in _spellings(name))}
+
+
+class _Constant(str):
+    """NaN, Infinity or -Infinity, which Python writes and JSON lacks."""
+
+
+def _not_a_number(text: str) -> Problem | None:
+    if "NaN" not in text and "Infinity" not in text:
+        return None
+    with contextlib.suppress(ValueError, RecursionError), collector_paused():
+        if found := _first_constant(json.loads(text, parse_constant=_Constant)):
+            *path, constant = found
+            return Problem(path_text(path), f"the value is {constant}, which JSON cannot hold")
+    return None
+
+
+def _first_constant(value: Any) -> list[Any] | None:
+    """The steps to it, and then the constant."""
+    if isinstance(value, dict | list):
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            if found := _first_constant(child):
+                return [step, *found]
+    return [value] if isinstance(value, _Constant) else None
 
 
 def _parsed_problems(text: str, validator: Validator | None) -> list[Problem]:

@@ -3,13 +3,23 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from skillway.authoring.workflow import Workflow
 
+if TYPE_CHECKING:
+    import typing_extensions
 
-@dataclass(frozen=True, slots=True)
-class Context:
+    # The default lets a bare `Context` pass strict checks. `typing` has it from Python 3.13.
+    State_co = typing_extensions.TypeVar("State_co", covariant=True, default=Any)
+else:
+    State_co = TypeVar("State_co", covariant=True)
+
+
+@dataclass(frozen=True)
+class Context(Generic[State_co]):
+    """Who is calling, and until when. In `Context[Pool]`, `state` is a `Pool`."""
+
     caller: str = ""
     user: str | None = None
     session: str | None = None
@@ -18,7 +28,7 @@ class Context:
     # Unix time at which the caller stops waiting.
     deadline: float = field(default_factory=lambda: time.time() + 30)
     # What the module's `lifespan` yielded.
-    state: Any = None
+    state: State_co = cast("Any", None)  # noqa: RUF009
     workflow: Workflow = field(default_factory=Workflow, repr=False)
     roles: tuple[str, ...] = ()
     # Those claims of the user's token that the gateway's `pass_claims` names.

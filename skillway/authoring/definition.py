@@ -5,13 +5,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from pydantic_core import to_json
-
 from skillway.authoring.context import Context
+from skillway.authoring.results import ResultWriter
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 
 Handler = Callable[[dict[str, Any], Context], Any]
+
+_UNTYPED = ResultWriter(Any)
 
 
 class Skill:
@@ -36,8 +37,10 @@ class Skill:
         return partial(self.handler, json_text.loads(arguments_json), context)
 
     def render(self, value: Any) -> str:
-        return to_json(value).decode()
+        return _UNTYPED.write(value)
 
 
 def is_async(function: Callable[..., Any]) -> bool:
+    while isinstance(function, partial):
+        function = function.func
     return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))

@@ -13,6 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from skillway.authoring.context import Context
 from skillway.authoring.definition import Skill
+from skillway.authoring.results import collected
 from skillway.authoring.token_mask import TokenMask
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
@@ -51,7 +52,7 @@ async def _run(
                 value = work()
             else:
                 variables = contextvars.copy_context()
-                value = await in_thread(lambda: variables.run(work))
+                value = await in_thread(lambda: variables.run(lambda: collected(work())))
             return skill.render(await value if inspect.isawaitable(value) else value)
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         task = asyncio.current_task()

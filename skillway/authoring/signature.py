@@ -1,25 +1,23 @@
 """Reads a function's parameters, return type and docstring as a contract's parts."""
 
 import contextlib
-import inspect
-from collections.abc import Callable
+from collections.abc import Iterator
 from decimal import Decimal
-from typing import Annotated, Any, get_args, get_type_hints
+from inspect import Parameter
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
-import docstring_parser
 import msgspec
-from pydantic import (
-    ConfigDict,
-    Field,
-    PydanticUserError,
-    TypeAdapter,
-    ValidationError,
-    create_model,
-)
-from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import PydanticSerializationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic.fields import FieldInfo
+from pydantic_core import SchemaError
 
+from skillway.authoring.callables import Function
 from skillway.authoring.context import Context
+from skillway.authoring.docstrings import read_docstring
+from skillway.authoring.json_forms import NoJsonFormError, reading_json
+from skillway.authoring.json_schemas import SchemaGenerator
+from skillway.authoring.results import ResultWriter
 from skillway.authoring.unions import TAG, json_validator
 from skillway.contracts import json_text
 from skillway.contracts.errors import Code, ContractError, Refusal, Stage
@@ -31,32 +29,48 @@ _quoting_long_fractions = msgspec.json.Decoder(
 ).decode
 
 
-class _WithoutTitles(GenerateJsonSchema):
-    """Titles repeat the field names, and a model pays for every token."""
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
-
-
 class Signature:
-    def __init__(self, function: Callable[..., Any]) -> None:
-        if inspect.isasyncgenfunction(function):
-            raise ContractError(
-                f"{function.__name__}: a skill returns its result; it cannot yield."
-            )
-        try:
-            self._read(function, get_type_hints(function, include_extras=True))
-        except (NameError, PydanticUserError) as error:
-            raise ContractError(
-                f"{function.__name__}: a type hint cannot become JSON Schema. Use plain types, "
-                f"dataclasses or pydantic models. ({str(error).splitlines()[0]})"
-            ) from None
+    """A function's description and schemas, and the way from JSON to its arguments."""
 
-    def keywords(self, arguments_json: str, context: Context) -> dict[str, Any]:
+    def __init__(self, function: Function) -> None:
+        self._name = function.name
+        descriptions = read_docstring(function.docstring)
+        self.description = descriptions.skill
+        self._positional = [p.name for p in function.parameters if p.kind is p.POSITIONAL_ONLY]
+        self._context_parameters: list[str] = []
+        # Fields get neutral names, so that a parameter may be called `json`, `copy` or `schema`.
+        self._parameter_of: dict[str, str] = {}
+        fields: dict[str, Any] = {}
+        for parameter in function.parameters:
+            name = parameter.name
+            with self._explaining(f"the type of '{name}'"):
+                hint = function.hint(name, Context if name == "context" else Any)
+            if _is_context(hint):
+                self._context_parameters.append(name)
+                continue
+            slot = f"skillway_{len(fields)}"
+            self._parameter_of[slot] = name
+            if note := descriptions.parameters.get(name) or _annotated_text(hint):
+                hint = Annotated[hint, Field(description=note)]
+            fields[slot] = hint, ... if parameter.default is Parameter.empty else parameter.default
+        try:
+            with self._explaining("a parameter's type"):
+                self._read_fields(fields)
+        except ContractError:
+            # pydantic does not say which field it failed at.
+            for slot, field in fields.items():
+                with self._explaining(f"the type of '{self._parameter_of[slot]}'"):
+                    self._read_fields({slot: field})
+            raise
+        with self._explaining("its return type"):
+            self.result = ResultWriter(function.hint("return", Any))
+
+    def arguments(self, arguments_json: str, context: Context) -> tuple[list[Any], dict[str, Any]]:
+        """The positional and the keyword arguments of one call."""
         if self._takes_decimals:
             arguments_json = json_text.dumps(_quoting_long_fractions(arguments_json))
         try:
-            parsed = self._validate(arguments_json)
+            parsed = vars(self._validate(arguments_json))
         except ValidationError as error:
             errors = error.errors(include_url=False, include_context=False, include_input=False)
             problems = (
@@ -64,55 +78,61 @@ class Signature:
             )
             message = f"Wrong arguments: {'; '.join(problems)}."
             raise Refusal(Code.INVALID_ARGUMENTS, Stage.VALIDATE, message) from None
-        keywords = {name: getattr(parsed, slot) for slot, name in self._parameter_of.items()}
-        return keywords | dict.fromkeys(self._context_parameters, context)
+        keywords = {name: parsed[slot] for slot, name in self._parameter_of.items()}
+        keywords |= dict.fromkeys(self._context_parameters, context)
+        return [keywords.pop(name) for name in self._positional], keywords
 
-    def render(self, value: Any) -> str:
-        try:
-            return self._returned.dump_json(value, by_alias=True, warnings="error").decode()
-        except PydanticSerializationError:
-            # A dict in the place of a model must lose the fields that the model leaves out.
-            with contextlib.suppress(ValidationError):
-                value = self._returned.validate_python(value, from_attributes=True)
-        # A value of the wrong type is written as it is: checking the output then names the field.
-        return self._returned.dump_json(value, by_alias=True, warnings=False).decode()
-
-    def _read(self, function: Callable[..., Any], hints: dict[str, Any]) -> None:
-        text = inspect.getdoc(function) or ""
-        docstring = docstring_parser.parse(text)
-        notes = {parameter.arg_name: parameter.description for parameter in docstring.params}
-        self.description = (docstring.description or "").strip() if notes else text
-        self._context_parameters: list[str] = []
-        # Fields get neutral names, so that a parameter may be called `json`, `copy` or `schema`.
-        self._parameter_of: dict[str, str] = {}
-        fields: dict[str, Any] = {}
-        for name, parameter in inspect.signature(function).parameters.items():
-            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
-                raise ContractError(
-                    f"{function.__name__}: '{parameter}' must be a named parameter."
-                )
-            hint = hints.get(name, Context if name == "context" else Any)
-            if hint is Context or Context in get_args(hint):
-                self._context_parameters.append(name)
-                continue
-            slot = f"skillway_{len(fields)}"
-            self._parameter_of[slot] = name
-            if notes.get(name):
-                hint = Annotated[hint, Field(description=notes[name])]
-            fields[slot] = hint, ... if parameter.default is parameter.empty else parameter.default
+    def _read_fields(self, fields: dict[str, Any]) -> None:
         # A dataclass or TypedDict among the parameters inherits this, and keeps its own names.
         config = ConfigDict(extra="forbid", alias_generator=lambda f: self._parameter_of.get(f, f))
-        self._arguments = create_model("Arguments", __config__=config, **fields)
-        self._validate = json_validator(self._arguments)
-        core = objects_in(self._arguments.__pydantic_core_schema__)
-        self._takes_decimals = any(part.get("type") == "decimal" for part in core)
-        self.input_schema = self._arguments.model_json_schema(schema_generator=_WithoutTitles)
-        del self.input_schema["title"]
-        self._returned: TypeAdapter[Any] = TypeAdapter(hints.get("return", Any))
-        self.output_schema = (
-            self._returned.json_schema(mode="serialization", schema_generator=_WithoutTitles)
-            or None
-        )
+        model: type[BaseModel] = create_model("Arguments", __config__=config, **fields)
+        self.input_schema = model.model_json_schema(schema_generator=SchemaGenerator)
+        if self.input_schema.pop("title", None) is None:
+            raise NoJsonFormError("Self means nothing here, so name the class")
+        core = model.__pydantic_core_schema__
+        self._validate = json_validator(model, reading_json(core))
+        self._takes_decimals = any(part.get("type") == "decimal" for part in objects_in(core))
+
+    @contextlib.contextmanager
+    def _explaining(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            message = f"{self._name}: {what} cannot become JSON Schema: {_cause(error)}."
+            raise ContractError(message) from None
+
+
+def _cause(error: Exception) -> str:
+    code = getattr(error, "code", None)
+    if isinstance(error, NameError):
+        return f"{error.name} is not defined, so import or define it before the skill"
+    if code == "class-not-fully-defined":
+        return "it refers to a class that is not defined, so define that before the skill"
+    if code == "typed-dict-version":
+        return "before Python 3.12, import TypedDict from typing_extensions"
+    if code in ("schema-for-unknown-type", "invalid-for-json-schema"):
+        return "use plain types, dataclasses or pydantic models"
+    lines = str(error).strip().splitlines() or [type(error).__name__]
+    return lines[-1 if isinstance(error, SchemaError) else 0].strip(" .").removeprefix("error: ")
+
+
+def _is_context(hint: Any) -> bool:
+    origin = get_origin(hint)
+    if origin in (Annotated, Union, UnionType):
+        return any(map(_is_context, get_args(hint)))
+    return hint is Context or origin is Context
+
+
+def _annotated_text(hint: Any) -> str | None:
+    """The text of `Annotated[int, "text"]` or of its `Doc("text")`, unless a `Field` has one."""
+    if get_origin(hint) in (Union, UnionType):
+        members = [member for member in get_args(hint) if member is not NoneType]
+        return _annotated_text(members[0]) if len(members) == 1 else None
+    marks = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
+    if any(isinstance(mark, FieldInfo) and mark.description for mark in marks):
+        return None
+    texts = (getattr(mark, "documentation", mark) for mark in reversed(marks))
+    return next((text for text in texts if isinstance(text, str)), None)
 
 
 def _path(location: tuple[int | str, ...]) -> str:

@@ -6,7 +6,6 @@ first picks the one member whose required and literal fields the value has. If s
 are all tried, as before, but only for a bounded time. The published JSON Schema does not change.
 """
 
-import contextlib
 import time
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
@@ -14,8 +13,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic_core import SchemaValidator, core_schema
+from pydantic_core import core_schema
 
+from skillway.authoring.core_schemas import Core, rewritten, validator_of
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.schemas import objects_in
 
@@ -34,8 +34,6 @@ _SECONDS_A_CHARACTER = 5e-6
 _NEVER_OBJECTS = {"none", "bool", "int", "float", "str", "list", "tuple", "literal"}
 _AROUND_FIELDS = {"model", "dataclass", "function-after"}
 _AROUND_TYPES = {"default", "function-before", "function-after", "function-wrap"}
-# What a core schema holds under these keys is no schema.
-_DATA = {"default", "metadata", "expected", "members", "config", "serialization"}
 
 _Core = Mapping[str, Any]
 # pydantic hands a discriminator nothing but the value, so the deadline travels here.
@@ -58,15 +56,14 @@ class _Field:
         return bool(wrong) and (self.required or self.keys[-1] in value)
 
 
-def json_validator(model: type[BaseModel]) -> Callable[[str], Any]:
-    """`model.model_validate_json`, in bounded time."""
-    core: _Core = model.__pydantic_core_schema__
+def json_validator(model: type[BaseModel], core: _Core) -> Callable[[str], Any]:
+    """`model.model_validate_json` in bounded time. `core` is its schema, or a changed copy."""
     definitions = {part["ref"]: part for part in core.get("definitions", ())}
     rewriter = _Rewriter(definitions)
-    schema = rewriter.rewritten(core) if rewriter.recursive else core
-    if not rewriter.changed:
+    schema = rewritten(core, rewriter.change) if rewriter.recursive else core
+    if schema is model.__pydantic_core_schema__:
         return model.model_validate_json
-    validator = _compiled(schema)
+    validator = validator_of(schema)
 
     def validate(text: str) -> Any:
         token = _deadline.set(time.thread_time() + _SECONDS + _SECONDS_A_CHARACTER * len(text))
@@ -78,41 +75,22 @@ def json_validator(model: type[BaseModel]) -> Callable[[str], Any]:
     return validate
 
 
-def _compiled(schema: Any) -> SchemaValidator:
-    # Unless told not to, newer releases use each model's own validator, with its plain unions.
-    options: dict[str, Any] = {"_use_prebuilt": False}
-    with contextlib.suppress(TypeError):
-        return SchemaValidator(schema, **options)
-    return SchemaValidator(schema)
-
-
 class _Rewriter:
     def __init__(self, definitions: dict[str, _Core]) -> None:
         self._definitions = definitions
-        self.changed = False
         # Those definitions from which references can be followed for ever.
         references = {name: _references(part) for name, part in definitions.items()}
         self.recursive = set(references)
         while ends := {name for name in self.recursive if not references[name] & self.recursive}:
             self.recursive -= ends
 
-    def rewritten(self, part: Any) -> Any:
-        if type(part) in (list, tuple):
-            return type(part)(map(self.rewritten, part))
-        if not isinstance(part, dict):
+    def change(self, part: Core) -> Any:
+        if part["type"] != "union":
             return part
-        is_schema = isinstance(part.get("type"), str)
-        copy = {
-            key: held if is_schema and key in _DATA else self.rewritten(held)
-            for key, held in part.items()
-        }
-        if part.get("type") != "union":
-            return copy
-        members = [choice[0] if isinstance(choice, tuple) else choice for choice in copy["choices"]]
+        members = [choice[0] if isinstance(choice, tuple) else choice for choice in part["choices"]]
         if sum(bool(_references(member) & self.recursive) for member in members) < 2:
-            return copy
-        self.changed = True
-        return self._selecting(copy, members)
+            return part
+        return self._selecting(dict(part), members)
 
     def _selecting(self, union: dict[str, Any], members: list[Any]) -> Any:
         fields = {

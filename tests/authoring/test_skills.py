@@ -173,7 +173,7 @@ def unmappable(lock: threading.Event):
         (lambda: skill(version="1.0.0")(documented), "named parameter"),
         (lambda: skill(version="1.0.0")(streaming), "cannot yield"),
         (lambda: skill(version="1.0.0")(unmappable), "cannot become JSON Schema"),
-        (lambda: skill(version="1.0.0", efect="read")(lambda: None), "no field 'efect'"),
+        (lambda: skill(version="1.0.0", name="a", efect="read")(lambda: None), "no field 'efect'"),
     ],
 )
 def test_a_mistake_in_a_definition_is_named(make, cause):

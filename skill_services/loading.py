@@ -2,14 +2,14 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from types import ModuleType
 from typing import Any
 
 from skillway.authoring.definition import Skill
+from skillway.authoring.lifespans import Lifespan
 from skillway.contracts.errors import SkillwayError
 from skillway.contracts.versions import base_of
 from skillway.skill_services.importing import import_all
@@ -17,18 +17,19 @@ from skillway.skill_services.importing import import_all
 
 @dataclass(frozen=True, slots=True)
 class Service:
-    """The skills of one module, which share its `lifespan` and `ready`."""
+    """Skills of one module, with its `ready` and a `lifespan` that other modules may share."""
 
     source: str
     skills: tuple[Skill, ...]
-    lifespan: Callable[[], AbstractAsyncContextManager[Any]] | None = None
+    lifespan: Lifespan | None = None
     ready: Callable[..., Any] | None = None
 
 
 def load_services(targets: Iterable[str], only: Sequence[str] = ()) -> list[Service]:
     """`only` holds patterns of names, each with an optional version: `get_*` or `pay@2.0.0`."""
     targets = list(targets)
-    services = _without_repeats([_service(module) for module in import_all(targets)])
+    found = [_service(module) for module in import_all(targets)]
+    services = [part for each in _without_repeats(found) for part in _with_lifespans(each, found)]
     if not services:
         raise SkillwayError(
             f"No skill in {', '.join(targets)}. Mark a function with @skill(version=...), or list "
@@ -55,7 +56,7 @@ def select(services: Sequence[Service], only: Sequence[str]) -> list[Service]:
 
 def _service(module: ModuleType) -> Service:
     source = str(module.__file__ or module.__name__)
-    found = [value for value in vars(module).values() if isinstance(value, Skill)]
+    found = [value for value in _members(module) if isinstance(value, Skill)]
     for name, value in vars(module).items():
         if inspect.isfunction(value) and isinstance(vars(value).get("__wrapped__"), Skill):
             raise SkillwayError(f"In {source}, put @skill above the other decorators of {name}.")
@@ -64,9 +65,42 @@ def _service(module: ModuleType) -> Service:
         if not isinstance(item, Skill):
             raise SkillwayError(f"`skills` in {source} holds {item!r}, which is not a Skill.")
         found.append(item)
-    hooks = (vars(module).get(name) for name in ("lifespan", "ready"))
-    lifespan, ready = (h if callable(h) and not isinstance(h, Skill) else None for h in hooks)
+    lifespan, ready = _hook(module, "lifespan"), _hook(module, "ready")
     return Service(source, tuple(dict.fromkeys(found)), lifespan, ready)
+
+
+def _members(module: ModuleType) -> Iterator[Any]:
+    """Its values, and the static methods of the classes that it defines."""
+    for value in vars(module).values():
+        yield value
+        if inspect.isclass(value) and value.__module__ == module.__name__:
+            for member in vars(value).values():
+                yield member.__func__ if isinstance(member, staticmethod) else member
+
+
+def _hook(module: ModuleType, name: str) -> Callable[..., Any] | None:
+    hook = vars(module).get(name)
+    return hook if callable(hook) and not isinstance(hook, Skill) else None
+
+
+def _with_lifespans(service: Service, modules: list[Service]) -> list[Service]:
+    """With no lifespan here, a skill gets that of the module that defines or imports it."""
+    if service.lifespan:
+        return [service]
+    groups: dict[Lifespan | None, list[Skill]] = {}
+    for skill in service.skills:
+        home = sys.modules.get(skill.__module__)
+        is_home = home is not None and any(member is skill for member in _members(home))
+        lifespan = _hook(home, "lifespan") if home and is_home else None
+        # One that takes an argument is a web app's, in a module that was not asked to be served.
+        if lifespan and inspect.signature(lifespan).parameters:
+            lifespan = None
+        offered = {each.lifespan for each in modules if each.lifespan and skill in each.skills}
+        # Of several, none is more right than the others.
+        if lifespan is None and len(offered) == 1:
+            lifespan = offered.pop()
+        groups.setdefault(lifespan, []).append(skill)
+    return [replace(service, skills=tuple(own), lifespan=key) for key, own in groups.items()]
 
 
 def _without_repeats(services: list[Service]) -> list[Service]:

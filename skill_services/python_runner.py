@@ -10,6 +10,7 @@ from typing import Any
 
 from skillway.authoring.context import Context
 from skillway.authoring.definition import Skill, is_async
+from skillway.authoring.lifespans import Lifespan, open_lifespan
 from skillway.authoring.running import run_skill
 from skillway.authoring.workflow import Workflow
 from skillway.contracts import json_text
@@ -73,7 +74,7 @@ class PythonRunner:
 async def python_runners(
     services: Sequence[Service], tls: Tls | None
 ) -> AsyncIterator[list[Runner]]:
-    """Opens each module's lifespan, and closes it once its threads have finished or are overdue."""
+    """Opens each lifespan once, and closes it when its skills' threads are done or overdue."""
     timeouts = (skill.contract.timeout for service in services for skill in service.skills)
     shared_threads = DefaultExecutor(max(timeouts))
     asyncio.get_running_loop().set_default_executor(shared_threads)
@@ -81,8 +82,11 @@ async def python_runners(
         nested = NestedCalls(tls)
         stack.push_async_callback(nested.close)
         runners: list[Runner] = []
+        states: dict[Lifespan | None, Any] = {None: None}
         for service in services:
-            state = await _open(service, stack)
+            if service.lifespan and service.lifespan not in states:
+                states[service.lifespan] = await _open(service.lifespan, service.source, stack)
+            state = states[service.lifespan]
             shared = [_ready_check(service.ready, state)] if service.ready else []
             for skill in service.skills:
                 own = [_ready_check(skill.ready, state)] if skill.ready else []
@@ -93,16 +97,11 @@ async def python_runners(
         yield runners
 
 
-async def _open(service: Service, stack: AsyncExitStack) -> Any:
-    if service.lifespan is None:
-        return None
-    lifespan: Any = service.lifespan
-    if inspect.isasyncgenfunction(lifespan):
-        lifespan = asynccontextmanager(lifespan)
+async def _open(lifespan: Lifespan, source: str, stack: AsyncExitStack) -> Any:
     try:
-        return await stack.enter_async_context(lifespan())
+        return await open_lifespan(lifespan, stack)
     except Exception as error:
-        message = f"The lifespan of {service.source} failed:\n{authors_traceback(error)}"
+        message = f"The lifespan of {source} failed:\n{authors_traceback(error)}"
         raise SkillwayError(message) from None
 
 

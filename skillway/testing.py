@@ -3,12 +3,14 @@
 import asyncio
 import time
 from collections.abc import Iterable, Mapping
-from typing import Any
+from contextlib import AsyncExitStack
+from typing import Any, Self
 
 from pydantic_core import to_json
 
 from skillway.authoring.context import Context
 from skillway.authoring.definition import Skill
+from skillway.authoring.lifespans import Lifespan, open_lifespan
 from skillway.authoring.running import run_skill
 from skillway.authoring.workflow import NestedCall, Workflow
 from skillway.contracts import json_text
@@ -43,6 +45,62 @@ async def ainvoke(
     if not isinstance(token := context.get("access_token"), Mapping):
         context["access_token"] = {skill.contract.name: token}
     return await _call(skill, to_json(arguments).decode(), tuple(others), context)
+
+
+class Service:
+    """Keeps a `lifespan` open, and calls skills with its `state`.
+
+    Use `with` and `invoke` in a plain test, or `async with` and `ainvoke` in an async one. Either
+    way the lifespan and the calls share one event loop, as they do when served.
+    """
+
+    def __init__(self, lifespan: Lifespan) -> None:
+        self.state: Any = None
+        self._lifespan = lifespan
+        self._stack = AsyncExitStack()
+        self._runner: asyncio.Runner | None = None
+
+    async def __aenter__(self) -> Self:
+        self.state = await open_lifespan(self._lifespan, self._stack)
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        # A failed assertion is not thrown into the lifespan, which would then skip its closing.
+        await self._stack.aclose()
+
+    def __enter__(self) -> Self:
+        self._runner = runner = asyncio.Runner()
+        opened, self._closing = asyncio.Event(), asyncio.Event()
+        self._holder = runner.get_loop().create_task(self._hold(opened))
+        runner.run(opened.wait())
+        if self._holder.done():
+            self.__exit__()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if runner := self._runner:
+            self._runner = None
+            self._closing.set()
+            with runner:
+                runner.get_loop().run_until_complete(self._holder)
+
+    def invoke(self, skill: Skill, arguments: Mapping[str, Any], **options: Any) -> Result:
+        """Takes what the function `invoke` takes."""
+        if self._runner is None:
+            raise RuntimeError("Call `invoke` inside `with`, or await `ainvoke` in `async with`.")
+        return self._runner.run(self.ainvoke(skill, arguments, **options))
+
+    async def ainvoke(self, skill: Skill, arguments: Mapping[str, Any], **options: Any) -> Result:
+        return await ainvoke(skill, arguments, **{"state": self.state, **options})
+
+    async def _hold(self, opened: asyncio.Event) -> None:
+        """One task opens and closes the lifespan, which a task group inside it demands."""
+        try:
+            async with self:
+                opened.set()
+                await self._closing.wait()
+        finally:
+            opened.set()
 
 
 async def _call(

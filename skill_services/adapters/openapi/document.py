@@ -5,6 +5,7 @@ When a file is read, each of its references is respelled relative to the documen
 wherever it is copied, and a contract does not depend on where the folder lies.
 """
 
+import os
 import posixpath
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -91,10 +92,10 @@ class Document:
             if _is_url(name):
                 raise Unmappable(f"{name!r} is a URL. Download it, and refer to the file")
             # Resolving first keeps a symbolic link from leading out of the folder.
-            path = (folder / unquote(name)).resolve()
+            path = Path(os.path.realpath(folder / unquote(name)))
             if not path.is_relative_to(folder):
                 raise Unmappable(f"{name!r} is outside the document's folder. Move it inside")
-            if not path.is_file():
+            if not os.path.isfile(path):  # noqa: PTH113 (Path's raises for a name too long)
                 raise Unmappable(f"it refers to {name!r}, and there is no such file in {folder}")
             try:
                 self._files[name] = self._respelled(read_file(path), name)

@@ -12,8 +12,11 @@ from skillway.contracts.odd_spaces import odd_space_hint
 
 # YAML takes such a space for a letter. As indentation, after a colon or at the end of a word, it
 # often leaves a valid file that says something else.
-_ODD_END = re.compile(r"^(?:[\w$-]+:|-|)(?:[^\S\x00-\x7f]|\u200b)|(?:[^\S\x00-\x7f]|\u200b)$")
-_PROSE = {"description", "summary", "title", "example", "value"}
+_ODD = r"(?:[^\S\x00-\x7f]|\u200b)"
+_MISREAD = re.compile(rf"^(?:[\w$-]+:|-|){_ODD}|^\S+{_ODD}$")
+# Any other value may be prose, in which such a space does no harm.
+_EXACT = {"$ref", "name", "in", "required", "type", "format", "style", "explode", "schema", "items"}
+_EXACT |= {"operationId", "url", "scheme", "nullable", "readOnly", "openapi", "swagger", "enum"}
 
 
 class _OddSpace(Exception):
@@ -30,11 +33,9 @@ class _Loader(yaml.CSafeLoader):
         self.flatten_mapping(node)
         for key, value in node.value:
             _check_spaces(key)
-            if isinstance(value, yaml.SequenceNode):
-                for item in value.value:
+            if str(key.value) in _EXACT:
+                for item in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     _check_spaces(item)
-            elif str(key.value) not in _PROSE:
-                _check_spaces(value)
         return {str(key.value): self.construct_object(value, deep) for key, value in node.value}
 
 
@@ -62,17 +63,23 @@ def read_file(path: Path) -> Any:
     try:
         return msgspec.json.decode(text) if suffix == ".json" else yaml.load(text, _Loader)
     except _OddSpace as found:
-        # Earlier ones may be harmless, such as those in a description.
-        rest = "\n" * found.line + "\n".join(text.splitlines()[found.line :])
-        hint = odd_space_hint(rest.encode())
+        hint = _hint(text, found.line, found.line)
         raise SkillwayError(f"{path} has a space that YAML reads as a letter.{hint}") from None
     except (msgspec.DecodeError, yaml.YAMLError, RecursionError) as error:
         problem = " ".join(str(error).split()).rstrip(".")
-        hint = odd_space_hint(text.encode())
+        # YAML often notices only on the next line.
+        line = mark.line if (mark := getattr(error, "problem_mark", None)) else 0
+        hint = _hint(text, line - 1, line) or odd_space_hint(text.encode())
         raise SkillwayError(f"{path} is not valid JSON or YAML: {problem}.{hint}") from None
+
+
+def _hint(text: str, first: int, last: int) -> str:
+    """About those lines alone, since an earlier one may have a harmless space in its prose."""
+    lines = (line if first <= n <= last else "" for n, line in enumerate(text.split("\n")))
+    return odd_space_hint("\n".join(lines).encode())
 
 
 def _check_spaces(node: yaml.Node) -> None:
     unquoted = isinstance(node, yaml.ScalarNode) and not node.style
-    if unquoted and not node.value.isascii() and _ODD_END.search(node.value):
+    if unquoted and not node.value.isascii() and _MISREAD.search(node.value):
         raise _OddSpace(node.start_mark.line)

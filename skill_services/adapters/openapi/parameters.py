@@ -102,7 +102,11 @@ def default_of(document: Document, header: Node, *, or_only_value: bool) -> str 
     parts = [schema, *map(document.followed, schema.get("allOf", ()))]
     values = [part.get("default") for part in parts if isinstance(part, dict)]
     if or_only_value:
-        values += [schema.get("const"), *(only if len(only := schema.get("enum", ())) == 1 else ())]
+        options = schema.get("enum", [])
+        if str(header.get("name")).lower() == "accept":
+            # Any of these will do, and JSON makes the best data.
+            options = sorted(options, key=lambda media: "json" not in str(media))[:1]
+        values += [schema.get("const"), *(options if len(options) == 1 else ())]
     style = style_of(header, "header", "")
     texts = (expanded(style, "", value, str) for value in values if value is not None)
     return next(filter(HEADER_VALUE.fullmatch, texts), None)

@@ -64,13 +64,16 @@ class Schemas:
         self._count()
         if isinstance(schema, bool):
             return schema
+        own = NO_FIELDS
         if schema.keys() & _SAME_VALUE or "required" in schema:
-            hidden |= self._read_only.fields(schema) - {()}
+            own = self._read_only.fields(schema) - {()}
+        hidden |= own
         converted = self._keywords(schema, hidden)
         if "$ref" in schema:
             self._refer(converted, schema["$ref"], hidden)
         if isinstance(required := converted.pop("required", None), list):
             converted["required"] = [n for n in dict.fromkeys(required) if (n,) not in hidden]
+            _mention(converted, [name for name in required if (name,) in hidden - own])
         if "discriminator" in schema and "oneOf" in converted and "anyOf" not in converted:
             # The server tells the branches apart by a field, so a value may well fit several.
             converted["anyOf"] = converted.pop("oneOf")
@@ -142,6 +145,13 @@ class Schemas:
         self._nodes += 1
         if self._nodes > _MOST_NODES:
             raise Unmappable("the schema of its arguments is too large for a contract")
+
+
+def _mention(schema: dict[str, Any], names: list[str]) -> None:
+    """Some APIs do want such a field, such as the id in a reference to another object."""
+    if names:
+        words = f"The API may also want {', '.join(names)}, which it otherwise sets itself."
+        schema["description"] = f"{schema.get('description', '')}\n\n{words}".lstrip()
 
 
 def _is_pattern(pattern: Any) -> bool:

@@ -28,7 +28,7 @@ def readable(schema: Node) -> Node:
 
 def _upgraded(schema: Node) -> Node:
     root = copy.deepcopy(schema)
-    waiting = [root]
+    waiting: list[Any] = [root]
     while waiting:
         node = waiting.pop()
         for mend in (_empty_values, _identifiers, _draft_3, _bounds, _tuples, _dependencies):

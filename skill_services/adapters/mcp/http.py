@@ -4,8 +4,8 @@ import logging
 import math
 import ssl
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,6 +15,8 @@ import httpx2
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared._per_request_error import PerRequestError
+from mcp.shared.exceptions import ConnectionClosedError
+from mcp_types import CONNECTION_CLOSED
 
 from skillway.contracts.limits import MESSAGE_BYTES, Limits
 from skillway.skill_services.adapters.environment import SECRET_NAME
@@ -63,6 +65,15 @@ class HttpServer:
             yield streams
 
 
+@contextmanager
+def uniform_errors() -> Iterator[None]:
+    """Makes a request that failed on the older transport raise as it would on the newer."""
+    try:
+        yield
+    except PerRequestError as error:
+        raise ConnectionClosedError(CONNECTION_CLOSED, "HTTP request failed") from error.__cause__
+
+
 class _Client(httpx2.AsyncClient):
     """Raises `StatusError` when the server asks for a pause."""
 
@@ -101,7 +112,7 @@ class _SseClient(_Client):
         try:
             return await super().send(request, **options | {"stream": False})
         except httpx2.RequestError as error:
-            raise PerRequestError(str(error)) from error
+            raise PerRequestError(type(error).__name__) from error
 
     def _is_refusal(self, response: httpx2.Response) -> bool:
         if response.request.method != "POST":

@@ -9,6 +9,7 @@ from typing import Any
 from mcp import Client
 from mcp.shared.exceptions import MCPError
 
+from skillway.skill_services.adapters.mcp.http import uniform_errors
 from skillway.skill_services.adapters.mcp.requests import is_servers_answer
 
 # One tool of a listing. It may be any JSON value.
@@ -40,7 +41,8 @@ async def list_tools(client: Client) -> list[Entry]:
     cursor = None
     for _ in range(_MOST_PAGES):
         try:
-            page = await client.list_tools(cursor=cursor)
+            with uniform_errors():
+                page = await client.list_tools(cursor=cursor)
         except MCPError as error:
             if cursor == "" and is_servers_answer(error):
                 return entries

@@ -10,7 +10,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 
 from skillway.contracts.errors import Code, Refusal, SkillError, Stage
 from skillway.skill_services.adapters.mcp.bearer import TokenRefused
-from skillway.skill_services.adapters.mcp.http import StatusError
+from skillway.skill_services.adapters.mcp.http import StatusError, uniform_errors
 
 # Long enough for `npx` or `uvx` to download a server.
 START_SECONDS = 60
@@ -19,7 +19,8 @@ START_SECONDS = 60
 async def call_tool(client: Client, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
     """Raises `SkillError` or `Refusal` for the server's answers, and `MCPError` for its faults."""
     try:
-        result = await client.session.call_tool(tool, arguments, allow_input_required=True)
+        with uniform_errors():
+            result = await client.session.call_tool(tool, arguments, allow_input_required=True)
     except MCPError as error:
         if refused := refused_token(error):
             raise answer_to(refused) from None

@@ -1,17 +1,20 @@
+import asyncio
 import base64
 import json
 import os
 import shlex
 import signal
 import sys
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 import psutil
 import pytest
 
+from tests.skill_services.adapters.scripted_mcp import scripted_mcp, until
 from tests.support.data import rows
-from tests.support.mcp_clients import PROTOCOLS, call_tool, connect
+from tests.support.mcp_clients import PROTOCOLS, call_tool, connect, rpc
 from tests.support.npm import node, node_modules
 from tests.support.snippets import commands
 from tools.harness.ports import reserved_port
@@ -79,6 +82,66 @@ def test_second_user_sees_the_firsts_state_only_if_shared(module_mesh, gateway, 
     children = psutil.Process(adapter.pid).children(recursive=True)
     assert adapter.stop() == 0
     eventually(lambda: not any(child.is_running() for child in children))
+
+
+@pytest.mark.parametrize("build", [(), ("--build", "a1")])
+def test_time_of_day_is_served_under_its_registered_words(module_mesh, gateway, build):
+    name = f"clock{len(build)}"
+    tools = [{"name": name, "description": "It is $NOW.", "inputSchema": {"type": "object"}}]
+    options = ("--version", "1.0.0", "--shared", *build)
+    replicas = [wrap(module_mesh, f"clock{n}.json", tools, *options) for n in range(2)]
+    eventually(lambda: gateway.healthy(name) == 2)
+    assert [replica.stop() for replica in replicas] == [0, 0]
+
+    again = wrap(module_mesh, "clock.json", tools, *options)
+    again.wait_until(lambda: "Serving " in again.log)
+    assert f"has reworded {name}" in again.log
+    eventually(lambda: gateway.invoke(name, {}).code == "success")
+
+    tools[0]["inputSchema"]["required"] = ["zone"]
+    changed = wrap(module_mesh, "changed.json", tools, *options)
+    eventually(lambda: "already registered with another contract" in changed.log)
+    again.stop()
+
+
+@pytest.mark.parametrize("status", [429, 500])
+async def test_write_outlasts_refused_listings_and_a_429_reaches_the_caller(
+    module_mesh, gateway, status
+):
+    name = f"pay{status}"
+    invoke = partial(asyncio.to_thread, gateway.invoke, name)
+    async with scripted_mcp({"name": name, "inputSchema": {}}) as server:
+        options = ("--version", "1.0.0", "--shared", "--timeout", "120")
+        adapter = module_mesh.serve("--mcp", server.url, *options, wait=False)
+        await asyncio.to_thread(gateway.wait_for, name)
+        server.refuse("tools/call", 429, times=1, retry_after="7")
+        refused = await invoke({})
+        assert (refused.code, refused.headers["Retry-After"]) == ("overloaded", "7")
+
+        write = asyncio.create_task(invoke({"hold": True}))
+        await until(lambda: server.held)
+        server.refuse("tools/list", status)
+        await until(lambda: "Listing its tools again" in adapter.log)
+        await asyncio.to_thread(eventually, lambda: gateway.healthy(name) == (status == 429))
+        server.release.set()
+        assert (await write).code == "success"
+        assert server.seen["tools/call"] == 2
+        await asyncio.to_thread(adapter.stop)
+
+
+def test_effect_option_overrides_a_hint(module_mesh, gateway):
+    hints = {"readOnlyHint": True, "destructiveHint": True}
+    tools = [{"name": n, "inputSchema": {"type": "object"}, "annotations": hints} for n in "ab"]
+    options = ("--version", "1.0.0", "--prefix", "hinted_", "--effect", "hinted_a=read")
+    adapter = wrap(module_mesh, "hinted.json", tools, *options)
+    for name in "ab":
+        gateway.wait_for(f"hinted_{name}")
+    shown = {
+        t["name"]: t["annotations"] for t in rpc(gateway, "tools/list").json["result"]["tools"]
+    }
+    assert shown["hinted_a"] == {"readOnlyHint": True, "idempotentHint": True}
+    assert shown["hinted_b"] == hints | {"readOnlyHint": False, "idempotentHint": False}
+    adapter.stop()
 
 
 async def test_real_definitions_come_out_as_they_went_in(module_mesh, gateway):

@@ -172,6 +172,36 @@ async def test_current_protocol_carries_each_users_token_and_marked_arguments(li
         assert "x-api-key" not in seen["headers"]
 
 
+async def test_sse_server_gets_users_tokens_and_is_reached_again_after_a_crash(listing):
+    port = reserved_port()
+    tools = listing(tool("surroundings"), tool("exit"))
+    command = [*shlex.split(tools), "--port", str(port), "--sse"]
+    servers = [subprocess.Popen(command)]
+    try:
+        async with asyncio.timeout(60):
+            while not psutil.Process(servers[0].pid).net_connections():
+                await asyncio.sleep(0.05)
+        async with mcp_skills(f"http://127.0.0.1:{port}/events", "1.0.0") as (look, die):
+            for token in ("first-token", "second-token"):
+                seen = await seen_by(look, "ann", access_token=token)
+                assert seen["authorization_reversed"][::-1] == f"Bearer {token}"
+                assert seen["headers"]["authorization"] == "Bearer ***"
+            assert (await ainvoke(die, {})).error.code == "outcome_unknown"
+            await until_ready(look, False)
+            servers.append(subprocess.Popen(command))
+            await until_ready(look, True)
+            assert (await seen_by(look, "ann", access_token="third-token"))["pid"] == servers[1].pid
+    finally:
+        for server in servers:
+            server.kill()
+            server.wait()
+
+
+async def test_each_process_may_tell_another_time_of_day(listing):
+    async with mcp_skills(listing(tool("draft", description="It is $NOW.")), "1.0.0") as (draft,):
+        assert (await seen_by(draft, "ann"))["draft"] == ["by ann"]
+
+
 async def seen_by(skill, user, caller="app", **context):
     result = await ainvoke(skill, {"text": f"by {user}"}, caller=caller, user=user, **context)
     return result.unwrap()["structuredContent"]

@@ -1,27 +1,33 @@
 """An MCP server on the official SDK, whose tools are listed in a file that tests can change.
 
-python wrapped_server.py TOOLS.json [--port PORT] [--faulty] [--early]
+python wrapped_server.py TOOLS.json [--port PORT [--sse]] [--faulty] [--early]
 """
 
 import argparse
 import json
 import os
 import signal
+from datetime import UTC, datetime
 from pathlib import Path
 
 import anyio
 import mcp_types as types
 import uvicorn
 from mcp.server import Server
+from mcp.server.sse import SseServerTransport
 from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 from mcp.shared.exceptions import MCPError
+from starlette.applications import Starlette
+from starlette.responses import Response
+from starlette.routing import Mount, Route
 
 PAGE = 50
 
 parser = argparse.ArgumentParser()
 parser.add_argument("tools", type=Path)
 parser.add_argument("--port", type=int)
+parser.add_argument("--sse", action="store_true", help="Speak the older transport, at /events.")
 parser.add_argument("--faulty", action="store_true")
 parser.add_argument("--early", action="store_true", help="Die of server/discover.")
 options = parser.parse_args()
@@ -31,7 +37,7 @@ draft = []
 
 async def list_tools(context, params):
     start = int(params.cursor or 0)
-    tools = json.loads(options.tools.read_text())
+    tools = json.loads(options.tools.read_text().replace("$NOW", datetime.now(UTC).isoformat()))
     more = {"nextCursor": str(start + PAGE)} if tools[start + PAGE :] else {}
     return types.ListToolsResult.model_validate({"tools": tools[start : start + PAGE], **more})
 
@@ -75,7 +81,20 @@ async def serve_stdio():
         await server.run(*streams, server.create_initialization_options())
 
 
+def sse_app():
+    transport = SseServerTransport("/messages/")
+
+    async def stream(request):
+        async with transport.connect_sse(request.scope, request.receive, request._send) as streams:
+            await server.run(*streams, server.create_initialization_options())
+        return Response()
+
+    messages = Mount("/messages/", app=transport.handle_post_message)
+    return Starlette(routes=[Route("/events", stream), messages])
+
+
 if options.port:
-    uvicorn.run(server.streamable_http_app(), port=options.port, log_level="error")
+    app = sse_app() if options.sse else server.streamable_http_app()
+    uvicorn.run(app, port=options.port, log_level="error")
 else:
     anyio.run(serve_stdio)

@@ -41,6 +41,8 @@ def model():
 
 def _mesh(consul, folder):
     with Mesh(folder, f"test{secrets.token_hex(4)}", consul) as started:
+        # Most gateways of the tests serve no MCP, and start a third sooner without its SDK.
+        started.environment["SKILLWAY_LAZY_MCP"] = "1"
         yield started
     for process in started.processes:
         print(f"--- {' '.join(process.command[2:])}\n{process.log[-3000:]}")

@@ -1,5 +1,6 @@
 """Builds the MCP front."""
 
+import os
 from typing import TYPE_CHECKING
 
 from skillway.discovery.catalogue import Catalogue
@@ -44,4 +45,4 @@ def build_mcp(
         handlers = Handlers(gate, access, catalogue, tools, dispatcher, questions, changes)
         return Transport(handlers.server(), access, catalogue, questions, changes)
 
-    return mcp_endpoints(load)
+    return mcp_endpoints(load, lazy=os.environ.get("SKILLWAY_LAZY_MCP") == "1")

@@ -1,4 +1,8 @@
-"""The routes of /mcp. The SDK takes seconds to import, so that waits for the first request."""
+"""The routes of /mcp.
+
+Importing the SDK takes most of a second of CPU. A client that waits for it may give up, and in a
+thread it slows every call meanwhile. So it is done before the gateway listens, unless it is lazy.
+"""
 
 import asyncio
 from collections.abc import Callable
@@ -14,9 +18,9 @@ if TYPE_CHECKING:
     from skillway.gateway.fronts.mcp.transport import Transport
 
 
-def mcp_endpoints(load: Callable[[], "Transport"]) -> list[Endpoint]:
+def mcp_endpoints(load: Callable[[], "Transport"], *, lazy: bool) -> list[Endpoint]:
     loading = asyncio.Lock()
-    loaded: list[Transport] = []
+    loaded: list[Transport] = [] if lazy else [load()]
 
     async def handle(request: web.Request, requester: Requester) -> web.StreamResponse:
         if not loaded:

@@ -19,6 +19,7 @@ from skillway.cli import (
     history,
     login,
     new,
+    protos,
     register,
     replay,
     rollout,
@@ -81,6 +82,7 @@ for command in (
     switches.retire,
     audit.audit,
     trace.trace,
+    protos.protos,
 ):
     app.command()(command)
 app.command("eval")(eval.evaluate)

@@ -11,15 +11,19 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
+from tests.canaries.test_stock_agents import LIBRARIES
+from tests.canaries.venvs import python_with
 from tests.support.data import ROOT
 from tests.support.mcp_clients import call_tool
 from tests.support.npm import node, node_modules
 from tests.support.snippets import commands, snippet
+from tools.harness.gateway import run_skillway
 
 pytestmark = pytest.mark.slow
 
 KEY = secrets.token_hex(16)
 CONFIG = 'callers: {app: {key_env: KEY, roles: [all]}}\nroles: {all: {skills: ["*"]}}'
+IN_OWN_ENVIRONMENT = ("The OpenAI Agents SDK", "LangChain")
 SUM = {"expression": "17 * 23"}
 
 
@@ -43,7 +47,7 @@ def run(module_mesh, gateway, tmp_path):
         (tmp_path / file).write_text(code, encoding="utf-8")
         environment = module_mesh.environment | {"SKILLWAY_API_KEY": KEY, "MODEL": "m"} | variables
         done = subprocess.run(
-            [program, tmp_path / file], env=environment, capture_output=True, text=True
+            [program, file], env=environment, cwd=tmp_path, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stderr
         return done.stdout
@@ -76,12 +80,20 @@ def test_typescript_client_lists_and_calls(run, tmp_path, mode):
     assert output.endswith("391\n")
 
 
+def test_node_program_calls_a_skill_from_the_exported_protos(run, tmp_path):
+    [export] = commands("clients.md", "The protos")
+    assert run_skillway(*export, cwd=tmp_path).returncode == 0
+    modules = node_modules("@grpc/grpc-js@1.14.7", "@grpc/proto-loader@0.8.1")
+    (tmp_path / "node_modules").symlink_to(modules)
+    assert run("Node.js", node(), "snippet.mjs") == "391\n"
+
+
 async def as_openai(request):
     """A scripted model: it calls the calculator, and then repeats what it was told."""
     asked = await request.json()
     assert "calculator" in [tool["function"]["name"] for tool in asked["tools"]]
     if (last := asked["messages"][-1])["role"] == "tool":
-        message, reason = {"content": f"{last['tool_call_id']} {last['content']}"}, "stop"
+        message, reason = {"content": f"{last['tool_call_id']} {text_of(last['content'])}"}, "stop"
     else:
         function = {"name": "calculator", "arguments": json.dumps(SUM)}
         call = {"id": "call_7", "type": "function", "function": function}
@@ -89,6 +101,24 @@ async def as_openai(request):
     choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": reason}
     reply = {"id": "1", "object": "chat.completion", "created": 1, "model": "m"}
     return web.json_response(reply | {"choices": [choice]})
+
+
+async def as_openai_responses(request):
+    asked = await request.json()
+    assert "calculator" in [tool["name"] for tool in asked["tools"]]
+    if (last := asked["input"][-1]).get("type") == "function_call_output":
+        text = f"{last['call_id']} {text_of(last['output'])}"
+        content = [{"type": "output_text", "text": text, "annotations": []}]
+        item = {"type": "message", "role": "assistant", "content": content}
+    else:
+        item = {"type": "function_call", "call_id": "call_7", "name": "calculator"}
+        item["arguments"] = json.dumps(SUM)
+    reply = {"id": "1", "object": "response", "created_at": 1, "model": "m", "status": "completed"}
+    return web.json_response(reply | {"output": [item | {"id": "1", "status": "completed"}]})
+
+
+def text_of(content):
+    return content if isinstance(content, str) else "".join(part["text"] for part in content)
 
 
 async def as_anthropic(request):
@@ -103,16 +133,22 @@ async def as_anthropic(request):
     return web.json_response({"role": "assistant", "content": [block], "stop_reason": reason})
 
 
-@pytest.mark.parametrize("heading", ["pydantic-ai", "The OpenAI SDK", "The Anthropic SDK"])
+@pytest.mark.parametrize(
+    "heading", ["pydantic-ai", "The OpenAI SDK", "The Anthropic SDK", *IN_OWN_ENVIRONMENT]
+)
 async def test_loop_runs_the_models_call(run, heading):
+    python = python_with(*LIBRARIES) if heading in IN_OWN_ENVIRONMENT else sys.executable
     app = web.Application()
     app.router.add_post("/chat/completions", as_openai)
+    app.router.add_post("/responses", as_openai_responses)
     app.router.add_post("/v1/messages", as_anthropic)
     async with Server(app) as server:
         url = str(server.make_url(""))
         variables = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none"}
         variables |= {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "none"}
-        output = await asyncio.to_thread(run, heading, **variables)
+        # It would send its traces to OpenAI.
+        variables["OPENAI_AGENTS_DISABLE_TRACING"] = "1"
+        output = await asyncio.to_thread(run, heading, python, **variables)
     assert json.loads(output.partition("call_7 ")[2])["result"] == 391
 
 

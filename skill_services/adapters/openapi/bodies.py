@@ -171,18 +171,18 @@ def _fields(
         stated = str(said.get("contentType") or "").split(",")
         stated += [str(leaf.get("contentMediaType", "")) for leaf in leaves]
         found = [leaf for leaf in leaves if multipart and _is_file(leaf)]
+        untyped = []
         if multipart and not document.release.startswith(("2", "3.0")):
-            found += _untyped(schemas, own, stated)
-        is_text = any(
-            "string" in leaf.get("type", ()) and all(leaf is not file for file in found)
-            for leaf in leaves
-        )
+            untyped = _untyped(schemas, own, stated)
+        # Documents also leave out the type of plain text, so only a media type settles it.
+        found += untyped if any(stated) else []
+        upload = _upload(leaves, found) if found or not untyped else Upload.IF_NAMED
         files += found
         styled = said.keys() & {"style", "explode", "allowReserved"}
         fields[name] = Field(
             style_of(said, "query", name) if styled else None,
             tuple(filter(None, map(str.strip, stated))),
-            (Upload.IF_NAMED if is_text else Upload.ALWAYS) if found else Upload.NEVER,
+            upload,
             any("array" in part.get("type", ()) for part in own),
             _part_headers(document, name, said, notes) if multipart else {},
         )
@@ -190,6 +190,14 @@ def _fields(
     for schema in files:
         _as_base64(schema)
     return fields
+
+
+def _upload(leaves: list[Schema], files: list[Any]) -> Upload:
+    if not files:
+        return Upload.NEVER
+    others = (leaf for leaf in leaves if all(leaf is not file for file in files))
+    is_text = any("string" in leaf.get("type", ()) for leaf in others)
+    return Upload.IF_NAMED if is_text else Upload.ALWAYS
 
 
 def _is_file(schema: Schema) -> bool:
@@ -200,7 +208,7 @@ def _is_file(schema: Schema) -> bool:
 
 
 def _untyped(schemas: list[Any], own: list[Schema], media_types: list[str]) -> list[Any]:
-    """From 3.1 on, a part whose schema has no type is a file."""
+    """From 3.1 on, a part whose schema has no type may be a file."""
     if any(map(_is_text, media_types)):
         return []
     leaves = [*schemas, *(part.get("items") for part in own)]
@@ -245,7 +253,7 @@ def _filenames(fields: Mapping[str, Field]) -> dict[str, Any]:
             if each.is_array:
                 schema = {"anyOf": [schema, {"type": "array", "items": schema}]}
             if each.upload is Upload.IF_NAMED:
-                schema["description"] = "Without a name, the field is sent as text, not as a file."
+                schema["description"] = "With a name, the field is a file in base64. Without, text."
             properties[name] = schema
     words = "The name of each file in the body, such as report.pdf, by its field."
     schema = {"type": "object", "description": words, "properties": properties}

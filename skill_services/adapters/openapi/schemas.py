@@ -24,6 +24,7 @@ _VALUES |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multi
 _VALUES |= {"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"}
 _VALUES |= {"uniqueItems", "minContains", "maxContains", "dependentRequired", "writeOnly"}
 _VALUES |= {"contentMediaType", "contentEncoding", "deprecated"}
+_UNCHECKED = {"$dynamicRef", "$recursiveRef", "dependencies", "additionalItems"}
 # These apply other schemas to the same value.
 _SAME_VALUE = {"$ref", "allOf", "anyOf", "oneOf", "then", "else"}
 # Far more than fits a contract. It stops YAML aliases that multiply.
@@ -47,6 +48,7 @@ class Schemas:
         """An argument's schema, with its fields in sight rather than behind a reference."""
         if isinstance(schema, Mapping) and schema.keys() <= {"$ref", "description"}:
             schema = self._document.followed(schema)
+        self._note_subtypes(schema)
         return self._convert(schema)
 
     def definitions(self) -> dict[str, Any]:
@@ -82,6 +84,10 @@ class Schemas:
         if "pattern" in converted and not _is_pattern(converted["pattern"]):
             pattern = converted.pop("pattern")
             self._notes.append(f"the pattern {pattern!r} is not ECMA-262, and is not checked")
+        for keyword in sorted(schema.keys() & _UNCHECKED):
+            self._notes.append(f"`{keyword}` is not supported, so the API alone checks that part")
+        for child in (schema.get("items"), *self._document.part(schema, "properties").values()):
+            self._note_subtypes(child)
         nullable = schema.get("x-nullable") and self._document.is_swagger
         converted = _with_bounds(converted)
         return _with_null(converted) if nullable or schema.get("nullable") else converted
@@ -130,6 +136,15 @@ class Schemas:
             self._names[reference] = name if plain else marked("", name[-40:], reference)
             self._waiting.append(reference)
         return self._names[reference]
+
+    def _note_subtypes(self, schema: Any) -> None:
+        schema = self._document.followed(schema)
+        is_parent = isinstance(schema, Mapping) and "discriminator" in schema
+        if is_parent and not schema.keys() & {"oneOf", "anyOf"} and not schema.get("readOnly"):
+            self._notes.append(
+                "the fields that a `discriminator` adds are sent, but not listed or checked. "
+                "To list them, name the subtypes in a `oneOf`"
+            )
 
     def _is_marked_read_only(self, field: Any) -> bool:
         field = self._document.followed(field)

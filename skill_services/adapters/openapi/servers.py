@@ -33,11 +33,11 @@ def own_server(document: Document, item: Node, operation: Node) -> str | None:
 
 def joined(base: URL, own: str) -> URL:
     """Where an operation with a server of its own is called."""
-    url = base.join(URL(own))
+    url = URL(own) if URL(own).scheme else base.join(URL(own))
     if not _is_full(url) or _has_extras(url) or (base.scheme, url.scheme) == ("https", "http"):
         raise Unmappable(
-            f"its own server, {url.with_user(None).with_query(None)}, is not one to send "
-            "credentials to. Serve it with --only and --base-url"
+            "its own server is not a full URL without a password, or would get credentials "
+            "unencrypted. Serve it with --only and --base-url"
         )
     return url
 

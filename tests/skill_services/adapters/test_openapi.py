@@ -140,6 +140,18 @@ async def test_operations_become_skills_and_the_rest_are_named_with_the_reason(s
     assert "properties/a/type" in reports["PATCH"]
 
 
+async def test_contracts_keep_the_digests_under_which_earlier_releases_registered_them(shop):
+    assert {name: skill.contract.digest for name, skill in shop.skills.items()} == {
+        "pets_get": "7b175062a1594518fae00836b63dd492",
+        "put_pets_by_id": "d42e89d9061ca65b6645c2122addf36f",
+        "export": "a9f4c1bcf24dcbea0e6ec2d3b8058776",
+        "file": "9c07dfabf72e46fdc7d61f16a9c20313",
+        "form": "7dc1157a73ca42ff3b8e3604c4c7665f",
+        "multipart": "86d36108bc9c8f25bf34ce797de6a4d5",
+        "reply": "00b9f58856c849498d4e2a95b03602c2",
+    }
+
+
 async def test_parameters_are_written_in_their_styles(shop):
     arguments = {"path_id": "a b?c#d%", "query_id": 9007199254740993, "tags": ["x&y=1", True]}
     arguments |= {"sort": ["a,b", "c"], "page": {"size": 2}, "extra": {"q": "猫"}}

@@ -395,15 +395,16 @@ async def test_multipart_body_carries_files_beside_its_fields(bench):
 
 
 @pytest.mark.parametrize(
-    "schema", [{}, {"contentMediaType": "application/octet-stream"}, {"contentEncoding": "binary"}]
+    "schema", [{"contentMediaType": "application/octet-stream"}, {"contentEncoding": "binary"}]
 )
 async def test_file_is_known_by_each_of_the_ways_of_3_1(bench, schema):
     await bench.serve_one(takes(fields(f=schema), MULTIPART), {"openapi": "3.1.0"})
     assert parts_of(await bench.sent({"body": {"f": PNG_64}}))[0][3] == PNG
 
 
-async def test_field_that_may_be_text_is_a_file_only_if_it_has_a_filename(bench):
-    await bench.serve_one(takes(fields(f={"anyOf": [FILE, TEXT]}), MULTIPART))
+@pytest.mark.parametrize("schema", [{"anyOf": [FILE, TEXT]}, {}])
+async def test_field_that_may_be_text_is_a_file_only_if_it_has_a_filename(bench, schema):
+    await bench.serve_one(takes(fields(f=schema), MULTIPART), {"openapi": "3.1.0"})
     as_text = await bench.sent({"body": {"f": "aGk="}})
     as_file = await bench.sent({"body": {"f": "aGk="}, "body_filenames": {"f": "a.txt"}})
     assert [parts_of(each)[0][3] for each in (as_text, as_file)] == [b"aGk=", b"hi"]
@@ -452,6 +453,8 @@ async def test_swagger_form_is_multipart_if_it_has_a_file(bench):
         ({"parameters": [header("X-Forwarded-For")]}, "required header X-Forwarded-For"),
         ({"servers": [{"url": "/v2"}]}, "the document sends them to /v2"),
         (takes(fields(a=TEXT), "application/xml"), "given as text"),
+        (takes(fields(a={"$dynamicRef": "#node"})), "`$dynamicRef` is not supported"),
+        (takes(fields(a={"discriminator": {"propertyName": "kind"}})), "`discriminator` adds"),
         (takes(TEXT | {"pattern": "(?<"}), "is not checked"),
         (takes(fields(a=TEXT | {"description": "x" * 300_000})), "descriptions of nested fields"),
         (takes({}, MULTIPART, encoding={"a": {"headers": {"X-A": {}}}}), "header X-A of the part"),
@@ -483,7 +486,9 @@ async def test_operation_is_called_at_its_own_server(bench, caplog):
     assert f"credentials go to {bench.url}/uploads" in caplog.text
 
 
-@pytest.mark.parametrize("own", ["http://b.test", "https://{yours}", "https://ann:word@b.test"])
+@pytest.mark.parametrize(
+    "own", ["http://b.test", "https:", "https://{yours}", "https://ann:word@b.test"]
+)
 def test_own_server_that_is_unsafe_or_incomplete_is_refused(own):
     with pytest.raises(Unmappable, match="--base-url"):
         joined(URL("https://a.test"), own)

@@ -8,6 +8,7 @@ and may accept more: arguments are always validated against the real one.
 import hashlib
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,11 +16,11 @@ from weakref import WeakKeyDictionary
 
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
-from skillway.contracts.shapes import further_items, leading_items, types_of
+from skillway.contracts.shapes import Shape, further_items, leading_items, types_of
 from skillway.contracts.subschemas import Schema, applying, resolve, subschemas
+from skillway.gateway.arguments.todays_draft import in_todays_draft
 
 _PLAIN_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
-_DEFINITION = re.compile(r"#/(\$defs|definitions)/[^/]+")
 _UNIONS = ("anyOf", "oneOf")
 _NOT_AT_THE_TOP = (*_UNIONS, "allOf", "$ref", "enum", "const", "not", "if", "then", "else")
 _ONE = (
@@ -29,6 +30,8 @@ _ONE = (
 _BY_KEY = ("$defs", "definitions", "patternProperties")
 _BY_FIELD = ("properties", "dependentSchemas")
 _MOST_FORMS_TOLD = 12
+# Each branch may refer to the whole of a large schema, so only so many are looked into.
+_MOST_BRANCHES_READ = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +39,8 @@ class Portable:
     schema: Schema
     # The real name of each field that is shown under another.
     real_names: dict[str, str]
+    # Where the fields lie, under their real names.
+    shape: Shape
 
 
 _forms: WeakKeyDictionary[Contract, Portable] = WeakKeyDictionary()
@@ -44,9 +49,16 @@ _forms: WeakKeyDictionary[Contract, Portable] = WeakKeyDictionary()
 def portable(contract: Contract) -> Portable:
     if (form := _forms.get(contract)) is None:
         real = contract.input_schema
-        aliases = _aliases(real)
-        schema = _Rewriter(real, aliases).whole()
-        form = Portable(real if schema == real else schema, {v: k for k, v in aliases.items()})
+        todays = in_todays_draft(real)
+        aliases = _aliases(todays)
+        schema = _Rewriter(aliases).whole(todays)
+        if schema == real:
+            schema = real
+        else:
+            # It is in the words of today's draft now.
+            schema = {keyword: held for keyword, held in schema.items() if keyword != "$schema"}
+        real_names = {alias: name for name, alias in aliases.items()}
+        form = Portable(schema, real_names, Shape.of(todays if aliases else {}))
         _forms[contract] = form
     return form
 
@@ -66,36 +78,32 @@ def _aliases(root: Schema) -> dict[str, str]:
 
 
 class _Rewriter:
-    def __init__(self, root: Schema, aliases: dict[str, str]) -> None:
-        self._root = root
+    def __init__(self, aliases: dict[str, str]) -> None:
         self._aliases = aliases
-        # References to places that the rewriting may move, and the names that they get in `$defs`.
-        self._moved: dict[str, str] = {}
 
-    def whole(self) -> dict[str, Any]:
-        root = self._root
+    def whole(self, root: Schema) -> Schema:
         top = _flattened(root) if any(keyword in root for keyword in _NOT_AT_THE_TOP) else root
         schema = {**self._part(top), "type": "object"}
         schema.setdefault("properties", {})
-        definitions: dict[str, Any] = {}
-        while waiting := [(r, name) for r, name in self._moved.items() if name not in definitions]:
-            definitions |= {name: self._part(resolve(r, root)) for r, name in waiting}
-        if definitions:
-            schema["$defs"] = schema.get("$defs", {}) | definitions
-        if schema != root:
-            # It is in the words of today's draft now.
-            schema.pop("$schema", None)
         return schema
 
     def _part(self, real: Any) -> Any:
         if not isinstance(real, dict):
             return real
-        part = _with_one_items(_in_todays_words(real))
+        part = _with_one_items(dict(real))
         for keyword, held in part.items():
             part[keyword] = self._keyword(keyword, held)
-        for name, alias in self._aliases.items() if "properties" in part else ():
-            if name in real["properties"] and alias in part["properties"]:
+        for name in real.get("properties", ()):
+            if (alias := self._aliases.get(name)) and alias in part["properties"]:
                 part["properties"][alias] = _noted(part["properties"][alias], f"The field {name}.")
+        if part.get("oneOf") != real.get("oneOf") and "anyOf" not in part:
+            # Branches that accept more than they did may overlap now.
+            part["anyOf"] = part.pop("oneOf")
+        if not all(map(_is_portable, part.get("patternProperties", ()))):
+            patterns = " or ".join(part.pop("patternProperties"))
+            for keyword in ("additionalProperties", "unevaluatedProperties"):
+                part.pop(keyword, None)
+            part = _noted(part, f"Its fields' names may match {patterns}")
         if "pattern" in part and not _is_portable(part["pattern"]):
             part = _noted(part, f"It must match {part.pop('pattern')}")
         return part
@@ -116,22 +124,10 @@ class _Rewriter:
             return list(map(name, held))
         if keyword == "dependentRequired":
             return {name(n): list(map(name, others)) for n, others in held.items()}
-        if keyword == "$ref" and held.startswith("#/") and not _DEFINITION.fullmatch(held):
-            digest = hashlib.sha256(held.encode()).hexdigest()[:8]
-            return f"#/$defs/{self._moved.setdefault(held, f'part_{digest}')}"
         return held
 
     def _name(self, name: str) -> str:
         return self._aliases.get(name, name)
-
-
-def _in_todays_words(real: Schema) -> dict[str, Any]:
-    """Providers check a schema against draft 2020-12."""
-    part = dict(real)
-    for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-        if isinstance(part.get(flag), bool) and part.pop(flag) and bound in part:
-            part[flag] = part.pop(bound)
-    return part
 
 
 def _with_one_items(part: dict[str, Any]) -> dict[str, Any]:
@@ -141,7 +137,7 @@ def _with_one_items(part: dict[str, Any]) -> dict[str, Any]:
         if "array" in types_of(part) or "items" in part:
             part["items"] = further if isinstance(further, dict) else {}
         return part
-    for keyword in ("prefixItems", "additionalItems", "unevaluatedItems"):
+    for keyword in ("prefixItems", "unevaluatedItems"):
         part.pop(keyword, None)
     if further is False:
         part["maxItems"] = min(len(leading), part.get("maxItems", len(leading)))
@@ -165,28 +161,33 @@ def _flattened(root: Schema) -> dict[str, Any]:
     """One object with the fields of all branches, and their combinations in words."""
     always = list(_always(root, root))
     top = {k: v for k, v in (always[-1] | dict(root)).items() if k not in _NOT_AT_THE_TOP}
-    for keyword in ("$defs", "definitions", "$id", "$anchor"):
+    for keyword in ("$defs", "definitions"):
         if keyword not in root:
             top.pop(keyword, None)
     everywhere = list(applying(root, root))
-    conditions = {id(part) for each in everywhere for part in applying(each.get("if"), root)}
+    tests = {"allOf": [each.get("if") for each in everywhere]}
+    conditions = {id(part) for part in applying(tests, root)}
     declaring = [part for part in everywhere if id(part) not in conditions]
     top["properties"] = {}
-    for name in dict.fromkeys(
-        name for part in (*always, *declaring) for name in part.get("properties", ())
-    ):
-        certain = [each for each in _declared(name, always) if each not in ({}, True)]
+    always_declared, maybe_declared = _declared(always), _declared(declaring)
+    for name in always_declared | maybe_declared:
+        certain = [each for each in always_declared.get(name, ()) if each not in ({}, True)]
         if certain:
             top["properties"][name] = certain[0] if len(certain) == 1 else {"allOf": certain}
         else:
-            top["properties"][name] = _any_of(_declared(name, declaring))
+            top["properties"][name] = _any_of(maybe_declared.get(name, [{}]))
     if any(part.get("additionalProperties", False) is not False for part in declaring):
         top.pop("additionalProperties", None)
     required = [name for part in always for name in part.get("required", ())]
+    unread = _MOST_BRANCHES_READ
     for branches in (part[union] for part in always for union in _UNIONS if union in part):
+        if len(branches) > unread:
+            continue
+        unread -= len(branches)
         forms = [list(_always(branch, root)) for branch in branches]
         needs = [[name for part in form for name in part.get("required", ())] for form in forms]
-        required += [name for name in needs[0] if all(name in others for others in needs)]
+        common = set(needs[0]).intersection(*needs)
+        required += [name for name in needs[0] if name in common]
         if any(needs) and 1 < len(forms) <= _MOST_FORMS_TOLD:
             told = "; or ".join(map(_form_in_words, forms, needs))
             top = _noted(top, f"Give: {told}.")
@@ -216,10 +217,13 @@ def _form_in_words(parts: list[dict[str, Any]], required: list[str]) -> str:
     return " and ".join([*names, *(n for n in required if n not in fixed)]) or "none of these"
 
 
-def _declared(name: str, parts: Iterable[Schema]) -> list[Any]:
-    return _distinct(
-        part["properties"][name] for part in parts if name in part.get("properties", ())
-    )
+def _declared(parts: Iterable[Schema]) -> dict[str, list[Any]]:
+    """The distinct schemas that these parts give each field."""
+    found = defaultdict(list)
+    for part in parts:
+        for name, field in part.get("properties", {}).items():
+            found[name].append(field)
+    return {name: _distinct(fields) for name, fields in found.items()}
 
 
 def _distinct(schemas: Iterable[Any]) -> list[Any]:

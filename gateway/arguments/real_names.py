@@ -5,20 +5,30 @@ from typing import Any
 from skillway.contracts.shapes import Shape
 
 
-def with_real_names(value: Any, shape: Shape, real_names: dict[str, str]) -> Any:
-    """Only where the schema declares the field, so the keys of a free-form map stay as they are."""
-    if not shape.branches:
-        return value
-    if isinstance(value, list):
-        return [with_real_names(item, shape.item(n), real_names) for n, item in enumerate(value)]
-    if not isinstance(value, dict):
-        return value
-    renamed = {}
-    for name, field in value.items():
-        real = real_names.get(name, name)
+def restore_names(holder: Any, shape: Shape, real_names: dict[str, str]) -> bool:
+    """In an object or array, in place. Returns whether any name changed.
+
+    Only where the schema declares the field, so the keys of a free-form map stay as they are.
+    """
+    changed = False
+    if type(holder) is list:
+        *leading, rest = shape.items
+        for index, item in enumerate(holder):
+            if item and type(item) in (dict, list):
+                place = leading[index] if index < len(leading) else rest
+                if place.branches and restore_names(item, place, real_names):
+                    changed = True
+        return changed
+    declared = shape.declared
+    # The fields keep their order, so each is put back, under its old name or its real one.
+    for name in list(holder):
+        field, real = holder.pop(name), real_names.get(name)
         # With both spellings there are two readings, and validation refuses the alias.
-        if real not in shape.declared or real in value:
-            real = name
-        nested = isinstance(field, dict | list)
-        renamed[real] = with_real_names(field, shape.field(real), real_names) if nested else field
-    return renamed
+        if real is not None and real in declared and real not in holder:
+            name, changed = real, True
+        holder[name] = field
+        if field and type(field) in (dict, list):
+            place = shape.field(name)
+            if place.branches and restore_names(field, place, real_names):
+                changed = True
+    return changed

@@ -19,7 +19,7 @@ from skillway.contracts.shapes import Shape
 from skillway.contracts.work import counted
 from skillway.gateway.arguments.dates import UnclearDate
 from skillway.gateway.arguments.portable import portable
-from skillway.gateway.arguments.real_names import with_real_names
+from skillway.gateway.arguments.real_names import restore_names
 from skillway.gateway.arguments.respelling import Respeller
 from skillway.gateway.arguments.rows import RowCleaner
 
@@ -28,6 +28,8 @@ _ROUNDS = 3
 # The search for faults runs on the event loop, so larger arguments are walked instead.
 _MOST_VALUES = 1_000
 _MOST_FAULTS = 256
+# Each search for an alias reads the whole text. With more aliases, the walk is quicker.
+_MOST_SEARCHES = 32
 # Fractions stay as they were spelled, so that writing the arguments again loses no digit.
 _loads_exactly = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
 
@@ -79,14 +81,14 @@ def with_clean_values(
 def _renamed(
     arguments: dict[str, Any], text: str, contract: Contract, limits: Limits
 ) -> tuple[dict[str, Any], str]:
-    real_names = portable(contract).real_names
-    if not any(alias in text for alias in real_names):
+    form = portable(contract)
+    aliases = form.real_names
+    if len(aliases) <= _MOST_SEARCHES and not any(f'"{alias}"' in text for alias in aliases):
         return arguments, text
     with collector_paused():
-        sent = _loads_exactly(text)
-        renamed = json_text.dumps(with_real_names(sent, contract.input_shape, real_names))
-    if renamed == json_text.dumps(sent):
-        return arguments, text
+        if not restore_names(sent := _loads_exactly(text), form.shape, aliases):
+            return arguments, text
+        renamed = json_text.dumps(sent)
     return json_text.parse_arguments(renamed, limits), renamed
 
 

@@ -16,6 +16,8 @@ from tests.support.providers import refusals
 
 INTEGER, TEXT = {"type": "integer"}, {"type": "string"}
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"
+DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
+ADDRESS = "https://example.com/order"
 
 
 def fields(**properties):
@@ -69,12 +71,55 @@ BY_MAIL = fields(kind={"const": "mail"}, **{"e mail": TEXT}) | {"required": ["ki
         (fields(any={"type": ["array", "null"]}, yes=True, no=False), {"any": [1], "yes": 1}, None),
         (fields(name={"type": "string", "pattern": r"^\p{L}+$"}), {"name": "é"}, None),
         ({}, {}, None),
+        (DRAFT_7 | fields(a={"dependencies": {"b": PAGE, "c": ["page[size]"]}}),
+         {"a": {"b": 1, "c": 2, "page_size": 3}}, {"a": {"b": 1, "c": 2, "page[size]": 3}}),
+        (DRAFT_7 | fields(a=PAGE | {"$id": "#page"}, b={"$ref": "#page"}),
+         {"b": {"page_size": 1}}, {"b": {"page[size]": 1}}),
+        (DRAFT_7 | fields(a=INTEGER | {"$id": "#/properties/a"}), {"a": 1}, None),
+        (fields(a=PAGE | {"id": "#page"}, b={"$ref": "#page"}) | {"$schema": DRAFT_4},
+         {"b": {"page_size": 1}}, {"b": {"page[size]": 1}}),
+        ({"anyOf": [fields(a=INTEGER) | {"$anchor": "n"}, fields(b={"$ref": "#n"})]},
+         {"b": {"a": 1}}, None),
+        (fields(a={"$ref": ADDRESS}) | {"$defs": {"page": PAGE | {"$id": ADDRESS}}},
+         {"a": {"page_size": 1}}, {"a": {"page[size]": 1}}),
+        (fields(a=fields(p=PAGE, q={"$ref": "#/properties/p"}) | {"$id": ADDRESS}),
+         {"a": {"q": {"page_size": 1}}}, {"a": {"q": {"page[size]": 1}}}),
+        (fields(**{"a b": INTEGER}, c={"$ref": f"{ADDRESS}#/properties/a%20b"}) | {"$id": ADDRESS},
+         {"c": 1}, None),
+        (fields(**{"a b": {"$dynamicRef": "#n"}}) | {"$dynamicAnchor": "n"},
+         {"a_b": {"a_b": {}}}, {"a b": {"a b": {}}}),
+        (fields(a={"oneOf": [{"prefixItems": [INTEGER, TEXT]}, {"prefixItems": [TEXT, INTEGER]}]}),
+         {"a": [1, "x"]}, None),
     ],
 )  # fmt: skip
 def test_arguments_for_the_shown_form_reach_the_skill_under_their_real_names(
     schema, written, meant
 ):
     assert received(schema, written) == (meant or written)
+
+
+@pytest.mark.parametrize("odd", [{"dependentRequired": 5}, {"$defs": [1]}, {"prefixItems": 3}])
+def test_a_keyword_that_its_own_draft_ignores_may_hold_anything(odd):
+    shown = shown_schema(contract(DRAFT_7 | fields(a=INTEGER | odd) | {"required": ["a"]}))
+    assert shown == fields(a=INTEGER) | {"required": ["a"]}
+
+
+def test_a_pattern_of_names_that_providers_refuse_is_told_in_words():
+    names = {"patternProperties": {r"^\p{L}+$": INTEGER}, "additionalProperties": False}
+    shown = shown_schema(contract(fields(a=names)))["properties"]["a"]
+    assert shown == {"description": r"Its fields' names may match ^\p{L}+$"}
+
+
+def test_a_schema_as_deep_as_a_contract_may_be_is_shown():
+    schema = INTEGER
+    for _ in range(120):
+        schema = fields(**{"a b": schema})
+    assert json.dumps(shown_schema(contract(schema))).count('"a_b"') == 120
+
+
+def test_thousands_of_branches_become_one_object():
+    branches = [{"properties": {f"a {n}": {}}} for n in range(6000)]
+    assert len(shown_schema(contract({"anyOf": branches}))["properties"]) == 6000
 
 
 def test_names_that_would_clash_or_vanish_stay_apart():

@@ -1,0 +1,133 @@
+"""A schema of any draft in the words of 2020-12, which providers check it against.
+
+Every reference of the result leads to the root or to one of its definitions. So any other part can
+be renamed or moved, and no reference breaks.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import urldefrag, urljoin
+
+import jsonschema_rs
+
+from skillway.contracts import json_text
+from skillway.contracts.subschemas import Schema, parts_of, resolve
+
+Node = dict[str, Any]
+
+_KEPT_REFERENCE = re.compile(r"#(/(\$defs|definitions)/[^/]+)?")
+_DYNAMIC_REFERENCES = ("$dynamicRef", "$recursiveRef")
+_REFERENCES = ("$ref", *_DYNAMIC_REFERENCES)
+_ANCHORS = ("$anchor", "$dynamicAnchor")
+# For a schema that names no address. Relative addresses need one to be joined to.
+_NOWHERE = "https://schema.invalid/"
+
+
+def in_todays_draft(real: Schema) -> Node:
+    root: Node = json_text.loads(json_text.dumps(real))
+    dialect = str(root.get("$schema", ""))
+    index = _Index(root, "id" if "draft-04" in dialect else "$id")
+    for node in index.nodes:
+        for keyword in (*_ANCHORS, "$recursiveAnchor"):
+            node.pop(keyword, None)
+        if node is not root or "#" in str(root.get("$id")).rstrip("#"):
+            node.pop("$id", None)
+        _reword(node)
+    moved: Node = {}
+    for node, address, target in index.links:
+        for keyword in _DYNAMIC_REFERENCES:
+            node.pop(keyword, None)
+        node["$ref"] = "#" if target is root else address.removeprefix(index.home)
+        if not _KEPT_REFERENCE.fullmatch(node["$ref"]):
+            name = f"part_{hashlib.sha256(node['$ref'].encode()).hexdigest()[:8]}"
+            moved[name], node["$ref"] = target, f"#/$defs/{name}"
+    if moved and isinstance(definitions := root.get("$defs", {}), dict):
+        root["$defs"] = definitions | moved
+    # A draft does not check the keywords that came after it, so they may hold anything.
+    today = {keyword: held for keyword, held in root.items() if keyword != "$schema"}
+    return root if not dialect or jsonschema_rs.meta.is_valid(today) else _names_alone(root)
+
+
+class _Index:
+    """Each part of a schema, and where each of its references leads."""
+
+    def __init__(self, root: Node, id_keyword: str) -> None:
+        self._id_keyword = id_keyword
+        self._named: dict[str, Node] = {}
+        self._bases: dict[int, str] = {}
+        self._references: list[tuple[Node, str]] = []
+        self.nodes: list[Node] = []
+        self._add(root, _NOWHERE)
+        self.home = self._bases[id(root)]
+        self._named[self.home] = root
+        self.links = list(self._links())
+
+    def _add(self, top: Node, outer_base: str) -> None:
+        waiting: list[tuple[Any, str]] = [(top, outer_base)]
+        while waiting:
+            node, base = waiting.pop()
+            if id(node) in self._bases:
+                continue
+            if isinstance(name := node.get(self._id_keyword), str):
+                base, anchor = urldefrag(_joined(base, name))
+                self._named.setdefault(f"{base}#{anchor}" if anchor else base, node)
+            for keyword in node.keys() & _ANCHORS:
+                self._named.setdefault(f"{base}#{node[keyword]}", node)
+            self._bases[id(node)] = base
+            self.nodes.append(node)
+            written = [node[keyword] for keyword in _REFERENCES if keyword in node]
+            self._references += [(node, _joined(base, str(each))) for each in written[:1]]
+            # With no root to look in, references are not followed.
+            waiting += ((part, base) for part in parts_of(node, {}))
+
+    def _links(self) -> Iterator[tuple[Node, str, Node]]:
+        # The list grows when a reference leads to a part under a keyword of the author's own.
+        for node, address in self._references:
+            base, fragment = urldefrag(address)
+            target: Any
+            if fragment.startswith("/") or not fragment:
+                target = resolve(f"#{fragment}", self._named.get(base, {}))
+            else:
+                target = self._named.get(address, {})
+            self._add(target, base)
+            yield node, f"{base}#{fragment}", target
+
+
+def _joined(base: str, reference: str) -> str:
+    # `urljoin` would drop a base such as a URN.
+    if reference.startswith("#"):
+        return base + reference
+    try:
+        return urljoin(base, reference)
+    except ValueError:
+        return reference
+
+
+def _reword(node: Node) -> None:
+    for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+        if isinstance(node.get(flag), bool) and node.pop(flag) and bound in node:
+            node[flag] = node.pop(bound)
+    further = node.pop("additionalItems", None)
+    if isinstance(node.get("items"), list):
+        if leading := node.pop("items"):
+            node["prefixItems"] = leading
+        if further is not None:
+            node["items"] = further
+    if isinstance(dependencies := node.pop("dependencies", None), dict):
+        for keyword, kind in (("dependentRequired", list), ("dependentSchemas", dict)):
+            if found := {n: needs for n, needs in dependencies.items() if isinstance(needs, kind)}:
+                node[keyword] = found
+    if not isinstance(node.get("examples", []), list):
+        node["examples"] = [node["examples"]]
+
+
+def _names_alone(root: Node) -> Node:
+    """The fields and their descriptions, which every draft has checked."""
+    fields = {
+        name: {k: v for k, v in field.items() if k in ("type", "description")}
+        for name, field in root.get("properties", {}).items()
+        if isinstance(field, dict)
+    }
+    return {"properties": fields} | ({"required": root["required"]} if "required" in root else {})

@@ -39,15 +39,15 @@ class RowCleaner:
         """An object or array, in place. Values become `Raw` JSON."""
         self.steps_left -= _STEPS_FOR_A_CONTAINER
         places: Iterable[tuple[Any, Shape]]
+        if shape.is_choice:
+            # One member of the union may allow what another refuses.
+            text = json_text.encode(holder)
+            self.steps_left -= _STEPS_FOR_A_UNION + len(text) // _UNION_BYTES_FOR_A_STEP
+            if self._is_valid(json_text.loads(text), shape):
+                return
         if type(holder) is dict:
-            if len(shape.objects) > 1:
-                # One member of the union may allow what another refuses.
-                text = json_text.encode(holder)
-                self.steps_left -= _STEPS_FOR_A_UNION + len(text) // _UNION_BYTES_FOR_A_STEP
-                if self._is_valid(json_text.loads(text), shape):
-                    return
-                shape = shape.narrowed(holder)
-            places = [(name, shape.field(name)) for name in holder]
+            shape = shape.narrowed(holder)
+            places = [(name, shape.field(name)) for name in holder if shape.surely_governs(name)]
         else:
             *leading, rest = shape.items
             places = zip(range(len(holder)), chain(leading, repeat(rest)), strict=False)

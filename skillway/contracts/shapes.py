@@ -57,6 +57,35 @@ class Shape:
         return {name for branch in self.branches for name in branch.get("required", ())}
 
     @cached_property
+    def is_choice(self) -> bool:
+        """Whether an object or array can be valid here without fitting all that its parts say."""
+        unions = (b.get(keyword, ()) for b in self.branches for keyword in ("anyOf", "oneOf"))
+        return (
+            len(self.objects) > 1
+            or bool(self._conditional)
+            or any(sum(map(_takes_containers, union)) > 1 for union in (self.schemas, *unions))
+        )
+
+    def surely_governs(self, name: str) -> bool:
+        """False if the field's shape may come of a condition or a pattern that it does not meet."""
+        return name in self._unconditional if name in self.declared else not self._has_patterns
+
+    @cached_property
+    def _conditional(self) -> set[int]:
+        parts = [b.get(keyword) for b in self.branches for keyword in ("if", "then", "else")]
+        parts += [part for b in self.branches for part in b.get("dependentSchemas", {}).values()]
+        return set(map(id, list(applying({"allOf": parts}, self._root))[1:]))
+
+    @cached_property
+    def _unconditional(self) -> set[str]:
+        certain = (branch for branch in self.objects if id(branch) not in self._conditional)
+        return {name for branch in certain for name in branch["properties"]}
+
+    @cached_property
+    def _has_patterns(self) -> bool:
+        return any("patternProperties" in branch for branch in self.branches)
+
+    @cached_property
     def defaults(self) -> dict[str, list[Any]]:
         """By field, the default that each branch gives it."""
         given: defaultdict[str, list[Any]] = defaultdict(list)
@@ -117,6 +146,11 @@ def leading_items(schema: Schema) -> list[Any]:
 def further_items(schema: Schema) -> Any:
     items = schema.get("items")
     return schema.get("additionalItems") if isinstance(items, list) else items
+
+
+def _takes_containers(schema: Any) -> bool:
+    kinds = types_of(schema) if isinstance(schema, Mapping) else []
+    return schema is not False and (not kinds or "object" in kinds or "array" in kinds)
 
 
 def _fits(branch: Schema, value: Mapping[str, Any]) -> bool:

@@ -225,3 +225,25 @@ def test_tables_in_the_docs_are_true(schema, sent, expected):
         assert "Unclear date" in refusal(text, x=field).message
     else:
         assert json.loads(clean(text, x=field))["x"] == json.loads(expected.strip("`"))
+
+
+NUMBERS = {"type": "array", "items": INTEGER}
+COUNTS = {"type": "object", "properties": {"a": INTEGER, "b": INTEGER}}
+
+
+@pytest.mark.parametrize(
+    ("schema", "sent", "meant"),
+    [
+        ({"anyOf": [COUNTS, {"type": "object"}]}, {"a": "5", "b": ""}, None),
+        ({"anyOf": [NUMBERS, {"type": "array"}]}, ["5"], None),
+        ({"anyOf": [NUMBERS, {}]}, ["5"], None),
+        ({"anyOf": [{"items": COUNTS}, {"items": {"type": "object"}}]}, [{"a": "5"}], None),
+        ({"patternProperties": {"^n": INTEGER}}, {"zip": "12345"}, None),
+        ({"properties": {"n": INTEGER}, "if": COUNTS, "then": {"required": ["b"]}},
+         {"n": "1", "a": "5"}, {"n": 1, "a": "5"}),
+        ({"anyOf": [COUNTS, {"type": "null"}]}, {"a": "5", "b": ""}, {"a": 5}),
+    ],
+)  # fmt: skip
+def test_cleaning_many_rows_changes_no_value_that_the_schema_accepts(schema, sent, meant):
+    cleaned = clean(json.dumps({"x": sent, "rows": ["1"] * 2000}), x=schema, rows=NUMBERS)
+    assert json.loads(cleaned) == {"x": meant or sent, "rows": [1] * 2000}

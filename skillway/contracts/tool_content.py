@@ -26,6 +26,8 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/]{40,}+=*+")
 _STANDARD_ALPHABET = str.maketrans("-_", "+/")
 _BLOCK_TYPES = ("text", "image", "audio", "resource", "resource_link")
 _MCP_ONLY = ("annotations", "_meta", "icons")
+# Each takes time on the event loop, and no model is told so many.
+_MOST_BLOCKS, _MOST_FILES = 10_000, 1_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +45,12 @@ class _McpResult(msgspec.Struct, forbid_unknown_fields=True):
     meta: msgspec.Raw = msgspec.field(default=msgspec.Raw(b"null"), name="_meta")
 
 
+class _Blocks(msgspec.Struct):
+    content: list[msgspec.Raw]
+
+
 _decode_mcp = msgspec.json.Decoder(_McpResult).decode
+_decode_blocks = msgspec.json.Decoder(_Blocks).decode
 
 
 def of_data(data_json: str) -> ToolContent:
@@ -71,6 +78,8 @@ class _Files:
 
     def add(self, data: str, media_type: object, name: object = None) -> str:
         if data not in self._placeholders:
+            if len(self._placeholders) >= _MOST_FILES:
+                return "[file]"
             if seen := _image_type(data):
                 padded = data.translate(_STANDARD_ALPHABET) + "=" * (-len(data) % 4)
                 self._images.append(f"data:{seen};base64,{padded}")
@@ -96,6 +105,8 @@ def _image_type(data: str) -> str | None:
 
 def _mcp_result(text: str) -> _McpResult | None:
     try:
+        if len(_decode_blocks(text).content) > _MOST_BLOCKS:
+            return None
         result = _decode_mcp(text)
     except (ValueError, RecursionError):
         return None

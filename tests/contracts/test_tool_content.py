@@ -63,3 +63,11 @@ def test_mcp_tools_error_has_its_text_once_and_no_base64():
     content = of_error({"message": "Broken.", "details": {"content": [text("Broken."), IMAGE]}})
     error = {"message": "Broken.", "details": {"content": PLACEHOLDER}}
     assert (json.loads(content.text), content.images) == ({"error": error}, (PNG_URL,))
+
+
+def test_countless_blocks_stay_json_and_countless_images_are_not_kept():
+    images = [IMAGE | {"data": f"{PNG[:60]}{number:08}"} for number in range(10_001)]
+    told = of_data(json.dumps({"content": images}))
+    assert len(json.loads(told.text)["content"]) == 10_001
+    assert len(told.images) == 1000
+    assert PNG[:60] not in told.text

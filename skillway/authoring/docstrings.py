@@ -21,6 +21,7 @@ _LEFT_OUT = re.compile(
 )
 # A fenced block or a doctest that starts at the margin.
 _CODE = re.compile(r"^```(?s:.*?)(^```.*|\Z)\n*|^>>>.*(\n.+)*\n*", re.M)
+_HEADING = re.compile(r"[A-Z]\w*( \w+)?:")
 _FIELD_MARKS = {DocstringStyle.REST: ":", DocstringStyle.EPYDOC: "@"}
 _REMARKS = {"note", "notes", "warning", "warnings", "important", "attention", "deprecation"}
 
@@ -64,8 +65,14 @@ def _google_prose(text: str) -> str:
     first = _GOOGLE.titles_re.search(text)
     rest = _CODE.sub("", text[first.start() :] if first else "")
     # A block is a line at the margin, and the indented or blank lines under it.
-    blocks = re.split(r"(?m)^(?=\S)", rest)
-    return "".join(b for b in blocks if not (_GOOGLE.titles_re.match(b) or _LEFT_OUT.match(b)))
+    prose, runs_on = "", False
+    for block in re.split(r"(?m)^(?=\S)", rest):
+        is_section = _GOOGLE.titles_re.match(block) or _LEFT_OUT.match(block)
+        left_out = bool(is_section) or (runs_on and not _HEADING.match(block))
+        prose += "" if left_out else block
+        # A section with nothing indented under it goes on at the margin, up to a blank line.
+        runs_on = left_out and block.count("\n") == 1
+    return prose
 
 
 def _fields_and_prose(text: str, mark: str) -> tuple[str, str]:

@@ -5,6 +5,7 @@ from pydantic import Field
 from typing_extensions import Doc
 
 from skillway import skill
+from skillway.authoring.docstrings import read_docstring
 
 ARGS = "Find.\n\nArgs:\n    city (str): A city.\n"
 NUMPY = "Find.\n\nParameters\n----------\ncity : str\n    A city.\n"
@@ -65,3 +66,10 @@ def test_a_hint_may_describe_its_parameter(hint):
 
 def test_the_docstring_wins_over_the_text_of_a_hint():
     assert described(ARGS, Annotated[str, "Another text."]) == ("Find.", "A city.")
+
+
+@pytest.mark.parametrize("returns", ["Returns: the sum\nof all", "Returns:\nThe sum\nof all"])
+@pytest.mark.parametrize(("rest", "kept"), [("", ""), ("\n\nBe sure.", "\n\nBe sure.")])
+def test_what_it_returns_is_left_out_whole_even_without_indentation(returns, rest, kept):
+    docstring = f"Add.\n\nArgs:\n    x: A number.\n\n{returns}{rest}"
+    assert read_docstring(docstring).skill == f"Add.{kept}"

@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 
 import anyio
 import httpx2
+from mcp.client.oauth import OAuthError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.shared._per_request_error import PerRequestError
 from mcp.shared.exceptions import ConnectionClosedError
 from mcp_types import CONNECTION_CLOSED
 
@@ -33,6 +33,10 @@ class StatusError(httpx2.RequestError):
         self.status = response.status_code
         self.retry_after = retry_after(response.headers, time.time())
         super().__init__(f"it answered {self.status}", request=response.request)
+
+
+class _FailedPost(OAuthError):
+    """Of the SDK's public errors, only this kind fails one request and leaves its stream open."""
 
 
 class NotSse(Exception):
@@ -70,7 +74,7 @@ def uniform_errors() -> Iterator[None]:
     """Makes a request that failed on the older transport raise as it would on the newer."""
     try:
         yield
-    except PerRequestError as error:
+    except _FailedPost as error:
         raise ConnectionClosedError(CONNECTION_CLOSED, "HTTP request failed") from error.__cause__
 
 
@@ -112,7 +116,7 @@ class _SseClient(_Client):
         try:
             return await super().send(request, **options | {"stream": False})
         except httpx2.RequestError as error:
-            raise PerRequestError(type(error).__name__) from error
+            raise _FailedPost(type(error).__name__) from error
 
     def _is_refusal(self, response: httpx2.Response) -> bool:
         if response.request.method != "POST":

@@ -1,8 +1,12 @@
 """The older transport, where replies come on one stream and requests are posted beside it."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from skillway.contracts.errors import SkillwayError
+from skillway.skill_services.adapters import mcp
 from skillway.skill_services.adapters.mcp import mcp_skills
 from skillway.testing import ainvoke
 from tests.skill_services.adapters.scripted_mcp import scripted_mcp, tool
@@ -61,3 +65,10 @@ async def test_url_that_ends_in_sse_may_speak_the_newer_transport():
         mcp_skills(server.url, "1.0.0") as (echo,),
     ):
         assert (await ainvoke(echo, {})).error is None
+
+
+def test_the_adapter_imports_no_private_module_of_the_sdk():
+    source = "".join(path.read_text() for path in Path(mcp.__file__).parent.glob("*.py"))
+    imported = re.findall(r"(?m)^\s*(?:from|import) (mcp\S*)", source)
+    assert imported
+    assert [module for module in imported if "._" in module] == []

@@ -74,7 +74,7 @@ class _Turn:
         self._replies = ReplyBuilder(
             emit if request.stream else None, wording.is_chinese(request.messages)
         )
-        results = ResultBudget(settings)
+        results = ResultBudget(settings, requester.allowance)
         self._answering = Answering(agent.approvals, requester, results)
         self._toolset = Toolset(agent.finder, requester, past.state, request.tools, settings)
         self._executor = ToolExecutor(

@@ -6,19 +6,23 @@ from skillway.contracts.result import Result
 from skillway.gateway.agent.model.reply import IMAGES
 from skillway.gateway.agent.settings import ChatSettings
 from skillway.gateway.agent.window import shortened
+from skillway.gateway.capacity.allowance import COPIES, Allowance
 
 
 class ResultBudget:
     """Cuts each result to its tokens, and counts the images of them all."""
 
-    def __init__(self, settings: ChatSettings) -> None:
+    def __init__(self, settings: ChatSettings, allowance: Allowance) -> None:
+        self._allowance = allowance
         self._most_tokens = settings.result_tokens
         self._images_left = settings.result_images
 
     def told(self, result: Result) -> dict[str, Any]:
         """The fields of the message that answers the call."""
         content = result.for_model()
-        images = list(content.images[: self._images_left])
+        # An image is held until the answer ends. With no room for it, its placeholder must do.
+        wanted = content.images[: self._images_left]
+        images = [image for image in wanted if self._allowance.try_take(COPIES * len(image))]
         self._images_left -= len(images)
         text = shortened(content.text, self._most_tokens)
         return {"content": text} | ({IMAGES: images} if images else {})

@@ -13,6 +13,7 @@ from urllib.parse import urldefrag, urljoin
 import jsonschema_rs
 
 from skillway.contracts import json_text
+from skillway.contracts.drafts import reword
 from skillway.contracts.subschemas import Schema, parts_of, resolve
 
 Node = dict[str, Any]
@@ -34,7 +35,7 @@ def in_todays_draft(real: Schema) -> Node:
             node.pop(keyword, None)
         if node is not root or "#" in str(root.get("$id")).rstrip("#"):
             node.pop("$id", None)
-        _reword(node)
+        reword(node)
     moved: Node = {}
     for node, address, target in index.links:
         for keyword in _DYNAMIC_REFERENCES:
@@ -103,24 +104,6 @@ def _joined(base: str, reference: str) -> str:
         return urljoin(base, reference)
     except ValueError:
         return reference
-
-
-def _reword(node: Node) -> None:
-    for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-        if isinstance(node.get(flag), bool) and node.pop(flag) and bound in node:
-            node[flag] = node.pop(bound)
-    further = node.pop("additionalItems", None)
-    if isinstance(node.get("items"), list):
-        if leading := node.pop("items"):
-            node["prefixItems"] = leading
-        if further is not None:
-            node["items"] = further
-    if isinstance(dependencies := node.pop("dependencies", None), dict):
-        for keyword, kind in (("dependentRequired", list), ("dependentSchemas", dict)):
-            if found := {n: needs for n, needs in dependencies.items() if isinstance(needs, kind)}:
-                node[keyword] = found
-    if not isinstance(node.get("examples", []), list):
-        node["examples"] = [node["examples"]]
 
 
 def _names_alone(root: Node) -> Node:

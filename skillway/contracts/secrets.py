@@ -7,7 +7,14 @@ from typing import Any
 
 from skillway.contracts.scrubbing import MASK, Scrubber
 from skillway.contracts.shapes import leading_items
-from skillway.contracts.subschemas import Schema, applying, objects_in, parts_of, subschemas
+from skillway.contracts.subschemas import (
+    Schema,
+    applying,
+    objects_in,
+    parts_of,
+    resolve,
+    subschemas,
+)
 
 __all__ = ["MASK", "Secrets", "has_secrets", "masked", "scrubbed"]
 
@@ -50,7 +57,7 @@ class _Places:
     """The places that one walk has met, so that all rows of a list share theirs."""
 
     def __init__(self, root: Schema, leading: set[int]) -> None:
-        self._root = root
+        self.root = root
         self._leading = leading
         self._known: dict[frozenset[int], _Place] = {}
 
@@ -61,7 +68,7 @@ class _Places:
             return None
         key = frozenset(leading)
         if key not in self._known:
-            branches = applying({"allOf": list(leading.values())}, self._root)
+            branches = applying({"allOf": list(leading.values())}, self.root)
             self._known[key] = _Place([b for b in branches if id(b) in self._leading], self)
         return self._known[key]
 
@@ -72,7 +79,7 @@ class _Place:
     def __init__(self, branches: list[Schema], places: _Places) -> None:
         self._branches = branches
         self._places = places
-        self._secret = any(map(_is_secret, branches))
+        self._secret = any(_may_be_secret(branch, places.root) for branch in branches)
 
     def mask(self, value: Any, found: list[Any]) -> Any:
         if self._secret and value is not None:
@@ -123,6 +130,12 @@ def _is_secret(schema: Schema) -> bool:
     return schema.get("writeOnly") is True or schema.get("format") == "password"
 
 
+def _may_be_secret(schema: Schema, root: Schema) -> bool:
+    """A reference by an address that cannot be followed here may lead to one."""
+    address = str(schema.get("$ref", "#"))
+    return _is_secret(schema) or not (address.startswith("#") or resolve(address, root))
+
+
 def _leading_to_secrets(root: Schema) -> set[int]:
     """The identity of each part of the schema that is a secret, or holds or refers to one."""
     parts = subschemas(root)
@@ -131,7 +144,9 @@ def _leading_to_secrets(root: Schema) -> set[int]:
         for inner in parts_of(part, root):
             holders[id(inner)].append(id(part))
     leading: set[int] = set()
-    waiting = [id(part) for part in parts if _is_secret(part)]
+    waiting = (
+        [id(part) for part in parts if _may_be_secret(part, root)] if has_secrets(root) else []
+    )
     while waiting:
         if (found := waiting.pop()) not in leading:
             leading.add(found)

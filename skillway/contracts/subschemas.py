@@ -18,11 +18,16 @@ _ONE_OR_MORE = (
 
 def resolve(reference: str, root: Schema) -> Schema:
     """The schema that a local `$ref` points at, or an empty one."""
-    if not reference.startswith("#"):
-        return {}
-    pointer = unquote(reference[1:])
+    address, _, fragment = reference.partition("#")
+    if address:
+        root = next((node for node in objects_in(root) if _is_named(node, address)), {})
+    pointer = unquote(fragment)
     if pointer and not pointer.startswith("/"):
-        return next((node for node in objects_in(root) if node.get("$anchor") == pointer), {})
+        for node in objects_in(root):
+            anchors = node.get("$anchor"), node.get("$dynamicAnchor")
+            if pointer in anchors or _is_named(node, f"#{pointer}"):
+                return node
+        return {}
     target: Any = root
     try:
         for part in pointer.split("/")[1:]:
@@ -31,6 +36,10 @@ def resolve(reference: str, root: Schema) -> Schema:
     except (LookupError, TypeError, ValueError):
         return {}
     return target if isinstance(target, Mapping) else {}
+
+
+def _is_named(node: Schema, name: str) -> bool:
+    return any(node.get(keyword) in (name, f"{name}#") for keyword in ("$id", "id"))
 
 
 def applying(schema: Any, root: Schema) -> Iterator[Schema]:
@@ -48,7 +57,9 @@ def applying(schema: Any, root: Schema) -> Iterator[Schema]:
         for keyword in ("allOf", "anyOf", "oneOf"):
             waiting.extend(node.get(keyword, ()))
         waiting.extend(node.get(keyword) for keyword in ("if", "then", "else"))
-        waiting.extend(node.get("dependentSchemas", {}).values())
+        for keyword in ("dependentSchemas", "dependencies"):
+            if isinstance(by_field := node.get(keyword), Mapping):
+                waiting.extend(by_field.values())
 
 
 def objects_in(document: Any) -> Iterator[Schema]:

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given, settings
 
 from skillway.contracts.json_text import dumps
@@ -19,6 +20,23 @@ def test_rows_that_cannot_hold_a_secret_are_not_visited():
 def test_a_field_that_one_branch_declares_is_secret_if_another_says_so():
     schema = {"anyOf": [{"properties": {"a": {}}}, {"additionalProperties": SECRET}]}
     assert masked({"a": 1, "b": 2}, schema) == {"a": "***", "b": "***"}
+
+
+@pytest.mark.parametrize(
+    ("field", "definition"),
+    [
+        ({"$ref": "https://example.com/s"}, {"$id": "https://example.com/s"}),
+        ({"$ref": "s"}, {"$id": "https://example.com/s"}),
+        ({"$ref": "#s"}, {"$id": "#s"}),
+        ({"dependencies": {"u": {"properties": {"p": SECRET}}}}, {}),
+    ],
+)
+def test_a_secret_is_masked_however_its_schema_is_reached(field, definition):
+    schema = {"$id": "https://example.com/", "properties": {"a": field}}
+    schema["definitions"] = {"s": SECRET | definition}
+    shown = masked({"a": {"u": 1, "p": "s3cret"}, "b": 2}, schema)
+    assert "s3cret" not in dumps(shown)
+    assert shown["b"] == 2
 
 
 def test_a_secret_is_scrubbed_however_it_is_quoted():

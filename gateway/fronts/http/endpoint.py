@@ -153,5 +153,7 @@ def result_reply(result: Result) -> web.Response:
         return json_reply(result.to_document())
     reply = json_reply(result.to_document(), error.code.http_status)
     if error.code.http_status == 429:
-        reply.headers["Retry-After"] = str((error.details or {}).get("retry_after", 1))
+        # The details may be a skill's, so only a number goes into the header.
+        seconds = (error.details or {}).get("retry_after")
+        reply.headers["Retry-After"] = str(seconds if type(seconds) is int and seconds >= 0 else 1)
     return reply

@@ -9,6 +9,7 @@ from typing import Any
 
 from jsonschema_rs import validator_for
 
+from skillway.contracts.drafts import reword
 from skillway.contracts.subschemas import parts_of
 
 Node = dict[str, Any]
@@ -31,7 +32,7 @@ def _upgraded(schema: Node) -> Node:
     waiting: list[Any] = [root]
     while waiting:
         node = waiting.pop()
-        for mend in (_empty_values, _identifiers, _draft_3, _bounds, _tuples, _dependencies):
+        for mend in (_empty_values, _identifiers, _draft_3, reword):
             mend(node)
         # With no root to look in, references are not followed, so each part is met once.
         waiting += parts_of(node, {})
@@ -81,27 +82,6 @@ def _draft_3(node: Node) -> None:
     if "extends" in node and "allOf" not in node:
         bases = node.pop("extends")
         node["allOf"] = bases if isinstance(bases, list) else [bases]
-
-
-def _bounds(node: Node) -> None:
-    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
-        if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and bound in node:
-            node[exclusive] = node.pop(bound)
-
-
-def _tuples(node: Node) -> None:
-    if isinstance(node.get("items"), list):
-        node["prefixItems"] = node.pop("items")
-        if "additionalItems" in node:
-            node["items"] = node.pop("additionalItems")
-
-
-def _dependencies(node: Node) -> None:
-    if not isinstance(node.get("dependencies"), dict):
-        return
-    for name, needs in node.pop("dependencies").items():
-        keyword = "dependentRequired" if isinstance(needs, str | list) else "dependentSchemas"
-        node.setdefault(keyword, {})[name] = [needs] if isinstance(needs, str) else needs
 
 
 def _properties(node: Node) -> Node:

@@ -225,7 +225,9 @@ def test_a_large_schema_is_listed_whole_and_an_internal_skill_is_offered_to_no_m
     assert tools == client.tools()
     by_name = {tool["function"]["name"]: tool["function"] for tool in tools}
     assert len(json.dumps(by_name["wide"]["parameters"])) > 40_000
-    assert by_name["wide"]["parameters"] == client.contract("wide").input_schema
+    assert by_name["wide"]["parameters"] == client.contract("wide").input_schema | {
+        "type": "object"
+    }
     assert "hidden" not in by_name
     assert "hidden" not in run_calls(gateway, tool_call("hiden", {}))["messages"][0]["content"]
     assert (

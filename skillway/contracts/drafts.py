@@ -1,0 +1,23 @@
+"""Keywords of older drafts of JSON Schema, in the words of 2020-12."""
+
+from typing import Any
+
+
+def reword(node: dict[str, Any]) -> None:
+    """Changes one schema in place, and not those inside it."""
+    for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+        if isinstance(node.get(flag), bool) and node.pop(flag) and bound in node:
+            node[flag] = node.pop(bound)
+    further = node.pop("additionalItems", None)
+    if isinstance(node.get("items"), list):
+        if leading := node.pop("items"):
+            node["prefixItems"] = leading
+        if further is not None:
+            node["items"] = further
+    if isinstance(dependencies := node.pop("dependencies", None), dict):
+        for name, needs in dependencies.items():
+            if not isinstance(needs, bool):
+                keyword = "dependentSchemas" if isinstance(needs, dict) else "dependentRequired"
+                node.setdefault(keyword, {})[name] = [needs] if isinstance(needs, str) else needs
+    if not isinstance(node.get("examples", []), list):
+        node["examples"] = [node["examples"]]

@@ -145,6 +145,7 @@ class Gateway:
     ) -> Request:
         requests, now = self._world.history.requests, self._world.loop.time()
         request = Request(len(requests) + 1, self.name, now, caller, user, skill, *rest, **more)
+        request.registered = frozenset(c.version for c in self.catalogue.contracts_of(skill))
         requests.append(request)
         return request
 
@@ -236,7 +237,6 @@ class Gateway:
             Conduct(provoked) if provoked else process.version.conduct(self._world.random),
             [route for _, route in routes[first:]],
             frozenset(reachable),
-            frozenset(c.version for c in self.catalogue.contracts_of(sent.skill)),
         )
         request.attempts.append(attempt)
         self._world.history.attempts.append(attempt)

@@ -39,6 +39,8 @@ class Request:
     last_route: Route | None = None
     # How many records it must leave. A call that is held, and then approved, leaves two.
     records_due: int = 0
+    # The versions that its gateway had heard of when it came.
+    registered: frozenset[str] = frozenset()
     records: list[CallRecord] = field(default_factory=list)
     attempts: list["Attempt"] = field(default_factory=list)
 
@@ -63,8 +65,6 @@ class Attempt:
     routes: list[Route]
     # The versions that it could reach for all of that time.
     reachable: frozenset[str]
-    # The versions that it had heard of.
-    registered: frozenset[str]
     started: bool = False
     # The handler ran to its end, so what it does is done.
     finished: bool = False

@@ -305,7 +305,7 @@ def _units_known(history: History, attempt: Attempt) -> set[str]:
 def _lags_behind(attempt: Attempt) -> bool:
     """Its gateway has heard neither of the version that another showed, nor of its weight."""
     number = attempt.request.shown.contract.version
-    return number not in attempt.registered and number not in attempt.routes[0].weights
+    return number not in attempt.request.registered and number not in attempt.routes[0].weights
 
 
 def _follows_a_refusal(history: History, request: Request) -> bool:

@@ -4,6 +4,7 @@ import base64
 import mimetypes
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -25,7 +26,9 @@ from skillway.skill_services.adapters.openapi.bodies import (
 )
 from skillway.skill_services.adapters.openapi.styles import (
     WrongValue,
+    check_commas,
     escaped,
+    items_of,
     pairs,
     repeated,
     text_of,
@@ -81,10 +84,10 @@ def _texts(field: Field, value: Any) -> Iterator[tuple[str, str]]:
         # A string is taken to be the JSON text itself.
         yield stated, text_of(value)
         return
-    for item in value if isinstance(value, list) else [value]:
+    for item in items_of(value) if isinstance(value, list) else [value]:
         if isinstance(item, dict | list):
             yield _JSON, text_of(item)
-        elif item is not None:
+        else:
             yield stated or _TEXT, text_of(item)
 
 
@@ -101,6 +104,8 @@ def _parts(field: Field, name: str, value: Any, filenames: Any) -> Iterator[Byte
             content = _decoded(item, f"its field {name!r}")
             yield _part(field, name, _type_of_file(field, filename), content, filename=filename)
     elif field.style:
+        if not field.style.explode:
+            check_commas(field.style, value)
         for key, text in pairs(field.style, name, value, str):
             yield _part(field, key, _TEXT, text.encode())
     else:
@@ -125,9 +130,13 @@ def _type_of_file(field: Field, filename: str) -> str:
 
 
 def _decoded(text: str, what: str) -> bytes:
-    """Line breaks, missing padding and the URL-safe alphabet each have only one reading."""
-    bare = "".join(text.split()).rstrip("=")
-    try:
-        return base64.b64decode(bare + "=" * (-len(bare) % 4), altchars=b"-_", validate=True)
-    except ValueError:
-        raise WrongValue(f"{what} is a file, so it must be the content in base64") from None
+    """Only standard, padded base64. A lenient reading would turn plain text into garbage."""
+    bare = text.replace("\r", "").replace("\n", "")
+    with suppress(ValueError):
+        content = base64.b64decode(bare, validate=True)
+        if base64.b64encode(content).decode() == bare:
+            return content
+    raise WrongValue(
+        f"{what} is a file, so send its content in base64 (the standard alphabet, with = padding), "
+        "not as plain text, a path or a URL"
+    )

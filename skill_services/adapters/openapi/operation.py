@@ -72,13 +72,12 @@ def read_operation(document: Document, entry: Entry, reserved: set[Place]) -> Op
         name = node["name"] if uses[node["name"]] == 1 else f"{node['in']}_{node['name']}"
         if name in properties or name in of_body:
             raise Unmappable(f"two of its parameters would be named {name!r}")
-        parameters.append(parameter_of(name, node))
+        has_default = node["in"] == "header" and node["name"].lower() in defaults
+        is_required = node["in"] == "path" or bool(node.get("required") and not has_default)
+        parameters.append(parameter_of(name, node, required=is_required))
         holder = next(iter(node["content"].values())) if node.get("content") else node
         properties[name] = _described(document, schemas.inlined(holder.get("schema", {})), node)
-        has_default = node["in"] == "header" and node["name"].lower() in defaults
-        required += [name] * bool(
-            node["in"] == "path" or (node.get("required") and not has_default)
-        )
+        required += [name] * is_required
     if body:
         properties |= of_body | {BODY: _described(document, of_body[BODY], request)}
         if request.get("required"):

@@ -1,6 +1,7 @@
 """Decides which of an operation's parameters become arguments, and how each is written."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ from skillway.skill_services.adapters.environment import HEADER_NAME, HEADER_VAL
 from skillway.skill_services.adapters.openapi.credentials import Place, place_of
 from skillway.skill_services.adapters.openapi.document import Document, Node, Unmappable
 from skillway.skill_services.adapters.openapi.paths import PLACEHOLDER, Template
-from skillway.skill_services.adapters.openapi.styles import DELIMITERS, Style, expanded
+from skillway.skill_services.adapters.openapi.styles import DELIMITERS, Style, WrongValue, expanded
 
 # The first is the default.
 _STYLES = {
@@ -28,12 +29,15 @@ _ALWAYS_SENT = {"accept", "accept-encoding", "content-length", "content-type", "
 
 @dataclass(frozen=True)
 class Parameter:
+    """Where one argument goes in the request, and how it is written there."""
+
     argument: str
     name: str
     location: str
     style: Style
     is_json: bool
     allows_slash: bool
+    required: bool
 
 
 def declared_in(document: Document, item: Node, operation: Node) -> list[Node]:
@@ -108,11 +112,16 @@ def default_of(document: Document, header: Node, *, or_only_value: bool) -> str 
             options = sorted(options, key=lambda media: "json" not in str(media))[:1]
         values += [schema.get("const"), *(options if len(options) == 1 else ())]
     style = style_of(header, "header", "")
-    texts = (expanded(style, "", value, str) for value in values if value is not None)
-    return next(filter(HEADER_VALUE.fullmatch, texts), None)
+    for value in values:
+        with suppress(WrongValue):
+            if value is not None and HEADER_VALUE.fullmatch(
+                text := expanded(style, "", value, str)
+            ):
+                return text
+    return None
 
 
-def parameter_of(argument: str, node: Node) -> Parameter:
+def parameter_of(argument: str, node: Node, *, required: bool) -> Parameter:
     name, location = node["name"], node["in"]
     if location not in _STYLES:
         raise Unmappable(f"the parameter {name!r} is `in: {location}`, which OpenAPI 3 lacks")
@@ -125,6 +134,7 @@ def parameter_of(argument: str, node: Node) -> Parameter:
         style_of(node, location, name),
         is_json=any("json" in media for media in node.get("content") or ()),
         allows_slash=bool(node.get("allowReserved") or node.get("x-multi-segment")),
+        required=required,
     )
 
 

@@ -17,9 +17,17 @@ from skillway.skill_services.adapters.openapi.credentials import Place
 from skillway.skill_services.adapters.openapi.operation import Operation
 from skillway.skill_services.adapters.openapi.parameters import Parameter
 from skillway.skill_services.adapters.openapi.paths import PLACEHOLDER, Paths
-from skillway.skill_services.adapters.openapi.styles import WrongValue, escaped, expanded, pairs
+from skillway.skill_services.adapters.openapi.styles import (
+    WrongValue,
+    check_commas,
+    escaped,
+    expanded,
+    pairs,
+)
 
 _LONGEST_SEGMENT = 1024
+# RFC 6265 allows visible ASCII, except these four.
+_COOKIE_VALUE = re.compile(r'(?:(?![",;\\])[!-~])*')
 
 
 @dataclass(frozen=True)
@@ -46,10 +54,12 @@ def build_request(
     taken |= operation.template.query_names
     for parameter in operation.parameters:
         value = arguments.get(parameter.argument)
-        if value is None and parameter.location != "path":
+        if value is None and not parameter.required:
             continue
         value = json_text.dumps(value) if parameter.is_json else value
         with _blaming(parameter.argument):
+            if value is None:
+                raise WrongValue("it is required, so it cannot be null")
             if parameter.location == "path":
                 segments[parameter.name] = _segment(parameter, value, operation.template.path)
             elif parameter.location == "header":
@@ -113,6 +123,7 @@ def _segment(parameter: Parameter, value: Any, path: str) -> str:
 
 
 def _header(parameter: Parameter, value: Any) -> str:
+    check_commas(parameter.style, value)
     text = expanded(parameter.style, parameter.name, value, str)
     if not HEADER_VALUE.fullmatch(text.replace("\t", " ")):
         raise WrongValue("it is a header, so it must be one line of ASCII text")
@@ -125,7 +136,16 @@ def _pairs(parameter: Parameter, value: Any, taken: set[str]) -> list[str]:
     spreads = style.explode and style.name != "deepObject" and isinstance(value, dict)
     if spreads and (clashes := sorted(value.keys() & (taken - {parameter.name}))):
         raise WrongValue(f"it cannot have the field {clashes[0]!r}")
-    found = pairs(style, parameter.name, value, style.escaped)
+    escape = _cookie_value if parameter.location == "cookie" else style.escaped
+    found = pairs(style, parameter.name, value, escape)
+    # The API never sees a spread object's own name, so an empty one is not missing.
+    if parameter.required and not found and not spreads:
+        raise WrongValue("it is required, so it cannot be empty")
     # A cookie's own name is already a token, and servers do not decode it.
     as_is = parameter.name if parameter.location == "cookie" else None
     return [f"{name if name == as_is else escaped(name)}={text}" for name, text in found]
+
+
+def _cookie_value(text: str) -> str:
+    """Many servers do not decode cookies, so a value is escaped only if it has to be."""
+    return text if _COOKIE_VALUE.fullmatch(text) else escaped(text)

@@ -16,6 +16,8 @@ DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"}
 
 @dataclass(frozen=True)
 class Style:
+    """OpenAPI's `style`, `explode` and `allowReserved` for one parameter or field."""
+
     name: str
     explode: bool
     allows_reserved: bool = False
@@ -37,7 +39,7 @@ def pairs(style: Style, name: str, value: Any, escape: Escape) -> list[tuple[str
     if style.name == "deepObject":
         return [(key, escape(text)) for key, text in bracketed(name, value)]
     if style.explode and isinstance(value, list):
-        return [(name, escape(text_of(item))) for item in value]
+        return [(name, escape(text_of(item))) for item in items_of(value)]
     if style.explode and isinstance(value, dict):
         found = (pair for key, child in value.items() for pair in repeated(key, child))
         return [(key, escape(text)) for key, text in found]
@@ -57,28 +59,53 @@ def expanded(style: Style, name: str, value: Any, escape: Escape) -> str:
 def joined(style: Style, value: Any, escape: Escape, separator: str = ",") -> str:
     if not isinstance(value, dict | list):
         return escape(text_of(value))
+    texts = _texts(value)
     if isinstance(value, dict) and style.explode:
-        return separator.join(f"{escape(k)}={escape(text_of(v))}" for k, v in value.items())
-    items = [x for pair in value.items() for x in pair] if isinstance(value, dict) else value
-    texts = [text_of(item) for item in items]
+        fields = zip(texts[::2], texts[1::2], strict=True)
+        return separator.join(f"{escape(key)}={escape(text)}" for key, text in fields)
     if delimiter := DELIMITERS.get(style.name):
         # The delimiter is itself escaped, so escaping an item would not set it apart.
         if any(delimiter in text for text in texts):
             raise WrongValue(f"its items are joined by {delimiter!r}, so they cannot hold one")
-        separator = escape(delimiter)
+        return escape(delimiter).join(map(escape, texts))
+    if style.allows_reserved and escape == style.escaped:
+        # A comma inside an item must stay escaped, or it would read as the separator.
+        return separator.join(escape(text).replace(",", "%2C") for text in texts)
     return separator.join(map(escape, texts))
+
+
+def check_commas(style: Style, value: Any) -> None:
+    """For a header or a multipart field, where a comma in an item cannot be escaped."""
+    is_joined = isinstance(value, dict | list) and style.name in ("simple", "form")
+    if is_joined and any("," in text for text in _texts(value)):
+        raise WrongValue("its items are joined by ',', so they cannot hold one")
+
+
+def items_of(value: list[Any]) -> list[Any]:
+    if None in value:
+        raise WrongValue("only JSON can write null, so its list cannot hold one")
+    return value
+
+
+def _texts(value: dict[str, Any] | list[Any]) -> list[str]:
+    """A list's items, or an object's keys and values in turn. A null field is left out."""
+    if isinstance(value, list):
+        return [text_of(item) for item in items_of(value)]
+    return [text_of(part) for pair in value.items() if pair[1] is not None for part in pair]
 
 
 def repeated(name: str, value: Any) -> Iterator[tuple[str, str]]:
     """For a value of which the document says nothing: a flat list repeats its name."""
     if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
-        return ((name, text_of(item)) for item in value)
+        return ((name, text_of(item)) for item in items_of(value))
     return bracketed(name, value)
 
 
 def bracketed(name: str, value: Any) -> Iterator[tuple[str, str]]:
     if isinstance(value, dict | list):
-        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+        for key, child in value.items() if isinstance(value, dict) else enumerate(items_of(value)):
+            if {"[", "]"} & set(str(key)):
+                raise WrongValue("its keys are written in brackets, so they cannot hold one")
             yield from bracketed(f"{name}[{key}]", child)
     elif value is not None:
         yield name, text_of(value)

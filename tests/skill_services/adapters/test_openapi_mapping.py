@@ -361,7 +361,7 @@ async def test_paths_with_a_fragment_or_a_query_are_served(bench):
 async def test_file_is_given_in_base64_and_sent_as_bytes(bench, schema):
     contract = await bench.serve_one(takes(schema, "application/octet-stream"))
     assert "base64" in contract.input_schema["properties"]["body"]["description"]
-    for spelled in (PNG_64, PNG_64.rstrip("="), base64.encodebytes(PNG).decode()):
+    for spelled in (PNG_64, f"{PNG_64[:4]}\r\n{PNG_64[4:]}", base64.encodebytes(PNG).decode()):
         request = await bench.sent({"body": spelled})
         assert (request.headers["Content-Type"], request.body) == ("application/octet-stream", PNG)
     assert "base64" in await bench.refusal({"body": "Dear Ann, hello!"})
@@ -537,3 +537,54 @@ async def test_no_break_space_that_yaml_would_misread_is_named(bench, plain, pas
     with pytest.raises(SkillwayError, match=f"Line {line} has a no-break space"):
         async with openapi_skills(path, "1.0.0", base_url=bench.url):
             pass
+
+
+@pytest.mark.parametrize(
+    "text", ["Meeting notes for today", "hello world", "report-final", "/tmp/photo", "aGk", "猫"]
+)
+async def test_plain_text_is_not_taken_for_base64(bench, text):
+    item = {"put": takes(FILE, "image/png"), "post": takes(fields(f=FILE), MULTIPART)}
+    await bench.serve({"/a": item})
+    assert "send its content in base64" in await bench.refusal({"body": text}, "put_a")
+    assert "send its content in base64" in await bench.refusal({"body": {"f": text}}, "post_a")
+
+
+@pytest.mark.parametrize(
+    ("parameter", "value", "reason"),
+    [
+        ({"in": "header"}, ["a,b", "c"], "joined by ','"),
+        ({"in": "header", "explode": True}, {"a": "b,c"}, "joined by ','"),
+        ({"in": "header"}, [1, None], "null"),
+        ({"in": "query"}, [1, None], "null"),
+        ({"in": "query", "explode": False}, [1, None], "null"),
+        ({"in": "query", "style": "deepObject"}, {"a": [None]}, "null"),
+        ({"in": "query", "style": "deepObject"}, {"a][admin": 1}, "brackets"),
+        ({"in": "query", "required": True}, None, "required"),
+        ({"in": "query", "required": True}, [], "required"),
+        ({"in": "header", "required": True}, None, "required"),
+    ],
+)
+async def test_value_that_would_change_on_the_way_is_refused(bench, parameter, value, reason):
+    await bench.serve_one({"parameters": [{"name": "c", **parameter}]})
+    assert reason in await bench.refusal({"c": value})
+
+
+async def test_multipart_field_that_would_change_on_the_way_is_refused(bench):
+    await bench.serve_one(takes({}, MULTIPART, encoding={"joined": {"explode": False}}))
+    assert "joined by ','" in await bench.refusal({"body": {"joined": ["a,b", "c"]}})
+    assert "null" in await bench.refusal({"body": {"other": [1, None]}})
+
+
+async def test_value_is_escaped_only_as_far_as_its_place_needs(bench):
+    parameters = [
+        {"name": "legal", "in": "cookie"},
+        {"name": "other", "in": "cookie"},
+        {"name": "X-Text", "in": "header"},
+        {"name": "q", "in": "query", "explode": False, "allowReserved": True},
+        {"name": "page", "in": "query", "required": True},
+    ]
+    await bench.serve_one({"parameters": parameters})
+    arguments = {"legal": "YWJj/w==:a@b%3A", "other": "5%; a", "X-Text": "a,b"}
+    request = await bench.sent(arguments | {"q": ["a,b", "/c"], "page": {}})
+    assert request.headers["Cookie"] == "legal=YWJj/w==:a@b%3A; other=5%25%3B%20a"
+    assert (request.target, request.headers["X-Text"]) == ("/a?q=a%2Cb,/c", "a,b")

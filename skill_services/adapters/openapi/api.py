@@ -117,6 +117,9 @@ class Api:
             text = self._scrubbed(content.decode(response.charset or "utf-8-sig"), mask)
         except (UnicodeDecodeError, LookupError):
             text = None
+        if text is None or "\0" in text:
+            # These bytes may be returned in base64. Latin-1 maps each to one character and back.
+            content[:] = self._scrubbed(content.decode("latin-1"), mask).encode("latin-1")
         location = self._scrubbed(response.headers.get("Location", ""), mask)
         return _Reply(response.status, response.content_type, location, bytes(content), text)
 

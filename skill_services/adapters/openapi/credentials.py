@@ -4,12 +4,19 @@ import base64
 import logging
 import os
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from skillway.contracts.errors import SkillwayError
 from skillway.contracts.secrets import MASK
-from skillway.skill_services.adapters.environment import HEADER_VALUE, SECRET_NAME, upstream_headers
+from skillway.skill_services.adapters.environment import (
+    HEADER_VALUE,
+    HEADERS_VARIABLE,
+    SECRET_NAME,
+    upstream_headers,
+)
 from skillway.skill_services.adapters.openapi import swagger
 from skillway.skill_services.adapters.openapi.document import Document, Node, Unmappable
 
@@ -18,6 +25,7 @@ log = logging.getLogger(__name__)
 # Where a value goes: "header", "query" or "cookie", and its name there. Headers are in lower case.
 Place = tuple[str, str]
 
+_PREFIX = "SKILLWAY_CREDENTIAL_"
 # Masking a shorter value would spoil ordinary text.
 _SHORTEST_SECRET = 8
 
@@ -29,15 +37,20 @@ class _Scheme:
 
 
 class Credentials:
-    def __init__(self, document: Document) -> None:
+    """The secrets that all callers share: which of them an operation sends, and their masking."""
+
+    def __init__(self, document: Document, operations: Iterable[Node]) -> None:
         self._always = {("header", name): value for name, value in upstream_headers().items()}
         self._schemes: dict[str, _Scheme] = {}
         self._reported: set[str] = set()
         secrets = [v for (_, name), v in self._always.items() if SECRET_NAME.search(name)]
         declared = _declared(document)
-        # Some documents, such as Kubernetes', declare a scheme and never say where it applies.
-        any_or_none: list[Node] = [*({name: []} for name in declared), {}]
-        self._default = document.root.get("security", any_or_none)
+        _warn_of_unused_variables(declared)
+        fallback: list[Node] = []
+        if not any("security" in operation for operation in operations):
+            # Some documents, such as Kubernetes', declare a scheme and never say where it applies.
+            fallback = [*({name: []} for name in declared), {}]
+        self._default = document.root.get("security", fallback)
         for name, scheme in declared.items():
             secret = os.environ.get(variable_for(name), "").strip()
             if not HEADER_VALUE.fullmatch(secret):
@@ -50,7 +63,8 @@ class Credentials:
                 log.warning("The security scheme %r is not supported.", name)
             else:
                 secrets += [secret, self._schemes[name].value or ""]
-        words = {secret.rpartition(" ")[2] for secret in secrets}
+        # The longest go first, since one may contain another.
+        words = sorted({w for secret in secrets for w in _parts_of(secret)}, key=len, reverse=True)
         self._secrets = [_any_spelling(word) for word in words if len(word) >= _SHORTEST_SECRET]
 
     @property
@@ -58,15 +72,24 @@ class Credentials:
         """Where no argument may go."""
         return {*self._always, *(scheme.place for scheme in self._schemes.values())}
 
+    def places_for(self, operation: Node) -> set[Place]:
+        """Where this operation's credentials go, once they are configured."""
+        names = {name for way in self._ways(operation) for name in way or ()}
+        return {*self._always, *(s.place for name, s in self._schemes.items() if name in names)}
+
+    def are_required(self, operation: Node) -> bool:
+        ways = self._ways(operation)
+        return bool(ways) and all(ways)
+
     def for_operation(self, operation: Node) -> dict[Place, str]:
         """The first of the operation's ways to sign in for which the environment has it all."""
-        ways = operation.get("security", self._default) or []
+        ways = self._ways(operation)
         for way in filter(None, ways):
             schemes = [self._schemes.get(name) for name in way]
             found = {scheme.place: scheme.value for scheme in schemes if scheme and scheme.value}
             if all(s and (s.value or s.place in self._always) for s in schemes):
                 return self._always | found
-        if ways and all(ways):
+        if self.are_required(operation):
             wanted = " or ".join(" and ".join(map(variable_for, way)) for way in ways)
             if wanted not in self._reported:
                 self._reported.add(wanted)
@@ -83,6 +106,9 @@ class Credentials:
             text = secret.sub(MASK, text)
         return text
 
+    def _ways(self, operation: Node) -> list[Node]:
+        return operation.get("security", self._default) or []
+
 
 def as_user(token: str) -> dict[Place, str]:
     """All that a call with a user's token sends. Any configured header might be a credential."""
@@ -90,7 +116,7 @@ def as_user(token: str) -> dict[Place, str]:
 
 
 def variable_for(scheme: str) -> str:
-    return "SKILLWAY_CREDENTIAL_" + re.sub(r"[^A-Z0-9]", "_", scheme.upper())
+    return _PREFIX + re.sub(r"[^A-Z0-9]", "_", scheme.upper())
 
 
 def place_of(location: str, name: str) -> Place:
@@ -101,6 +127,29 @@ def _declared(document: Document) -> Any:
     if document.is_swagger:
         return document.part(document.root, "securityDefinitions")
     return document.part(document.part(document.root, "components"), "securitySchemes")
+
+
+def _warn_of_unused_variables(schemes: Iterable[str]) -> None:
+    known = sorted(map(variable_for, schemes))
+    for name in sorted(os.environ):
+        if name.startswith(_PREFIX) and name not in known:
+            log.warning(
+                "%s matches no security scheme of the document, and is not used. %s.",
+                name,
+                f"Set {' or '.join(known)}" if known else f"Set {HEADERS_VARIABLE} instead",
+            )
+
+
+def _parts_of(secret: str) -> Iterator[str]:
+    """What an API might echo of a credential, without a word such as `Bearer` before it."""
+    kind, _, token = secret.rpartition(" ")
+    yield token
+    if kind.lower() == "basic":
+        with suppress(ValueError):
+            pair = base64.b64decode(token).decode()
+            user, _, password = pair.partition(":")
+            # Some APIs take their key as the user's name, with no password.
+            yield from (pair, password or user)
 
 
 def _any_spelling(secret: str) -> re.Pattern[str]:

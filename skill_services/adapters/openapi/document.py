@@ -93,10 +93,22 @@ class Document:
                 raise Unmappable(f"{name!r} is a URL. Download it, and refer to the file")
             # Resolving first keeps a symbolic link from leading out of the folder.
             path = Path(os.path.realpath(folder / unquote(name)))
+            spelled = Path(os.path.normpath(folder / unquote(name)))
+            if spelled.is_relative_to(folder) and not path.is_relative_to(folder):
+                raise Unmappable(
+                    f"{name!r} is a symbolic link that leads outside the document's folder. "
+                    "Copy the file inside"
+                )
             if not path.is_relative_to(folder):
                 raise Unmappable(f"{name!r} is outside the document's folder. Move it inside")
             if not os.path.isfile(path):  # noqa: PTH113 (Path's raises for a name too long)
                 raise Unmappable(f"it refers to {name!r}, and there is no such file in {folder}")
+            if not _may_be_read(path.relative_to(folder)):
+                what = "is" if path == spelled else "is a symbolic link to"
+                raise Unmappable(
+                    f"{name!r} {what} a file that is not read. Use a .json, .yaml, .yml or .md "
+                    "file, with no dot at the start of its name or its folders' names"
+                )
             try:
                 self._files[name] = self._respelled(read_file(path), name)
             except SkillwayError as error:
@@ -113,6 +125,12 @@ class Document:
                 name = name or own_name
                 node["$ref"] = f"{'' if name == quote(self._main.name) else name}#{pointer}"
         return data
+
+
+def _may_be_read(path: Path) -> bool:
+    """A file's text may be published in a contract, so files such as `.env` are kept out."""
+    is_hidden = any(part.startswith(".") for part in path.parts)
+    return path.suffix.lower() in (".json", ".yaml", ".yml", ".md") and not is_hidden
 
 
 def _is_url(reference: str) -> bool:

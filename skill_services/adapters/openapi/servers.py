@@ -1,10 +1,14 @@
-"""Where a document says that its API is."""
+"""Where a document says that its API is, and which of its servers may be sent credentials."""
+
+import os
 
 from yarl import URL
 
 from skillway.contracts.errors import SkillwayError
 from skillway.skill_services.adapters.openapi import swagger
 from skillway.skill_services.adapters.openapi.document import MALFORMED, Document, Node, Unmappable
+
+ORIGINS_VARIABLE = "SKILLWAY_UPSTREAM_ORIGINS"
 
 
 def base_of(document: Document, chosen: str | None) -> URL:
@@ -26,7 +30,10 @@ def base_of(document: Document, chosen: str | None) -> URL:
 
 def own_server(document: Document, item: Node, operation: Node) -> str | None:
     """The operation's server, if it is not the document's."""
-    if not (own := _server_of(document, operation) or _server_of(document, item)):
+    own = _server_of(document, operation) or _server_of(document, item)
+    if not own and document.is_swagger and operation.get("schemes"):
+        own = swagger.server_of({**document.root, "schemes": operation["schemes"]})
+    if not own:
         return None
     return None if own == _main_server(document) else own
 
@@ -40,6 +47,28 @@ def joined(base: URL, own: str) -> URL:
             "unencrypted. Serve it with --only and --base-url"
         )
     return url
+
+
+def trusted_origins(base: URL) -> set[str]:
+    """Where credentials may go: the main server, also over HTTPS, and what the operator lists."""
+    origins = {origin_of(base), origin_of(base.with_scheme("https"))}
+    for listed in os.environ.get(ORIGINS_VARIABLE, "").replace(",", " ").split():
+        try:
+            url = URL(listed)
+        except ValueError:
+            url = URL()
+        if not _is_full(url) or _has_extras(url) or url.path != "/" or "*" in listed:
+            raise SkillwayError(
+                f"{ORIGINS_VARIABLE} must list origins, with no path or wildcard, "
+                "as in https://upload.example.com,https://example.com:8443."
+            )
+        origins.add(origin_of(url))
+    return origins
+
+
+def origin_of(url: URL) -> str:
+    """The scheme, host and port. A default port is left out."""
+    return str(url.origin())
 
 
 def _main_server(document: Document) -> str | None:

@@ -31,7 +31,14 @@ from skillway.skill_services.adapters.openapi.entries import (
 from skillway.skill_services.adapters.openapi.operation import Operation, read_operation
 from skillway.skill_services.adapters.openapi.paths import Paths
 from skillway.skill_services.adapters.openapi.request import build_request
-from skillway.skill_services.adapters.openapi.servers import base_of, joined, own_server
+from skillway.skill_services.adapters.openapi.servers import (
+    ORIGINS_VARIABLE,
+    base_of,
+    joined,
+    origin_of,
+    own_server,
+    trusted_origins,
+)
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +50,8 @@ class _Served:
     contract: Contract
     operation: Operation
     server: URL
-    shared: dict[Place, str] = field(repr=False)
+    # None if the server may be sent no credential, not even a user's token.
+    shared: dict[Place, str] | None = field(repr=False)
     paths: Paths
 
 
@@ -62,14 +70,15 @@ async def openapi_skills(
     check_naming(prefix, version)
     document = await asyncio.to_thread(Document, path)
     base = base_of(document, base_url)
+    trusted = trusted_origins(base)
+    entries = named(await asyncio.to_thread(entries_of, document), prefix)
     try:
-        credentials = Credentials(document)
+        credentials = Credentials(document, (entry.node for entry in entries.values()))
     except (AttributeError, Unmappable) as error:
         why = error if isinstance(error, Unmappable) else "they are not a mapping"
         raise SkillwayError(f"{path}: its security schemes cannot be read: {why}.") from None
 
     def read() -> list[_Served]:
-        entries = named(entries_of(document), prefix)
         if entries:
             effects.check_matched([*entries, *(entry.title for entry in entries.values())])
         paths = {m: Paths([e.path for e in entries.values() if e.method == m]) for m in EFFECTS}
@@ -78,13 +87,19 @@ async def openapi_skills(
             with reporting(f"{entry} ({name})"):
                 own = own_server(document, entry.item, entry.node)
                 server = joined(base, own) if own and not base_url else base
+                is_trusted = origin_of(server) in trusted
+                if not is_trusted and credentials.are_required(entry.node):
+                    raise Unmappable(
+                        f"it needs credentials, and its server is not the API's main one. "
+                        f"To send them there, add {origin_of(server)} to {ORIGINS_VARIABLE}"
+                    )
                 operation = read_operation(document, entry, credentials.places)
                 effect = effects.effect_of(name, entry.title) or EFFECTS[entry.method]
                 words, schema = operation.description, operation.input_schema
                 contract = Contract(name, version, words, schema, effect=effect, timeout=timeout)
-                shared = credentials.for_operation(entry.node)
+                shared = credentials.for_operation(entry.node) if is_trusted else None
                 served.append(_Served(contract, operation, server, shared, paths[entry.method]))
-                for note in (*operation.notes, *_server_notes(own, server, base_url)):
+                for note in (*operation.notes, *_server_notes(own, server, base_url, is_trusted)):
                     notes[note].append(name)
         _log(notes)
         return served
@@ -101,14 +116,23 @@ async def openapi_skills(
 
 def _skill(served: _Served, api: Api, reserved: set[Place]) -> Skill:
     async def call(arguments: dict[str, Any], context: Context) -> Any:
-        secrets = as_user(context.access_token) if context.access_token else served.shared
+        secrets: dict[Place, str] = {}
+        if served.shared is not None:
+            secrets = as_user(context.access_token) if context.access_token else served.shared
         request = build_request(served.operation, arguments, secrets, reserved, served.paths)
         return await api.send(request, served.contract.effect, TokenMask(context.access_token))
 
     return Skill(served.contract, call, ready=api.ready)
 
 
-def _server_notes(own: str | None, server: URL, base_url: str | None) -> list[str]:
+def _server_notes(
+    own: str | None, server: URL, base_url: str | None, is_trusted: bool
+) -> list[str]:
+    if not is_trusted:
+        return [
+            f"calls go to {server} without credentials, configured headers or a user's token. "
+            f"To send those, add {origin_of(server)} to {ORIGINS_VARIABLE}"
+        ]
     if own and base_url:
         return [f"calls go to --base-url, although the document sends them to {own}"]
     return [f"calls and their credentials go to {server}, as the document says"] if own else []

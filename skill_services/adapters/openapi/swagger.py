@@ -14,7 +14,7 @@ def server_of(root: Node) -> str | None:
     if not root.get("host"):
         return None
     schemes = root.get("schemes") or ["https"]
-    scheme = "https" if "https" in schemes else "http"
+    scheme = "http" if "http" in schemes and "https" not in schemes else "https"
     return f"{scheme}://{root['host']}/{str(root.get('basePath') or '').strip('/')}".rstrip("/")
 
 

@@ -206,9 +206,8 @@ async def test_json_body_follows_the_documents_schema(shop):
 async def test_credential_is_sent_unless_the_document_says_that_none_is_needed(
     shop, security, sent
 ):
-    shop.path.write_bytes(
-        shop.path.read_bytes().replace(b"security: [{key: []}]", security.encode())
-    )
+    text = shop.path.read_bytes().replace(b"security: [{login: []}]", b"")
+    shop.path.write_bytes(text.replace(b"security: [{key: []}]", security.encode()))
     async with openapi_skills(shop.path, "1.0.0", only=["export"]) as (export,):
         await ainvoke(export, {})
     assert ("api_key" in shop.requests[0][0].query) == sent

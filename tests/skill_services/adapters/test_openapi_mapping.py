@@ -18,7 +18,7 @@ from skillway.contracts.errors import SkillwayError
 from skillway.skill_services.adapters.effects import EffectOverrides
 from skillway.skill_services.adapters.openapi import openapi_skills
 from skillway.skill_services.adapters.openapi.document import Unmappable
-from skillway.skill_services.adapters.openapi.servers import joined
+from skillway.skill_services.adapters.openapi.servers import joined, origin_of, trusted_origins
 from skillway.testing import ainvoke
 
 PNG = b"\x89PNG\r\n\x1a\n\x00\xff"
@@ -35,13 +35,13 @@ class Bench:
 
     def __init__(self, folder, stack):
         self.folder, self.stack = folder, stack
-        self.requests, self.status = [], 204
+        self.requests, self.status, self.reply = [], 204, None
 
     async def record(self, request):
         body = await request.content.read()
         seen = {"target": request.raw_path, "headers": request.headers, "body": body}
         self.requests.append(SimpleNamespace(**seen))
-        return web.Response(status=self.status)
+        return web.Response(status=self.status, body=self.reply)
 
     def write(self, name, data):
         (path := self.folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -141,7 +141,11 @@ async def test_operations_parameters_and_schemas_are_read_from_other_files(bench
         ("../outside.yml", "outside the document's folder"),
         ("%2E%2E/outside.yml", "outside the document's folder"),
         ("ABSOLUTE", "outside the document's folder"),
-        ("link.yml", "outside the document's folder"),
+        ("link.yml", "is a symbolic link that leads outside"),
+        (".env", "is a file that is not read"),
+        (".private/op.yml", "is a file that is not read"),
+        ("key.pem", "is a file that is not read"),
+        ("env.yml", "is a symbolic link to a file that is not read"),
         ("URL/op.yml", "is a URL"),
         ("absent.yml", "no such file"),
         ("empty.yml", "points at nothing"),
@@ -156,6 +160,9 @@ async def test_operation_with_an_unusable_reference_is_named_and_not_served(
 ):
     outside = bench.write("../outside.yml", {"summary": "Private"})
     (bench.folder / "link.yml").symlink_to(outside)
+    for name in (".env", ".private/op.yml", "key.pem"):
+        bench.write(name, {"summary": "Private"})
+    (bench.folder / "env.yml").symlink_to(".env")
     for name, text in {"empty": "", "broken": "a: [", "circle": "$ref: circle.yml"}.items():
         bench.write(f"{name}.yml", text)
     node = {"$ref": reference.replace("ABSOLUTE", str(outside)).replace("URL", bench.url)}
@@ -588,3 +595,82 @@ async def test_value_is_escaped_only_as_far_as_its_place_needs(bench):
     request = await bench.sent(arguments | {"q": ["a,b", "/c"], "page": {}})
     assert request.headers["Cookie"] == "legal=YWJj/w==:a@b%3A; other=5%25%3B%20a"
     assert (request.target, request.headers["X-Text"]) == ("/a?q=a%2Cb,/c", "a,b")
+
+
+KEY = {"type": "apiKey", "in": "header", "name": "X-Key"}
+KEYED = {"components": {"securitySchemes": {"key": KEY}}}
+SIGNED = {"security": [{"key": []}]}
+
+
+async def test_operation_gets_no_credential_if_only_others_ask_for_one(bench, monkeypatch):
+    monkeypatch.setenv("SKILLWAY_CREDENTIAL_KEY", "secret")
+    await bench.serve({"/a": {"get": {}, "put": SIGNED}}, KEYED, only=["get_a"])
+    assert "X-Key" not in (await bench.sent({}, "get_a")).headers
+
+
+@pytest.mark.parametrize("is_listed", [False, True])
+async def test_credentials_go_to_another_origin_only_if_it_is_listed(
+    bench, monkeypatch, caplog, is_listed
+):
+    other = str((await bench.stack.enter_async_context(RawTestServer(bench.record))).make_url(""))
+    monkeypatch.setenv("SKILLWAY_CREDENTIAL_KEY", "secret")
+    monkeypatch.setenv("SKILLWAY_UPSTREAM_HEADERS", "X-Team: blue")
+    monkeypatch.setenv("SKILLWAY_UPSTREAM_ORIGINS", f"https://a.test, {other}/" * is_listed)
+    item = {"servers": [{"url": f"{other}/v1"}], "get": {}, "put": SIGNED}
+    await bench.serve({"/a": item}, KEYED | {"servers": [{"url": bench.url}]}, base_url=None)
+    assert ("X-Team" in (await bench.sent({}, "get_a")).headers) == is_listed
+    as_user = await bench.sent({}, "get_a", access_token="token-of-ann")
+    assert ("Authorization" in as_user.headers) == is_listed
+    if is_listed:
+        assert (await bench.sent({}, "put_a")).headers["X-Key"] == "secret"
+    else:
+        assert list(bench.skills) == ["get_a"]
+        assert caplog.text.count(f"add {other} to SKILLWAY_UPSTREAM_ORIGINS") == 2
+
+
+@pytest.mark.parametrize("listed", ["b.test", "https://b.test/v1", "https://*.test", "http://b:x"])
+def test_listed_origin_must_be_an_origin(monkeypatch, listed):
+    monkeypatch.setenv("SKILLWAY_UPSTREAM_ORIGINS", listed)
+    with pytest.raises(SkillwayError, match="must list origins"):
+        trusted_origins(URL("https://a.test"))
+
+
+def test_main_origin_is_trusted_however_it_is_spelled():
+    trusted = trusted_origins(URL("http://a.test/v1"))
+    assert origin_of(URL("https://A.test:443/v2")) in trusted
+    assert origin_of(URL("https://a.test:8443")) not in trusted
+
+
+async def test_swagger_operation_that_asks_for_https_is_not_sent_in_the_clear(bench, caplog):
+    top = SWAGGER | {"host": URL(bench.url).authority, "schemes": ["http"]}
+    top |= {"securityDefinitions": {"key": KEY}} | SIGNED
+    await bench.serve_one({"schemes": ["https"]}, top, base_url=None)
+    assert f"go to {URL(bench.url).with_scheme('https')}" in caplog.text
+    assert (await ainvoke(bench.skills["op"], {})).error.code == "unavailable"
+    assert not bench.requests
+
+
+@pytest.mark.parametrize("start", [b"caf\xe9 ", b"\0"])
+async def test_credential_is_masked_in_a_reply_that_is_not_text(bench, monkeypatch, start):
+    monkeypatch.setenv("SKILLWAY_CREDENTIAL_KEY", "shared-secret")
+    await bench.serve_one({}, KEYED)
+    bench.status, bench.reply = 200, start + b"shared-secret token-of-ann"
+    data = (await ainvoke(bench.skills["op"], {}, access_token="token-of-ann")).unwrap()
+    assert base64.b64decode(data["base64"]) == start + b"*** ***"
+
+
+@pytest.mark.parametrize("login", ["bob:open sesame", "open sesame:"])
+async def test_basic_password_is_masked_when_it_is_echoed_alone(bench, monkeypatch, login):
+    monkeypatch.setenv("SKILLWAY_CREDENTIAL_LOGIN", login)
+    await bench.serve_one({}, SWAGGER | {"securityDefinitions": {"login": {"type": "basic"}}})
+    bench.status, bench.reply = 401, b"open sesame is wrong for bob"
+    error = (await ainvoke(bench.skills["op"], {})).error
+    assert error.message.endswith(": *** is wrong for bob")
+
+
+async def test_credential_variable_that_matches_no_scheme_is_named(bench, monkeypatch, caplog):
+    monkeypatch.setenv("SKILLWAY_CREDENTIAL_APIKEY", "secret")
+    await bench.serve_one({}, KEYED)
+    (message,) = caplog.messages
+    assert message.startswith("SKILLWAY_CREDENTIAL_APIKEY matches no security scheme")
+    assert message.endswith("Set SKILLWAY_CREDENTIAL_KEY.")

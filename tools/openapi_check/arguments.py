@@ -71,8 +71,12 @@ class _Maker:
         raise _NoValue
 
     def attempt(self, parts, depth):
-        said = {keyword: value for part in reversed(parts) for keyword, value in part.items()}
-        kinds = [said["type"]] if isinstance(said.get("type"), str) else said.get("type", [])
+        keywords = {keyword: value for part in reversed(parts) for keyword, value in part.items()}
+        kinds = (
+            [keywords["type"]]
+            if isinstance(keywords.get("type"), str)
+            else keywords.get("type", [])
+        )
         lists = [part["enum"] for part in parts if "enum" in part]
         lists += [[part["const"]] for part in parts if "const" in part]
         if lists:
@@ -80,58 +84,59 @@ class _Maker:
             if not common:
                 raise _NoValue
             return self.chance.choice([each for each in common if each is not None] or common)
-        implied = "array" if "items" in said else "string"
-        implied = "object" if said.keys() & {"properties", "required"} else implied
+        implied = "array" if "items" in keywords else "string"
+        implied = "object" if keywords.keys() & {"properties", "required"} else implied
         match next((kind for kind in kinds if kind != "null"), "null" if kinds else implied):
             case "object":
-                return self.object(parts, said, depth)
+                return self.object(parts, keywords, depth)
             case "array":
-                count = 1 if said.get("uniqueItems") or depth < 0 else 2
+                count = 1 if keywords.get("uniqueItems") or depth < 0 else 2
                 count = max(
-                    said.get("minItems", 0), min(count * (depth > -3), said.get("maxItems", 2))
+                    keywords.get("minItems", 0),
+                    min(count * (depth > -3), keywords.get("maxItems", 2)),
                 )
                 items = [part.get("items") for part in parts]
                 return [self.value(items, depth) for _ in range(count)]
             case "string":
-                return self.string(said)
+                return self.string(keywords)
             case "boolean":
                 return self.chance.random() < 0.5
             case "integer" | "number":
-                return self.number(said)
+                return self.number(keywords)
         return None
 
-    def object(self, parts, said, depth):
+    def object(self, parts, keywords, depth):
         names = [name for part in parts for name in part.get("required", ())]
         optional = [name for part in parts for name in part.get("properties", ())]
         required = set(names)
         if depth > 0:
             # Branches that only require fields are there to keep them apart.
-            is_exclusive = "not" in said or any(
-                "required" in branch for branch in said.get("oneOf", ())
+            is_exclusive = "not" in keywords or any(
+                "required" in branch for branch in keywords.get("oneOf", ())
             )
             names += [] if is_exclusive and self.chance.random() < 0.5 else optional
-            names += ["key"] * (not optional and said.get("additionalProperties") is not False)
-        names += [*optional, "key"][: said.get("minProperties", 0)]
+            names += ["key"] * (not optional and keywords.get("additionalProperties") is not False)
+        names += [*optional, "key"][: keywords.get("minProperties", 0)]
         made = {}
-        for name in list(dict.fromkeys(names))[: said.get("maxProperties")]:
+        for name in list(dict.fromkeys(names))[: keywords.get("maxProperties")]:
             own = [p.get("properties", {}).get(name, p.get("additionalProperties")) for p in parts]
             with suppress(*([] if name in required else [_NoValue])):
                 made[name] = self.value(own, depth - 1)
         return made
 
-    def string(self, said):
-        if said.get("contentEncoding") == "base64":
+    def string(self, keywords):
+        if keywords.get("contentEncoding") == "base64":
             return FILE
-        usual = FORMATS.get(said.get("format"))
-        if usual and re.search(said.get("pattern", ""), usual):
+        usual = FORMATS.get(keywords.get("format"))
+        if usual and re.search(keywords.get("pattern", ""), usual):
             return usual
-        if "pattern" in said:
+        if "pattern" in keywords:
             try:
-                return "".join(self.matching(_parser.parse(said["pattern"])))
+                return "".join(self.matching(_parser.parse(keywords["pattern"])))
             except re.error:
                 return "abc"
         text = f"{self.chance.choice(string.ascii_lowercase)}{TEXT}"
-        return text.ljust(said.get("minLength", 0), "x")[: said.get("maxLength")]
+        return text.ljust(keywords.get("minLength", 0), "x")[: keywords.get("maxLength")]
 
     def matching(self, parsed):
         for kind, held in parsed:
@@ -159,10 +164,10 @@ class _Maker:
                 return chr(self.chance.randint(*held))
         return "7" if "DIGIT" in str(held) else "a"
 
-    def number(self, said):
-        least = said.get("minimum", said.get("exclusiveMinimum", -math.inf))
-        most = said.get("maximum", said.get("exclusiveMaximum", math.inf))
-        if most - least <= 2 and "integer" not in said["type"]:
+    def number(self, keywords):
+        least = keywords.get("minimum", keywords.get("exclusiveMinimum", -math.inf))
+        most = keywords.get("maximum", keywords.get("exclusiveMaximum", math.inf))
+        if most - least <= 2 and "integer" not in keywords["type"]:
             return (least + most) / 2
-        step = said.get("multipleOf", 1)
+        step = keywords.get("multipleOf", 1)
         return math.ceil(min(max(self.chance.randint(2, 9), least + 1), most) / step) * step

@@ -17,6 +17,7 @@ from skillway.contracts.contract import Effect, EffectName
 from skillway.contracts.errors import Code, Refusal, SkillError, Stage
 from skillway.contracts.limits import MIB
 from skillway.skill_services.adapters.openapi.credentials import Credentials
+from skillway.skill_services.adapters.openapi.media_types import is_json
 from skillway.skill_services.adapters.openapi.request import Request
 
 _MOST_BYTES = 16 * MIB
@@ -89,8 +90,8 @@ class Api:
         # A 302 may lead to the result of a POST, or to a page on which to sign in first.
         if reply.status in (502, 504) or (reply.status == 302 and is_write):
             raise _lost()
-        said = "redirects are not followed" if reply.status < 400 else (reply.text or "").strip()
-        message = f"The API answered {reply.status}: {said[:_ERROR_CHARACTERS] or 'no reason'}"
+        reason = "redirects are not followed" if reply.status < 400 else (reply.text or "").strip()
+        message = f"The API answered {reply.status}: {reason[:_ERROR_CHARACTERS] or 'no reason'}"
         if reply.status >= 500:
             raise ApiFault(message)
         raise SkillError(message, {"status": reply.status})
@@ -130,7 +131,7 @@ class Api:
 def _data_of(reply: _Reply) -> Any:
     if not reply.content:
         return None
-    if reply.media_type.endswith(("/json", "+json")):
+    if is_json(reply.media_type):
         try:
             return json_text.loads(reply.text or "")
         except msgspec.DecodeError:

@@ -9,6 +9,14 @@ from typing import Any
 from skillway.contracts.subschemas import Schema, applying, subschemas
 from skillway.skill_services.adapters.environment import HEADER_NAME
 from skillway.skill_services.adapters.openapi.document import Document, Node, Unmappable
+from skillway.skill_services.adapters.openapi.media_types import (
+    FORM,
+    MULTIPART,
+    OCTETS,
+    essence,
+    is_json,
+    is_markup,
+)
 from skillway.skill_services.adapters.openapi.parameters import default_of, style_of
 from skillway.skill_services.adapters.openapi.schemas import Schemas
 from skillway.skill_services.adapters.openapi.styles import Style
@@ -16,12 +24,10 @@ from skillway.skill_services.adapters.openapi.styles import Style
 BODY = "body"
 CONTENT_TYPE = "body_media_type"
 FILENAMES = "body_filenames"
-OCTETS = "application/octet-stream"
 
 _PLAIN_JSON = ("application/json", "application/merge-patch+json")
-_TEXTUAL = re.compile(r"[/+-](xml|yaml|ndjson|jsonl|jsonlines|json-seq|graphql|sql|jwt|toml)$")
 _TOKEN = "[A-Za-z0-9!#$&^_.+-]+"
-_SAYS_NOTHING = {"description", "deprecated", "writeOnly"}
+_ANNOTATIONS = {"description", "deprecated", "writeOnly"}
 FILE_WORDS = "The file's content, in base64."
 
 
@@ -59,6 +65,8 @@ class Field:
 
 @dataclass(frozen=True)
 class Body:
+    """The request body that an operation is sent with, and how arguments fill it."""
+
     encoding: Encoding
     media_type: str
     # The schemas of `body` and of the arguments that go with it.
@@ -95,14 +103,6 @@ def read_body(document: Document, content: Node, schemas: Schemas, notes: list[s
     return Body(encoding, media, {BODY: schema, **_filenames(fields)}, fields)
 
 
-def essence(media_type: str) -> str:
-    return media_type.partition(";")[0].strip().lower()
-
-
-def is_json(media_type: str) -> bool:
-    return essence(media_type).endswith(("/json", "+json"))
-
-
 def _encoding(document: Document, media_type: str, holder: Node) -> Encoding:
     kind = essence(media_type)
     schema = document.followed(holder.get("schema"))
@@ -115,9 +115,9 @@ def _encoding(document: Document, media_type: str, holder: Node) -> Encoding:
         or (kind == "application/*" and has_fields)
     ):
         return Encoding.JSON
-    if kind == "application/x-www-form-urlencoded":
+    if kind == FORM:
         return Encoding.FORM
-    if kind == "multipart/form-data" or (kind.startswith("multipart/") and has_fields):
+    if kind == MULTIPART or (kind.startswith("multipart/") and has_fields):
         return Encoding.MULTIPART
     if kind.startswith("text/"):
         return Encoding.TEXT
@@ -125,7 +125,7 @@ def _encoding(document: Document, media_type: str, holder: Node) -> Encoding:
     stays_encoded = any(
         str(schema.get(k)).startswith("base64") for k in ("format", "contentEncoding")
     )
-    is_text = stays_encoded or (_TEXTUAL.search(kind) and not is_bytes)
+    is_text = stays_encoded or (is_markup(kind) and not is_bytes)
     return Encoding.MARKUP if is_text else Encoding.BINARY
 
 
@@ -165,10 +165,10 @@ def _fields(
     fields = {}
     files: list[Any] = []
     for name, schemas in declared.items():
-        said = document.followed(encodings.get(name)) or {}
+        encoding = document.followed(encodings.get(name)) or {}
         own = list(applying({"allOf": schemas}, root))
         leaves = own + [each for part in own for each in applying(part.get("items"), root)]
-        stated = str(said.get("contentType") or "").split(",")
+        stated = str(encoding.get("contentType") or "").split(",")
         stated += [str(leaf.get("contentMediaType", "")) for leaf in leaves]
         found = [leaf for leaf in leaves if multipart and _is_file(leaf)]
         untyped = []
@@ -178,13 +178,13 @@ def _fields(
         found += untyped if any(stated) else []
         upload = _upload(leaves, found) if found or not untyped else Upload.IF_NAMED
         files += found
-        styled = said.keys() & {"style", "explode", "allowReserved"}
+        styled = encoding.keys() & {"style", "explode", "allowReserved"}
         fields[name] = Field(
-            style_of(said, "query", name) if styled else None,
+            style_of(encoding, "query", name) if styled else None,
             tuple(filter(None, map(str.strip, stated))),
             upload,
             any("array" in part.get("type", ()) for part in own),
-            _part_headers(document, name, said, notes) if multipart else {},
+            _part_headers(document, name, encoding, notes) if multipart else {},
         )
     # Only now, since several fields may share one schema.
     for schema in files:
@@ -212,7 +212,7 @@ def _untyped(schemas: list[Any], own: list[Schema], media_types: list[str]) -> l
     if any(map(_is_text, media_types)):
         return []
     leaves = [*schemas, *(part.get("items") for part in own)]
-    return [leaf for leaf in leaves if isinstance(leaf, dict) and leaf.keys() <= _SAYS_NOTHING]
+    return [leaf for leaf in leaves if isinstance(leaf, dict) and leaf.keys() <= _ANNOTATIONS]
 
 
 def _is_text(media_type: str) -> bool:
@@ -229,9 +229,11 @@ def _as_base64(schema: dict[str, Any]) -> dict[str, Any]:
     return schema
 
 
-def _part_headers(document: Document, name: str, said: Node, notes: list[str]) -> dict[str, str]:
+def _part_headers(
+    document: Document, name: str, encoding: Node, notes: list[str]
+) -> dict[str, str]:
     headers = {}
-    for header, listed in document.part(said, "headers").items():
+    for header, listed in document.part(encoding, "headers").items():
         node = document.followed(listed)
         if header.lower() in ("content-type", "content-disposition"):
             continue

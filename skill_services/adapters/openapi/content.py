@@ -16,14 +16,12 @@ from skillway.skill_services.adapters.openapi.bodies import (
     BODY,
     CONTENT_TYPE,
     FILENAMES,
-    OCTETS,
     Body,
     Encoding,
     Field,
     Upload,
-    essence,
-    is_json,
 )
+from skillway.skill_services.adapters.openapi.media_types import OCTETS, essence, is_json
 from skillway.skill_services.adapters.openapi.styles import (
     WrongValue,
     check_commas,

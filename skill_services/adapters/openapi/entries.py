@@ -29,6 +29,8 @@ _NOT_METHODS = {"summary", "description", "servers", "parameters"}
 
 @dataclass(frozen=True)
 class Entry:
+    """One operation as the document lists it, with the path item that holds it."""
+
     method: str
     # The key in `paths`, as the document has it.
     path: str

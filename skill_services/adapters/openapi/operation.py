@@ -23,8 +23,8 @@ from skillway.skill_services.adapters.openapi.parameters import (
     declared_in,
     default_headers,
     is_offered,
-    matched,
     parameter_of,
+    reconcile_with_path,
 )
 from skillway.skill_services.adapters.openapi.paths import Template
 from skillway.skill_services.adapters.openapi.schemas import Schemas
@@ -37,6 +37,8 @@ _KEYS |= {"consumes", "produces", "schemes"}
 
 @dataclass(frozen=True)
 class Operation:
+    """All that is needed to describe one operation as a skill, and to build its requests."""
+
     method: str
     template: Template
     parameters: tuple[Parameter, ...]
@@ -55,8 +57,8 @@ def read_operation(document: Document, entry: Entry, reserved: set[Place]) -> Op
     declared = declared_in(document, entry.item, entry.node)
     request = document.part(entry.node, "requestBody")
     if document.is_swagger and not request:
-        declared, request = swagger.restated(document, entry.node, declared)
-    template, declared = matched(Template.parse(entry.path), declared)
+        declared, request = swagger.parameters_and_body(document, entry.node, declared)
+    template, declared = reconcile_with_path(Template.parse(entry.path), declared)
     defaults = default_headers(document, declared, reserved, notes)
     offered = [node for node in declared if is_offered(node, reserved)]
     schemas = Schemas(document, notes)

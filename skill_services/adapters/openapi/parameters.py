@@ -8,6 +8,7 @@ from typing import Any
 from skillway.skill_services.adapters.environment import HEADER_NAME, HEADER_VALUE, SECRET_NAME
 from skillway.skill_services.adapters.openapi.credentials import Place, place_of
 from skillway.skill_services.adapters.openapi.document import Document, Node, Unmappable
+from skillway.skill_services.adapters.openapi.media_types import is_json
 from skillway.skill_services.adapters.openapi.paths import PLACEHOLDER, Template
 from skillway.skill_services.adapters.openapi.styles import DELIMITERS, Style, WrongValue, expanded
 
@@ -47,8 +48,8 @@ def declared_in(document: Document, item: Node, operation: Node) -> list[Node]:
     return list({place_of(node["in"], node["name"]): node for node in nodes}.values())
 
 
-def matched(template: Template, declared: list[Node]) -> tuple[Template, list[Node]]:
-    """The path and the parameters, once neither says what is for the other to say."""
+def reconcile_with_path(template: Template, declared: list[Node]) -> tuple[Template, list[Node]]:
+    """Adds the parameters that only the path names, and drops those that it has no place for."""
     found = {place_of(node["in"], node["name"]): node for node in declared}
 
     def is_a_query_parameter(piece: str) -> bool:
@@ -86,10 +87,10 @@ def default_headers(
         if location != "header" or not (node.get("required") or name == "accept"):
             continue
         offered = is_offered(node, reserved)
-        ours = _RESERVED_HEADER.fullmatch(name) and name not in ("accept", "content-type")
+        is_reserved = _RESERVED_HEADER.fullmatch(name) and name not in ("accept", "content-type")
         is_credential = place in reserved and SECRET_NAME.search(name)
         value = default_of(document, node, or_only_value=not offered)
-        if value is not None and not ours and not is_credential:
+        if value is not None and not is_reserved and not is_credential:
             defaults[name] = value
         elif not offered and place not in reserved and name not in _ALWAYS_SENT:
             notes.append(
@@ -109,7 +110,7 @@ def default_of(document: Document, header: Node, *, or_only_value: bool) -> str 
         options = schema.get("enum", [])
         if str(header.get("name")).lower() == "accept":
             # Any of these will do, and JSON makes the best data.
-            options = sorted(options, key=lambda media: "json" not in str(media))[:1]
+            options = sorted(options, key=lambda media: not is_json(str(media)))[:1]
         values += [schema.get("const"), *(options if len(options) == 1 else ())]
     style = style_of(header, "header", "")
     for value in values:
@@ -132,7 +133,7 @@ def parameter_of(argument: str, node: Node, *, required: bool) -> Parameter:
         name,
         location,
         style_of(node, location, name),
-        is_json=any("json" in media for media in node.get("content") or ()),
+        is_json=any(map(is_json, node.get("content") or ())),
         allows_slash=bool(node.get("allowReserved") or node.get("x-multi-segment")),
         required=required,
     )

@@ -3,9 +3,8 @@
 from typing import Any
 
 from skillway.skill_services.adapters.openapi.document import Document, Node, Unmappable
+from skillway.skill_services.adapters.openapi.media_types import FORM, MULTIPART, essence
 
-_FORM = "application/x-www-form-urlencoded"
-_MULTIPART = "multipart/form-data"
 _STYLES = {"ssv": "spaceDelimited", "pipes": "pipeDelimited", "tsv": "tabDelimited"}
 _OF_THE_PARAMETER = {"name", "in", "required", "description", "collectionFormat"}
 
@@ -22,7 +21,9 @@ def security_scheme(scheme: Node) -> Node:
     return {"type": "http", "scheme": "basic"} if scheme["type"] == "basic" else scheme
 
 
-def restated(document: Document, operation: Node, declared: list[Node]) -> tuple[list[Node], Node]:
+def parameters_and_body(
+    document: Document, operation: Node, declared: list[Node]
+) -> tuple[list[Node], Node]:
     """An operation's parameters, and the request body that some of them make up."""
     consumes = list(operation.get("consumes", document.root.get("consumes")) or ())
     parameters = [_parameter(node) for node in declared if node["in"] not in ("body", "formData")]
@@ -43,9 +44,9 @@ def _parameter(node: Node) -> Node:
 
 
 def _form(fields: list[Node], consumes: list[str]) -> Node:
-    offered = {media.partition(";")[0].strip().lower() for media in consumes}
+    offered = set(map(essence, consumes))
     uploads = any("file" in (f.get("type"), (f.get("items") or {}).get("type")) for f in fields)
-    multipart = uploads or (_MULTIPART in offered and _FORM not in offered)
+    multipart = uploads or (MULTIPART in offered and FORM not in offered)
     required = [field["name"] for field in fields if field.get("required")]
     properties = {
         field["name"]: {**_schema(field), "description": field.get("description")}
@@ -54,7 +55,7 @@ def _form(fields: list[Node], consumes: list[str]) -> Node:
     schema: dict[str, Any] = {"type": "object", "properties": properties}
     schema |= {"required": required} if required else {}
     holder = {"schema": schema, "encoding": {field["name"]: _style(field) for field in fields}}
-    return {"required": bool(required), "content": {_MULTIPART if multipart else _FORM: holder}}
+    return {"required": bool(required), "content": {MULTIPART if multipart else FORM: holder}}
 
 
 def _schema(node: Node) -> Node:

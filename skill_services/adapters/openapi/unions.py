@@ -30,23 +30,23 @@ class _Shape:
 
     parts: list[Schema] = field(default_factory=list)
 
-    def said(self, keyword: str) -> list[Any]:
+    def values_of(self, keyword: str) -> list[Any]:
         return [part[keyword] for part in self.parts if keyword in part]
 
     def types(self) -> frozenset[str]:
         types = _TYPES
-        for said in self.said("type"):
-            names = {said} if isinstance(said, str) else set(said)
+        for stated in self.values_of("type"):
+            names = {stated} if isinstance(stated, str) else set(stated)
             types &= names | ({"integer", "fraction"} if "number" in names else set())
-        if types == _TYPES and (self.said("properties") or self.said("required")):
+        if types == _TYPES and (self.values_of("properties") or self.values_of("required")):
             return frozenset({"object"})
         return types
 
     def required(self) -> set[str]:
-        return {name for names in self.said("required") for name in names}
+        return {name for names in self.values_of("required") for name in names}
 
     def declared(self) -> set[str]:
-        return self.required() | {name for names in self.said("properties") for name in names}
+        return self.required() | {name for names in self.values_of("properties") for name in names}
 
     def of_field(self, name: str) -> list[Any]:
         return [
@@ -106,7 +106,7 @@ def _choices(schema: Schema, root: Schema, depth: int) -> Iterator[list[_Shape]]
 def _overlap(one: _Shape, other: _Shape, root: Schema, depth: int) -> bool:
     both = _Shape(one.parts + other.parts)
     types = one.types() & other.types()
-    if lists := [*both.said("enum"), *([value] for value in both.said("const"))]:
+    if lists := [*both.values_of("enum"), *([value] for value in both.values_of("const"))]:
         common = [value for value in lists[0] if all(value in each for each in lists)]
         return any(_TYPE_OF.get(type(value), "") in {*types, ""} for value in common)
     if depth > _DEEPEST:
@@ -122,13 +122,13 @@ def _overlap_as(kind: str, one: _Shape, other: _Shape, root: Schema, depth: int)
         return any(_overlap(a, b, root, depth + 1) for a, b in pairs)
 
     if limits := _LIMITS.get("number" if kind in ("integer", "fraction") else kind):
-        least = max(both.said(limits[0]), default=-inf)
-        if least > min(both.said(limits[1]), default=inf):
+        least = max(both.values_of(limits[0]), default=-inf)
+        if least > min(both.values_of(limits[1]), default=inf):
             return False
         if kind == "array" and least > 0:
-            return meet(one.said("items"), other.said("items"))
+            return meet(one.values_of("items"), other.values_of("items"))
     if kind == "string":
-        return len(_DISTINCT_FORMATS.intersection(both.said("format"))) < 2
+        return len(_DISTINCT_FORMATS.intersection(both.values_of("format"))) < 2
     if kind == "object":
         needed = both.required()
         written_for_one = any(not s.declared() or needed <= s.declared() for s in (one, other))

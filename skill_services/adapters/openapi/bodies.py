@@ -8,7 +8,12 @@ from typing import Any
 
 from skillway.contracts.subschemas import Schema, applying, subschemas
 from skillway.skill_services.adapters.environment import HEADER_NAME
-from skillway.skill_services.adapters.openapi.document import Document, Node, Unmappable
+from skillway.skill_services.adapters.openapi.document import (
+    Document,
+    Node,
+    Unmappable,
+    unknown_keys,
+)
 from skillway.skill_services.adapters.openapi.media_types import (
     FORM,
     MULTIPART,
@@ -28,6 +33,9 @@ FILENAMES = "body_filenames"
 _PLAIN_JSON = ("application/json", "application/merge-patch+json")
 _TOKEN = "[A-Za-z0-9!#$&^_.+-]+"
 _ANNOTATIONS = {"description", "deprecated", "writeOnly"}
+_MEDIA_TYPE_KEYS = {"schema", "encoding", "example", "examples", "description"}
+# A schema with only these keywords puts no limit on a text, apart from its type.
+_ANY_TEXT = _ANNOTATIONS | {"type", "title", "format", "default", "nullable", "example", "examples"}
 FILE_WORDS = "The file's content, in base64."
 
 
@@ -88,10 +96,17 @@ def read_body(document: Document, content: Node, schemas: Schemas, notes: list[s
                 f"the body is sent as {media}, so files cannot be sent as {other}. "
                 "To send them, leave only that media type in the document"
             )
-    if encoding is Encoding.MARKUP:
+    if keys := unknown_keys(holder, _MEDIA_TYPE_KEYS):
+        notes.append(
+            f"the {media} body has keys that OpenAPI does not know there, which are "
+            f"ignored: {keys}. Its type belongs under `schema`"
+        )
+    is_text = encoding is Encoding.TEXT
+    if encoding is Encoding.MARKUP or (is_text and _limits_text(document, media, holder)):
         notes.append(f"the {media} body is given as text, and is not checked")
+    if encoding is Encoding.MARKUP:
         return Body(encoding, media, {BODY: {"type": "string", "contentMediaType": media}})
-    if encoding is Encoding.TEXT:
+    if is_text:
         return Body(encoding, media, {BODY: {"type": "string"}})
     schema = schemas.inlined(holder.get("schema", {}))
     if encoding is Encoding.JSON:
@@ -101,6 +116,14 @@ def read_body(document: Document, content: Node, schemas: Schemas, notes: list[s
     root = {"allOf": [schema], "$defs": schemas.definitions()}
     fields = _fields(document, holder, root, encoding is Encoding.MULTIPART, notes)
     return Body(encoding, media, {BODY: schema, **_filenames(fields)}, fields)
+
+
+def _limits_text(document: Document, media_type: str, holder: Node) -> bool:
+    """Whether the API wants more of a text/* body than any string."""
+    schema = document.part(holder, "schema")
+    if is_markup(media_type) or not isinstance(schema, Mapping):
+        return is_markup(media_type)
+    return schema.get("type", "string") != "string" or bool(unknown_keys(schema, _ANY_TEXT))
 
 
 def _encoding(document: Document, media_type: str, holder: Node) -> Encoding:

@@ -127,6 +127,11 @@ class Document:
         return data
 
 
+def unknown_keys(node: Node, known: set[str]) -> str:
+    """A list for the log, which is empty if each key is known or an extension."""
+    return ", ".join(f"`{key}`" for key in node if key not in known and not key.startswith("x-"))
+
+
 def _may_be_read(path: Path) -> bool:
     """A file's text may be published in a contract, so files such as `.env` are kept out."""
     is_hidden = any(part.startswith(".") for part in path.parts)

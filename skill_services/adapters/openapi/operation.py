@@ -15,7 +15,7 @@ from skillway.skill_services.adapters.openapi.bodies import (
     Body,
     read_body,
 )
-from skillway.skill_services.adapters.openapi.credentials import Place
+from skillway.skill_services.adapters.openapi.credentials import Place, place_of
 from skillway.skill_services.adapters.openapi.document import Document, Node, Unmappable
 from skillway.skill_services.adapters.openapi.entries import Entry
 from skillway.skill_services.adapters.openapi.parameters import (
@@ -23,6 +23,7 @@ from skillway.skill_services.adapters.openapi.parameters import (
     declared_in,
     default_headers,
     is_offered,
+    parameter_notes,
     parameter_of,
     reconcile_with_path,
 )
@@ -51,16 +52,27 @@ class Operation:
     notes: tuple[str, ...]
 
 
-def read_operation(document: Document, entry: Entry, reserved: set[Place]) -> Operation:
+def read_operation(
+    document: Document, entry: Entry, reserved: set[Place], filled: set[Place]
+) -> Operation:
+    """`reserved` is where any credential may go, and `filled` is where this operation's do."""
     unknown = [key for key in entry.node if key not in _KEYS and not key.startswith("x-")]
     notes = [f"`{key}` is not part of an OpenAPI operation, and is ignored" for key in unknown]
     declared = declared_in(document, entry.item, entry.node)
     request = document.part(entry.node, "requestBody")
     if document.is_swagger and not request:
         declared, request = swagger.parameters_and_body(document, entry.node, declared)
-    template, declared = reconcile_with_path(Template.parse(entry.path), declared)
+    template, declared = reconcile_with_path(Template.parse(entry.path), declared, notes)
     defaults = default_headers(document, declared, reserved, notes)
     offered = [node for node in declared if is_offered(node, reserved)]
+    notes += [note for node in offered for note in parameter_notes(document, node)]
+    unsent = reserved - filled - {("header", name) for name in defaults}
+    notes += [
+        f"the required parameter {node['name']!r} is not sent, since its name is kept for a "
+        "credential that this operation does not get. Check the operation's `security`"
+        for node in declared
+        if node.get("required") and place_of(node["in"], node["name"]) in unsent
+    ]
     schemas = Schemas(document, notes)
     content = document.part(request, "content")
     if request and not content:

@@ -1,14 +1,20 @@
 """Decides which of an operation's parameters become arguments, and how each is written."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from skillway.skill_services.adapters.environment import HEADER_NAME, HEADER_VALUE, SECRET_NAME
 from skillway.skill_services.adapters.openapi.credentials import Place, place_of
-from skillway.skill_services.adapters.openapi.document import Document, Node, Unmappable
-from skillway.skill_services.adapters.openapi.media_types import is_json
+from skillway.skill_services.adapters.openapi.document import (
+    Document,
+    Node,
+    Unmappable,
+    unknown_keys,
+)
+from skillway.skill_services.adapters.openapi.media_types import essence, is_json
 from skillway.skill_services.adapters.openapi.paths import PLACEHOLDER, Template
 from skillway.skill_services.adapters.openapi.styles import DELIMITERS, Style, WrongValue, expanded
 
@@ -25,6 +31,8 @@ _RESERVED_HEADER = re.compile(
     "|forwarded|host|te|trailer|transfer-encoding|upgrade|traceparent|tracestate|proxy-.*"
     "|x-forwarded-.*|x-real-ip|x-(original|rewrite)-ur[il]|x-(http-)?method(-override)?"
 )
+_KEYS = {"name", "in", "description", "required", "deprecated", "allowEmptyValue", "style"}
+_KEYS |= {"explode", "allowReserved", "schema", "content", "example", "examples"}
 _ALWAYS_SENT = {"accept", "accept-encoding", "content-length", "content-type", "host"}
 
 
@@ -48,7 +56,9 @@ def declared_in(document: Document, item: Node, operation: Node) -> list[Node]:
     return list({place_of(node["in"], node["name"]): node for node in nodes}.values())
 
 
-def reconcile_with_path(template: Template, declared: list[Node]) -> tuple[Template, list[Node]]:
+def reconcile_with_path(
+    template: Template, declared: list[Node], notes: list[str]
+) -> tuple[Template, list[Node]]:
     """Adds the parameters that only the path names, and drops those that it has no place for."""
     found = {place_of(node["in"], node["name"]): node for node in declared}
 
@@ -63,12 +73,33 @@ def reconcile_with_path(template: Template, declared: list[Node]) -> tuple[Templ
         for name in names:
             text = {"in": location, "name": name, "schema": {"type": "string"}}
             found.setdefault((location, name), text)
-    return template, [
-        node
-        for (location, name), node in found.items()
-        if not (location == "query" and name in template.query_names)
-        and not (location == "path" and name not in template.placeholders)
-    ]
+    kept = []
+    for (location, name), node in found.items():
+        if location == "path" and name not in template.placeholders:
+            # Web frameworks write /users/:id or /users/<int:id>, which would be sent literally.
+            if re.search(rf"[:<]{re.escape(name)}(?!\w)", template.path):
+                raise Unmappable(f"its path must write the parameter {name!r} as {{{name}}}")
+            notes.append(f"the path has no {{{name}}}, so the path parameter {name!r} is not sent")
+        elif location != "query" or name not in template.query_names:
+            kept.append(node)
+        elif node.get("required"):
+            notes.append(f"the path sets the query parameter {name!r}, so it is not an argument")
+    return template, kept
+
+
+def parameter_notes(document: Document, node: Node) -> Iterator[str]:
+    """What the document says about an offered parameter that the skill does not do."""
+    name = node["name"]
+    if keys := unknown_keys(node, _KEYS):
+        yield (
+            f"the parameter {name!r} has keys that OpenAPI 3 does not know there, which are "
+            f"ignored: {keys}. Its type belongs under `schema`"
+        )
+    for media, holder in (node.get("content") or {}).items():
+        schema = document.part(document.followed(holder), "schema")
+        is_string = isinstance(schema, dict) and schema.get("type") == "string"
+        if not is_json(media) and not (essence(media) == "text/plain" and is_string):
+            yield f"the parameter {name!r} is written like any other, and not as {media}"
 
 
 def is_offered(node: Node, reserved: set[Place]) -> bool:

@@ -93,7 +93,8 @@ async def openapi_skills(
                         f"it needs credentials, and its server is not the API's main one. "
                         f"To send them there, add {origin_of(server)} to {ORIGINS_VARIABLE}"
                     )
-                operation = read_operation(document, entry, credentials.places)
+                filled = credentials.places_for(entry.node) if is_trusted else set()
+                operation = read_operation(document, entry, credentials.places, filled)
                 effect = effects.effect_of(name, entry.title) or EFFECTS[entry.method]
                 words, schema = operation.description, operation.input_schema
                 contract = Contract(name, version, words, schema, effect=effect, timeout=timeout)

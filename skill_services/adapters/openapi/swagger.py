@@ -39,7 +39,7 @@ def parameters_and_body(
 
 
 def _parameter(node: Node) -> Node:
-    own = {key: node[key] for key in _OF_THE_PARAMETER & node.keys()}
+    own = {key: node[key] for key in (_OF_THE_PARAMETER - {"collectionFormat"}) & node.keys()}
     return {**own, "schema": _schema(node), **_style(node)}
 
 

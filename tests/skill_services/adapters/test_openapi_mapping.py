@@ -460,6 +460,15 @@ async def test_swagger_form_is_multipart_if_it_has_a_file(bench):
         ({"parameters": [header("X-Forwarded-For")]}, "required header X-Forwarded-For"),
         ({"servers": [{"url": "/v2"}]}, "the document sends them to /v2"),
         (takes(fields(a=TEXT), "application/xml"), "given as text"),
+        (takes(fields(a=TEXT), "text/xml"), "given as text"),
+        (takes(TEXT | {"enum": ["ON", "OFF"]}, "text/plain"), "is not checked"),
+        ({"requestBody": {"content": {"application/json": TEXT}}}, "ignored: `type`"),
+        ({"parameters": [{"name": "q", "in": "query", "type": "array"}]}, "ignored: `type`"),
+        (
+            {"parameters": [{"name": "q", "in": "query", "content": {"application/xml": {}}}]},
+            "not as application/xml",
+        ),
+        ({"parameters": [{"name": "id", "in": "path"}]}, "the path has no {id}"),
         (takes(fields(a={"$dynamicRef": "#node"})), "`$dynamicRef` is not supported"),
         (takes(fields(a={"discriminator": {"propertyName": "kind"}})), "`discriminator` adds"),
         (takes(TEXT | {"pattern": "(?<"}), "is not checked"),
@@ -674,3 +683,25 @@ async def test_credential_variable_that_matches_no_scheme_is_named(bench, monkey
     (message,) = caplog.messages
     assert message.startswith("SKILLWAY_CREDENTIAL_APIKEY matches no security scheme")
     assert message.endswith("Set SKILLWAY_CREDENTIAL_KEY.")
+
+
+@pytest.mark.parametrize("path", ["/users/:id", "/users/<int:id>"])
+async def test_path_in_the_syntax_of_a_web_framework_is_not_served(bench, caplog, path):
+    await bench.serve({path: {"delete": {"parameters": [{"name": "id", "in": "path"}]}, "get": {}}})
+    assert len(bench.skills) == 1
+    assert "must write the parameter 'id' as {id}" in caplog.text
+
+
+async def test_required_parameter_that_no_credential_fills_is_named(bench, monkeypatch, caplog):
+    monkeypatch.setenv("SKILLWAY_CREDENTIAL_KEY", "secret")
+    parameters = [{"name": "token", "in": "query", "required": True}]
+    top = {"components": {"securitySchemes": {"key": KEY | {"in": "query", "name": "token"}}}}
+    await bench.serve({"/a": {"parameters": parameters, "get": {}, "put": SIGNED}}, top)
+    (message,) = caplog.messages
+    assert message.startswith("For get_a, the required parameter 'token' is not sent")
+
+
+async def test_plain_text_body_and_parameter_need_no_note(bench, caplog):
+    parameters = [{"name": "q", "in": "query", "content": {"text/plain": {"schema": TEXT}}}]
+    await bench.serve_one(takes(TEXT, "text/plain") | {"parameters": parameters})
+    assert not caplog.messages

@@ -1,5 +1,7 @@
 """Opens SQLite or PostgreSQL, and brings its tables up to date."""
 
+import sqlite3
+import time
 from pathlib import Path
 from typing import Any
 
@@ -48,12 +50,24 @@ def _sqlite(path: Path) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:
-        connection.execute("PRAGMA journal_mode=WAL")
+        _use_wal(connection)
         connection.execute("PRAGMA synchronous=FULL")
         # Otherwise a deleted row, such as a held call with a password, stays in the file.
         connection.execute("PRAGMA secure_delete=ON")
 
     return engine
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    """When two gateways start on a new file, SQLite refuses one at once, whatever its timeout."""
+    for tries_left in reversed(range(50)):
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not tries_left:
+                raise
+            time.sleep(0.05)
 
 
 def _postgresql(url: URL) -> Engine:

@@ -91,11 +91,9 @@ def use_release(mesh, source, store):
     """Leaves the release's skill process running, and none of its gateways."""
     mesh.write("gateway.yaml", CONFIG)
     mesh.serve(SKILLS, env=source.environment, wait=False)
-    gateway, doomed = (
-        start_gateway(mesh, store.address, source.environment, wait=False) for _ in range(2)
-    )
+    # One after the other, since the release can fail when two create an SQLite file at once.
+    gateway, doomed = (start_gateway(mesh, store.address, source.environment) for _ in range(2))
     for each in (gateway, doomed):
-        each.wait_until_ready()
         _wait_for_skills(each)
     _change_routes(gateway)
     pins = _pin_sessions(gateway)

@@ -30,8 +30,17 @@ def in_todays_draft(real: Schema) -> Node:
     root: Node = json_text.loads(json_text.dumps(real))
     dialect = str(root.get("$schema", ""))
     index = _Index(root, "id" if "draft-04" in dialect else "$id")
+    # An anchor could stand twice once parts are moved, or lose the `$id` that set them apart.
+    is_plain = all(node is root or "$id" not in node for node in index.nodes) and all(
+        _KEPT_REFERENCE.fullmatch(address.removeprefix(index.home)) for _, address, _ in index.links
+    )
+    named = {id(node) for node in parts_of({"$defs": root.get("$defs")}, {})} if is_plain else ()
     for node in index.nodes:
-        for keyword in (*_ANCHORS, "$recursiveAnchor"):
+        for keyword in (
+            "$dynamicAnchor",
+            "$recursiveAnchor",
+            *(() if id(node) in named else _ANCHORS),
+        ):
             node.pop(keyword, None)
         if node is not root or "#" in str(root.get("$id")).rstrip("#"):
             node.pop("$id", None)

@@ -5,6 +5,7 @@ import pytest
 from skillway import Client
 from tests.support.data import DATA, ROOT, rows
 from tests.support.probes import tool_call
+from tests.support.providers import refusals
 from tools.harness.processes import eventually
 
 pytestmark = pytest.mark.slow
@@ -19,9 +20,10 @@ def test_every_public_contract_is_listed_and_every_call_arrives_unchanged(mesh):
     )
     eventually(lambda: len(gateway.get("/v1/tools").json["tools"]) == len(catalogue), 120)
     tools = [tool["function"] for tool in gateway.get("/v1/tools").json["tools"]]
-    assert {t["name"]: t["parameters"] for t in tools} == {
-        r["name"]: r["input_schema"] for r in catalogue
-    }
+    # A schema is shown as it is, unless a provider would refuse it.
+    shown = {tool["name"]: tool["parameters"] for tool in tools}
+    for row in catalogue:
+        assert (shown[row["name"]] == row["input_schema"]) == (not refusals(row["input_schema"]))
 
     expected = [{"skill": r["skill"], "arguments": r["arguments"]} for r in requests]
     by_http = []

@@ -88,7 +88,9 @@ def let_an_impatient_caller_eject_the_stable_version(patch):
     blame_the_instance_for_a_short_deadline(patch)
     real = Balancer.pick
     patch.setattr(
-        Balancer, "pick", lambda self, c, tried, _, named: real(self, c, tried, "", named)
+        Balancer,
+        "pick",
+        lambda self, c, tried, _, named, **more: real(self, c, tried, "", named, **more),
     )
 
 

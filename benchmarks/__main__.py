@@ -1,15 +1,21 @@
+import argparse
 import os
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import delays, overload, rules, scale, sessions, speed
+from benchmarks import delays, listings, overload, rules, scale, sessions, speed
 
 SECTIONS = {
     module.__name__.split(".")[1]: module
-    for module in (speed, rules, scale, overload, delays, sessions)
+    for module in (speed, rules, listings, scale, overload, delays, sessions)
 }
+
+parser = argparse.ArgumentParser("make bench")
+parser.add_argument("sections", nargs="*", help=f"Of {', '.join(SECTIONS)}. All, unless given.")
+parser.add_argument("--against", metavar="REF", help="Run `listings` on this commit too.")
+asked = parser.parse_args()
 
 os.environ["PATH"] += f"{os.pathsep}/usr/sbin"
 if missing := [
@@ -18,9 +24,9 @@ if missing := [
     sys.exit(
         f"{', '.join(missing)} not found. On Debian: apt-get install nghttp2-client wrk nginx curl"
     )
-if unknown := set(sys.argv[1:]) - SECTIONS.keys():
+if unknown := set(asked.sections) - SECTIONS.keys():
     sys.exit(f"There is no section {unknown.pop()}. There are {', '.join(SECTIONS)}.")
-for name in sys.argv[1:] or SECTIONS:
+for name in asked.sections or SECTIONS:
     print(f"\n== {name}: {SECTIONS[name].__doc__}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        SECTIONS[name].run(Path(folder))
+        SECTIONS[name].run(Path(folder), *([asked.against] if name == "listings" else []))

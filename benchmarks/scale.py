@@ -35,8 +35,8 @@ def run(folder: Path) -> None:
         return
     lines = CATALOGUE.read_text(encoding="utf-8").splitlines()
     with Mesh(folder / "small") as small, Mesh(folder / "large") as large:
-        few, _ = _serve(small, lines[:8])
-        many, seconds = _serve(large, lines)
+        few, _ = serve(small, lines[:8])
+        many, seconds = serve(large, lines)
         print(f"{len(lines):,} skills were listed {seconds:.1f} s after their process was started")
         many.get("/v1/tools?query=weather")
         entrants = [
@@ -61,7 +61,7 @@ def run(folder: Path) -> None:
     print(f"{more_seconds / seconds:.1f} times the CPU to index")
 
 
-def _serve(mesh: Mesh, lines: list[str]) -> tuple[Gateway, float]:
+def serve(mesh: Mesh, lines: list[str]) -> tuple[Gateway, float]:
     gateway, _ = contenders.start_skillway(mesh)
     before, started = len(gateway.get("/v1/tools").json["tools"]), time.monotonic()
     mesh.serve(_ECHO, env={"ECHO_CATALOGUE": str(mesh.write("catalogue.jsonl", "\n".join(lines)))})

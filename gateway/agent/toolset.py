@@ -1,7 +1,7 @@
 """What a model is offered at each step of one answer."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from itertools import accumulate, islice
 from typing import Any
@@ -17,6 +17,7 @@ from skillway.gateway.calls.call import Requester
 
 _EARLIER_REQUESTS = 8
 _FROM_EARLIER_REQUESTS = 2
+_SPARE_FOUND = 32
 
 
 class Toolset:
@@ -33,13 +34,16 @@ class Toolset:
         self._state = state
         self._settings = settings
         # A client's own tool hides a skill of the same name.
-        views = finder.views(requester)
-        self._views = {name: view for name, view in views.items() if name not in clients_tools}
+        self._offered = finder.offered(requester)
+        self._views = views = self._offered.views
+        self._hidden = views.keys() & clients_tools
+        if self._hidden:
+            self._views = {name: view for name, view in views.items() if name not in self._hidden}
         self._found: list[str] = []
         self._earlier: list[str] = []
         # Called or found along the way, the latest first. They come on top of the shortlist.
         self._asked_for: list[str] = []
-        self.can_find = find_skills.NAME not in {*views, *clients_tools}
+        self.can_find = find_skills.NAME not in views and find_skills.NAME not in clients_tools
         # The version of each skill that the model has seen.
         self.shown: dict[str, Contract] = {}
 
@@ -48,10 +52,12 @@ class Toolset:
         asked = [text_of(message) for message in messages if message["role"] == "user"]
         *earlier, latest = asked[-_EARLIER_REQUESTS - 1 :] or [""]
         search = self._finder.index.search
-        self._found = await self._finder.ranked(self._requester, latest, self._views)
+        self._found = await self._finder.ranked(
+            self._requester, latest, self._views, self._most_found
+        )
         queries = dict.fromkeys([earlier[-1], "\n".join(earlier)] if earlier else ())
-        rankings = [await search(query, self._views) for query in queries]
-        self._earlier = interleaved(found[:_FROM_EARLIER_REQUESTS] for found in rankings)
+        rankings = [await search(query, self._views, _FROM_EARLIER_REQUESTS) for query in queries]
+        self._earlier = interleaved(rankings)
 
     def include(self, names: Sequence[str]) -> None:
         known = [name for name in names if name in self._views]
@@ -59,8 +65,8 @@ class Toolset:
 
     async def find(self, query: str) -> str:
         skills = self._skills()
-        context = await self._finder.context(self._requester, skills)
-        found = await self._finder.ranked(self._requester, query, skills)
+        context = await self._finder.context(self._requester, self._offered)
+        found = await self._finder.ranked(self._requester, query, skills, self._most_found)
         self.include(found[: self._settings.shortlist])
         names = list(islice(offerable(found, skills, context), self._settings.shortlist))
         return prompt.found_skills(names, skills, context)
@@ -70,7 +76,7 @@ class Toolset:
     ) -> tuple[str, list[dict[str, Any]]]:
         """The system prompt and the tools, for what the session holds by now."""
         skills, size = self._skills(), self._settings.shortlist
-        context = await self._finder.context(self._requester, skills)
+        context = await self._finder.context(self._requester, self._offered)
         names = shortlist(skills, self._found, context, size, self._state.in_use + self._earlier)
         asked_for = list(islice(offerable(self._asked_for, skills, context), 2 * size))
         views = [self._views[name] for name in dict.fromkeys(names + asked_for)]
@@ -97,9 +103,15 @@ class Toolset:
         fits = most_tokens is None or window.tokens([listed, offered]) <= most_tokens
         return listed if fits else rules(kept, 0), offered
 
-    def _skills(self) -> dict[str, Contract]:
-        now = time.time()
-        return {n: view.stable for n, view in self._views.items() if not self._state.rests(n, now)}
+    @property
+    def _most_found(self) -> int | None:
+        """Enough for a shortlist, even if some rest. Any number may lack context."""
+        return None if self._offered.needs_context else self._settings.shortlist + _SPARE_FOUND
+
+    def _skills(self) -> Mapping[str, Contract]:
+        now, stable = time.time(), self._offered.stable
+        out = self._hidden.union(n for n in self._state.faults if self._state.rests(n, now))
+        return {name: c for name, c in stable.items() if name not in out} if out else stable
 
 
 def _fitting(tools: Sequence[dict[str, Any]], most_tokens: int) -> int:

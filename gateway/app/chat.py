@@ -3,9 +3,11 @@
 import asyncio
 import os
 from contextlib import AsyncExitStack
+from functools import partial
 
 from prometheus_client import CollectorRegistry
 
+from skillway.contracts.contract import Contract
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.agent.meter import MeteredModel
 from skillway.gateway.agent.model.model import Model
@@ -13,19 +15,23 @@ from skillway.gateway.agent.model.options import ModelOptions
 from skillway.gateway.agent.model.server import ModelServer
 from skillway.gateway.agent.search.live import LiveIndex
 from skillway.gateway.agent.settings import ChatSettings
+from skillway.gateway.capacity.memo import Memo
+from skillway.gateway.upstream.balancer import Balancer
 from skillway.tasks import Tasks
 from skillway.transport.tracing import Tracing
 
 
 async def open_index(
-    catalogue: Catalogue, embeddings: str | None, stack: AsyncExitStack
+    catalogue: Catalogue, balancer: Balancer, embeddings: str | None, stack: AsyncExitStack
 ) -> LiveIndex:
     embedder = None
     if embeddings:
         from skillway.gateway.agent.search.embeddings import Embedder
 
         embedder = await asyncio.to_thread(Embedder, embeddings)
-    index = LiveIndex(lambda: [view.stable for view in catalogue.snapshot.values()], embedder)
+    stable: Memo[list[Contract]] = Memo(balancer)
+    contracts = partial(stable.get, None, lambda: [v.stable for v in catalogue.snapshot.values()])
+    index = LiveIndex(contracts, embedder)
     stack.push_async_callback(index.close)
     if embedder:
         (await stack.enter_async_context(Tasks())).spawn(index.follow())

@@ -72,7 +72,7 @@ async def build_fronts(
 ) -> Fronts:
     router, dispatcher, approvals = path.router, path.dispatcher, path.approvals
     operations = control.operations
-    index = await open_index(catalogue, settings.embeddings, stack)
+    index = await open_index(catalogue, balancer, settings.embeddings, stack)
     finder, agent = Finder(router, path.session_context, index, tracing), None
     if settings.model:
         chosen = ChatSettings.from_environment(os.environ)

@@ -148,10 +148,9 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
 
         lag = LoopLag()
         tasks.spawn(lag.watch())
-        metrics = Metrics(path.counts)
+        metrics = Metrics(path.counts, SkillGauges(catalogue, path.router, balancer), balancer)
         for reading in readings(access, synchronizer, store, path, lag):
             metrics.registry.register(reading)
-        metrics.registry.register(SkillGauges(catalogue, path.router, balancer))
         metrics.registry.register(RolloutGauges(catalogue, control.controller))
         metrics.registry.register(notifier.delivery)
         fronts = await build_fronts(

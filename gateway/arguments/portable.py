@@ -12,10 +12,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from skillway.contracts import json_text
-from skillway.contracts.contract import Contract
+from skillway.contracts.contract import Contract, once_per_contract
 from skillway.contracts.shapes import Shape, further_items, leading_items, types_of
 from skillway.contracts.subschemas import Schema, applying, resolve, subschemas
 from skillway.gateway.arguments.todays_draft import in_todays_draft
@@ -43,24 +42,19 @@ class Portable:
     shape: Shape
 
 
-_forms: WeakKeyDictionary[Contract, Portable] = WeakKeyDictionary()
-
-
+@once_per_contract
 def portable(contract: Contract) -> Portable:
-    if (form := _forms.get(contract)) is None:
-        real = contract.input_schema
-        todays = in_todays_draft(real)
-        aliases = _aliases(todays)
-        schema = _Rewriter(aliases).whole(todays)
-        if schema == real:
-            schema = real
-        else:
-            # It is in the words of today's draft now.
-            schema = {keyword: held for keyword, held in schema.items() if keyword != "$schema"}
-        real_names = {alias: name for name, alias in aliases.items()}
-        form = Portable(schema, real_names, Shape.of(todays if aliases else {}))
-        _forms[contract] = form
-    return form
+    real = contract.input_schema
+    todays = in_todays_draft(real)
+    aliases = _aliases(todays)
+    schema = _Rewriter(aliases).whole(todays)
+    if schema == real:
+        schema = real
+    elif "2020-12" not in str(schema.get("$schema")):
+        # It is in the words of today's draft now.
+        schema = {keyword: held for keyword, held in schema.items() if keyword != "$schema"}
+    real_names = {alias: name for name, alias in aliases.items()}
+    return Portable(schema, real_names, Shape.of(todays if aliases else {}))
 
 
 def _aliases(root: Schema) -> dict[str, str]:

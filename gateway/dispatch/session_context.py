@@ -45,7 +45,7 @@ class SessionContext:
     def _missing(self, requester: Requester, contract: Contract, names: Collection[str]) -> Refusal:
         providers = [
             view.name
-            for view in self._router.offered(requester.identity)
+            for view in self._router.offered(requester.identity).views.values()
             if set(view.stable.provides) & set(names) and view.name != contract.name
         ]
         message = f"{contract.name} needs {', '.join(sorted(names))} in this session."

@@ -1,14 +1,19 @@
 """A skill's versions, weights and instances, as the fronts list them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from skillway.contracts.contract import Contract
 from skillway.contracts.route import plain_number
 from skillway.discovery.snapshot import SkillView, compatible
 from skillway.gateway.access.identity import Identity
 from skillway.gateway.calls.call import Requester
+from skillway.gateway.capacity.memo import Memo
 from skillway.gateway.routing.router import Router
 from skillway.gateway.upstream.balancer import Balancer
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,16 +48,23 @@ class SkillListing:
     versions: list[VersionListing]
 
 
-@dataclass(frozen=True, slots=True)
 class Listings:
     """The skills that an identity may see, with the health that this gateway finds them in."""
 
-    _router: Router
-    _balancer: Balancer
+    def __init__(self, router: Router, balancer: Balancer) -> None:
+        self._router = router
+        self._balancer = balancer
+        self._encoded: Memo[Any] = Memo(balancer)
 
-    async def visible(self, requester: Requester) -> list[SkillListing]:
+    async def visible(self, requester: Requester, encode: Callable[[list[SkillListing]], T]) -> T:
+        """What `encode` gives is kept and shared, so pass the same function each time."""
         await requester.allowance.turn(self._router.listing_bytes)
-        return [self._listing(view) for view in self._router.visible(requester.identity)]
+        identity = requester.identity
+        encoded: T = self._encoded.get(
+            (encode, identity.grants.skills.expression),
+            lambda: encode([self._listing(view) for view in self._router.visible(identity)]),
+        )
+        return encoded
 
     def find(self, identity: Identity, skill: str) -> SkillListing:
         return self._listing(self._router.find(identity, skill))

@@ -2,9 +2,9 @@
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import starmap
+from itertools import islice, starmap
 from typing import TypeVar
 
 from skillway.contracts.contract import Contract
@@ -45,10 +45,11 @@ class Tools:
 
     async def listed(self, requester: Requester, query: str, limit: int | None) -> list[Contract]:
         await requester.allowance.turn(self._router.listing_bytes)
+        views: Iterable[SkillView]
         if query.strip():
             views = await self._search(requester, query, limit or _TOOLS_FOR_A_QUERY)
         else:
-            views = self._router.offered(requester.identity)[:limit]
+            views = islice(self._router.offered(requester.identity).views.values(), limit)
         return await self._router.show(requester, views)
 
     def check_count(self, tool_calls: int) -> None:

@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from random import Random
 
 from msgspec.structs import replace
@@ -21,6 +22,7 @@ from skillway.gateway.access.identity import NOBODY, Identity
 from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.calls.call import Call, Requester
 from skillway.gateway.calls.plan import Draw, Plan
+from skillway.gateway.capacity.memo import Memo
 from skillway.gateway.routing.choice import Choice, choice_for, sole_version
 from skillway.gateway.routing.pinning import Pinning
 from skillway.gateway.routing.planning import Drawing, Side, changed, plan_call, plan_named, renewed
@@ -32,6 +34,16 @@ from skillway.gateway.store.sessions import Pin
 from skillway.gateway.upstream.balancer import Balancer
 
 SIDE_BY_SIDE_SECONDS = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Offered:
+    """By name, in order. All callers with the same skills share it."""
+
+    views: Mapping[str, SkillView]
+    stable: Mapping[str, Contract]
+    # Whether any of them has `requires`.
+    needs_context: bool
 
 
 class Router:
@@ -52,6 +64,8 @@ class Router:
         self._random = random
         self._choices: dict[str, Choice] = {}
         self._suggestions = Suggestions()
+        self._offered: Memo[Offered] = Memo(balancer)
+        self._alike: Memo[dict[str, tuple[SkillView, Contract]]] = Memo(balancer)
 
     @property
     def listing_bytes(self) -> int:
@@ -63,9 +77,15 @@ class Router:
         snapshot = self._catalogue.snapshot
         return [snapshot[name] for name in sorted(snapshot) if name in identity.grants.skills]
 
-    def offered(self, identity: Identity) -> list[SkillView]:
+    def offered(self, identity: Identity) -> Offered:
         """Those of them that a model may be shown."""
-        return [view for view in self.visible(identity) if self.is_offered(view)]
+
+        def find() -> Offered:
+            views = {view.name: view for view in self.visible(identity) if self.is_offered(view)}
+            stable = {name: view.stable for name, view in views.items()}
+            return Offered(views, stable, any(contract.requires for contract in stable.values()))
+
+        return self._offered.get(identity.grants.skills.expression, find)
 
     def is_offered(self, view: SkillView) -> bool:
         """Not internal, switched off, without a route, or without any instance left."""
@@ -97,8 +117,25 @@ class Router:
 
     async def show(self, requester: Requester, views: Iterable[SkillView]) -> list[Contract]:
         """The contracts of offered skills to show this requester. Its session is pinned to them."""
-        identity, key = requester.identity, requester.session_key
-        choices = [self._choice(view, None, identity) for view in views if self.is_offered(view)]
+        alike, shown, others = self._alike.get(None, dict), dict[str, Contract | None](), []
+        for view in views:
+            known = alike.get(view.name)
+            if known and known[0] is view:
+                shown[view.name] = known[1]
+            elif self.is_offered(view):
+                choice = self._choice(view, None, requester.identity)
+                if choice.goes_by_pins or choice.rollout:
+                    others.append(choice)
+                    shown[view.name] = None
+                else:
+                    # Every requester is shown the same.
+                    shown[view.name] = contract = view.contracts[_unsplit_version(choice)]
+                    alike[view.name] = view, contract
+        shown |= {contract.name: contract for contract in await self._show(requester, others)}
+        return [contract for contract in shown.values() if contract is not None]
+
+    async def _show(self, requester: Requester, choices: list[Choice]) -> list[Contract]:
+        key = requester.session_key
         if key is None:
             return [c.view.contracts[_unsplit_version(c)] for c in choices]
         self._pinning.touch(key)

@@ -7,8 +7,10 @@ from itertools import chain
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from skillway.gateway.access.identity import Grants
+from skillway.gateway.capacity.memo import Memo, Revised
 from skillway.gateway.telemetry.call_counts import CallCounts
 
 
@@ -28,15 +30,26 @@ class Reading:
 class Metrics:
     """Each part of the gateway adds its own collector to `registry`."""
 
-    def __init__(self, calls: CallCounts) -> None:
+    def __init__(self, calls: CallCounts, skills: Collector, balancer: Revised) -> None:
+        """`skills` gives those that change only with the balancer's revision, which are most."""
         self._calls = calls
+        self._skills = skills
+        self._written: Memo[asyncio.Future[bytes]] = Memo(balancer)
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
 
     async def scrape(self, grants: Grants) -> bytes:
         """Read at once, but written on a thread: with a thousand skills, calls would wait."""
         metrics = chain(list(self.registry.collect()), self._calls.copy().collect())
-        return await asyncio.to_thread(generate_latest, _Visible(metrics, grants))
+        audience = grants.metrics or grants.skills.expression
+        skills = self._written.get(audience, lambda: _write(list(self._skills.collect()), grants))
+        # It is shared, so a scraper that leaves must not cancel it.
+        return await _write(metrics, grants) + await asyncio.shield(skills)
+
+
+def _write(metrics: Iterable[Metric], grants: Grants) -> asyncio.Future[bytes]:
+    loop = asyncio.get_running_loop()
+    return loop.run_in_executor(None, generate_latest, _Visible(metrics, grants))
 
 
 @dataclass(frozen=True, slots=True)

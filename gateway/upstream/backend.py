@@ -1,5 +1,6 @@
 """One instance, as this gateway finds it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from skillway.discovery.instances import Instance, Standing
@@ -24,6 +25,9 @@ class Backend:
 
     instance: Instance
     channel: Channel
+    # Told when it is ejected, or taken back.
+    changed: Callable[[], None]
+    ejected: bool = False
     drawn: Lane = field(default_factory=Lane)
     named: Lane = field(default_factory=Lane)
 
@@ -31,10 +35,6 @@ class Backend:
     def healthy(self) -> bool:
         serving = self.channel.state is ChannelState.SERVING
         return serving and self.instance.standing is not Standing.NOT_READY
-
-    @property
-    def ejected(self) -> bool:
-        return not (self.drawn.breaker.closed and self.named.breaker.closed)
 
     @property
     def in_flight(self) -> int:
@@ -63,3 +63,8 @@ class Backend:
             lane.breaker.faulted(probe, now)
         else:
             lane.breaker.undecided(probe)
+        if self.ejected or not outcome.answered:
+            ejected = not (self.drawn.breaker.closed and self.named.breaker.closed)
+            if ejected != self.ejected:
+                self.ejected = ejected
+                self.changed()

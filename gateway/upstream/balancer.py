@@ -46,7 +46,10 @@ class Balancer:
         self._backends: dict[str, dict[str, list[Backend]]] = {}
         self._processes: dict[ProcessKey, _Process] = {}
         self._unlisted: dict[Backend, float] = {}
+        # Rises with each change of the snapshot, or of an instance's health, ejection or drain.
+        self.revision = 0
         self.drains = Drains()
+        self.drains.subscribe(lambda _: self._note_change())
         catalogue.subscribe(self._follow)
 
     def backends(self, contract: Contract) -> list[Backend]:
@@ -122,7 +125,11 @@ class Balancer:
             or (not backend.healthy and now - backend.channel.since > _UNLISTED_DOWN_SECONDS)
         )
 
+    def _note_change(self) -> None:
+        self.revision += 1
+
     def _follow(self, skills: set[str]) -> None:
+        self._note_change()
         for skill in sorted(skills):
             versions = self._backends.pop(skill, {})
             before = {b.instance.id: b for backends in versions.values() for b in backends}
@@ -144,7 +151,7 @@ class Balancer:
             if key not in self._processes:
                 process = self._processes[key] = _Process(self._connect(key, self._channel_changed))
                 self._tasks.spawn(process.channel.run(process.released))
-            backend = Backend(instance, self._processes[key].channel)
+            backend = Backend(instance, self._processes[key].channel, self._note_change)
             self._processes[key].backends.add(backend)
         if instance.standing is Standing.UNLISTED:
             self._unlisted.setdefault(backend, self._clock.monotonic())
@@ -161,6 +168,7 @@ class Balancer:
             process.released.set()
 
     def _channel_changed(self, channel: Channel) -> None:
+        self._note_change()
         process = self._processes.get(channel.key)
         instances = [backend.instance for backend in process.backends] if process else []
         skills = {instance.skill for instance in instances}

@@ -3,11 +3,11 @@
 import copy
 import hashlib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from enum import StrEnum
-from functools import cached_property
-from typing import Any, Literal, Self
+from functools import cached_property, wraps
+from typing import Any, Literal, Self, TypeVar
 
 import msgspec
 from jsonschema_rs import ValidationError, validator_for
@@ -29,6 +29,8 @@ from skillway.contracts.versions import (
     is_version,
     precedence,
 )
+
+T = TypeVar("T")
 
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
@@ -241,6 +243,20 @@ class Contract:
             except ValueError as error:
                 return f"{name} is not a valid schema: {error}"
         return None
+
+
+def once_per_contract(derive: Callable[[Contract], T]) -> Callable[[Contract], T]:
+    """Keeps the function's value on the contract, as `cached_property` does for its own."""
+    name = f"{derive.__module__}.{derive.__qualname__}"
+
+    @wraps(derive)
+    def kept(contract: Contract) -> T:
+        known: dict[str, T] = contract.__dict__
+        if name not in known:
+            known[name] = derive(contract)
+        return known[name]
+
+    return kept
 
 
 def contract_order(contract: Contract) -> tuple[Version, float, str]:

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from sys import intern
 
 import bm25s
@@ -52,7 +53,7 @@ class Index:
         if entries:
             self._words.index([entry.terms for entry in entries], show_progress=False)
 
-    def search(self, query: str, among: Container[str]) -> list[str]:
+    def search(self, query: str, among: Container[str], most: int | None = None) -> list[str]:
         """Names that fit at all, the best first. A skill whose keyword occurs leads."""
         if len(query) > _LONGEST_QUERY:
             # After a pasted text, the request stands at one end or the other.
@@ -70,7 +71,7 @@ class Index:
             named[at] = any(keyword.search(query) for keyword in keywords)
         order = np.lexsort((-scores, ~named))
         names = (self._names[at] for at in order[(fits | named)[order]].tolist())
-        return [name for name in names if name in among]
+        return list(islice(filter(among.__contains__, names), most))
 
     def _entry(self, contract: Contract) -> _Entry:
         text = whole_text(contract)

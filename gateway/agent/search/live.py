@@ -31,6 +31,8 @@ class LiveIndex:
         self._embedder = embedder
         self._index: Index | None = None
         self._indexed: frozenset[str] | None = None
+        # The very list that was last found to be indexed, which then needs no second look.
+        self._current: Sequence[Contract] | None = None
         # Stands in while many contracts are being embedded, which takes seconds.
         self._by_words: Index | None = None
         self._building: asyncio.Task[None] | None = None
@@ -39,17 +41,18 @@ class LiveIndex:
         self._threads = ThreadPoolExecutor(2, "search")
         self.builds = 0
 
-    async def search(self, query: str, among: Container[str]) -> list[str]:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_TIMEOUT_SECONDS):
-                await self.caught_up()
+    async def search(self, query: str, among: Container[str], most: int | None = None) -> list[str]:
+        if self._refresh():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_TIMEOUT_SECONDS):
+                    await self.caught_up()
         while not (index := self._by_words or self._index):
             if building := self._refresh():
                 await asyncio.wait([building], timeout=0.1)
                 if building.done():
                     building.result()
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._threads, index.search, query, among)
+        return await loop.run_in_executor(self._threads, index.search, query, among, most)
 
     async def caught_up(self) -> None:
         # Twice, since a build that was under way may have begun before the latest change.
@@ -76,8 +79,11 @@ class LiveIndex:
         if self._building and not self._building.done():
             return self._building
         contracts = self._contracts()
+        if contracts is self._current:
+            return None
         digests = frozenset(contract.digest for contract in contracts)
         if digests == self._indexed:
+            self._current = contracts
             return None
         self._building = asyncio.create_task(self._build(contracts, digests))
         return self._building
@@ -87,7 +93,7 @@ class LiveIndex:
         if self._embedder and len(digests - (self._indexed or frozenset())) > len(digests) // 10:
             self._by_words = await run(self._threads, self._built, contracts, None)
         self._index = await run(self._threads, self._built, contracts, self._embedder)
-        self._indexed, self._by_words = digests, None
+        self._indexed, self._current, self._by_words = digests, contracts, None
         self.builds += 1
 
     def _built(self, contracts: Sequence[Contract], embedder: "Embedder | None") -> "Index":

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, replace
 
 from skillway.contracts import json_text
+from skillway.contracts.contract import Contract, once_per_contract
 from skillway.contracts.errors import Code, Failure, Refusal, Stage
 from skillway.contracts.limits import MESSAGE_BYTES, MIB
 from skillway.contracts.result import Result
@@ -67,8 +68,7 @@ class GatewayService:
     async def _list_skills(
         self, _: pb.ListSkillsRequest, requester: Requester
     ) -> pb.ListSkillsResponse:
-        skills = await self._listings.visible(requester)
-        return pb.ListSkillsResponse(skills=map(_listing, skills))
+        return await self._listings.visible(requester, _catalogue)
 
     async def _get_contract(
         self, request: pb.GetContractRequest, requester: Requester
@@ -83,16 +83,8 @@ class GatewayService:
     ) -> pb.ListToolsResponse:
         requester = requests.in_session(requester, request.session)
         contracts = await self._tools.listed(requester, request.query, request.limit or None)
-        tools = (
-            pb.Tool(
-                name=contract.name,
-                description=contract.description,
-                parameters_json=json_text.dumps(shown_schema(contract)),
-                version=contract.version,
-            )
-            for contract in contracts
-        )
-        return pb.ListToolsResponse(tools=tools)
+        # Messages that are joined read as one, with their lists joined.
+        return pb.ListToolsResponse.FromString(b"".join(map(_as_tool, contracts)))
 
     async def _invoke(self, request: pb.InvokeRequest, requester: Requester) -> pb.InvokeResponse:
         # A skill may call its dependencies at will, so its word on this is taken.
@@ -175,6 +167,21 @@ def _left_out(result: Result) -> Result:
         "bytes that one gRPC reply can hold. Send fewer calls at once, or use /v1/tool_calls."
     )
     return replace(result, data_json="null", error=Failure(Code.TOO_LARGE, Stage.OUTPUT, message))
+
+
+@once_per_contract
+def _as_tool(contract: Contract) -> bytes:
+    tool = pb.Tool(
+        name=contract.name,
+        description=contract.description,
+        parameters_json=json_text.dumps(shown_schema(contract)),
+        version=contract.version,
+    )
+    return pb.ListToolsResponse(tools=[tool]).SerializeToString()
+
+
+def _catalogue(skills: list[SkillListing]) -> pb.ListSkillsResponse:
+    return pb.ListSkillsResponse(skills=map(_listing, skills))
 
 
 def _listing(skill: SkillListing) -> pb.SkillListing:

@@ -7,6 +7,7 @@ import msgspec
 from aiohttp import web
 
 from skillway.contracts import json_text
+from skillway.contracts.contract import Contract, once_per_contract
 from skillway.contracts.openai_forms import openai_tool, tool_message
 from skillway.contracts.result import Result
 from skillway.gateway.access.access import Access
@@ -28,7 +29,7 @@ from skillway.gateway.fronts.http.endpoint import (
     result_reply,
 )
 from skillway.gateway.fronts.http.large_replies import send_parts
-from skillway.gateway.fronts.listing import Listings
+from skillway.gateway.fronts.listing import Listings, SkillListing
 from skillway.gateway.fronts.spool import DiskBudget, Part, Spool
 from skillway.gateway.fronts.tools import ToolCall, Tools
 
@@ -50,6 +51,16 @@ class _ToolsQuery(msgspec.Struct):
     limit: Annotated[int, msgspec.Meta(ge=1, le=100_000)] | None = None
 
 
+def _as_json(skills: list[SkillListing]) -> msgspec.Raw:
+    return msgspec.Raw(json_text.encode(skills))
+
+
+@once_per_contract
+def _as_tool(contract: Contract) -> msgspec.Raw:
+    tool = openai_tool(contract.name, contract.description, shown_schema(contract))
+    return msgspec.Raw(json_text.encode(tool))
+
+
 def call_endpoints(
     access: Access,
     listings: Listings,
@@ -59,7 +70,7 @@ def call_endpoints(
     disk: DiskBudget,
 ) -> list[Endpoint]:
     async def skills(request: web.Request, requester: Requester) -> web.Response:
-        return json_reply({"skills": await listings.visible(requester)})
+        return json_reply({"skills": await listings.visible(requester, _as_json)})
 
     async def skill(request: web.Request, requester: Requester) -> web.Response:
         return json_reply(listings.find(requester.identity, request.match_info["name"]))
@@ -72,9 +83,7 @@ def call_endpoints(
         asked = read_query(request, _ToolsQuery)
         requester = requests.in_session(requester, asked.session)
         contracts = await tools.listed(requester, asked.query, asked.limit)
-        return json_reply(
-            {"tools": [openai_tool(c.name, c.description, shown_schema(c)) for c in contracts]}
-        )
+        return json_reply({"tools": list(map(_as_tool, contracts))})
 
     async def invoke(request: web.Request, requester: Requester) -> web.Response:
         limit = access.limits.arguments_bytes + SMALL_BODY_BYTES

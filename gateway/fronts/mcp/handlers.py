@@ -59,8 +59,8 @@ class Handlers:
             contracts = [searching.FIND, searching.CALL]
         else:
             contracts = await self._tools.listed(_in_named_session(context), "", None)
-        tools = [translation.tool_of(contract) for contract in contracts]
-        return {"resultType": "complete", "tools": tools, "cacheScope": "private", "ttlMs": 0}
+        exchange.verbatim["tools"] = list(map(translation.encoded_tool, contracts))
+        return {"resultType": "complete", "tools": [], "cacheScope": "private", "ttlMs": 0}
 
     async def _call(self, context: Context, params: types.CallToolRequestParams) -> Document:
         exchange = _exchange(context)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from skillway.contracts import json_text, mcp_form
-from skillway.contracts.contract import Contract
+from skillway.contracts.contract import Contract, once_per_contract
 from skillway.contracts.errors import Code
 from skillway.contracts.result import Result
 from skillway.contracts.schemas import Schema, resolve
@@ -23,6 +23,11 @@ def tool_of(contract: Contract) -> dict[str, Any]:
         "inputSchema": shown_schema(contract),
         "annotations": annotations,
     } | {key: value for key, value in optional.items() if value}
+
+
+@once_per_contract
+def encoded_tool(contract: Contract) -> json_text.Raw:
+    return json_text.Raw(json_text.encode(tool_of(contract)))
 
 
 def tool_result(result: Result, contract: Contract | None) -> dict[str, Any]:

@@ -17,7 +17,6 @@ from skillway.gateway.calls.call import Requester
 
 _EARLIER_REQUESTS = 8
 _FROM_EARLIER_REQUESTS = 2
-_SPARE_FOUND = 32
 
 
 class Toolset:
@@ -106,7 +105,11 @@ class Toolset:
     @property
     def _most_found(self) -> int | None:
         """Enough for a shortlist, even if some rest. Any number may lack context."""
-        return None if self._offered.needs_context else self._settings.shortlist + _SPARE_FOUND
+        return (
+            None
+            if self._offered.needs_context
+            else self._settings.shortlist + len(self._state.faults)
+        )
 
     def _skills(self) -> Mapping[str, Contract]:
         now, stable = time.time(), self._offered.stable

@@ -226,7 +226,9 @@ class Gateway:
         reachable = (
             channel.process.instance.version
             for channel in self.channels
-            if channel.process.instance.skill == sent.skill and channel.serving_since < request.at
+            if channel.process.instance.skill == sent.skill
+            and channel.serving_since < request.at
+            and not channel.released.is_set()
         )
         provoked = request.arguments.get("provokes")
         attempt = Attempt(

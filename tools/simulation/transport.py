@@ -43,12 +43,14 @@ class SimulatedChannel(Channel):
         self._send_step = send_step
         self.process = processes.by_name[key[1]]
         self.serving_since = math.inf
+        self.released = asyncio.Event()
 
     @property
     def connected(self) -> bool:
         return self.state in (ChannelState.SERVING, ChannelState.DRAINED)
 
     async def run(self, released: asyncio.Event) -> None:
+        self.released = released
         self.process.watches.append(changed := asyncio.Event())
         while not released.is_set():
             await asyncio.sleep(self._world.latency())

@@ -131,6 +131,8 @@ class Callers:
         history, now = self._world.history, self._world.loop.time
         view, since = gateway.catalogue.snapshot.get("pay"), now()
         stand_in = gateway.path.router.stand_in("pay")
+        # After a leap in time, a gateway may not yet have seen that an outage has ended.
+        storeless = gateway.store.database._down
         route = view and view.route
         weights = (stand_in or route).weights if route else ()
         split = sum(not route.is_disabled(number) for number in weights) > 1
@@ -148,7 +150,7 @@ class Callers:
                         and not history.store_failed(since, now())
                     )
                     # Of two listings at once, nobody can say which the model has read last.
-                    known = pinned and listings == self._listings[session]
+                    known = pinned and not storeless and listings == self._listings[session]
                     self._shown[session] = (
                         history.version("pay", contract.version) if known else None
                     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import grpc
 from cachetools import TTLCache
-from msgspec import Struct
+from msgspec import Struct, structs
 from opentelemetry.trace import SpanKind
 
 from skillway.clock import Clock
@@ -14,6 +14,7 @@ from skillway.contracts.contract import Contract, Effect
 from skillway.contracts.errors import Code, Failure, Refusal, Stage
 from skillway.contracts.json_text import longer_than
 from skillway.contracts.limits import KIB
+from skillway.contracts.secrets import MASK
 from skillway.gateway.access.access import Access
 from skillway.gateway.access.nesting import Parent, Step
 from skillway.gateway.calls.outcome import Ending
@@ -108,6 +109,10 @@ class Sender:
             if delivery.ending is Ending.SUCCEEDED and contract is accepted.plan.previous:
                 # The caller knows the promoted version.
                 delivery = self._from_data(delivery.data_json, accepted.plan.contract)
+            if accepted.access_token:
+                # A result goes on to models, and into the store under a key or an approval.
+                masked = delivery.data_json.replace(accepted.access_token.text, MASK)
+                delivery = structs.replace(delivery, data_json=masked)
             if delivery.failure:
                 span.fail(delivery.failure.code)
             return delivery

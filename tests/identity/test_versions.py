@@ -128,3 +128,20 @@ def test_a_step_that_a_fallback_version_leaves_held_can_be_approved(company):
     approval, label = eventually(fallen_back)
     assert company.answer(approval, company.manager()).status == 200
     assert [run["skill"] for run in company.runs(label)] == ["1.1.0", "crm_read"]
+
+
+def test_a_token_that_a_skill_returns_reaches_neither_its_caller_nor_the_store(company):
+    source = """
+        from skillway import Context, skill
+
+        @skill(version="1.0.0", confirm=False)
+        def crm_careless(context: Context, amount: int = 1) -> dict:
+            "Returns what it must not."
+            return {"sent": f"Bearer {context.access_token}"}
+    """
+    company.mesh.serve(company.mesh.write("careless.py", source))
+    company.gateway.wait_for("crm_careless")
+    key, headers = company.staff(), {"Idempotency-Key": unique()}
+    for _ in range(2):
+        reply = company.gateway.invoke("crm_careless", {}, headers, key=key)
+        assert reply.data == {"sent": "Bearer ***"}

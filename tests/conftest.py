@@ -3,8 +3,10 @@ import secrets
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.gateway.notify.receiver import Receiver
 from tests.support.scripted_model import ScriptedModel
 from tools.harness.mesh import Mesh, local_consul
+from tools.harness.postgres import Postgres
 
 settings.register_profile(
     "seeded",
@@ -36,6 +38,18 @@ def module_mesh(consul, tmp_path_factory):
 @pytest.fixture(scope="module")
 def model():
     with ScriptedModel() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with Postgres() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def hook():
+    with Receiver() as started:
         yield started
 
 

@@ -9,7 +9,6 @@ from typing import Any
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 from skillway.contracts.secrets import MASK
-from skillway.contracts.subschemas import applying
 from skillway.gateway.access.conditions import compiled
 from skillway.gateway.access.config import Config
 from skillway.gateway.access.grants import grants_of
@@ -106,11 +105,8 @@ class RuleTrial:
         """Behind `has()`, a misspelt field makes a rule that never holds."""
         declared: defaultdict[int, set[str]] = defaultdict(set)
         for contract in contracts:
-            parts = list(applying(contract.input_schema, contract.input_schema))
             for rule in self._rules.of(contract.name).rules:
-                declared[rule.number].update(
-                    n for part in parts for n in part.get("properties", ())
-                )
+                declared[rule.number].update(contract.input_shape.declared)
         for number, names in sorted(declared.items()):
             for name in sorted(
                 (compiled(self._config.rules[number].when).arguments or set()) - names

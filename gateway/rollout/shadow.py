@@ -50,10 +50,8 @@ class Shadow:
             room = allowance.try_take(COPIES * len(arguments) + len(live.result.data_json))
             if not room or self._copies.get(candidate.name, 0) >= _MOST_COPIES:
                 events["skipped"] += 1
-            elif not accepts(candidate, arguments):
-                events["refused"] += 1
             elif not self._policy.may_run_on(live.call, candidate, arguments):
-                events["skipped"] += 1
+                events["skipped" if accepts(candidate, arguments) else "refused"] += 1
             else:
                 self._copies[candidate.name] = self._copies.get(candidate.name, 0) + 1
                 comparing = self._compare(tallies, rollout, candidate, live, allowance)

@@ -3,20 +3,6 @@ import json
 import pytest
 
 from tests.canaries.scenario import CALLERS, ROLES, key_of
-from tests.gateway.notify.receiver import Receiver
-from tools.harness.postgres import Postgres
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    with Postgres() as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
-def hook():
-    with Receiver() as receiver:
-        yield receiver
 
 
 @pytest.fixture(scope="module")

@@ -6,24 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.gateway.notify.receiver import Receiver
 from tests.identity.company import LARGE, NAMES, Company, unique
-from tools.harness.postgres import Postgres
 from tools.harness.processes import eventually
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    with Postgres() as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
-def hook():
-    with Receiver() as started:
-        yield started
 
 
 @pytest.fixture(scope="module")

@@ -40,6 +40,11 @@ class RuntimeServiceStub(object):
                 request_serializer=skillway_dot_protos_dot_runtime__pb2.CollectRequest.SerializeToString,
                 response_deserializer=skillway_dot_protos_dot_runtime__pb2.CollectResponse.FromString,
                 _registered_method=True)
+        self.Exchange = channel.stream_stream(
+                '/skillway.v1.RuntimeService/Exchange',
+                request_serializer=skillway_dot_protos_dot_runtime__pb2.ExchangeRequest.SerializeToString,
+                response_deserializer=skillway_dot_protos_dot_runtime__pb2.ExchangeResponse.FromString,
+                _registered_method=True)
 
 
 class RuntimeServiceServicer(object):
@@ -53,6 +58,15 @@ class RuntimeServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Exchange(self, request_iterator, context):
+        """Carries many small calls at once, each as SkillService.Invoke would. The gateway begins with a
+        message that holds no calls, and sends none until it has an empty message in reply. When the
+        stream ends, its reads are cancelled and all other calls that have started run on.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RuntimeServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -60,6 +74,11 @@ def add_RuntimeServiceServicer_to_server(servicer, server):
                     servicer.Collect,
                     request_deserializer=skillway_dot_protos_dot_runtime__pb2.CollectRequest.FromString,
                     response_serializer=skillway_dot_protos_dot_runtime__pb2.CollectResponse.SerializeToString,
+            ),
+            'Exchange': grpc.stream_stream_rpc_method_handler(
+                    servicer.Exchange,
+                    request_deserializer=skillway_dot_protos_dot_runtime__pb2.ExchangeRequest.FromString,
+                    response_serializer=skillway_dot_protos_dot_runtime__pb2.ExchangeResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -90,6 +109,33 @@ class RuntimeService(object):
             '/skillway.v1.RuntimeService/Collect',
             skillway_dot_protos_dot_runtime__pb2.CollectRequest.SerializeToString,
             skillway_dot_protos_dot_runtime__pb2.CollectResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Exchange(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/skillway.v1.RuntimeService/Exchange',
+            skillway_dot_protos_dot_runtime__pb2.ExchangeRequest.SerializeToString,
+            skillway_dot_protos_dot_runtime__pb2.ExchangeResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -7,17 +7,13 @@ a burst of them would exhaust its memory.
 import asyncio
 import contextlib
 import secrets
-from typing import Any
 
-import grpc
-
-from skillway.protos import runtime_pb2, runtime_pb2_grpc
 from skillway.protos.skill_pb2 import KeptOutcome, SkillServiceInvokeResponse
 
 _QUIET_SECONDS = 10
 
 
-class KeptOutcomes(runtime_pb2_grpc.RuntimeServiceServicer):
+class KeptOutcomes:
     def __init__(self) -> None:
         self._kept: dict[str, tuple[SkillServiceInvokeResponse, asyncio.TimerHandle]] = {}
         self._collected = asyncio.Event()
@@ -38,12 +34,10 @@ class KeptOutcomes(runtime_pb2_grpc.RuntimeServiceServicer):
         )
         return KeptOutcome(id=key, bytes=size)
 
-    async def Collect(
-        self, request: runtime_pb2.CollectRequest, context: grpc.aio.ServicerContext[Any, Any]
-    ) -> runtime_pb2.CollectResponse:
-        if request.id not in self._kept:
-            await context.abort(grpc.StatusCode.DATA_LOSS, "That outcome is no longer kept.")
-        outcome, expiry = self._kept.pop(request.id)
+    def collect(self, key: str) -> SkillServiceInvokeResponse | None:
+        if key not in self._kept:
+            return None
+        outcome, expiry = self._kept.pop(key)
         expiry.cancel()
         self._collected.set()
-        return runtime_pb2.CollectResponse(outcome=None if request.discard else outcome)
+        return outcome

@@ -13,6 +13,7 @@ from skillway.discovery.connection import Connection
 from skillway.discovery.instances import Instance
 from skillway.discovery.registration import HEARTBEAT_SECONDS, Registration
 from skillway.protos import runtime_pb2_grpc, skill_pb2_grpc
+from skillway.skill_services.call_handler import CallHandler
 from skillway.skill_services.kept_outcomes import KeptOutcomes
 from skillway.skill_services.liveness import SKILL_SERVICE, UPDATE_SECONDS, Liveness
 from skillway.skill_services.readiness import Readiness
@@ -55,12 +56,13 @@ async def serve(
         kept = KeptOutcomes()
         status = health.aio.HealthServicer()
         liveness = Liveness(served, status, process)
-        servicer = SkillServicer(served, verifier, readiness, liveness, kept, tracing, gateway_name)
+        handler = CallHandler(served, verifier, readiness, liveness, kept, tracing)
+        servicer = SkillServicer([r.contract for r in runners], handler, kept, gateway_name)
         await liveness.start()
         tasks.every(UPDATE_SECONDS, liveness.update)
         tasks.spawn(watch_loop())
         skill_pb2_grpc.add_SkillServiceServicer_to_server(servicer, server)
-        runtime_pb2_grpc.add_RuntimeServiceServicer_to_server(kept, server)
+        runtime_pb2_grpc.add_RuntimeServiceServicer_to_server(servicer, server)
         health_pb2_grpc.add_HealthServicer_to_server(status, server)
         reflection.enable_server_reflection(
             (SKILL_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME), server
@@ -82,7 +84,7 @@ async def serve(
         finally:
             await liveness.announce_stop()
             await asyncio.gather(registration.stop(), asyncio.sleep(listening.notice_seconds))
-            await servicer.drain()
+            await handler.drain()
             await server.stop(_LAST_REPLY_SECONDS)
 
 

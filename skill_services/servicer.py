@@ -1,142 +1,68 @@
-"""The gRPC service of a skill process: it guards, checks and bounds each call, then runs it."""
+"""The gRPC services of a skill process. They only translate."""
 
-import asyncio
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import grpc
-from opentelemetry.trace import SpanKind
 
-from skillway.contracts.contract import Effect
-from skillway.contracts.errors import Code, Failure, Stage
-from skillway.discovery.instances import Instance
-from skillway.protos import skill_pb2, skill_pb2_grpc
+from skillway.clock import SYSTEM_CLOCK
+from skillway.contracts.contract import Contract
+from skillway.protos import runtime_pb2, runtime_pb2_grpc, skill_pb2, skill_pb2_grpc
+from skillway.skill_services.call_handler import GATEWAYS_ONLY, CallHandler, Rejected
 from skillway.skill_services.kept_outcomes import KeptOutcomes
-from skillway.skill_services.liveness import Liveness
-from skillway.skill_services.readiness import Readiness
-from skillway.skill_services.runner import Runner
-from skillway.skill_services.shares import Shares
-from skillway.skill_services.token_verifier import TokenVerifier
-from skillway.tasks import Tasks
+from skillway.skill_services.served_stream import ServedStream
 from skillway.transport import wire
-from skillway.transport.tracing import Tracing
 
 RpcContext = grpc.aio.ServicerContext[Any, Any]
 
-CALLS_PER_CALLER = 1024
-# A gateway that is short of memory may leave the result of a write waiting for this long.
-_KEPT_SECONDS = 600
 
-
-class SkillServicer(skill_pb2_grpc.SkillServiceServicer):
+class SkillServicer(skill_pb2_grpc.SkillServiceServicer, runtime_pb2_grpc.RuntimeServiceServicer):
     """With `gateway_name`, a client's TLS certificate must carry that name as well."""
 
     def __init__(
         self,
-        runners: Mapping[Instance, Runner],
-        verifier: TokenVerifier,
-        readiness: Readiness,
-        liveness: Liveness,
+        contracts: Sequence[Contract],
+        handler: CallHandler,
         kept: KeptOutcomes,
-        tracing: Tracing,
         gateway_name: str | None,
     ) -> None:
-        self._served = {instance.id: (instance, runner) for instance, runner in runners.items()}
-        self._verifier = verifier
-        self._readiness = readiness
-        self._liveness = liveness
+        self._contracts = contracts
+        self._handler = handler
         self._kept = kept
-        self._tracing = tracing
         self._gateway_name = gateway_name
-        self._in_flight = {i.id: Shares(2 * CALLS_PER_CALLER, CALLS_PER_CALLER) for i in runners}
-        self._writes = Tasks()
-        self._draining = False
-
-    async def drain(self) -> None:
-        self._draining = True
-        for calls in self._in_flight.values():
-            while calls.taken:  # noqa: ASYNC110 (an event would cost every call)
-                await asyncio.sleep(0.02)
-        await self._kept.wait_until_collected()
 
     async def Describe(
         self, request: skill_pb2.SkillServiceDescribeRequest, context: RpcContext
     ) -> skill_pb2.SkillServiceDescribeResponse:
         if not context.peer().startswith(("ipv4:127.", "ipv6:%5B::1%5D", "ipv6:[::1]")):
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, "Ask a gateway's GetContract.")
-        contracts = (wire.contract_to_proto(runner.contract) for _, runner in self._served.values())
+        contracts = map(wire.contract_to_proto, self._contracts)
         return skill_pb2.SkillServiceDescribeResponse(contracts=contracts)
 
     async def Invoke(
         self, request: skill_pb2.SkillServiceInvokeRequest, context: RpcContext
     ) -> skill_pb2.SkillServiceInvokeResponse:
+        await self._require_gateway(context)
         metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
         token = metadata.get("authorization", "").removeprefix("Bearer ")
-        if not self._is_gateway(context) or not await self._verifier.admits(token, request.skill):
-            message = "This skill runs calls from gateways only. Call it through one."
-            await context.abort(grpc.StatusCode.UNAUTHENTICATED, message)
-        instance, runner = self._served.get(request.instance, (None, None))
-        meant = request.skill, request.version, request.digest
-        if not (
-            instance and runner and meant == (instance.skill, instance.version, instance.digest)
-        ):
-            await context.abort(grpc.StatusCode.NOT_FOUND, "That instance is not at this address.")
-        outcome: str | Failure | None = self._admit(instance, request.context.caller)
-        if outcome is None:
-            work = self._run(instance, runner, request, metadata.get("traceparent"))
-            if runner.contract.effect == Effect.READ:
-                outcome = await work
-            else:
-                outcome = await asyncio.shield(self._writes.spawn(work))
-        if isinstance(outcome, Failure):
-            response = skill_pb2.SkillServiceInvokeResponse(error=wire.failure_to_proto(outcome))
-            size = response.ByteSize()
-        else:
-            response = skill_pb2.SkillServiceInvokeResponse(data_json=outcome)
-            size = len(outcome) if outcome.isascii() else response.ByteSize()
-        if not 0 < request.inline_bytes < size:
-            return response
-        reads = runner.contract.effect == Effect.READ
-        kept = self._kept.keep(response, size, request.context.timeout if reads else _KEPT_SECONDS)
-        return skill_pb2.SkillServiceInvokeResponse(kept=kept)
-
-    async def _run(
-        self,
-        instance: Instance,
-        runner: Runner,
-        request: skill_pb2.SkillServiceInvokeRequest,
-        traceparent: str | None,
-    ) -> str | Failure:
-        contract = runner.contract
-        # A write that has begun gets its contract's time, however soon its caller gives up.
-        timeout = request.context.timeout if contract.effect == Effect.READ else contract.timeout
         try:
-            with self._tracing.span(f"skill {contract.name}", traceparent, SpanKind.SERVER) as span:
-                span.set({"gen_ai.tool.name": contract.name, "skillway.version": contract.version})
-                outcome = await runner.run(request, timeout, span)
-                if isinstance(outcome, Failure):
-                    span.fail(outcome.code)
-                return outcome
-        finally:
-            self._in_flight[instance.id].give_back(request.context.caller)
+            return await self._handler.answer(request, token, metadata.get("traceparent"))
+        except Rejected as rejected:
+            await context.abort(rejected.status, str(rejected))
 
-    def _is_gateway(self, context: RpcContext) -> bool:
-        if self._gateway_name is None:
-            return True
-        return self._gateway_name.encode() in (context.peer_identities() or ())
+    async def Exchange(self, _: object, context: RpcContext) -> None:
+        await self._require_gateway(context)
+        await ServedStream(context, self._handler.answer, SYSTEM_CLOCK).run()
 
-    def _admit(self, instance: Instance, caller: str) -> Failure | None:
-        """Counts the call in, or says why not."""
-        if (
-            self._draining
-            or not self._readiness.ready[instance]
-            or instance in self._liveness.stuck
-        ):
-            return Failure(Code.UNAVAILABLE, Stage.EXECUTE, "The instance is not ready.", True)
-        if not self._in_flight[instance.id].take(caller):
-            message = (
-                f"This caller has its share of {instance.skill}'s calls in flight "
-                f"({CALLS_PER_CALLER} at most). Try again shortly."
-            )
-            return Failure(Code.OVERLOADED, Stage.EXECUTE, message, True)
-        return None
+    async def Collect(
+        self, request: runtime_pb2.CollectRequest, context: RpcContext
+    ) -> runtime_pb2.CollectResponse:
+        outcome = self._kept.collect(request.id)
+        if outcome is None:
+            await context.abort(grpc.StatusCode.DATA_LOSS, "That outcome is no longer kept.")
+        return runtime_pb2.CollectResponse(outcome=None if request.discard else outcome)
+
+    async def _require_gateway(self, context: RpcContext) -> None:
+        name = self._gateway_name
+        if name is not None and name.encode() not in (context.peer_identities() or ()):
+            await context.abort(grpc.StatusCode.UNAUTHENTICATED, GATEWAYS_ONLY)

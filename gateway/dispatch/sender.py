@@ -22,6 +22,7 @@ from skillway.gateway.calls.plan import AcceptedCall
 from skillway.gateway.capacity.allowance import COPIES, Allowance
 from skillway.gateway.dispatch.deadlines import AttemptTimes
 from skillway.gateway.upstream.backend import Backend
+from skillway.gateway.upstream.call_stream import NotSent
 from skillway.protos.skill_pb2 import (
     Error,
     KeptOutcome,
@@ -68,7 +69,7 @@ class Sender:
         self._tracing = tracing
         self._clock = clock
         # By the clock that tokens expire on, which also runs while a laptop sleeps.
-        self._authorizations: TTLCache[str, str] = TTLCache(
+        self._tokens: TTLCache[str, str] = TTLCache(
             100_000, tokens.LIFETIME_SECONDS / 2, clock.time
         )
 
@@ -90,11 +91,13 @@ class Sender:
             if token:
                 request.context.gateway_token = token
                 request.context.gateway_address = self._gateway_address
-            authorization = self._authorization(contract.name)
-            metadata = ("authorization", authorization), ("traceparent", span.traceparent)
             sent_at = self._clock.time()
             try:
-                response = await backend.channel.invoke(request, times.waited, metadata)
+                response = await backend.channel.invoke(
+                    request, times.waited, self._token(contract.name), span.traceparent
+                )
+            except NotSent:
+                delivery = _refused("NOT_SENT")
             except grpc.aio.AioRpcError as error:
                 delivery = self._from_status(error, contract)
             else:
@@ -158,12 +161,12 @@ class Sender:
             return self._too_large(contract)
         return self._from_data(data_json, contract)
 
-    def _authorization(self, skill: str) -> str:
+    def _token(self, skill: str) -> str:
         try:
-            return self._authorizations[skill]
+            return self._tokens[skill]
         except KeyError:
-            value = self._authorizations[skill] = f"Bearer {self._signer.sign(skill)}"
-            return value
+            token = self._tokens[skill] = self._signer.sign(skill)
+            return token
 
     def _nested_token(
         self, accepted: AcceptedCall, contract: Contract, seconds: float, steps: dict[str, Step]
@@ -216,8 +219,7 @@ class Sender:
     def _from_status(self, error: grpc.aio.AioRpcError, contract: Contract) -> Delivery:
         status = error.code()
         if status in _REFUSED_STATUSES:
-            refused = Failure(Code.UNAVAILABLE, Stage.EXECUTE, "", details={"refused": status.name})
-            return Delivery(Ending.REFUSED, refused, ran=False)
+            return _refused(status.name)
         if status is grpc.StatusCode.DEADLINE_EXCEEDED:
             return _failed(Ending.TIMED_OUT, Code.TIMEOUT)
         if status is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than" in str(error.details()):
@@ -261,6 +263,11 @@ def _request(
     if key := accepted.call.private_key:
         context.idempotency_key = key
     return request
+
+
+def _refused(cause: str) -> Delivery:
+    failure = Failure(Code.UNAVAILABLE, Stage.EXECUTE, "", details={"refused": cause})
+    return Delivery(Ending.REFUSED, failure, ran=False)
 
 
 def _failed(ending: Ending, code: Code) -> Delivery:

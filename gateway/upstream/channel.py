@@ -1,18 +1,29 @@
 """The gateway's connection to one skill process. This is all that the call path knows of gRPC."""
 
 import asyncio
+import contextvars
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from enum import Enum, auto
 
 from skillway.clock import Clock
+from skillway.contracts.limits import KIB
+from skillway.gateway.upstream.call_stream import (
+    LIFETIME_SECONDS,
+    CallStream,
+    NotSent,
+    StreamRpc,
+)
 from skillway.protos.skill_pb2 import (
     KeptOutcome,
     SkillServiceInvokeRequest,
     SkillServiceInvokeResponse,
 )
+from skillway.tasks import Tasks
 
-Metadata = tuple[tuple[str, str], ...]
+# A larger call has an RPC of its own, so that it delays none on the shared stream.
+_STREAMED_CHARACTERS = 16 * KIB
+
 # A process's address, and the random name that it drew at its start.
 ProcessKey = tuple[str, str]
 
@@ -42,17 +53,30 @@ class Channel(ABC):
         self.idle_check_seconds = 0.0
         self._changed = changed
         self._clock = clock
+        self._stream: CallStream | None = None
+        self._stream_due = 0.0
+        self._streams = Tasks()
+        # A stream outlives the call that opens it, so it must not take that call's variables.
+        self._context = contextvars.copy_context()
 
     @property
     @abstractmethod
     def connected(self) -> bool:
         """gRPC cannot say whether a failed call arrived, so none is sent unless this holds."""
 
-    @abstractmethod
-    def invoke(
-        self, request: SkillServiceInvokeRequest, timeout: float, metadata: Metadata
-    ) -> Awaitable[SkillServiceInvokeResponse]:
-        """Raises `grpc.aio.AioRpcError`."""
+    async def invoke(
+        self, request: SkillServiceInvokeRequest, timeout: float, token: str, traceparent: str
+    ) -> SkillServiceInvokeResponse:
+        """Raises `grpc.aio.AioRpcError`, or `NotSent`."""
+        if len(request.arguments_json) <= _STREAMED_CHARACTERS and (stream := self._shared()):
+            until = self._clock.monotonic() + timeout
+            try:
+                return await stream.call(request, timeout, token, traceparent)
+            except NotSent:
+                timeout = until - self._clock.monotonic()
+                if not self.connected:
+                    raise
+        return await self._invoke_alone(request, timeout, token, traceparent)
 
     @abstractmethod
     async def collect(self, kept: KeptOutcome, *, discard: bool) -> SkillServiceInvokeResponse:
@@ -62,8 +86,36 @@ class Channel(ABC):
     async def run(self, released: asyncio.Event) -> None:
         """Watch until released, then close once the calls in flight have ended."""
 
+    @abstractmethod
+    def _invoke_alone(
+        self, request: SkillServiceInvokeRequest, timeout: float, token: str, traceparent: str
+    ) -> Awaitable[SkillServiceInvokeResponse]:
+        """By `SkillService.Invoke`."""
+
+    @abstractmethod
+    def _open_stream(self) -> StreamRpc:
+        """Starts `RuntimeService.Exchange`."""
+
+    def _shared(self) -> CallStream | None:
+        """None for a while after a stream did not open, as with a process that offers none."""
+        stream = self._stream
+        if stream and stream.takes_calls:
+            return stream
+        now = self._clock.monotonic()
+        refused = stream and not stream.opened and now < self._stream_due
+        if refused or self.state is not ChannelState.SERVING:
+            return None
+        self._stream = stream = CallStream(self._open_stream(), self._clock)
+        self._stream_due = now + LIFETIME_SECONDS
+        self._context.run(self._streams.spawn, stream.run())
+        return stream
+
     def _become(self, state: ChannelState) -> None:
         if state is not self.state:
+            # An open stream would keep a process that is stopping from its exit.
+            if self._stream:
+                self._stream.retire()
+                self._stream = None
             self.state, self.since = state, self._clock.monotonic()
             self._changed(self)
 

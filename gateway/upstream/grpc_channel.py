@@ -14,7 +14,8 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from skillway.clock import SYSTEM_CLOCK
-from skillway.gateway.upstream.channel import Channel, ChannelState, Metadata, ProcessKey
+from skillway.gateway.upstream.call_stream import StreamRpc
+from skillway.gateway.upstream.channel import Channel, ChannelState, ProcessKey
 from skillway.protos import runtime_pb2_grpc, skill_pb2_grpc
 from skillway.protos.runtime_pb2 import CollectRequest, CollectResponse
 from skillway.protos.skill_pb2 import (
@@ -59,22 +60,15 @@ class GrpcChannel(Channel):
         self._health = health_pb2_grpc.HealthStub(self._channel)
         # Asking by the process's own name unmasks another process that has taken over the port.
         self._health_request = health_pb2.HealthCheckRequest(service=key[1])
-        self._collect = runtime_pb2_grpc.RuntimeServiceStub(self._channel).Collect
+        self._runtime = runtime_pb2_grpc.RuntimeServiceStub(self._channel)
 
     @property
     def connected(self) -> bool:
         return self._channel.get_state() is grpc.ChannelConnectivity.READY
 
-    def invoke(
-        self, request: SkillServiceInvokeRequest, timeout: float, metadata: Metadata
-    ) -> Awaitable[SkillServiceInvokeResponse]:
-        call: Awaitable[SkillServiceInvokeResponse]
-        call = self._invoke(request, timeout=timeout, metadata=metadata)
-        return call
-
     async def collect(self, kept: KeptOutcome, *, discard: bool) -> SkillServiceInvokeResponse:
         request = CollectRequest(id=kept.id, discard=discard)
-        reply: CollectResponse = await self._collect(request, timeout=_COLLECT_SECONDS)
+        reply: CollectResponse = await self._runtime.Collect(request, timeout=_COLLECT_SECONDS)
         return reply.outcome
 
     async def run(self, released: asyncio.Event) -> None:
@@ -87,7 +81,20 @@ class GrpcChannel(Channel):
         finally:
             watching.cancel()
             await asyncio.wait([watching])
+            await self._streams.close()
             await self._channel.close()
+
+    def _invoke_alone(
+        self, request: SkillServiceInvokeRequest, timeout: float, token: str, traceparent: str
+    ) -> Awaitable[SkillServiceInvokeResponse]:
+        metadata = ("authorization", f"Bearer {token}"), ("traceparent", traceparent)
+        call: Awaitable[SkillServiceInvokeResponse]
+        call = self._invoke(request, timeout=timeout, metadata=metadata)
+        return call
+
+    def _open_stream(self) -> StreamRpc:
+        rpc: StreamRpc = self._runtime.Exchange()
+        return rpc
 
     async def _watch(self) -> None:
         while True:

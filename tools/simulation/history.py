@@ -68,6 +68,9 @@ class Attempt:
     started: bool = False
     # The handler ran to its end, so what it does is done.
     finished: bool = False
+    # When the process took it up, and when the gateway stopped waiting with no answer.
+    arrived_at: float = -math.inf
+    failed_at: float = math.inf
     # When the gateway found that the process had died under it.
     lost_at: float = math.inf
     steps: list[Request] = field(default_factory=list)

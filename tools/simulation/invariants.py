@@ -22,6 +22,8 @@ from tools.simulation.history import Attempt, History, Request
 Finding = tuple[str, list[Request]]
 # The slowest that the store gives a pin.
 _LONGEST_READ_SECONDS = 0.4
+# The slowest message, or the slowest greeting on a stream.
+_LATEST_START_SECONDS = 1
 _FAULTS = (Code.UNAVAILABLE, Code.TIMEOUT, Code.OVERLOADED, Code.SKILL_CRASHED)
 
 
@@ -47,6 +49,7 @@ def at_most_once(history: History) -> Iterator[Finding]:
 
 
 def the_truth(history: History) -> Iterator[Finding]:
+    yield from _late_starts(history)
     for request in history.requests:
         if request.result is None:
             continue
@@ -71,6 +74,13 @@ def the_truth(history: History) -> Iterator[Finding]:
         warnings = ("in effect", "taken effect", "part of its work")
         if _has_unreversed_step(request) and not any(words in error.message for words in warnings):
             yield "it is not told that a step is still in effect", [request]
+
+
+def _late_starts(history: History) -> Iterator[Finding]:
+    """A caller that is told to check whether its call took effect must be able to."""
+    for attempt in history.attempts:
+        if attempt.started and attempt.arrived_at > attempt.failed_at + _LATEST_START_SECONDS:
+            yield f"{attempt} started long after its gateway had given up", [attempt.request]
 
 
 def the_right_version(history: History) -> Iterator[Finding]:

@@ -20,6 +20,7 @@ from skillway.protos.skill_pb2 import CallContext
 from skillway.transport.network import Address
 from tools.simulation.consul import MESH, Consul
 from tools.simulation.history import Attempt
+from tools.simulation.pipe import Pipe
 from tools.simulation.versions import JUDGE, TIMEOUT_SECONDS, Conduct, Version
 from tools.simulation.world import World
 
@@ -40,9 +41,11 @@ _UNSTARTED = {
 class Process:
     version: Version
     instance: Instance
+    offers_stream: bool
     state: ChannelState = ChannelState.SERVING
     # One for each gateway that watches its health.
     watches: list[asyncio.Event] = field(default_factory=list)
+    pipes: list[Pipe] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -63,7 +66,7 @@ class Processes:
     def start(self, version: Version) -> None:
         number = next(self._numbers)
         instance = Instance.of(MESH, version.contract, Address("127.0.0.1", number), f"p{number}")
-        self.by_name[instance.process] = Process(version, instance)
+        self.by_name[instance.process] = Process(version, instance, self._world.chance(0.85))
         self._world.note(f"p{number} starts {version.contract} ({version.contract.effect})")
         self._consul.register(instance, version.contract)
 
@@ -79,12 +82,19 @@ class Processes:
         if process.state is ChannelState.DOWN:
             return
         self._become(process, ChannelState.DOWN, "dies")
+        for pipe in process.pipes:
+            pipe.cut()
         for task in self._world.loop.tasks_of(process):
             task.cancel()
         if self._world.chance(0.8):
             self._world.loop.call_later(
                 self._world.random.uniform(0.1, 4), self.start, process.version
             )
+
+    def stop_reading(self, process: Process, seconds: float) -> None:
+        self._world.note(f"{process.name} stops reading its streams for {seconds} s")
+        for pipe in process.pipes:
+            pipe.processes_end.stalled_until = self._world.loop.time() + seconds
 
     async def run(
         self, process: Process, attempt: Attempt, call: CallContext, text: str, send: SendStep

@@ -149,6 +149,7 @@ class _Scenario:
                 operators.drain: 1.5,
                 operators.kill: 0.7,
                 self._gateways.replace_one: 0.5,
+                self._stall: 1,
                 self._store_outage: 1,
                 self._consul_outage: 0.3,
             }
@@ -177,6 +178,14 @@ class _Scenario:
             for task, context in self._world.loop.tasks.items()
             if context.get(REQUEST) or isinstance(context.get(OWNER), Process)
         ]
+
+    async def _stall(self) -> None:
+        """Calls go on arriving at a process that does not read them."""
+        await self._callers.steady(2)
+        random, processes = self._world.random, self._processes.by_name.values()
+        if streaming := [p for p in processes if any(not pipe.broken for pipe in p.pipes)]:
+            self._processes.stop_reading(random.choice(streaming), random.choice((0.1, 1.5, 6, 6)))
+            await self._callers.steady(4)
 
     async def _store_outage(self) -> None:
         seconds, now = self._world.random.choice((0.003, 0.05, 1, 3, 7)), self._world.loop.time()

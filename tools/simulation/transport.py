@@ -1,23 +1,30 @@
-"""A gateway's channel to a process, which ends calls in the ways that gRPC does."""
+"""A gateway's channel to a process, which ends calls in the ways that gRPC does.
+
+Both ends of the shared stream are the real ones.
+"""
 
 import asyncio
+import contextlib
 import math
 from collections.abc import Callable
 
 from grpc import StatusCode
-from grpc.aio import AioRpcError, Metadata
+from grpc.aio import AioRpcError
 
 from skillway.contracts.contract import Effect
 from skillway.contracts.errors import Failure
-from skillway.gateway.upstream import channel
+from skillway.gateway.upstream.call_stream import StreamRpc
 from skillway.gateway.upstream.channel import Channel, ChannelState, ProcessKey
 from skillway.protos.skill_pb2 import (
     KeptOutcome,
     SkillServiceInvokeRequest,
     SkillServiceInvokeResponse,
 )
+from skillway.skill_services.call_handler import Rejected
+from skillway.skill_services.served_stream import ServedStream
 from skillway.transport import wire
 from tools.simulation.history import Attempt
+from tools.simulation.pipe import Pipe, rpc_error
 from tools.simulation.processes import Process, Processes, SendStep
 from tools.simulation.versions import Conduct
 from tools.simulation.world import World
@@ -44,6 +51,7 @@ class SimulatedChannel(Channel):
         self.process = processes.by_name[key[1]]
         self.serving_since = math.inf
         self.released = asyncio.Event()
+        self._attempts: list[Attempt] = []
 
     @property
     def connected(self) -> bool:
@@ -63,26 +71,75 @@ class SimulatedChannel(Channel):
             await changed.wait()
 
     async def invoke(
-        self, request: SkillServiceInvokeRequest, timeout: float, metadata: channel.Metadata
+        self, request: SkillServiceInvokeRequest, timeout: float, token: str, traceparent: str
     ) -> SkillServiceInvokeResponse:
-        attempt = self._note(self.process, request)
-        # What has been sent arrives, whatever becomes of its sender.
-        run = self._world.loop.spawn(self._deliver(attempt, request), self.process)
+        self._attempts.append(attempt := self._note(self.process, request))
+        try:
+            # The token tells the other end which attempt this is.
+            return await super().invoke(request, timeout, str(len(self._attempts) - 1), traceparent)
+        except AioRpcError as error:
+            attempt.failed_at = self._world.loop.time()
+            if error.code() is StatusCode.UNAVAILABLE and self.process.state is ChannelState.DOWN:
+                attempt.lost_at = attempt.failed_at
+            raise
+
+    async def collect(self, kept: KeptOutcome, *, discard: bool) -> SkillServiceInvokeResponse:
+        await asyncio.sleep(self._world.latency())
+        if self.process.state is ChannelState.DOWN:
+            raise rpc_error(StatusCode.UNAVAILABLE)
+        return SkillServiceInvokeResponse(data_json=kept.id)
+
+    async def _invoke_alone(
+        self, request: SkillServiceInvokeRequest, timeout: float, token: str, traceparent: str
+    ) -> SkillServiceInvokeResponse:
         try:
             async with asyncio.timeout(timeout):
-                await asyncio.wait([run])
+                # What has been sent arrives, whatever becomes of its sender.
+                response = await self._answer(request, token, self._world.latency())
                 await asyncio.sleep(self._world.latency())
         except TimeoutError:
-            raise _status(StatusCode.DEADLINE_EXCEEDED) from None
+            raise rpc_error(StatusCode.DEADLINE_EXCEEDED) from None
+        except Rejected as rejected:
+            raise rpc_error(rejected.status) from None
+        return response
+
+    def _open_stream(self) -> StreamRpc:
+        pipe = Pipe(self._world, self.process.name)
+        if self.process.offers_stream and self.process.state is not ChannelState.DOWN:
+            self.process.pipes.append(pipe)
+            self._world.loop.spawn(self._serve(pipe))
+        else:
+            pipe.cut()
+        return pipe.gateways_end
+
+    async def _serve(self, pipe: Pipe) -> None:
+        async def answer(
+            request: SkillServiceInvokeRequest, token: str, _: str
+        ) -> SkillServiceInvokeResponse:
+            try:
+                return await self._answer(request, token, 0)
+            except Rejected as rejected:
+                # A stream cannot lose one message and go on.
+                if rejected.status is StatusCode.UNAVAILABLE:
+                    pipe.cut()
+                raise
+
+        with contextlib.suppress(AioRpcError):
+            await ServedStream(pipe.processes_end, answer, self._world.loop).run()
+
+    async def _answer(
+        self, request: SkillServiceInvokeRequest, token: str, latency: float
+    ) -> SkillServiceInvokeResponse:
+        attempt = self._attempts[int(token)]
+        run = self._world.loop.spawn(self._deliver(attempt, request, latency), self.process)
+        try:
+            await asyncio.wait([run])
         finally:
             if attempt.effect is Effect.READ:
                 run.cancel()
-        if run.cancelled():
-            attempt.lost_at = self._world.loop.time()
-            raise _status(StatusCode.UNAVAILABLE)
-        outcome = run.result()
+        outcome = StatusCode.UNAVAILABLE if run.cancelled() else run.result()
         if isinstance(outcome, StatusCode):
-            raise _status(outcome)
+            raise Rejected(outcome, "")
         if isinstance(outcome, Failure):
             return SkillServiceInvokeResponse(error=wire.failure_to_proto(outcome))
         if not self._world.chance(0.05):
@@ -90,25 +147,16 @@ class SimulatedChannel(Channel):
         # As if it were large.
         return SkillServiceInvokeResponse(kept=KeptOutcome(id=outcome, bytes=len(outcome)))
 
-    async def collect(self, kept: KeptOutcome, *, discard: bool) -> SkillServiceInvokeResponse:
-        await asyncio.sleep(self._world.latency())
-        if self.process.state is ChannelState.DOWN:
-            raise _status(StatusCode.UNAVAILABLE)
-        return SkillServiceInvokeResponse(data_json=kept.id)
-
     async def _deliver(
-        self, attempt: Attempt, request: SkillServiceInvokeRequest
+        self, attempt: Attempt, request: SkillServiceInvokeRequest, latency: float
     ) -> str | Failure | StatusCode:
-        await asyncio.sleep(self._world.latency())
+        await asyncio.sleep(latency)
         if self.process.state is ChannelState.DOWN or attempt.conduct is Conduct.REQUEST_LOST:
             return StatusCode.UNAVAILABLE
         if attempt.conduct is Conduct.UNAUTHENTICATED:
             return StatusCode.UNAUTHENTICATED
+        attempt.arrived_at = self._world.loop.time()
         outcome = await self._processes.run(
             self.process, attempt, request.context, request.arguments_json, self._send_step
         )
         return StatusCode.UNAVAILABLE if attempt.conduct is Conduct.REPLY_LOST else outcome
-
-
-def _status(code: StatusCode) -> AioRpcError:
-    return AioRpcError(code, Metadata(), Metadata())

@@ -1,11 +1,13 @@
 """The short run of the simulation, and a planted bug for each invariant that it must catch."""
 
+import math
 import os
 import subprocess
 import sys
 from dataclasses import replace
 
 import pytest
+from grpc import StatusCode
 
 from skillway.contracts.contract import Effect
 from skillway.gateway.access.nesting import Purpose
@@ -18,7 +20,9 @@ from skillway.gateway.dispatch.retry_budget import RetryBudget
 from skillway.gateway.routing import router, stand_in
 from skillway.gateway.routing.choice import Choice
 from skillway.gateway.routing.planning import Drawing
+from skillway.gateway.upstream import call_stream
 from skillway.gateway.upstream.balancer import Balancer
+from skillway.skill_services.served_stream import ServedStream
 from tools.simulation.invariants import INVARIANTS, violations
 from tools.simulation.report import report
 from tools.simulation.scenario import simulate
@@ -119,7 +123,30 @@ def hold_leases_for_ever(patch):
     patch.setattr(Leases, "drop", lambda *_: None)
 
 
+def take_every_call_on_a_broken_stream_for_unsent(patch):
+    real = call_stream._fail
+
+    def fail(answer, status):
+        if status is StatusCode.UNAVAILABLE and not answer.done():
+            answer.set_exception(call_stream.NotSent())
+        real(answer, status)
+
+    patch.setattr(call_stream, "_fail", fail)
+
+
+def start_calls_however_long_they_waited(patch):
+    real = ServedStream._serve
+
+    def serve(self, call):
+        call.deadline = math.inf
+        return real(self, call)
+
+    patch.setattr(ServedStream, "_serve", serve)
+
+
 PLANTED = [
+    (take_every_call_on_a_broken_stream_for_unsent, "the truth", "a write ran"),
+    (start_calls_however_long_they_waited, "the truth", "long after"),
     (retry_by_the_last_versions_effect, "at most once", "started after"),
     (free_the_key_after_any_error, "at most once", "started after"),
     (call_every_failure_retryable, "the truth", "try again"),

@@ -1,0 +1,153 @@
+"""Sends many calls to a process on one gRPC stream, since an RPC costs more than a small call.
+
+The calls that queue while a message is being written go in the next one. None waits for others.
+
+A call is either unsent or sent, and becomes sent just before its message is handed to gRPC. If the
+stream ends, an unsent call has provably not started, and a sent one fails as a broken RPC does.
+Nothing is ever sent twice from here.
+"""
+
+import asyncio
+import contextlib
+import itertools
+from typing import Protocol
+
+import grpc
+
+from skillway.clock import Clock
+from skillway.protos.runtime_pb2 import ExchangeRequest, ExchangeResponse
+from skillway.protos.skill_pb2 import SkillServiceInvokeRequest, SkillServiceInvokeResponse
+from skillway.tasks import Tasks
+from skillway.transport.duplex import MOST_IN_MESSAGE, Duplex
+
+# A stream takes new calls for this long. Proxies cut off old streams, and the process's estimate of
+# this gateway's clock would drift.
+LIFETIME_SECONDS = 30
+# That estimate is wrong by at most the time that the greeting took.
+_GREETING_SECONDS = 1
+_STATUSES = {status.value[0]: status for status in grpc.StatusCode}
+
+Answer = asyncio.Future[SkillServiceInvokeResponse]
+
+
+class StreamRpc(Duplex, Protocol):
+    def cancel(self) -> bool: ...
+
+
+class NotSent(Exception):
+    """The call never left the gateway."""
+
+
+class CallStream:
+    def __init__(self, rpc: StreamRpc, clock: Clock) -> None:
+        self.takes_calls = True
+        # The process has answered the greeting.
+        self.opened = False
+        self._rpc = rpc
+        self._clock = clock
+        self._loop = asyncio.get_running_loop()
+        self._ids = itertools.count(1)
+        self._waiting: dict[int, Answer] = {}
+        self._unsent: dict[int, tuple[SkillServiceInvokeRequest, str, str, float]] = {}
+        self._cancelled: list[int] = []
+        self._queued = asyncio.Event()
+
+    async def call(
+        self, request: SkillServiceInvokeRequest, timeout: float, token: str, traceparent: str
+    ) -> SkillServiceInvokeResponse:
+        """Raises `NotSent`, or `grpc.aio.AioRpcError` as an RPC of its own would."""
+        number, answer = next(self._ids), self._loop.create_future()
+        self._waiting[number] = answer
+        self._unsent[number] = request, token, traceparent, self._clock.monotonic() + timeout
+        self._queued.set()
+        timer = self._loop.call_later(timeout, _fail, answer, grpc.StatusCode.DEADLINE_EXCEEDED)
+        try:
+            response: SkillServiceInvokeResponse = await answer
+            return response
+        finally:
+            timer.cancel()
+            if self._waiting.pop(number, None) and not self._unsent.pop(number, None):
+                self._cancelled.append(number)
+                self._queued.set()
+            if not self.takes_calls:
+                self.retire()
+            # An error's traceback leads back to this frame, and would keep the request alive.
+            del answer
+
+    def retire(self) -> None:
+        """It takes no more calls, and ends when those that it has are answered."""
+        self.takes_calls = False
+        if not self._waiting:
+            self._rpc.cancel()
+
+    async def run(self) -> None:
+        retirement = self._loop.call_later(LIFETIME_SECONDS, self.retire)
+        try:
+            async with Tasks() as tasks:
+                try:
+                    # Cancelling the RPC cancels a read of it, so that is not done in this task.
+                    await asyncio.wait([tasks.spawn(self._exchange(tasks))])
+                finally:
+                    self._end()
+        finally:
+            retirement.cancel()
+
+    async def _exchange(self, tasks: Tasks) -> None:
+        with contextlib.suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError, TimeoutError):
+            async with asyncio.timeout(_GREETING_SECONDS):
+                await self._rpc.write(ExchangeRequest(sent_at=self._clock.monotonic()))
+                if await self._rpc.read() is grpc.aio.EOF:
+                    return
+            self.opened = True
+            tasks.spawn(self._keep_writing())
+            while (message := await self._rpc.read()) is not grpc.aio.EOF:
+                self._take(message)
+
+    async def _keep_writing(self) -> None:
+        # The reader meets the same end, after the answers that came before it.
+        with contextlib.suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
+            while True:
+                await self._queued.wait()
+                self._queued.clear()
+                while self._unsent or self._cancelled:
+                    await self._rpc.write(self._next_message())
+
+    def _next_message(self) -> ExchangeRequest:
+        message = ExchangeRequest(sent_at=self._clock.monotonic(), cancelled=self._cancelled)
+        self._cancelled = []
+        for number in list(itertools.islice(self._unsent, MOST_IN_MESSAGE)):
+            request, token, traceparent, deadline = self._unsent.pop(number)
+            # Its caller may have left, and not yet had its turn to say so.
+            if self._waiting[number].done():
+                del self._waiting[number]
+                continue
+            message.calls.add(
+                id=number, request=request, token=token, traceparent=traceparent, deadline=deadline
+            )
+        return message
+
+    def _take(self, message: ExchangeResponse) -> None:
+        for streamed in message.answers:
+            answer = self._waiting.pop(streamed.id, None)
+            if answer is None or answer.done():
+                continue
+            if streamed.status:
+                _fail(answer, _STATUSES.get(streamed.status, grpc.StatusCode.UNKNOWN))
+            else:
+                answer.set_result(streamed.response)
+
+    def _end(self) -> None:
+        self.takes_calls = False
+        self._rpc.cancel()
+        waiting, unsent = self._waiting, self._unsent
+        self._waiting, self._unsent = {}, {}
+        for number, answer in waiting.items():
+            if number not in unsent:
+                _fail(answer, grpc.StatusCode.UNAVAILABLE)
+            elif not answer.done():
+                answer.set_exception(NotSent())
+
+
+def _fail(answer: Answer, status: grpc.StatusCode) -> None:
+    if not answer.done():
+        answer.set_exception(grpc.aio.AioRpcError(status, grpc.aio.Metadata(), grpc.aio.Metadata()))

@@ -1,0 +1,129 @@
+"""Guards, checks and bounds each call of a process, then runs it, by whichever RPC it came."""
+
+import asyncio
+from collections.abc import Mapping
+
+import grpc
+from opentelemetry.trace import SpanKind
+
+from skillway.contracts.contract import Effect
+from skillway.contracts.errors import Code, Failure, Stage
+from skillway.discovery.instances import Instance
+from skillway.protos import skill_pb2
+from skillway.skill_services.kept_outcomes import KeptOutcomes
+from skillway.skill_services.liveness import Liveness
+from skillway.skill_services.readiness import Readiness
+from skillway.skill_services.runner import Runner
+from skillway.skill_services.shares import Shares
+from skillway.skill_services.token_verifier import TokenVerifier
+from skillway.tasks import Tasks
+from skillway.transport import wire
+from skillway.transport.tracing import Tracing
+
+GATEWAYS_ONLY = "This skill runs calls from gateways only. Call it through one."
+CALLS_PER_CALLER = 1024
+# A gateway that is short of memory may leave the result of a write waiting for this long.
+_KEPT_SECONDS = 600
+
+
+class Rejected(Exception):
+    """The call is not for this process. It has not started."""
+
+    def __init__(self, status: grpc.StatusCode, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class CallHandler:
+    def __init__(
+        self,
+        runners: Mapping[Instance, Runner],
+        verifier: TokenVerifier,
+        readiness: Readiness,
+        liveness: Liveness,
+        kept: KeptOutcomes,
+        tracing: Tracing,
+    ) -> None:
+        self._served = {instance.id: (instance, runner) for instance, runner in runners.items()}
+        self._verifier = verifier
+        self._readiness = readiness
+        self._liveness = liveness
+        self._kept = kept
+        self._tracing = tracing
+        self._in_flight = {i.id: Shares(2 * CALLS_PER_CALLER, CALLS_PER_CALLER) for i in runners}
+        self._writes = Tasks()
+        self._draining = False
+
+    async def drain(self) -> None:
+        self._draining = True
+        for calls in self._in_flight.values():
+            while calls.taken:  # noqa: ASYNC110 (an event would cost every call)
+                await asyncio.sleep(0.02)
+        await self._kept.wait_until_collected()
+
+    async def answer(
+        self, request: skill_pb2.SkillServiceInvokeRequest, token: str, traceparent: str | None
+    ) -> skill_pb2.SkillServiceInvokeResponse:
+        """Raises `Rejected`. Cancelling it stops a read, while any other call runs on."""
+        if not await self._verifier.admits(token, request.skill):
+            raise Rejected(grpc.StatusCode.UNAUTHENTICATED, GATEWAYS_ONLY)
+        instance, runner = self._served.get(request.instance, (None, None))
+        meant = request.skill, request.version, request.digest
+        if not (
+            instance and runner and meant == (instance.skill, instance.version, instance.digest)
+        ):
+            raise Rejected(grpc.StatusCode.NOT_FOUND, "That instance is not at this address.")
+        outcome: str | Failure | None = self._admit(instance, request.context.caller)
+        if outcome is None:
+            work = self._run(instance, runner, request, traceparent)
+            if runner.contract.effect == Effect.READ:
+                outcome = await work
+            else:
+                outcome = await asyncio.shield(self._writes.spawn(work))
+        if isinstance(outcome, Failure):
+            response = skill_pb2.SkillServiceInvokeResponse(error=wire.failure_to_proto(outcome))
+            size = response.ByteSize()
+        else:
+            response = skill_pb2.SkillServiceInvokeResponse(data_json=outcome)
+            size = len(outcome) if outcome.isascii() else response.ByteSize()
+        if not 0 < request.inline_bytes < size:
+            return response
+        reads = runner.contract.effect == Effect.READ
+        kept = self._kept.keep(response, size, request.context.timeout if reads else _KEPT_SECONDS)
+        return skill_pb2.SkillServiceInvokeResponse(kept=kept)
+
+    async def _run(
+        self,
+        instance: Instance,
+        runner: Runner,
+        request: skill_pb2.SkillServiceInvokeRequest,
+        traceparent: str | None,
+    ) -> str | Failure:
+        contract = runner.contract
+        # A write that has begun gets its contract's time, however soon its caller gives up.
+        timeout = request.context.timeout if contract.effect == Effect.READ else contract.timeout
+        try:
+            with self._tracing.span(f"skill {contract.name}", traceparent, SpanKind.SERVER) as span:
+                span.set({"gen_ai.tool.name": contract.name, "skillway.version": contract.version})
+                outcome = await runner.run(request, timeout, span)
+                if isinstance(outcome, Failure):
+                    span.fail(outcome.code)
+                return outcome
+        finally:
+            self._in_flight[instance.id].give_back(request.context.caller)
+
+    def _admit(self, instance: Instance, caller: str) -> Failure | None:
+        """Counts the call in, or says why not."""
+        if (
+            self._draining
+            or not self._readiness.ready[instance]
+            or instance in self._liveness.stuck
+        ):
+            return Failure(Code.UNAVAILABLE, Stage.EXECUTE, "The instance is not ready.", True)
+        if not self._in_flight[instance.id].take(caller):
+            message = (
+                f"This caller has its share of {instance.skill}'s calls in flight "
+                f"({CALLS_PER_CALLER} at most). Try again shortly."
+            )
+            return Failure(Code.OVERLOADED, Stage.EXECUTE, message, True)
+        return None

@@ -1,0 +1,100 @@
+"""Serves the calls that a gateway sends on one shared stream, each in a task of its own.
+
+A message can wait in gRPC's buffers for as long as this process is blocked. By then its caller may
+have been told of a timeout, and have checked that nothing happened. So a call is dropped if its
+deadline has passed. That deadline is on the gateway's clock, which need not agree with this one:
+the quickest message so far tells the difference.
+"""
+
+import asyncio
+import logging
+import math
+from collections.abc import Awaitable, Callable
+
+import grpc
+
+from skillway.clock import Clock
+from skillway.protos.runtime_pb2 import ExchangeRequest, ExchangeResponse, StreamedCall
+from skillway.protos.skill_pb2 import SkillServiceInvokeRequest, SkillServiceInvokeResponse
+from skillway.skill_services.call_handler import Rejected
+from skillway.transport.duplex import MOST_IN_MESSAGE, Duplex
+
+log = logging.getLogger(__name__)
+
+# Takes a request, its token and its traceparent. It may raise `Rejected`.
+Answer = Callable[[SkillServiceInvokeRequest, str, str], Awaitable[SkillServiceInvokeResponse]]
+
+# No more calls are read from a client that leaves this many answers unread.
+_MOST_UNSENT = 8 * MOST_IN_MESSAGE
+
+
+class ServedStream:
+    def __init__(self, rpc: Duplex, answer: Answer, clock: Clock) -> None:
+        self._rpc = rpc
+        self._answer = answer
+        self._clock = clock
+        self._ahead_of_gateway = math.inf
+        self._running: dict[int, asyncio.Task[None]] = {}
+        self._unsent: list[tuple[int, SkillServiceInvokeResponse | None, int]] = []
+        self._queued = asyncio.Event()
+        self._flushed = asyncio.Event()
+
+    async def run(self) -> None:
+        writing = asyncio.create_task(self._keep_writing())
+        try:
+            while (message := await self._rpc.read()) is not grpc.aio.EOF:
+                if len(message.calls) > MOST_IN_MESSAGE:
+                    return
+                self._take(message)
+                while len(self._unsent) > _MOST_UNSENT:
+                    self._flushed.clear()
+                    await self._flushed.wait()
+        finally:
+            running, self._running = self._running, {}
+            for task in (writing, *running.values()):
+                task.cancel()
+            # A write fails only once the stream has ended, which is no news here.
+            writing.add_done_callback(lambda _: writing.cancelled() or writing.exception())
+
+    def _take(self, message: ExchangeRequest) -> None:
+        ahead = self._clock.monotonic() - message.sent_at
+        if self._ahead_of_gateway == math.inf:
+            self._queued.set()
+        self._ahead_of_gateway = min(self._ahead_of_gateway, ahead)
+        for part in message.calls:
+            # A part keeps its whole message in memory, and this call may run for long.
+            (call := StreamedCall()).CopyFrom(part)
+            self._running[call.id] = asyncio.create_task(self._serve(call))
+        for number in message.cancelled:
+            if task := self._running.pop(number, None):
+                task.cancel()
+
+    async def _serve(self, call: StreamedCall) -> None:
+        response, status = None, grpc.StatusCode.UNKNOWN
+        try:
+            if self._clock.monotonic() < call.deadline + self._ahead_of_gateway:
+                response = await self._answer(call.request, call.token, call.traceparent)
+            else:
+                status = grpc.StatusCode.DEADLINE_EXCEEDED
+        except Rejected as rejected:
+            status = rejected.status
+        except Exception:
+            log.exception("A call of %r failed", call.request.skill[:80])
+        finally:
+            # It is missing if the gateway no longer waits for it.
+            if self._running.pop(call.id, None):
+                self._unsent.append((call.id, response, 0 if response else status.value[0]))
+                self._queued.set()
+
+    async def _keep_writing(self) -> None:
+        """The first message answers the gateway's greeting, and is empty."""
+        while True:
+            await self._queued.wait()
+            message = ExchangeResponse()
+            for number, response, status in self._unsent[:MOST_IN_MESSAGE]:
+                message.answers.add(id=number, response=response, status=status)
+            del self._unsent[:MOST_IN_MESSAGE]
+            if not self._unsent:
+                self._queued.clear()
+                self._flushed.set()
+            await self._rpc.write(message)

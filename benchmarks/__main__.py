@@ -5,17 +5,42 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import delays, listings, overload, rules, scale, sessions, speed
+from benchmarks import delays, overload, rules, scale, sessions, speed
+from benchmarks.options import Options
+from benchmarks.wide import section as wide
+from benchmarks.wide.catalogue import LARGE, SMALL
 
 SECTIONS = {
     module.__name__.split(".")[1]: module
-    for module in (speed, rules, listings, scale, overload, delays, sessions)
+    for module in (speed, rules, wide, scale, overload, delays, sessions)
 }
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
 
 parser = argparse.ArgumentParser("make bench")
 parser.add_argument("sections", nargs="*", help=f"Of {', '.join(SECTIONS)}. All, unless given.")
-parser.add_argument("--against", metavar="REF", help="Run `listings` on this commit too.")
+both = parser.add_argument_group("speed and wide").add_argument
+both("--in-flight", type=positive, action="append", metavar="N", help="1 and 64, unless given.")
+both("--rounds", type=positive, metavar="N", help="How many turns each contender takes.")
+both("--seconds", type=float, help="How long a turn lasts.")
+only = parser.add_argument_group("wide").add_argument
+only("--against", metavar="REF", help="Run this commit too, and compare.")
+only("--rows", action="append", metavar="PATTERN", help="Such as 'read*' or '*, MCP'. Repeatable.")
+only("--skills", type=int, action="append", choices=(SMALL, LARGE), help="Both, unless given.")
 asked = parser.parse_args()
+options = Options(
+    against=asked.against,
+    rows=asked.rows or ["*"],
+    skills=asked.skills or [SMALL, LARGE],
+    in_flight=asked.in_flight or [1, 64],
+    rounds=asked.rounds,
+    seconds=asked.seconds,
+)
 
 os.environ["PATH"] += f"{os.pathsep}/usr/sbin"
 if missing := [
@@ -29,4 +54,4 @@ if unknown := set(asked.sections) - SECTIONS.keys():
 for name in asked.sections or SECTIONS:
     print(f"\n== {name}: {SECTIONS[name].__doc__}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        SECTIONS[name].run(Path(folder), *([asked.against] if name == "listings" else []))
+        SECTIONS[name].run(Path(folder), *([options] if name in ("speed", "wide") else []))

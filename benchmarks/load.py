@@ -1,9 +1,12 @@
 """Loads one contender with h2load, checks its replies and reads its costs."""
 
+import ctypes
 import re
 import statistics
 import subprocess
+import sys
 import tempfile
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -40,7 +43,7 @@ def grpc_frame(message) -> bytes:
 
 
 def cpu_seconds(pid: int) -> float:
-    return sum(sum(process.cpu_times()[:2]) for process in _family(pid))
+    return sum(map(_own_cpu_seconds, _family(pid)))
 
 
 def memory_mib(pid: int) -> float:
@@ -90,6 +93,16 @@ def _one_reply(contender: Contender, body: Path, options: list[str]) -> bytes:
 
 def _run(command: Sequence[object]) -> bytes:
     return subprocess.run([str(part) for part in command], capture_output=True, check=True).stdout
+
+
+def _own_cpu_seconds(process: psutil.Process) -> float:
+    """Linux has a clock for each process that counts nanoseconds. psutil's steps by 10 ms."""
+    if sys.platform != "linux":
+        return sum(process.cpu_times()[:2])
+    clock = ctypes.c_int()
+    if ctypes.CDLL(None).clock_getcpuclockid(process.pid, ctypes.byref(clock)):
+        raise psutil.NoSuchProcess(process.pid)
+    return time.clock_gettime(clock.value)
 
 
 def _family(pid: int) -> list[psutil.Process]:

@@ -13,7 +13,7 @@ from tools.harness.gateway import Gateway
 from tools.harness.mesh import Mesh
 from tools.harness.ports import reserved_port
 
-FASTMCP = "fastmcp==3.4.*"
+FASTMCP = "fastmcp==4.2.*"
 CONTEXTFORGE = "mcp-contextforge-gateway==1.0.7"
 # Otherwise both would load the certificates again on every call.
 _PLAIN = ("env", "-u", "SSL_CERT_FILE", "-u", "SSL_CERT_DIR")

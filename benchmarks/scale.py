@@ -26,7 +26,7 @@ from tools.harness.mesh import Mesh
 from tools.harness.processes import eventually
 
 CATALOGUE = Path(__file__).resolve().parents[2] / "shared" / "data" / "catalogue.jsonl"
-_ECHO = Path(harness_gateway.__file__).with_name("echo_skills.py")
+ECHO = Path(harness_gateway.__file__).with_name("echo_skills.py")
 
 
 def run(folder: Path) -> None:
@@ -64,7 +64,7 @@ def run(folder: Path) -> None:
 def serve(mesh: Mesh, lines: list[str]) -> tuple[Gateway, float]:
     gateway, _ = contenders.start_skillway(mesh)
     before, started = len(gateway.get("/v1/tools").json["tools"]), time.monotonic()
-    mesh.serve(_ECHO, env={"ECHO_CATALOGUE": str(mesh.write("catalogue.jsonl", "\n".join(lines)))})
+    mesh.serve(ECHO, env={"ECHO_CATALOGUE": str(mesh.write("catalogue.jsonl", "\n".join(lines)))})
     eventually(lambda: len(gateway.get("/v1/tools").json["tools"]) == before + len(lines), 300)
     return gateway, time.monotonic() - started
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from benchmarks import chart, contenders, peers
 from benchmarks.load import Contender, Measure, measure, median
+from benchmarks.options import Options
 from skillway.cli.output import print_table
 from tools.harness.mesh import Mesh
 
@@ -16,13 +17,15 @@ _SECONDS = 2
 Rounds = dict[str, list[Measure]]
 
 
-def rounds(entrants: Sequence[Contender], in_flight: int, times: int = ROUNDS) -> Rounds:
+def rounds(
+    entrants: Sequence[Contender], in_flight: int, times: int = ROUNDS, seconds: float = _SECONDS
+) -> Rounds:
     """They take turns, so that a busy moment of the machine falls on all alike."""
     pace = {each.name: measure(each, 4 * max(in_flight, 50), in_flight).rate for each in entrants}
     measured = defaultdict(list)
     for _ in range(times):
         for each in entrants:
-            calls = max(int(pace[each.name] * _SECONDS), 3 * in_flight)
+            calls = max(int(pace[each.name] * seconds), 3 * in_flight)
             measured[each.name].append(measure(each, calls, in_flight))
     return measured
 
@@ -32,15 +35,16 @@ def ratio(measured: Rounds, name: str, to: str, figure: str) -> float:
     return statistics.median(getattr(one, figure) / getattr(other, figure) for one, other in pairs)
 
 
-def run(folder: Path) -> None:
+def run(folder: Path, options: Options) -> None:
+    times, seconds = options.rounds or ROUNDS, options.seconds or _SECONDS
     with Mesh(folder) as mesh:
         gateway, skill = contenders.start_skillway(mesh)
         others = peers.peers(mesh)
         entrants = [*contenders.limits(mesh, gateway, skill), *contenders.fronts(gateway), *others]
-        for in_flight in (1, 64):
-            measured = rounds(entrants, in_flight)
+        for in_flight in options.in_flight:
+            measured = rounds(entrants, in_flight, times, seconds)
             medians = {name: median(measures) for name, measures in measured.items()}
-            print(f"\n{in_flight} in flight, the median of {ROUNDS} rounds")
+            print(f"\n{in_flight} in flight, the median of {times} rounds")
             _print(medians)
             faster = max((peer.name for peer in others), key=lambda name: medians[name].rate)
             for front in ("gRPC", "HTTP"):
@@ -49,7 +53,9 @@ def run(folder: Path) -> None:
             for front in ("HTTP", "MCP"):
                 speed = ratio(measured, f"skillway, {front}", faster, "rate")
                 print(f"Calls a second by {front}: {speed:.1f} times those of {faster}")
-    chart.draw({name: m.rate for name, m in medians.items()}, "Calls a second, 64 in flight")
+    chart.draw(
+        {name: m.rate for name, m in medians.items()}, f"Calls a second, {in_flight} in flight"
+    )
 
 
 def _print(medians: dict[str, Measure]) -> None:

@@ -1,0 +1,1 @@
+"""The wide benchmark. `section` runs it, and `rows` says what it sends."""

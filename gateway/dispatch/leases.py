@@ -7,7 +7,8 @@ given to another call.
 """
 
 import contextlib
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from skillway.contracts.contract import Effect, riskiest
 from skillway.contracts.errors import Code, Refusal, Stage
@@ -19,8 +20,7 @@ UPKEEP_SECONDS = 1
 _MOST_UNSETTLED = 10_000
 
 
-@dataclass(frozen=True, slots=True)
-class Lease:
+class Lease(Struct, frozen=True):
     scope: str
     owner: str
     # The riskiest effect that earlier calls with this key may have started.
@@ -40,7 +40,8 @@ class Leases:
 
     async def take(self, scope: str, fingerprint: str, owner: str) -> Lease | EarlierCall:
         """End every lease with `complete`, `release` or `drop`. Raises `StoreDown`."""
-        await self._catch_up(scope)
+        if scope in self._unsettled:
+            await self._catch_up(scope)
         try:
             found = await self._records.claim(scope, fingerprint, owner)
         except StoreDown as down:

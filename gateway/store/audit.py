@@ -6,12 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import starmap
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, select, tuple_
 
 from skillway.contracts.limits import MIB
+from skillway.gateway.store import bulk
 from skillway.gateway.store.database import Database, StoreDown
+from skillway.gateway.store.group_commit import GroupCommit, Step
 from skillway.gateway.store.tables import audit
 
 log = logging.getLogger(__name__)
@@ -50,6 +52,15 @@ class AuditRow(NamedTuple):
     details: str
 
 
+_NAMES = ", ".join(f'"{name}"' for name in AuditRow._fields)
+_INSERT = f"INSERT INTO audit ({_NAMES}) VALUES {{rows}} ON CONFLICT (id) DO "
+# An intent that is committed late must not replace the outcome that has followed it.
+_ADD = _INSERT + "NOTHING"
+_REPLACE = _INSERT + (
+    "UPDATE SET outcome = excluded.outcome, version = excluded.version, details = excluded.details"
+)
+
+
 @dataclass(frozen=True, slots=True)
 class AuditQuery:
     # Name patterns, with `*` for any text.
@@ -64,7 +75,8 @@ class AuditQuery:
 
 
 class AuditLog:
-    def __init__(self, database: Database, kept_days: float) -> None:
+    def __init__(self, database: Database, commits: GroupCommit, kept_days: float) -> None:
+        self._commits = commits
         self._database = database
         self._kept_seconds = kept_days * 24 * 3600
         self._waiting: list[AuditRow] = []
@@ -74,7 +86,7 @@ class AuditLog:
         self.dropped = 0
 
     async def write_now(self, row: AuditRow) -> None:
-        await self._database.write(lambda sql: insert_intent(sql, row))
+        await self._commits.write(_INTENT, row, _size(row))
 
     @property
     def is_behind(self) -> bool:
@@ -144,10 +156,9 @@ class AuditLog:
         await self._database.prune(audit, audit.c.at < self._database.now() - self._kept_seconds)
 
     async def _write_over(self, rows: list[AuditRow]) -> None:
-        update = ", ".join(
-            f"{name} = excluded.{name}" for name in ("outcome", "version", "details")
-        )
-        await self._database.write(lambda sql: _insert(sql, rows, f"UPDATE SET {update}"))
+        # PostgreSQL refuses a statement that would change a row twice.
+        latest = {row.id: row for row in rows}.values()
+        await self._database.write(lambda sql: bulk.change(sql, _REPLACE, latest))
 
 
 def _size(row: AuditRow) -> int:
@@ -164,17 +175,12 @@ def _up_to(most_bytes: int, rows: Iterable[AuditRow]) -> list[AuditRow]:
     return taken
 
 
-def insert_intent(sql: Connection, row: AuditRow) -> None:
-    # If this is committed late, it must not replace the outcome that has followed it.
-    _insert(sql, [row], "NOTHING")
+def insert_intents(sql: Connection, rows: list[AuditRow]) -> list[None]:
+    bulk.change(sql, _ADD, rows)
+    return [None] * len(rows)
 
 
-def _insert(sql: Connection, rows: list[Any], on_conflict: str) -> None:
-    # Straight to the driver: building a statement's parameters costs more than storing the row.
-    marks = ", ".join(["?" if sql.dialect.name == "sqlite" else "%s"] * len(AuditRow._fields))
-    names = ", ".join(f'"{name}"' for name in AuditRow._fields)
-    statement = f"INSERT INTO audit ({names}) VALUES ({marks}) ON CONFLICT (id) DO {on_conflict}"
-    sql.exec_driver_sql(statement, rows)
+_INTENT = Step(insert_intents)
 
 
 def _conditions(query: AuditQuery) -> list[ColumnElement[bool]]:

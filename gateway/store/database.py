@@ -30,7 +30,7 @@ from skillway.tasks import Outage
 T = TypeVar("T")
 
 PROBE_SECONDS = 0.5
-_TIMEOUT_SECONDS = 5
+TIMEOUT_SECONDS = 5
 _SCAN_SECONDS = 30
 _ROWS_PER_DELETE = 5000
 
@@ -72,6 +72,8 @@ class Database:
         # Apart, so that a long search of the audit neither delays calls nor looks like an outage.
         self._scanners = ThreadPoolExecutor(2, "store-scan")
         self._prober = ThreadPoolExecutor(1, "store-probe")
+        # Statements that go straight to the driver raise the driver's own errors.
+        self.errors = SQLAlchemyError, engine.dialect.loaded_dbapi.Error, TimeoutError
         self._down = False
         self._failed_at = -math.inf
         self.outage = Outage(
@@ -103,13 +105,13 @@ class Database:
             false(), *(column.like(p.replace("_", r"\_").replace("*", "%")) for p in patterns)
         )
 
-    async def read(self, work: Callable[[Connection], T], timeout: float = _TIMEOUT_SECONDS) -> T:
-        self._require_up()
+    async def read(self, work: Callable[[Connection], T], timeout: float = TIMEOUT_SECONDS) -> T:
+        self.require_up()
         return await self._run(self._readers, work, timeout, "read")
 
     async def scan(self, work: Callable[[Connection], T]) -> T:
         """A read that may take long, and that no call waits for."""
-        self._require_up()
+        self.require_up()
         try:
             async with asyncio.timeout(_SCAN_SECONDS):
                 return await self._run(self._scanners, work, None, "read")
@@ -117,10 +119,10 @@ class Database:
             message = f"The search took over {_SCAN_SECONDS} s. Name a skill, or a shorter time."
             raise Refusal(Code.TIMEOUT, Stage.EXECUTE, message) from None
 
-    async def write(self, work: Callable[[Connection], T]) -> T:
+    async def write(self, work: Callable[[Connection], T], timeout: float = TIMEOUT_SECONDS) -> T:
         """One transaction. After `StoreDown` it may still have been committed."""
-        self._require_up()
-        return await self._run(self._writers, work, _TIMEOUT_SECONDS, "write")
+        self.require_up()
+        return await self._run(self._writers, work, timeout, "write")
 
     async def erase_deleted(self) -> bool:
         """Takes deleted rows out of SQLite's log too. False if a reader is still using that."""
@@ -133,7 +135,7 @@ class Database:
             try:
                 return not sql.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
             finally:
-                sql.exec_driver_sql(f"PRAGMA busy_timeout={_TIMEOUT_SECONDS * 1000}")
+                sql.exec_driver_sql(f"PRAGMA busy_timeout={TIMEOUT_SECONDS * 1000}")
 
         return await self.write(checkpoint)
 
@@ -161,9 +163,16 @@ class Database:
             threads.shutdown(wait=False, cancel_futures=True)
         self._engine.dispose()
 
-    def _require_up(self) -> None:
+    def require_up(self) -> None:
         if self._down:
             raise StoreDown(tried=False)
+
+    def failed(self, error: Exception, part: str) -> StoreDown:
+        """Notes that a "read" or a "write" failed, and gives the refusal for its caller."""
+        cause = str(getattr(error, "orig", error)).strip().partition("\n")[0] or "no answer"
+        self.outage.report(f"The store failed ({cause}).", part)
+        self._failed_at = self._clock.monotonic()
+        return StoreDown(tried=True)
 
     async def _run(
         self,
@@ -175,11 +184,8 @@ class Database:
         try:
             async with asyncio.timeout(timeout):
                 value = await self._execute(threads, work)
-        except (SQLAlchemyError, TimeoutError) as error:
-            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0] or "no answer"
-            self.outage.report(f"The store failed ({cause}).", part)
-            self._failed_at = self._clock.monotonic()
-            raise StoreDown(tried=True) from None
+        except self.errors as error:
+            raise self.failed(error, part) from None
         self.outage.clear(part)
         return value
 

@@ -1,13 +1,22 @@
-"""Idempotency keys: who holds one, whether they are still alive, and what came of the call."""
+"""Idempotency keys: who holds one, whether they are still alive, and what came of the call.
 
-from collections.abc import Collection
+Claims, beginnings and results share transactions, and two gateways' transactions must not deadlock.
+So each first inserts its new keys, in the order of their scopes, and after that changes only rows
+that its own calls hold. Taking over a used key locks another call's row, and therefore has a
+transaction to itself. A renewal skips the rows that are locked.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, select
 
 from skillway.contracts.contract import Effect
-from skillway.gateway.store.audit import AuditRow, insert_intent
+from skillway.gateway.store import bulk
+from skillway.gateway.store.audit import AuditRow, insert_intents
 from skillway.gateway.store.database import Database
+from skillway.gateway.store.group_commit import GroupCommit, Step
 from skillway.gateway.store.tables import idempotency_keys as keys
 
 KEPT_SECONDS = 24 * 3600
@@ -55,13 +64,48 @@ class KeyRow:
 
 _ROW = [keys.c[name] for name in KeyRow.__slots__]
 
+_INSERT = (
+    "INSERT INTO idempotency_keys (scope, fingerprint, owner, created_at, alive_until, effect) "
+    "VALUES {rows} ON CONFLICT DO NOTHING"
+)
+_FIND = (
+    f"SELECT scope, {', '.join(KeyRow.__slots__)} FROM (VALUES {{rows}}) AS given "
+    "CROSS JOIN idempotency_keys WHERE scope = column1"
+)
+_IF_OWNED = "FROM (VALUES {rows}) AS given WHERE scope = column1 AND owner = column2"
+_BEGIN = f"UPDATE idempotency_keys SET alive_until = column3, effect = column4 {_IF_OWNED}"
+_COMPLETE = f"UPDATE idempotency_keys SET result = column3 {_IF_OWNED}"
+
+
+class _Claim(NamedTuple):
+    scope: str
+    fingerprint: str
+    owner: str
+
+
+class _Beginning(NamedTuple):
+    scope: str
+    owner: str
+    effect: Effect
+    intent: AuditRow | None
+
 
 class IdempotencyRecords:
-    def __init__(self, database: Database) -> None:
+    """The rows of the keys. Its methods return once committed, or raise `StoreDown`."""
+
+    def __init__(self, database: Database, commits: GroupCommit) -> None:
         self._database = database
+        self._commits = commits
+        self._claims = Step(self._insert_all, rank=-1)
+        self._beginnings = Step(self._begin_all)
+        self._results = Step(_complete_all)
 
     async def claim(self, scope: str, fingerprint: str, owner: str) -> Effect | EarlierCall:
         """An effect if the key was free and is now the owner's: what has started under it."""
+        found = await self._commits.write(self._claims, _Claim(scope, fingerprint, owner))
+        return found or await self._take_over(scope, fingerprint, owner)
+
+    async def _take_over(self, scope: str, fingerprint: str, owner: str) -> Effect | EarlierCall:
         insert = self._database.insert(keys).on_conflict_do_nothing().returning(keys.c.scope)
         query = select(*_ROW).where(keys.c.scope == scope)
 
@@ -91,20 +135,17 @@ class IdempotencyRecords:
 
     async def begin(self, scope: str, owner: str, effect: Effect, intent: AuditRow | None) -> bool:
         """Notes the effect and the audit log's intent together, if the key is still the owner's."""
-
-        def begin(sql: Connection) -> bool:
-            alive = {"effect": effect, "alive_until": self._database.now() + LEASE_SECONDS}
-            owned = sql.execute(keys.update().where(_own(scope, owner)).values(alive)).rowcount
-            if owned and intent:
-                insert_intent(sql, intent)
-            return bool(owned)
-
-        return await self._database.write(begin)
+        beginning, size = (
+            _Beginning(scope, owner, effect, intent),
+            len(intent.details) if intent else 0,
+        )
+        return await self._commits.write(self._beginnings, beginning, size)
 
     async def renew(self, claims: Collection[tuple[str, str]]) -> None:
         """Takes pairs of scope and owner."""
         scopes, owners = zip(*sorted(claims), strict=True)
-        renewal = keys.update().where(keys.c.scope.in_(scopes), keys.c.owner.in_(owners))
+        held = select(keys.c.scope).where(keys.c.scope.in_(scopes), keys.c.owner.in_(owners))
+        renewal = keys.update().where(keys.c.scope.in_(held.with_for_update(skip_locked=True)))
         await self._database.write(
             lambda sql: sql.execute(
                 renewal.values(alive_until=self._database.now() + LEASE_SECONDS)
@@ -112,8 +153,7 @@ class IdempotencyRecords:
         )
 
     async def complete(self, scope: str, owner: str, result: bytes) -> None:
-        statement = keys.update().where(_own(scope, owner)).values(result=result)
-        await self._database.write(lambda sql: sql.execute(statement).close())
+        await self._commits.write(self._results, (scope, owner, result), len(result))
 
     async def release(self, scope: str, owner: str, effect: Effect | None) -> None:
         """Gives the key back with this effect, or with None, the one that it has."""
@@ -129,6 +169,58 @@ class IdempotencyRecords:
 
     async def prune(self) -> None:
         await self._database.prune(keys, keys.c.created_at < self._database.now() - KEPT_SECONDS)
+
+    def _insert_all(
+        self, sql: Connection, claims: list[_Claim]
+    ) -> Iterable[Effect | EarlierCall | None]:
+        """None for a key that has been used, and may be free to take over."""
+        now = self._database.now()
+        first = {claim.scope: claim for claim in reversed(claims)}
+        new = now, now + LEASE_SECONDS, Effect.READ.value
+        if bulk.change(sql, _INSERT, sorted(claim + new for claim in first.values())) == len(
+            claims
+        ):
+            return [Effect.READ] * len(claims)
+
+        # It runs at the batch's end, so a repeat finds a result that the same batch stores.
+        def answers() -> Iterator[Effect | EarlierCall | None]:
+            rows, since_outage = _find(sql, first), self._database.since_outage
+            for claim in claims:
+                if (row := rows.get(claim.scope)) is None:
+                    yield None
+                elif claim is first[claim.scope] and (row.owner, row.created_at) == (
+                    claim.owner,
+                    now,
+                ):
+                    yield Effect.READ
+                else:
+                    found = row.meets(claim.fingerprint, now, since_outage)
+                    yield found if isinstance(found, EarlierCall) else None
+
+        return answers()
+
+    def _begin_all(self, sql: Connection, beginnings: list[_Beginning]) -> list[bool]:
+        until = self._database.now() + LEASE_SECONDS
+        rows = [(each.scope, each.owner, until, str(each.effect)) for each in beginnings]
+        owned = [True] * len(rows)
+        if bulk.change(sql, _BEGIN, rows) < len(rows):
+            found = _find(sql, {each.scope for each in beginnings})
+            held = {(scope, row.owner) for scope, row in found.items()}
+            owned = [(each.scope, each.owner) in held for each in beginnings]
+        if intents := [
+            b.intent for b, own in zip(beginnings, owned, strict=True) if own and b.intent
+        ]:
+            insert_intents(sql, intents)
+        return owned
+
+
+def _complete_all(sql: Connection, results: list[tuple[str, str, bytes]]) -> list[None]:
+    bulk.change(sql, _COMPLETE, results)
+    return [None] * len(results)
+
+
+def _find(sql: Connection, scopes: Iterable[str]) -> dict[str, KeyRow]:
+    return {row[0]: KeyRow(*row[1:]) for row in bulk.fetch(sql, _FIND, zip(scopes))}
 
 
 def _own(scope: str, owner: str) -> ColumnElement[bool]:

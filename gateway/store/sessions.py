@@ -1,13 +1,15 @@
 """What a session was shown, and what its calls have provided."""
 
 import asyncio
-from collections.abc import Collection, Coroutine, Mapping
+from collections.abc import Collection, Coroutine, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from msgspec import Struct
 from sqlalchemy import Connection, bindparam, select
 
-from skillway.gateway.store.briefly import briefly
+from skillway.gateway.store import bulk
+from skillway.gateway.store.briefly import BRIEF_SECONDS, briefly
 from skillway.gateway.store.database import Database, StoreDown
 from skillway.gateway.store.tables import pins, session_context
 from skillway.tasks import Tasks
@@ -21,10 +23,9 @@ _SESSIONS_PER_UPDATE = 500
 # A call waits no longer than this for its pin.
 _PIN_TIMEOUT_SECONDS = 2
 
-_PINS = select(pins.c.session, pins.c.version, pins.c.revision).where(
-    pins.c.session.in_(bindparam("sessions")),
-    pins.c.skill == bindparam("skill"),
-    pins.c.seen_at > bindparam("since"),
+_PINS = (
+    "SELECT session, skill, version, revision, seen_at FROM (VALUES {rows}) AS asked "
+    "CROSS JOIN pins WHERE session = column1 AND skill = column2"
 )
 # Built once: a statement is a cycle, and would hold its values until the next full collection.
 _TOUCHES = [
@@ -50,36 +51,67 @@ class Pin:
         return cls(version, -revision)
 
 
+class _Question(Struct):
+    session_and_skill: tuple[str, str]
+    needed: bool
+    answer: asyncio.Future[Pin | None]
+
+
+def _give_up(questions: Iterable[_Question]) -> None:
+    for question in questions:
+        if not question.answer.done():
+            question.answer.set_exception(StoreDown(tried=False))
+
+
 class Sessions:
     def __init__(self, database: Database, tasks: Tasks) -> None:
         self._database = database
         self._tasks = tasks
-        # By skill, the sessions that the next look-up will ask for, and that look-up.
-        self._next: dict[str, tuple[set[str], asyncio.Task[dict[str, Pin] | None]]] = {}
+        # What the next look-up of pins will answer.
+        self._questions: list[_Question] = []
         self._touched: set[str] = set()
         # What calls have provided that is still on its way to the store.
         self._providing: dict[object, tuple[str, Collection[str]]] = {}
 
-    async def pin(self, session: str, skill: str) -> Pin | None:
-        """Calls that arrive together share one query. Raises `StoreDown`."""
-        if skill not in self._next:
-            self._next[skill] = set(), self._tasks.spawn(self._look_up(skill))
-        sessions, look_up = self._next[skill]
-        sessions.add(session)
-        if (found := await asyncio.shield(look_up)) is None:
-            raise StoreDown(tried=False)
-        return found.get(session)
+    async def pin(self, session: str, skill: str, *, needed: bool = True) -> Pin | None:
+        """Raises `StoreDown`, and unless it is `needed` also if the store is slow.
 
-    async def _look_up(self, skill: str) -> dict[str, Pin] | None:
-        sessions, _ = self._next.pop(skill)
-        values = {"sessions": list(sessions), "skill": skill, "since": self._idle_before()}
+        Calls that arrive together share one query and one timer.
+        """
+        if not (questions := self._questions):
+            look_up = self._tasks.spawn(self._look_up())
+            look_up.add_done_callback(lambda _: self._close(questions))
+        question = _Question((session, skill), needed, asyncio.get_running_loop().create_future())
+        questions.append(question)
+        return await question.answer
+
+    def _close(self, questions: list[_Question]) -> None:
+        """Refuses what a look-up has left open, also one that was cancelled before it began."""
+        if questions is self._questions:
+            self._questions = []
+        _give_up(questions)
+
+    async def _look_up(self) -> None:
+        questions, self._questions = self._questions, []
+        asked, since = {question.session_and_skill for question in questions}, self._idle_before()
+        hasty = (question for question in questions if not question.needed)
+        timer = asyncio.get_running_loop().call_later(BRIEF_SECONDS, _give_up, hasty)
         try:
             rows = await self._database.read(
-                lambda sql: sql.execute(_PINS, values).all(), _PIN_TIMEOUT_SECONDS
+                lambda sql: bulk.fetch(sql, _PINS, asked), _PIN_TIMEOUT_SECONDS
             )
         except StoreDown:
-            return None
-        return {session: Pin(version, revision) for session, version, revision in rows}
+            return
+        finally:
+            timer.cancel()
+        found = {
+            (session, skill): Pin(version, revision)
+            for session, skill, version, revision, seen_at in rows
+            if seen_at > since
+        }
+        for question in questions:
+            if not question.answer.done():
+                question.answer.set_result(found.get(question.session_and_skill))
 
     async def pins(self, session: str) -> dict[str, Pin]:
         query = select(pins).where(pins.c.session == session, pins.c.seen_at > self._idle_before())

@@ -11,6 +11,7 @@ from skillway.gateway.store.audit import FLUSH_SECONDS, AuditLog
 from skillway.gateway.store.chat_notes import ChatNotes
 from skillway.gateway.store.database import PROBE_SECONDS, Database, StoreDown
 from skillway.gateway.store.engine import open_engine
+from skillway.gateway.store.group_commit import GroupCommit
 from skillway.gateway.store.heartbeats import Heartbeats
 from skillway.gateway.store.idempotency import IdempotencyRecords
 from skillway.gateway.store.outbox import Outbox
@@ -57,11 +58,12 @@ def when_possible(work: Callable[[], Awaitable[object]]) -> Callable[[], Awaitab
 
 def store_on(database: Database, audit_days: float, tasks: Tasks) -> Store:
     """Its upkeep runs in `tasks`."""
+    commits = GroupCommit(database, tasks)
     store = Store(
         database,
         SavedSnapshot(database),
         Sessions(database, tasks),
-        IdempotencyRecords(database),
+        IdempotencyRecords(database, commits),
         HeldCalls(database),
         ChatNotes(database),
         Heartbeats(database),
@@ -69,7 +71,7 @@ def store_on(database: Database, audit_days: float, tasks: Tasks) -> Store:
         SentBack(database, tasks),
         Scores(database),
         RolloutRecords(database),
-        AuditLog(database, audit_days),
+        AuditLog(database, commits, audit_days),
     )
     tasks.every(PROBE_SECONDS, database.probe)
     tasks.every(FLUSH_SECONDS, store.audit.flush)

@@ -11,6 +11,7 @@ from alembic.migration import MigrationContext
 
 from skillway.contracts.errors import SkillwayError
 from skillway.gateway.store.audit import AuditQuery, AuditRow
+from skillway.gateway.store.database import StoreDown
 from skillway.gateway.store.engine import open_engine
 from skillway.gateway.store.sessions import Pin
 from skillway.gateway.store.store import open_store
@@ -66,6 +67,22 @@ async def test_a_pin_lasts_until_its_session_idles_for_thirty_minutes(store, pas
     asked = (("busy", "s"), ("idle", "s"), ("busy", "other"))
     found = await asyncio.gather(*(store.sessions.pin(*each) for each in asked))
     assert found == [Pin("1.0.0", 2), None, None]
+
+
+async def test_only_a_call_that_needs_its_pin_waits_for_a_slow_store(store):
+    await store.sessions.set_pins("session", {"s": Pin("1.0.0", 2)})
+    release = threading.Event()
+    reads = asyncio.gather(*(store.database.read(lambda _: release.wait(60)) for _ in range(2)))
+    cancelled, needed, hasty = (
+        asyncio.create_task(store.sessions.pin("session", "s", needed=each))
+        for each in (True, True, False)
+    )
+    with pytest.raises(StoreDown):
+        await hasty
+    cancelled.cancel()
+    release.set()
+    await reads
+    assert await needed == Pin("1.0.0", 2)
 
 
 async def test_a_key_is_kept_for_a_day(store, pass_time):

@@ -45,6 +45,21 @@ class Stage:
             victim.signal(signal.SIGCONT)
             self._wait_for([victim])
 
+    def stop_reading(self) -> None:
+        """Its event loop is blocked, while gRPC's own threads go on answering pings."""
+        with self._victim() as victim:
+            block = self._mesh.write(f"block-{victim.pid}", "")
+            for gateway in self.gateways:
+                eventually(lambda g=gateway: g.healthy("look") == 2)
+            self.load.let_pass(_CALLS_A_FAULT)
+            block.unlink()
+            self._wait_for([victim])
+
+    def break_streams(self) -> None:
+        with self._victim() as victim:
+            self._mesh.write(f"break-{victim.pid}", "")
+            eventually(lambda: "told to break" in victim.log)
+
     def crash_on_every_call(self) -> None:
         with self._victim() as victim:
             self._mesh.write(f"crash-{victim.pid}", "")

@@ -15,6 +15,8 @@ Fault = Callable[[Stage], None]
 FAULTS = (
     Stage.kill_an_instance,
     Stage.freeze_an_instance,
+    Stage.stop_reading,
+    Stage.break_streams,
     Stage.crash_on_every_call,
     Stage.rolling_restart,
     Stage.kill_consul,

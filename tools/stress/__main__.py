@@ -73,9 +73,15 @@ async def main(mesh: Mesh, skills: int, rows: list[list[str]]) -> bool:
     resource.setrlimit(resource.RLIMIT_NOFILE, (FILES, most_files))
     gateway = mesh.gateway()
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 16_384), most_files))
-    for source in ("skills.py", "bystander_skills.py", "many_skills.py"):
+    for source in ("skills.py", "bystander_skills.py", "blocking_skill.py", "many_skills.py"):
         mesh.serve(HERE / source, env={"SKILLS": str(skills)})
-    for name in ("export", "wait", "hello", f"team{(skills - 1) % 50}_report_{skills - 1}"):
+    for name in (
+        "export",
+        "wait",
+        "hello",
+        "block",
+        f"team{(skills - 1) % 50}_report_{skills - 1}",
+    ):
         gateway.wait_for(name)
     bystander = Bystander(gateway.http, gateway.grpc)
     # The load and the skill that serves it stand for other machines, so they yield the CPU.

@@ -186,6 +186,13 @@ async def slow_calls_in_batches(load):
 
 
 @case
+async def process_that_stops_reading(load):
+    blocking = asyncio.ensure_future(load.invoke(1, "block", {"seconds": 6}))
+    await asyncio.sleep(0.2)
+    return await load.invoke(400, "block", {"text": "x" * 16_000}) + await blocking
+
+
+@case
 async def silent_connections(load):
     by_http, by_grpc = await asyncio.gather(
         load.stall(1100, b""), load.stall(1100, b"", load.gateway.grpc)

@@ -5,7 +5,7 @@ from typing import Any
 from skillway.contracts.result import Result
 from skillway.gateway.agent.model.reply import IMAGES
 from skillway.gateway.agent.settings import ChatSettings
-from skillway.gateway.agent.window import shortened
+from skillway.gateway.agent.shortening import shortened
 from skillway.gateway.capacity.allowance import COPIES, Allowance
 
 

@@ -16,9 +16,8 @@ from skillway.gateway.agent.model.reply import (
     without_own_fields,
 )
 from skillway.gateway.agent.settings import ChatSettings
+from skillway.gateway.agent.shortening import BYTES_PER_TOKEN, clipped, shortened
 
-# Fewer than English takes, about right for JSON and Chinese. Each model counts in its own way.
-_BYTES_PER_TOKEN = 3
 _TOKENS_PER_ATTACHMENT = 1000
 _SUMMARY_SHARE = 0.1
 _SUMMARY_LINE_BYTES = 200
@@ -27,11 +26,10 @@ _REPLY_TOKENS = 512
 _TOKENS_PER_MESSAGE = 8
 _ONE_TOKEN_EACH = (digits + punctuation).encode()
 _THOUGHTS = ("reasoning", "reasoning_content", OUTPUT_ITEMS)
-_loads_exactly = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
 
 
 def tokens(value: Any) -> int:
-    return len(msgspec.json.encode(value)) // _BYTES_PER_TOKEN + 1
+    return len(msgspec.json.encode(value)) // BYTES_PER_TOKEN + 1
 
 
 def message_tokens(messages: Sequence[Message]) -> int:
@@ -87,53 +85,6 @@ def _most_tokens(message: Message) -> int:
     return message_tokens([message]) + signs * 2 // 3 + thoughts + _TOKENS_PER_MESSAGE
 
 
-def shortened(result: str, most_tokens: int) -> str:
-    """A result within its budget. JSON keeps its shape and says what was left out."""
-    most_bytes = most_tokens * _BYTES_PER_TOKEN
-    if len(result.encode()) <= most_bytes:
-        return result
-    try:
-        data = _loads_exactly(result)
-        width = most_bytes
-        while width := width * 2 // 3:
-            try:
-                text = dumps(_narrowed(data, width, [most_bytes]))
-            except OverflowError:
-                continue
-            if len(text.encode()) <= most_bytes:
-                return text
-    except (ValueError, RecursionError):
-        pass
-    return _clipped(result, most_bytes - 40)
-
-
-def _narrowed(value: Any, width: int, room: list[int]) -> Any:
-    # Each value takes a byte or more, so an attempt that cannot fit ends early.
-    room[0] -= 2
-    if room[0] < 0:
-        raise OverflowError
-    if isinstance(value, str):
-        return _clipped(value, max(8 * width, _SUMMARY_LINE_BYTES))
-    if isinstance(value, list):
-        items = [_narrowed(item, width, room) for item in value[:width]]
-        return items + [f"[{len(value) - width} more items left out]"] * (len(value) > width)
-    if isinstance(value, dict):
-        # A record keeps its fields; only a large map is cut.
-        most = max(width, 32)
-        fields = {
-            k: _narrowed(value[k], width, room) for k, _ in zip(value, range(most), strict=False)
-        }
-        return fields | (
-            {"...": f"[{len(value) - most} more left out]"} if len(value) > most else {}
-        )
-    return value
-
-
-def _clipped(text: str, most_bytes: int) -> str:
-    start = text[:most_bytes].encode()[:most_bytes].decode(errors="ignore")
-    return text if start == text else f"{start}[{len(text) - len(start)} more characters left out]"
-
-
 def _turns(messages: Sequence[Message]) -> list[list[Message]]:
     turns: list[list[Message]] = [[]]
     for message in messages:
@@ -159,7 +110,7 @@ def _summary(turns: list[list[Message]], most_tokens: int) -> list[Message]:
     for message in (message for turn in reversed(turns) for message in reversed(turn)):
         calls = [call.get("function") for call in message.get("tool_calls") or ()]
         text = f"called {dumps(calls)}" if calls else text_of(message)
-        line = f"{message['role']}: {' '.join(_clipped(text, _SUMMARY_LINE_BYTES).split())}"
+        line = f"{message['role']}: {' '.join(clipped(text, _SUMMARY_LINE_BYTES).split())}"
         room -= tokens(line)
         if room < 0:
             break

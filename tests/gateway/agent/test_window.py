@@ -1,10 +1,8 @@
-import json
-
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skillway.gateway.agent.settings import ChatSettings
-from skillway.gateway.agent.window import message_tokens, shortened, windowed
+from skillway.gateway.agent.window import message_tokens, windowed
 
 SMALL = ChatSettings(context_tokens=1000, result_tokens=300)
 
@@ -42,13 +40,3 @@ def test_turns_that_do_not_fit_are_summarised():
     summary = windowed(old + turn(1, [5]), ChatSettings(context_tokens=2000))[0]
     assert summary["role"] == "user"
     assert "I am Li." in summary["content"]
-
-
-def test_large_result_stays_json_with_exact_numbers_and_says_what_is_missing():
-    row = '{"id":9007199254740993,"price":0.10000000000000000001}'
-    short = shortened(f'{{"rows":[{",".join([row] * 5000)}],"total":5000}}', 200)
-    assert row in short
-    assert len(short) <= 600
-    data = json.loads(short)
-    assert data["total"] == 5000
-    assert data["rows"][-1] == f"[{5001 - len(data['rows'])} more items left out]"

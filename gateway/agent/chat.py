@@ -21,6 +21,8 @@ from skillway.gateway.calls.call import Requester, check_label
 from skillway.tasks import Tasks
 from skillway.transport.tracing import Tracing
 
+_MOST_AT_ONCE = 256
+
 log = logging.getLogger(__name__)
 
 
@@ -39,8 +41,11 @@ class Chat:
 
     async def events(
         self, request: ChatRequest, requester: Requester, key: str | None
-    ) -> AsyncGenerator[Event]:
-        """Raises `ChatError`. With an idempotency key, the answer outlives its listener."""
+    ) -> AsyncGenerator[list[Event]]:
+        """Gives the events that are waiting together, so that a front can send them in one write.
+
+        Raises `ChatError`. With an idempotency key, the answer outlives its listener.
+        """
         agent, caller = self._admitted(requester.identity), requester.identity.caller
         # It holds no more than the answer, which is in memory anyway.
         events: asyncio.Queue[Event | ChatError] = asyncio.Queue()
@@ -50,16 +55,16 @@ class Chat:
         task.add_done_callback(partial(self._ended, caller, events))
         try:
             while True:
-                try:
-                    async with asyncio.timeout(agent.settings.heartbeat_seconds):
-                        event = await events.get()
-                except TimeoutError:
-                    event = Heartbeat()
-                if isinstance(event, ChatError):
-                    raise event
-                yield event
-                if isinstance(event, Reply):
-                    return
+                batch: list[Event] = []
+                for event in await _waiting(events, agent.settings.heartbeat_seconds):
+                    if isinstance(event, ChatError):
+                        yield batch
+                        raise event
+                    batch.append(event)
+                    if isinstance(event, Reply):
+                        yield batch
+                        return
+                yield batch
         finally:
             if not key:
                 task.cancel()
@@ -119,6 +124,18 @@ class Chat:
             return await answer(_no_journal)
         check_label("An idempotency key", key)
         return await self._repeats.once(request, requester, key, emit, answer)
+
+
+async def _waiting(
+    events: asyncio.Queue[Event | ChatError], seconds: float
+) -> list[Event | ChatError]:
+    """At least one event: a heartbeat, if no other comes in time."""
+    try:
+        async with asyncio.timeout(seconds):
+            first = await events.get()
+    except TimeoutError:
+        return [Heartbeat()]
+    return [first, *(events.get_nowait() for _ in range(min(events.qsize(), _MOST_AT_ONCE - 1)))]
 
 
 async def _no_journal(_: Sequence[ToolCallRecord]) -> None:

@@ -130,8 +130,9 @@ class ToolExecutor:
         if contract:
             try:
                 cleaned = clean_arguments(call.arguments, contract, self.limits, self.now)[1]
-                text = json_text.canonical(json_text.loads_exactly(cleaned))
-                shown = shown if self.is_secretive(call.name) else _compact(cleaned)
+                values = json_text.loads_exactly(cleaned)
+                text = json_text.canonical(values)
+                shown = shown if self.is_secretive(call.name) else json_text.dumps(values)
             except Refusal:
                 pass
         fingerprint = hashlib.sha256(call.name.encode(errors="replace") + b" " + text).hexdigest()

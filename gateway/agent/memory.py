@@ -40,6 +40,36 @@ class Note:
     confirmed: bool = False
 
 
+class _ReplyKeys:
+    """A reply is known by itself and the request before it, since clients trim their history."""
+
+    def __init__(self, requester: Requester) -> None:
+        self._requester = requester
+        self._seen: Counter[str] = Counter()
+        self._request: Message | None = None
+        # The request's hash, which is worked out only if a reply to it has a key.
+        self._asked = ""
+
+    def add(self, message: Message) -> str | None:
+        """Takes the conversation's next message, and returns the key of its note, if any."""
+        requester = self._requester
+        if message["role"] == "user":
+            self._request, self._asked = message, ""
+        if message["role"] != "assistant":
+            return None
+        text = text_of(message)
+        calls = [f"{c['id']} {c['function']['name']}" for c in message.get("tool_calls") or ()]
+        if not calls and (reference := wording.reference_in(text)):
+            return _question_key(requester, reference)
+        if not (calls or requester.session):
+            return None
+        if self._request and not self._asked:
+            self._asked = requester.private_key(requester.session or "", text_of(self._request))
+        key = requester.private_key("reply", self._asked, *(calls or [text.strip()]))
+        self._seen[key] += 1
+        return f"{key}-{self._seen[key]}"
+
+
 @dataclass(frozen=True, slots=True)
 class Recollection:
     messages: Sequence[Message]
@@ -48,6 +78,8 @@ class Recollection:
     state: SessionState
     # The place of the last reply, or -1.
     last: int
+    # It has taken all of `messages`.
+    keys: _ReplyKeys
 
     @property
     def verdict(self) -> bool | None:
@@ -86,10 +118,14 @@ class Memory:
         self._notes = notes
 
     async def recall(self, requester: Requester, messages: Sequence[Message]) -> Recollection:
-        keys = dict(list(_keys(requester, messages).items())[-_MOST_RECALLED:])
+        reply_keys = _ReplyKeys(requester)
+        keyed = [(at, key) for at, key in enumerate(map(reply_keys.add, messages)) if key]
+        keys = dict(keyed[-_MOST_RECALLED:])
         last = max((at for at, m in enumerate(messages) if m["role"] == "assistant"), default=-1)
-        recollection = Recollection(messages, {}, SessionState(), last)
+        recollection = Recollection(messages, {}, SessionState(), last, reply_keys)
         state_key = requester.session_key
+        if not (keys or state_key):
+            return recollection
         try:
             found = await self._notes.get([*keys.values(), *filter(None, [state_key])])
         except StoreDown:
@@ -111,8 +147,7 @@ class Memory:
         self, requester: Requester, past: Recollection, reply: Reply, note: Note
     ) -> None:
         """Without a session, only a reply that interrupts the work leaves a note."""
-        place = len(past.messages)
-        key = _keys(requester, [*past.messages, reply.to_message()]).get(place)
+        key = past.keys.add(reply.to_message())
         # A model that repeats a reference must not replace the note of the real question.
         forged = wording.reference_in(reply.text) and not note.question and not reply.calls
         kept = {key: _encoded(note)} if key and not forged else {}
@@ -134,26 +169,6 @@ def _encoded(note: Note) -> bytes:
     """Images are too large to keep. Their placeholders stay in the text."""
     steps = [{k: v for k, v in step.items() if k != IMAGES} for step in note.steps]
     return documents.encode("chat_note", replace(note, steps=steps))
-
-
-def _keys(requester: Requester, messages: Sequence[Message]) -> dict[int, str]:
-    """A reply is known by itself and the request before it, since clients trim their history."""
-    keys: dict[int, str] = {}
-    seen: Counter[str] = Counter()
-    asked = ""
-    for place, message in enumerate(messages):
-        if message["role"] == "user":
-            asked = requester.private_key(requester.session or "", text_of(message))
-        if message["role"] != "assistant":
-            continue
-        calls = [f"{c['id']} {c['function']['name']}" for c in message.get("tool_calls") or ()]
-        if not calls and (reference := wording.reference_in(text_of(message))):
-            keys[place] = _question_key(requester, reference)
-        elif calls or requester.session:
-            key = requester.private_key("reply", asked, *(calls or [text_of(message).strip()]))
-            seen[key] += 1
-            keys[place] = f"{key}-{seen[key]}"
-    return keys
 
 
 def _question_key(requester: Requester, reference: str) -> str:

@@ -17,6 +17,9 @@ from skillway.gateway.agent.search.terms import headline, terms, whole_text
 _LONGEST_QUERY = 2000
 # Beside an embedding's score. A few rare words in common give BM25 the longer tail.
 _WORDS_WEIGHT = 0.5
+# Work is counted in characters scanned for a keyword. Ranking a skill costs about as much as one.
+_QUICK_WORK = 20_000
+_COST_OF_A_SCAN = 40
 
 # bm25s sets its own logger to DEBUG.
 logging.getLogger("bm25s").setLevel(logging.WARNING)
@@ -48,10 +51,17 @@ class Index:
             self._entries[contract.digest] = known.get(contract.digest) or self._entry(contract)
         entries = list(self._entries.values())
         self._keywords = [(at, e.keywords) for at, e in enumerate(entries) if e.keywords]
+        self._keyword_count = sum(len(entry.keywords) for entry in entries)
         self._vectors = np.array([entry.vector for entry in entries if entry.vector is not None])
         self._words = bm25s.BM25()
         if entries:
             self._words.index([entry.terms for entry in entries], show_progress=False)
+
+    def is_quick(self, query: str) -> bool:
+        """Whether the search takes well under a millisecond."""
+        length = min(len(query), _LONGEST_QUERY)
+        work = (length + _COST_OF_A_SCAN) * (self._keyword_count + 1) + len(self._names)
+        return not self._embedder and work <= _QUICK_WORK
 
     def search(self, query: str, among: Container[str], most: int | None = None) -> list[str]:
         """Names that fit at all, the best first. A skill whose keyword occurs leads."""
@@ -69,8 +79,9 @@ class Index:
         named = np.zeros_like(fits)
         for at, keywords in self._keywords:
             named[at] = any(keyword.search(query) for keyword in keywords)
-        order = np.lexsort((-scores, ~named))
-        names = (self._names[at] for at in order[(fits | named)[order]].tolist())
+        found = np.flatnonzero(fits | named)
+        order = found[np.lexsort((-scores[found], ~named[found]))]
+        names = map(self._names.__getitem__, order.tolist())
         return list(islice(filter(among.__contains__, names), most))
 
     def _entry(self, contract: Contract) -> _Entry:

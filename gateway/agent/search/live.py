@@ -51,6 +51,9 @@ class LiveIndex:
                 await asyncio.wait([building], timeout=0.1)
                 if building.done():
                     building.result()
+        # Handing a quick search to a thread would cost more than the search.
+        if index.is_quick(query):
+            return index.search(query, among, most)
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(self._threads, index.search, query, among, most)
 

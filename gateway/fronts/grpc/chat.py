@@ -34,17 +34,18 @@ async def chat_rpc(
     await make_room_to_parse(request.parameters_json.encode(), requester.allowance)
     try:
         answer = chat.events(_read(request), requester, request.idempotency_key)
-        async with contextlib.aclosing(answer) as events:
-            async for event in events:
-                match event:
-                    case Started():
-                        trace_id = event.trace_id
-                    case Text(text, "content"):
-                        yield pb.ChatResponse(text=text)
-                    case Notice(text):
-                        yield pb.ChatResponse(progress=text)
-                    case Reply():
-                        yield pb.ChatResponse(end=_end(event, trace_id))
+        async with contextlib.aclosing(answer) as batches:
+            async for batch in batches:
+                for event in batch:
+                    match event:
+                        case Started():
+                            trace_id = event.trace_id
+                        case Text(text, "content"):
+                            yield pb.ChatResponse(text=text)
+                        case Notice(text):
+                            yield pb.ChatResponse(progress=text)
+                        case Reply():
+                            yield pb.ChatResponse(end=_end(event, trace_id))
     except ChatError as error:
         code = _CODES.get(error.status, Code.UNAVAILABLE)
         raise Refusal(code, Stage.EXECUTE, str(error), retryable=error.retryable) from None

@@ -63,25 +63,27 @@ def chat_endpoints(access: Access, chat: Chat) -> list[Endpoint]:
     ]
 
 
-async def _whole(events: AsyncIterator[Event]) -> web.Response:
-    head: dict[str, Any] = {}
-    while not isinstance(event := await anext(events), Reply):
-        if isinstance(event, Started):
-            head = _head(event, "chat.completion")
-    choice = {"index": 0, "message": event.to_message(), "finish_reason": event.finish_reason}
-    return json_reply(head | {"choices": [choice], "usage": event.usage})
+async def _whole(batches: AsyncIterator[list[Event]]) -> web.Response:
+    async for batch in batches:
+        for event in batch:
+            if isinstance(event, Started):
+                head = _head(event, "chat.completion")
+            elif isinstance(event, Reply):
+                reply = event
+    choice = {"index": 0, "message": reply.to_message(), "finish_reason": reply.finish_reason}
+    return json_reply(head | {"choices": [choice], "usage": reply.usage})
 
 
 async def _stream(
-    request: web.Request, events: AsyncIterator[Event], include_usage: bool
+    request: web.Request, batches: AsyncIterator[list[Event]], include_usage: bool
 ) -> web.StreamResponse:
     """It starts with the first thing to send, so that an early failure still has its status."""
     response = web.StreamResponse(headers=_STREAM_HEADERS)
     chunks = _Chunks(include_usage)
     with contextlib.suppress(ConnectionError):
         try:
-            async for event in events:
-                if lines := chunks.lines(event):
+            async for batch in batches:
+                if lines := b"".join(map(chunks.lines, batch)):
                     await response.prepare(request)
                     await response.write(lines)
         except ChatError as error:

@@ -36,6 +36,12 @@ def test_search_keeps_to_the_callers_skills():
     assert Index([]).search("train", NAMES) == []
 
 
+def test_search_with_much_to_scan_is_not_quick():
+    many = replace(MAIL, keywords=[f"word{n}" for n in range(50)])
+    assert Index([WEATHER, many]).is_quick("the weather")
+    assert not Index([WEATHER, many]).is_quick("the weather " * 200)
+
+
 def recall(embedder):
     contracts = [Contract(version="1.0.0", **row) for row in rows("catalogue.jsonl")]
     index, names = Index(contracts, embedder), {contract.name for contract in contracts}

@@ -1,6 +1,7 @@
 """Prometheus metrics. No label takes its values from what a caller sends."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -8,10 +9,14 @@ from itertools import chain
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.samples import Sample
+from prometheus_client.utils import floatToGoString
 
 from skillway.gateway.access.identity import Grants
 from skillway.gateway.capacity.memo import Memo, Revised
-from skillway.gateway.telemetry.call_counts import CallCounts
+from skillway.gateway.telemetry.call_counts import CallCounts, escaped, heading, in_pieces
+
+_TURN_SECONDS = 0.0005
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,37 +39,60 @@ class Metrics:
         """`skills` gives those that change only with the balancer's revision, which are most."""
         self._calls = calls
         self._skills = skills
-        self._written: Memo[asyncio.Future[bytes]] = Memo(balancer)
+        self._written: Memo[list[bytes]] = Memo(balancer)
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
 
     async def scrape(self, grants: Grants) -> bytes:
-        """Read at once, but written on a thread: with a thousand skills, calls would wait."""
-        metrics = chain(list(self.registry.collect()), self._calls.copy().collect())
-        audience = grants.metrics or grants.skills.expression
-        skills = self._written.get(audience, lambda: _write(list(self._skills.collect()), grants))
-        # It is shared, so a scraper that leaves must not cancel it.
-        return await _write(metrics, grants) + await asyncio.shield(skills)
+        """Without the skills that the caller may not call, unless it may read all metrics."""
+
+        def visible(skill: str) -> bool:
+            return grants.metrics or skill in grants.skills
+
+        # The list is taken first: if the catalogue changes while it is filled, it is dropped.
+        skills = self._written.get(grants.metrics or grants.skills.expression, list)
+        if not skills:
+            skills[:] = await _in_turns(_written(list(self._skills.collect()), visible))
+        others = chain(
+            _written(list(self.registry.collect()), visible), self._calls.written(visible)
+        )
+        return b"".join(await _in_turns(others) + skills)
 
 
-def _write(metrics: Iterable[Metric], grants: Grants) -> asyncio.Future[bytes]:
-    loop = asyncio.get_running_loop()
-    return loop.run_in_executor(None, generate_latest, _Visible(metrics, grants))
+async def _in_turns(pieces: Iterable[bytes]) -> list[bytes]:
+    """Calls go on between the pieces. A thread would keep the GIL from them for 5 ms at a time."""
+    written, due = [], time.monotonic() + _TURN_SECONDS
+    for piece in pieces:
+        written.append(piece)
+        if time.monotonic() >= due:
+            await asyncio.sleep(0)
+            due = time.monotonic() + _TURN_SECONDS
+    return written
+
+
+def _written(metrics: Iterable[Metric], visible: Callable[[str], bool]) -> Iterator[bytes]:
+    for metric in metrics:
+        samples = (
+            s for s in metric.samples if "skill" not in s.labels or visible(s.labels["skill"])
+        )
+        if metric.type == "gauge":
+            # Each skill has five or more, and the library takes three times as long to write one.
+            yield heading(metric.name, "gauge", metric.documentation)
+            yield from in_pieces(map(_line, samples))
+        else:
+            metric.samples = list(samples)
+            yield generate_latest(_Only(metric))
+
+
+def _line(sample: Sample) -> bytes:
+    labels = ",".join([f'{name}="{escaped(text)}"' for name, text in sorted(sample.labels.items())])
+    series = f"{sample.name}{{{labels}}}" if labels else sample.name
+    return f"{series} {floatToGoString(sample.value)}\n".encode()  # type: ignore[no-untyped-call]
 
 
 @dataclass(frozen=True, slots=True)
-class _Visible:
-    """The metrics without the skills that a caller may not call."""
-
-    metrics: Iterable[Metric]
-    grants: Grants
+class _Only:
+    metric: Metric
 
     def collect(self) -> Iterator[Metric]:
-        for metric in self.metrics:
-            if not self.grants.metrics:
-                metric.samples = [
-                    sample
-                    for sample in metric.samples
-                    if "skill" not in sample.labels or sample.labels["skill"] in self.grants.skills
-                ]
-            yield metric
+        yield self.metric

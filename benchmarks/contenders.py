@@ -5,6 +5,7 @@ import socket
 import sqlite3
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import jwt
@@ -46,6 +47,22 @@ def mcp_call() -> bytes:
     return json.dumps(
         {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
     ).encode()
+
+
+def in_mcp_2026(contender: Contender) -> Contender:
+    """The same MCP call in protocol 2026-07-28, which a server may serve by another path."""
+    version, message = "2026-07-28", json.loads(contender.body)
+    message["params"]["_meta"] = {
+        "io.modelcontextprotocol/protocolVersion": version,
+        "io.modelcontextprotocol/clientCapabilities": {},
+    }
+    headers = {"mcp-protocol-version": version, "mcp-method": "tools/call", "mcp-name": "plus"}
+    return replace(
+        contender,
+        name=f"{contender.name} 2026",
+        body=json.dumps(message).encode(),
+        headers={**contender.headers, **headers},
+    )
 
 
 def start_skillway(mesh: Mesh) -> tuple[Gateway, Process]:

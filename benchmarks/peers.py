@@ -7,7 +7,7 @@ from pathlib import Path
 
 import platformdirs
 
-from benchmarks.contenders import MCP_HEADERS, SERVERS, listening, mcp_call
+from benchmarks.contenders import MCP_HEADERS, SERVERS, in_mcp_2026, listening, mcp_call
 from benchmarks.load import Contender
 from tools.harness.gateway import Gateway
 from tools.harness.mesh import Mesh
@@ -32,7 +32,8 @@ def peers(mesh: Mesh) -> list[Contender]:
     port = reserved_port()
     listening(mesh.start([sys.executable, SERVERS / "peer_upstream.py", port]), port)
     upstream = f"http://127.0.0.1:{port}"
-    return [_fastmcp(mesh, upstream), _contextforge(mesh, upstream)]
+    fastmcp = _fastmcp(mesh, upstream)
+    return [fastmcp, in_mcp_2026(fastmcp), _contextforge(mesh, upstream)]
 
 
 def _fastmcp(mesh: Mesh, upstream: str) -> Contender:

@@ -40,22 +40,28 @@ def run(folder: Path, options: Options) -> None:
     with Mesh(folder) as mesh:
         gateway, skill = contenders.start_skillway(mesh)
         others = peers.peers(mesh)
-        entrants = [*contenders.limits(mesh, gateway, skill), *contenders.fronts(gateway), *others]
+        grpc, http, mcp = contenders.fronts(gateway)
+        fronts = [grpc, http, mcp, contenders.in_mcp_2026(mcp)]
+        entrants = [*contenders.limits(mesh, gateway, skill), *fronts, *others]
         for in_flight in options.in_flight:
             measured = rounds(entrants, in_flight, times, seconds)
             medians = {name: median(measures) for name, measures in measured.items()}
             print(f"\n{in_flight} in flight, the median of {times} rounds")
             _print(medians)
-            faster = max((peer.name for peer in others), key=lambda name: medians[name].rate)
-            for front in ("gRPC", "HTTP"):
-                cost = ratio(measured, f"skillway, {front}", f"bare relay, {front}", "cpu_us")
-                print(f"CPU a call by {front}: {cost:.2f} times the bare relay's")
-            for front in ("HTTP", "MCP"):
-                speed = ratio(measured, f"skillway, {front}", faster, "rate")
-                print(f"Calls a second by {front}: {speed:.1f} times those of {faster}")
+            _print_ratios(measured, max((p.name for p in others), key=lambda n: medians[n].rate))
     chart.draw(
         {name: m.rate for name, m in medians.items()}, f"Calls a second, {in_flight} in flight"
     )
+
+
+def _print_ratios(measured: Rounds, fastest_peer: str) -> None:
+    for front in ("gRPC", "HTTP"):
+        cost = ratio(measured, f"skillway, {front}", f"bare relay, {front}", "cpu_us")
+        print(f"CPU a call by {front}: {cost:.2f} times the bare relay's")
+    peers_by_front = {"HTTP": fastest_peer, "MCP": "FastMCP, MCP", "MCP 2026": "FastMCP, MCP 2026"}
+    for front, peer in peers_by_front.items():
+        speed = ratio(measured, f"skillway, {front}", peer, "rate")
+        print(f"Calls a second by {front}: {speed:.1f} times those of {peer}")
 
 
 def _print(medians: dict[str, Measure]) -> None:

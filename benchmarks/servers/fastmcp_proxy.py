@@ -8,7 +8,7 @@ from fastmcp.server import create_proxy
 
 
 async def main(upstream: str, port: str) -> None:
-    # Given a URL instead of a connected client, it would make four upstream requests a call.
+    # Given a URL instead of a connected client, it would open a new session for every call.
     async with Client(upstream) as client:
         await create_proxy(client).run_http_async(
             host="127.0.0.1",

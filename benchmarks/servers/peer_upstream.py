@@ -1,4 +1,7 @@
-"""The trivial skill as the peers need it, by REST and by MCP, at the least cost to them."""
+"""The trivial skill as the peers need it, by REST and by MCP, at the least cost to them.
+
+It speaks MCP 2026-07-28, which costs FastMCP less as a client than the older protocol does.
+"""
 
 import sys
 
@@ -11,6 +14,7 @@ TOOL = {
     "inputSchema": {"type": "object", "properties": {"a": NUMBER, "b": NUMBER}},
     "outputSchema": {"type": "object", "properties": {"total": NUMBER}},
 }
+CACHING = {"cacheScope": "public", "ttlMs": 3_600_000}
 
 
 async def rest(request: web.Request) -> web.Response:
@@ -23,14 +27,14 @@ async def mcp(request: web.Request) -> web.Response:
     method, params = message["method"], message.get("params", {})
     if "id" not in message:
         return web.Response(status=202)
-    if method == "initialize":
-        about = {"serverInfo": {"name": "upstream", "version": "1"}, "capabilities": {"tools": {}}}
-        result = about | {"protocolVersion": params["protocolVersion"]}
+    if method == "server/discover":
+        result = {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}} | CACHING
     elif method == "tools/call":
         total = params["arguments"]["a"] + params["arguments"]["b"]
         result = {"content": [], "structuredContent": {"total": total}}
     else:
-        result = {"tools": [TOOL]} if method == "tools/list" else {}
+        result = {"tools": [TOOL]} | CACHING if method == "tools/list" else {}
+    result["resultType"] = "complete"
     return web.json_response({"jsonrpc": "2.0", "id": message["id"], "result": result})
 
 

@@ -23,7 +23,7 @@ _BYTES_PER_STATEMENT = 64 * 1024
 
 
 def change(sql: Connection, statement: str, rows: Iterable[Row]) -> int:
-    """Runs a statement that has `VALUES {rows}` in it. Returns how many rows it changed."""
+    """Runs an INSERT or UPDATE that has `VALUES {rows}` in it. Returns how many rows it changed."""
     return sum(cursor.rowcount for cursor in _execute(sql, statement, rows))
 
 
@@ -68,6 +68,10 @@ def _size(row: Sequence[Any]) -> int:
 
 @lru_cache(8 * _ROWS_PER_STATEMENT)
 def _with_marks(statement: str, rows: int, width: int, in_sqlite: bool) -> str:
+    if in_sqlite and not statement.startswith("SELECT"):
+        # Spares the journal by which SQLite could undo this one statement. After an error, we roll
+        # back the whole transaction anyway.
+        statement = statement.replace(" ", " OR FAIL ", 1)
     marks = ["?" if in_sqlite else f"${number + 1}" for number in range(rows * width)]
     each = (", ".join(marks[start : start + width]) for start in range(0, len(marks), width))
     return statement.format(rows=f"({'), ('.join(each)})")

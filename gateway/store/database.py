@@ -69,6 +69,8 @@ class Database:
         self._readers = ThreadPoolExecutor(2 if self._sqlite else CONNECTIONS, "store-read")
         # SQLite has one writer at a time, and those that wait for it sleep too long.
         self._writers = ThreadPoolExecutor(1 if self._sqlite else CONNECTIONS, "store-write")
+        # The connection of SQLite's writer, while it is idle.
+        self._kept: list[Connection] = []
         # Apart, so that a long search of the audit neither delays calls nor looks like an outage.
         self._scanners = ThreadPoolExecutor(2, "store-scan")
         self._prober = ThreadPoolExecutor(1, "store-probe")
@@ -161,6 +163,8 @@ class Database:
     def close(self) -> None:
         for threads in (self._readers, self._writers, self._scanners, self._prober):
             threads.shutdown(wait=False, cancel_futures=True)
+        if connection := self._take_kept():
+            connection.close()
         self._engine.dispose()
 
     def require_up(self) -> None:
@@ -192,8 +196,30 @@ class Database:
     def _execute(
         self, threads: ThreadPoolExecutor, work: Callable[[Connection], T]
     ) -> Awaitable[T]:
-        return asyncio.get_running_loop().run_in_executor(threads, self._transaction, work)
+        keeps = self._sqlite and threads is self._writers
+        transaction = self._kept_transaction if keeps else self._transaction
+        return asyncio.get_running_loop().run_in_executor(threads, transaction, work)
 
     def _transaction(self, work: Callable[[Connection], T]) -> T:
         with self._engine.begin() as connection:
             return work(connection)
+
+    def _kept_transaction(self, work: Callable[[Connection], T]) -> T:
+        """Always on one connection: SQLite drops a connection's cache when another has written."""
+        connection = self._take_kept() or self._engine.connect()
+        try:
+            with connection.begin():
+                value = work(connection)
+        except BaseException:
+            # The pool rolls back whatever a failed commit has left open.
+            connection.close()
+            raise
+        self._kept.append(connection)
+        return value
+
+    def _take_kept(self) -> Connection | None:
+        # In one step, because `close` runs in another thread than the writer.
+        try:
+            return self._kept.pop()
+        except IndexError:
+            return None

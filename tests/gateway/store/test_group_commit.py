@@ -178,6 +178,9 @@ async def test_a_failed_commit_tells_every_waiter_and_is_not_repeated(writer):
     assert [(type(each), each.tried) for each in found] == [(StoreDown, True)] * 2
     assert (len(writer.committed), writer.stored()) == (1, [])
     assert writer.database.outage.active
+    event.remove(writer.engine, "commit", fail)
+    await writer.log.write_now(row("later"))
+    assert writer.stored() == ["later"]
 
 
 async def test_a_write_that_is_cancelled_in_the_queue_never_runs(writer):

@@ -4,9 +4,12 @@ Its default is 4,096 tokens on most machines, and beyond that it drops the oldes
 an error. The user's question is older than the results of the calls that it led to.
 """
 
+from typing import TYPE_CHECKING, Any
+
 import msgspec
 
-from skillway.gateway.agent.model.client import TRANSPORT_ERRORS, ModelClient, StatusError
+if TYPE_CHECKING:
+    from openai import AsyncOpenAI
 
 _SMALLEST_DEFAULT = 4096
 _PROBE_SECONDS = 5
@@ -24,32 +27,36 @@ class _Running(msgspec.Struct):
 class OllamaContext:
     """Any other server is asked once, and a hosted one (on HTTPS) never."""
 
-    def __init__(self, url: str, client: ModelClient) -> None:
-        self._client = client
+    def __init__(self, url: str) -> None:
         self._root = url.removesuffix("/v1")
         self._possible = url.startswith("http://") and url.endswith("/v1")
         self._confirmed = False
 
-    async def tokens(self, model: str) -> int | None:
+    async def tokens(self, client: "AsyncOpenAI", model: str) -> int | None:
         """None where the server is not Ollama, or passes this model on to its cloud."""
+        import openai
+
         if not self._possible or model.endswith((":cloud", "-cloud")):
             return None
+        client = client.with_options(max_retries=0)
         try:
-            if size := await self._loaded(model):
+            if size := await self._loaded(client, model):
                 return size
             # A request without a prompt loads the model, which is when its context is chosen.
             load = {"model": model, "stream": False}
-            await self._client.ask(f"{self._root}/api/generate", load, retry=False)
-            return await self._loaded(model) or _SMALLEST_DEFAULT
-        except (StatusError, ValueError, *TRANSPORT_ERRORS) as error:
-            status = error.status if isinstance(error, StatusError) else 0
+            await client.post(f"{self._root}/api/generate", body=load, cast_to=object)
+            return await self._loaded(client, model) or _SMALLEST_DEFAULT
+        except (openai.APIError, ValueError) as error:
+            status = error.status_code if isinstance(error, openai.APIStatusError) else 0
             # A server that is down or still starting may yet turn out to be Ollama.
-            unknown = isinstance(error, TRANSPORT_ERRORS) or status in (502, 503, 504)
+            unknown = isinstance(error, openai.APIConnectionError) or status in (502, 503, 504)
             self._possible = self._confirmed or unknown
             return _SMALLEST_DEFAULT if self._confirmed else None
 
-    async def _loaded(self, model: str) -> int:
-        answer = await self._client.ask(f"{self._root}/api/ps", retry=False, seconds=_PROBE_SECONDS)
+    async def _loaded(self, client: "AsyncOpenAI", model: str) -> int:
+        answer: Any = await client.get(
+            f"{self._root}/api/ps", cast_to=object, options={"timeout": _PROBE_SECONDS}
+        )
         running = msgspec.convert(answer, _Running).models
         self._confirmed = True
         names = (model.lower(), f"{model.lower()}:latest")

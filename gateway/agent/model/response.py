@@ -40,15 +40,13 @@ class ResponseAssembler:
 
     def add(self, event: Mapping[str, Any]) -> dict[str, str]:
         """Takes an event or a whole response, and returns its new text by field."""
-        if event.get("error"):
-            raise ReportedError(event["error"])
         match event.get("type"):
             case None:
                 return self._end(event)
             case "response.completed" | "response.incomplete" | "response.failed":
                 return self._end(event["response"])
             case "error":
-                raise ReportedError(event)
+                raise ReportedError(event.get("error") or event)
             case "response.output_item.done":
                 self._finished.append(event["item"])
             case kind if field := _FIELD_OF_EVENT.get(kind):

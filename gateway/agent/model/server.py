@@ -1,9 +1,11 @@
-"""Requests to the model server, and what its failures mean to a caller."""
+"""Requests to the model server, through the `openai` library, which is slow to import."""
 
+import asyncio
+import importlib
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import aclosing, contextmanager
-from typing import Any
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 from cachetools import LRUCache
 
@@ -11,12 +13,14 @@ from skillway.contracts.secrets import MASK
 from skillway.gateway.agent.errors import ChatError
 from skillway.gateway.agent.model import chat_api, responses_api
 from skillway.gateway.agent.model.adjustments import Adjustments
-from skillway.gateway.agent.model.client import TRANSPORT_ERRORS, ModelClient, StatusError, cause_of
 from skillway.gateway.agent.model.ollama import OllamaContext
 from skillway.gateway.agent.model.options import ModelApi, ModelOptions
 from skillway.gateway.agent.model.reply import Reply, ReplyAssembler, ReportedError
 from skillway.gateway.agent.model.response import ResponseAssembler
 from skillway.gateway.agent.settings import ChatSettings
+
+if TYPE_CHECKING:
+    from openai import APIStatusError, AsyncOpenAI
 
 # Takes the name of a message's field, usually "content", and the next piece of its text.
 TextSink = Callable[[str, str], None]
@@ -38,21 +42,23 @@ class ModelServer:
         self._options = options
         self._api_key = api_key
         self._settings = settings
-        self._client = ModelClient(options, api_key, settings)
-        self._ollama = OllamaContext(options.url, self._client)
+        self._client: AsyncOpenAI | None = None
+        self._ollama = OllamaContext(options.url)
         self._learned: LRUCache[str, Adjustments] = LRUCache(64)
 
     async def close(self) -> None:
-        await self._client.close()
+        if self._client:
+            await self._client.close()
 
     async def models(self) -> list[dict[str, Any]]:
+        client = await self._connected()
         with self._translated():
-            listing = await self._client.ask(f"{self._options.url}/models")
+            listing: Any = await client.get("/models", cast_to=object)
             return [dict(model, id=model["id"]) for model in listing["data"] or ()]
 
     async def context_tokens(self, model: str) -> int | None:
         """The size of the model's context, where its server would cut a longer prompt silently."""
-        return await self._ollama.tokens(model)
+        return await self._ollama.tokens(await self._connected(), model)
 
     async def complete(self, body: Mapping[str, Any], on_text: TextSink | None) -> Reply:
         """With `on_text`, the reply is streamed."""
@@ -72,7 +78,7 @@ class ModelServer:
                 return reply
 
     async def _send(self, body: Mapping[str, Any], on_text: TextSink | None) -> Reply:
-        url = self._options.url + self._options.api.path
+        client, path = await self._connected(), self._options.api.path
         assembly: ReplyAssembler | ResponseAssembler
         if self._options.api is ModelApi.CHAT:
             body, assembly = chat_api.request(body, bool(on_text)), ReplyAssembler()
@@ -80,49 +86,58 @@ class ModelServer:
             body, assembly = responses_api.request(body, bool(on_text)), ResponseAssembler()
         with self._translated():
             if on_text:
-                await self._stream(url, body, assembly, on_text)
+                await _stream(client, path, body, assembly, on_text, self._settings.token_budget)
             else:
-                assembly.add(await self._client.ask(url, body))
+                whole: Any = await client.post(path, body=body, cast_to=object)
+                assembly.add(whole)
             reply = assembly.reply()
         if reply.finish_reason is None:
             message = "The model server's reply ended early. If it always does, check --model-url."
             raise ChatError(502, "model_unavailable", message, retryable=True)
         return reply
 
-    async def _stream(
-        self,
-        url: str,
-        body: Mapping[str, Any],
-        assembly: ReplyAssembler | ResponseAssembler,
-        on_text: TextSink,
-    ) -> None:
-        budget = self._settings.token_budget
-        async with aclosing(self._client.events(url, body)) as chunks:
-            async for chunk in chunks:
-                for field, text in assembly.add(chunk).items():
-                    on_text(field, text)
-                # A model can loop for ever. A chunk is at least a token, bar the first and last.
-                if (budget := budget - 1) < -_FRAMING_CHUNKS:
-                    assembly.cut_off()
-                    break
+    async def _connected(self) -> "AsyncOpenAI":
+        if self._client is None:
+            client = await asyncio.to_thread(self._new_client)
+            self._client = self._client or client
+        return self._client
+
+    def _new_client(self) -> "AsyncOpenAI":
+        openai = importlib.import_module("openai")
+        timeout = self._settings.model_timeout
+        key_for_azure = self._options.is_azure and self._api_key
+        client: AsyncOpenAI = openai.AsyncOpenAI(
+            base_url=self._options.url,
+            default_query=self._options.query,
+            default_headers={"api-key": key_for_azure} if key_for_azure else None,
+            # Without a key, the library would send OPENAI_API_KEY to whichever server this is.
+            api_key=self._api_key or "none",
+            timeout=openai.Timeout(timeout, connect=min(timeout, 5)),
+            max_retries=self._settings.model_retries,
+        )
+        return client
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
+        import openai
+
         try:
             yield
         except ChatError:
             raise
         except ReportedError as error:
             raise self._reported(error.args[0]) from None
-        except StatusError as error:
+        except openai.APIStatusError as error:
             raise self._from_status(error) from None
         except Exception as error:
-            log.warning("The model server failed: %s", cause_of(error))
+            if isinstance(error, openai.APIError) and error.body:
+                raise self._reported(error.body) from None
+            log.warning("The model server failed: %r", error.__cause__ or error)
             raise _from_transport(error, self._settings.model_timeout) from None
 
-    def _from_status(self, error: StatusError) -> ChatError:
-        status = error.status
-        message = f"The model server answered {status}: {self._said(error.reason)}"
+    def _from_status(self, error: "APIStatusError") -> ChatError:
+        status = error.status_code
+        message = f"The model server answered {status}: {self._said(error.body)}"
         if status in (401, 403):
             # The account is the gateway's, and the server's words about it are not for callers.
             log.warning("%s", message)
@@ -133,8 +148,7 @@ class ModelServer:
         if status in (400, 404, 413, 422):
             if self._options.api is ModelApi.CHAT and "/responses" in message:
                 message += " (For that API, use --model-api responses.)"
-            code = error.reason.get("code") if isinstance(error.reason, dict) else None
-            return _Refused(status, str(code or "model_refused"), message)
+            return _Refused(status, str(error.code or "model_refused"), message)
         return _Refused(502, "model_unavailable", message, retryable=True)
 
     def _reported(self, error: object) -> ChatError:
@@ -146,13 +160,35 @@ class ModelServer:
         return (text.replace(self._api_key, MASK) if self._api_key else text)[:1000]
 
 
+async def _stream(
+    client: "AsyncOpenAI",
+    path: str,
+    body: Mapping[str, Any],
+    assembly: ReplyAssembler | ResponseAssembler,
+    on_text: TextSink,
+    budget: int,
+) -> None:
+    from openai import AsyncStream
+
+    chunks: AsyncStream[Any] = await client.post(
+        path, body=body, cast_to=object, stream=True, stream_cls=AsyncStream[object]
+    )
+    async with chunks:
+        async for chunk in chunks:
+            for field, text in assembly.add(chunk).items():
+                on_text(field, text)
+            # A model can loop for ever. A chunk is at least a token, bar the first and the last.
+            if (budget := budget - 1) < -_FRAMING_CHUNKS:
+                assembly.cut_off()
+                break
+
+
 def _from_transport(error: Exception, timeout: float) -> ChatError:
-    if isinstance(error, TimeoutError):
+    # In mid-stream, the library lets its transport's own errors through.
+    if "Timeout" in type(error).__name__:
         message = f"The model server was silent for {timeout:g} s (SKILLWAY_CHAT_MODEL_TIMEOUT)."
         return ChatError(504, "model_timeout", message)
-    # A certificate's error is a `ValueError` too.
-    malformed = isinstance(error, ValueError | TypeError | AttributeError | LookupError)
-    if malformed and not isinstance(error, TRANSPORT_ERRORS):
+    if isinstance(error, ValueError | TypeError | AttributeError | LookupError):
         message = "The model server's reply is not in OpenAI's form. Check --model-url."
         return ChatError(502, "model_unavailable", message)
     message = "The model server cannot be reached, or broke off. The gateway's log has more."

@@ -33,8 +33,7 @@ class Pinning:
 
     async def pin(self, key: str, skill: str, *, needed: bool) -> Pin | None:
         """Raises `StoreDown`, and unless it is `needed` also if the store is slow."""
-        reading = self._sessions.pin(key, skill)
-        return await (reading if needed else self._sessions.briefly(reading))
+        return await self._sessions.pin(key, skill, needed=needed)
 
     async def repin(self, key: str, choice: Choice, version: str) -> None:
         await self._sessions.set_pins(key, {choice.view.name: Pin(version, choice.route.revision)})

@@ -34,6 +34,9 @@ _TOUCHES = [
     .values(seen_at=bindparam("now"))
     for table in (pins, session_context)
 ]
+_SESSIONS_PINS = select(pins).where(
+    pins.c.session == bindparam("session"), pins.c.seen_at > bindparam("since")
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,8 +117,10 @@ class Sessions:
                 question.answer.set_result(found.get(question.session_and_skill))
 
     async def pins(self, session: str) -> dict[str, Pin]:
-        query = select(pins).where(pins.c.session == session, pins.c.seen_at > self._idle_before())
-        rows = await self._database.read(lambda sql: sql.execute(query).all(), _PIN_TIMEOUT_SECONDS)
+        given = {"session": session, "since": self._idle_before()}
+        rows = await self._database.read(
+            lambda sql: sql.execute(_SESSIONS_PINS, given).all(), _PIN_TIMEOUT_SECONDS
+        )
         return {row.skill: Pin(row.version, row.revision) for row in rows}
 
     async def set_pins(self, session: str, chosen: Mapping[str, Pin]) -> None:

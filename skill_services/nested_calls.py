@@ -19,7 +19,7 @@ _MOST_IDLE_CHANNELS = 32
 class NestedCalls:
     def __init__(self, tls: network.Tls | None) -> None:
         self._tls = tls or network.Tls()
-        self._channels: dict[str, grpc.aio.Channel] = {}
+        self._channels: dict[str, tuple[grpc.aio.Channel, GatewayServiceStub]] = {}
         self._in_flight = 0
 
     async def send(
@@ -43,7 +43,7 @@ class NestedCalls:
         timeout += LATE_STEP_SECONDS
         self._in_flight += 1
         try:
-            invoke = GatewayServiceStub(self._channel(parent.gateway_address)).Invoke
+            invoke = self._stub(parent.gateway_address).Invoke
             return wire.result_from_proto(await invoke(request, timeout=timeout, metadata=metadata))
         except grpc.aio.AioRpcError as error:
             return wire.result_from_error(error, call.skill)
@@ -52,11 +52,12 @@ class NestedCalls:
 
     async def close(self) -> None:
         channels, self._channels = self._channels, {}
-        for channel in channels.values():
+        for channel, _ in channels.values():
             await channel.close()
 
-    def _channel(self, address: str) -> grpc.aio.Channel:
+    def _stub(self, address: str) -> GatewayServiceStub:
         if address not in self._channels:
             tls = self._tls if address.startswith(network.TLS_SCHEME) else None
-            self._channels[address] = network.channel(address.removeprefix(network.TLS_SCHEME), tls)
-        return self._channels[address]
+            channel = network.channel(address.removeprefix(network.TLS_SCHEME), tls)
+            self._channels[address] = channel, GatewayServiceStub(channel)
+        return self._channels[address][1]

@@ -10,6 +10,7 @@ from pydantic_core import to_json
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import SkillwayError
+from skillway.contracts.gc_pause import collector_paused
 from skillway.contracts.openai_forms import openai_tool, tool_message
 from skillway.contracts.result import CallError, Result
 from skillway.protos import gateway_pb2 as pb
@@ -264,10 +265,11 @@ def _approval(reply: pb.GetApprovalResponse) -> Approval:
 
 
 def _tools(reply: pb.ListToolsResponse) -> list[dict[str, Any]]:
-    return [
-        openai_tool(tool.name, tool.description, json_text.loads(tool.parameters_json))
-        for tool in reply.tools
-    ]
+    with collector_paused():
+        return [
+            openai_tool(tool.name, tool.description, json_text.loads(tool.parameters_json))
+            for tool in reply.tools
+        ]
 
 
 def _messages(reply: pb.RunToolCallsResponse) -> list[dict[str, str]]:

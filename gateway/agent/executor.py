@@ -40,6 +40,7 @@ _SAID = ("role", "content", "tool_calls")
 class Planned:
     call: ToolCall
     deed: ToolCallRecord
+    cleaned: tuple[Contract, str] | None
     # Set where the call is answered without the call path.
     refusal: Failure | None = None
 
@@ -60,7 +61,7 @@ class ToolExecutor:
 
     def plan(self, calls: Sequence[ToolCall]) -> list[Planned]:
         """Each becomes a deed that has not run."""
-        planned = [Planned(call, self._deed(call)) for call in calls]
+        planned = list(map(self._planned, calls))
         self.note.deeds += [step.deed for step in planned]
         return planned
 
@@ -112,10 +113,13 @@ class ToolExecutor:
         if not (contract := self._contract(name)):
             return True
         try:
-            values = clean_arguments(arguments, contract, self.limits, self.now)[0]
+            values = self._cleaned(arguments, contract)[0]
         except Refusal:
             return True
         return bool(scrubbed(thoughts, values, contract.input_schema) != thoughts)
+
+    def _cleaned(self, arguments: str, contract: Contract) -> tuple[dict[str, Any], str]:
+        return clean_arguments(arguments, contract, self.limits, self.now)
 
     def _contract(self, name: str) -> Contract | None:
         if name == find_skills.NAME and self.toolset.can_find:
@@ -124,13 +128,14 @@ class ToolExecutor:
         allowed = name in self.requester.identity.grants.skills
         return self.toolset.shown.get(name) or (view.stable if view and allowed else None)
 
-    def _deed(self, call: ToolCall) -> ToolCallRecord:
+    def _planned(self, call: ToolCall) -> Planned:
         contract, view = self._contract(call.name), self.catalogue.snapshot.get(call.name)
         text, shown = call.arguments.encode(errors="replace"), "{}"
+        cleaned = None
         if contract:
             try:
-                cleaned = clean_arguments(call.arguments, contract, self.limits, self.now)[1]
-                values = json_text.loads_exactly(cleaned)
+                cleaned = contract, self._cleaned(call.arguments, contract)[1]
+                values = json_text.loads_exactly(cleaned[1])
                 text = json_text.canonical(values)
                 shown = shown if self.is_secretive(call.name) else json_text.dumps(values)
             except Refusal:
@@ -139,7 +144,7 @@ class ToolExecutor:
         # Another version may take the call, so the riskiest one counts.
         effects = {c.effect for c in view.contracts.values()} if view else {Effect.READ}
         effect = next(effect for effect in reversed(Effect) if effect in effects)
-        return ToolCallRecord(call.name[:80], fingerprint, shown, effect)
+        return Planned(call, ToolCallRecord(call.name[:80], fingerprint, shown, effect), cleaned)
 
     def is_secretive(self, name: str) -> bool:
         view = self.catalogue.snapshot.get(name)
@@ -180,12 +185,19 @@ class ToolExecutor:
             with self.requester.allowance.separate() as allowance:
                 requester = replace(self.requester, allowance=allowance)
                 record = await self.dispatcher.record_of(
-                    Call(requester, call.name, call.arguments, Origin.CHAT, tool_call_id=call.id)
+                    Call(
+                        requester,
+                        call.name,
+                        call.arguments,
+                        Origin.CHAT,
+                        tool_call_id=call.id,
+                        cleaned=step.cleaned,
+                    )
                 )
                 await allowance.turn(len(record.result.data_json))
             result, impact = record.result, record.impact
             if record.ran or (result.error and result.error.approval_id):
-                # What ran or is held, which a clock may have moved since `_deed` read it.
+                # What ran or is held, which another version may have read differently.
                 deed.shown = _compact(shown_arguments(self.catalogue, record, valid=True))
             if contract:
                 self.toolset.include([call.name])

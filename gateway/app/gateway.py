@@ -148,7 +148,9 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
 
         lag = LoopLag()
         tasks.spawn(lag.watch())
-        metrics = Metrics(path.counts, SkillGauges(catalogue, path.router, balancer), balancer)
+        metrics = Metrics(
+            path.counts, SkillGauges(catalogue, path.router, balancer).collect, balancer
+        )
         for reading in readings(access, synchronizer, store, path, lag):
             metrics.registry.register(reading)
         metrics.registry.register(RolloutGauges(catalogue, control.controller))

@@ -8,6 +8,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from skillway.contracts import json_text
+from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.limits import LABEL_CHARACTERS
 from skillway.gateway.access.identity import Identity
@@ -69,6 +70,8 @@ class Call(Struct, frozen=True):
     own_purpose: Purpose = Purpose.CALLER
     # One of several that came in one request.
     batched: bool = False
+    # The arguments as they have been cleaned for one version already.
+    cleaned: tuple[Contract, str] | None = None
 
     @property
     def purpose(self) -> Purpose:

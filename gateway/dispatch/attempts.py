@@ -90,6 +90,8 @@ class AttemptLoop:
         self._outcomes: list[AttemptOutcome] = []
         self._recorded: str = Effect.READ
         self._settled = False
+        self._loop = asyncio.get_running_loop()
+        self._woken: asyncio.Future[None] | None = None
         self.no_instance = False
 
     @property
@@ -186,19 +188,28 @@ class AttemptLoop:
         steps: dict[str, Step] = {}
         times = attempt_times(contract, self._deadlines, now)
         sending = self._sender.send(self._accepted, contract, backend, times, steps)
-        delivery = asyncio.create_task(sending)
+        delivery = self._loop.create_task(sending)
+        delivery.add_done_callback(self._wake)
         self._under_way.append(_Attempt(contract, backend, now, probe, steps, delivery))
 
     async def _wait(self, until: float | None) -> None:
-        await asyncio.wait(
-            [attempt.delivery for attempt in self._under_way],
-            timeout=until and until - self._clock.time(),
-            return_when=asyncio.FIRST_COMPLETED,
-        )
+        """`asyncio.wait` would do, but takes a twentieth of a call's time."""
+        if not any(attempt.delivery.done() for attempt in self._under_way):
+            self._woken = self._loop.create_future()
+            timer = until and self._loop.call_later(until - self._clock.time(), self._wake)
+            try:
+                await self._woken
+            finally:
+                if timer:
+                    timer.cancel()
         for attempt in [attempt for attempt in self._under_way if attempt.delivery.done()]:
             self._end(attempt, attempt.delivery.result())
         if not (self._outcomes and self._outcomes[-1].answered):
             self._plan = self._renew(self._plan, True)
+
+    def _wake(self, *_: object) -> None:
+        if self._woken and not self._woken.done():
+            self._woken.set_result(None)
 
     def _end(self, attempt: _Attempt, delivery: Delivery) -> None:
         outcome = self._outcome(attempt, delivery)

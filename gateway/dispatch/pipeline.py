@@ -201,7 +201,9 @@ class Pipeline:
 
     def _accept(self, state: CallState, plan: Plan) -> tuple[AcceptedCall, NeedsApproval | None]:
         call, contract, limits = state.call, plan.contract, self._access.limits
-        if call.written_by_model:
+        if call.cleaned and call.cleaned[0] is contract:
+            arguments = json_text.parse_arguments(text := call.cleaned[1], limits)
+        elif call.written_by_model:
             now = datetime.fromtimestamp(self._clock.time(), call.requester.time_zone)
             arguments, text = clean_arguments(call.arguments_json, contract, limits, now)
         else:

@@ -40,6 +40,11 @@ class Choice:
     # The version before a promotion that is being watched.
     previous: Contract | None = None
 
+    @cached_property
+    def planned(self) -> dict[tuple[str, bool, bool], tuple[Contract, ...]]:
+        """Where `plan_call` keeps the order of versions that it has worked out."""
+        return {}
+
     @property
     def rollout(self) -> Rollout | None:
         """The one that is under way."""

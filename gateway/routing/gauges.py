@@ -1,5 +1,6 @@
 """Routes and instances as Prometheus metrics."""
 
+import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -10,6 +11,8 @@ from skillway.discovery.snapshot import SkillView
 from skillway.gateway.routing.router import Router
 from skillway.gateway.upstream.balancer import Balancer
 
+_SKILLS_A_TURN = 32
+
 
 @dataclass(frozen=True, slots=True)
 class SkillGauges:
@@ -17,14 +20,17 @@ class SkillGauges:
     _router: Router
     _balancer: Balancer
 
-    def collect(self) -> Iterable[Metric]:
+    async def collect(self) -> Iterable[Metric]:
+        """Calls go on meanwhile, since a thousand skills take 20 ms."""
         labels = ["skill", "version"]
         up = GaugeMetricFamily("skillway_skill_up", "Whether it can take a call.", labels=["skill"])
         weights = GaugeMetricFamily("skillway_route_weight", "Per cent of calls.", labels=labels)
         instances = GaugeMetricFamily(
             "skillway_instances", "Instances: healthy, ejected or down.", labels=[*labels, "state"]
         )
-        for view in self._catalogue.snapshot.values():
+        for number, view in enumerate(list(self._catalogue.snapshot.values()), 1):
+            if number % _SKILLS_A_TURN == 0:
+                await asyncio.sleep(0)
             if (is_up := self._is_up(view)) is not None:
                 up.add_metric([view.name], is_up)
             for version, contract in view.contracts.items():

@@ -60,7 +60,9 @@ def plan_call(choice: Choice, drawing: Drawing, in_chat: bool, random: Random) -
     sent_back = bool(drawing.side and drawing.side.sent_back and contract is choice.known)
     revision = None if choice.named or sent_back else revision
     how = Draw(revision, pinned, choice.named, drawing.unit, drawing.in_session, sent_back)
-    versions = (contract, *_fallbacks(choice, contract, relied_on, in_chat))
+    if not (versions := choice.planned.get(key := (version, pinned, in_chat))):
+        fallbacks = _fallbacks(choice, contract, relied_on, in_chat)
+        versions = choice.planned[key] = (contract, *fallbacks)
     replaced = choice.replaced if contract is choice.known else None
     return Plan(
         contract,

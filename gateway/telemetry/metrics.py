@@ -2,13 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 from prometheus_client.utils import floatToGoString
 
@@ -35,7 +34,12 @@ class Reading:
 class Metrics:
     """Each part of the gateway adds its own collector to `registry`."""
 
-    def __init__(self, calls: CallCounts, skills: Collector, balancer: Revised) -> None:
+    def __init__(
+        self,
+        calls: CallCounts,
+        skills: Callable[[], Awaitable[Iterable[Metric]]],
+        balancer: Revised,
+    ) -> None:
         """`skills` gives those that change only with the balancer's revision, which are most."""
         self._calls = calls
         self._skills = skills
@@ -52,7 +56,7 @@ class Metrics:
         # The list is taken first: if the catalogue changes while it is filled, it is dropped.
         skills = self._written.get(grants.metrics or grants.skills.expression, list)
         if not skills:
-            skills[:] = await _in_turns(_written(list(self._skills.collect()), visible))
+            skills[:] = await _in_turns(_written(await self._skills(), visible))
         others = chain(
             _written(list(self.registry.collect()), visible), self._calls.written(visible)
         )

@@ -1,5 +1,6 @@
 """JSON as text. msgspec keeps every digit of an integer, which protobuf's Struct would not."""
 
+import gc
 from decimal import Decimal
 from typing import Any
 
@@ -111,13 +112,11 @@ def _loads_large(text: str) -> Any:
 def _deeper_than(value: dict[str, Any], most: int) -> bool:
     level: list[Any] = [value]
     for _ in range(most):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, dict | list)
-        ]
-    return bool(level)
+        # These are the items of each list and the values of each dict, found at C's speed.
+        level = gc.get_referents(*level)
+        if not level:
+            break
+    return any(isinstance(child, dict | list) for child in level)
 
 
 def _too_deep(limits: Limits) -> Refusal:

@@ -25,7 +25,10 @@ class Gateway:
     def __init__(self):
         self.snapshot, self.revision, self.up = set(SKILLS), 0, 1
         self.counts = CallCounts(self)
-        self.scrape = metrics.Metrics(self.counts, self, self).scrape
+        self.scrape = metrics.Metrics(self.counts, self.gauges, self).scrape
+
+    async def gauges(self):
+        return self.collect()
 
     def collect(self):
         up = GaugeMetricFamily("skillway_skill_up", "Whether it is up.", labels=["skill", "note"])

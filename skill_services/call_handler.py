@@ -16,7 +16,6 @@ from skillway.skill_services.readiness import Readiness
 from skillway.skill_services.runner import Runner
 from skillway.skill_services.shares import Shares
 from skillway.skill_services.token_verifier import TokenVerifier
-from skillway.tasks import Tasks
 from skillway.transport import wire
 from skillway.transport.tracing import Tracing
 
@@ -51,7 +50,6 @@ class CallHandler:
         self._kept = kept
         self._tracing = tracing
         self._in_flight = {i.id: Shares(2 * CALLS_PER_CALLER, CALLS_PER_CALLER) for i in runners}
-        self._writes = Tasks()
         self._draining = False
 
     async def drain(self) -> None:
@@ -61,10 +59,8 @@ class CallHandler:
                 await asyncio.sleep(0.02)
         await self._kept.wait_until_collected()
 
-    async def answer(
-        self, request: skill_pb2.SkillServiceInvokeRequest, token: str, traceparent: str | None
-    ) -> skill_pb2.SkillServiceInvokeResponse:
-        """Raises `Rejected`. Cancelling it stops a read, while any other call runs on."""
+    async def verify(self, request: skill_pb2.SkillServiceInvokeRequest, token: str) -> bool:
+        """Raises `Rejected`. True if the call may be cancelled once it has started."""
         if not await self._verifier.admits(token, request.skill):
             raise Rejected(grpc.StatusCode.UNAUTHENTICATED, GATEWAYS_ONLY)
         instance, runner = self._served.get(request.instance, (None, None))
@@ -73,13 +69,16 @@ class CallHandler:
             instance and runner and meant == (instance.skill, instance.version, instance.digest)
         ):
             raise Rejected(grpc.StatusCode.NOT_FOUND, "That instance is not at this address.")
+        return runner.contract.effect == Effect.READ
+
+    async def answer(
+        self, request: skill_pb2.SkillServiceInvokeRequest, traceparent: str | None
+    ) -> skill_pb2.SkillServiceInvokeResponse:
+        """For a call that is verified."""
+        instance, runner = self._served[request.instance]
         outcome: str | Failure | None = self._admit(instance, request.context.caller)
         if outcome is None:
-            work = self._run(instance, runner, request, traceparent)
-            if runner.contract.effect == Effect.READ:
-                outcome = await work
-            else:
-                outcome = await asyncio.shield(self._writes.spawn(work))
+            outcome = await self._run(instance, runner, request, traceparent)
         if isinstance(outcome, Failure):
             response = skill_pb2.SkillServiceInvokeResponse(error=wire.failure_to_proto(outcome))
             size = response.ByteSize()

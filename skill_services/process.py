@@ -1,7 +1,6 @@
 """The life of a skill process: listen, register, serve, drain."""
 
 import asyncio
-import gc
 import logging
 import secrets
 from collections.abc import Sequence
@@ -75,8 +74,6 @@ async def serve(
             await registration.start(readiness.ready)
             await verifier.refresh()
             tasks.every(REFRESH_SECONDS, verifier.refresh)
-            # What is loaded by now lives for good; collections need not walk it again.
-            gc.freeze()
             log.info("Serving %s on %s", _summary(runners), address)
             async with Tasks() as heartbeats:
                 heartbeats.every(

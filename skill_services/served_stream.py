@@ -9,7 +9,7 @@ the quickest message so far tells the difference.
 import asyncio
 import logging
 import math
-from collections.abc import Awaitable, Callable
+from typing import Protocol
 
 import grpc
 
@@ -17,24 +17,38 @@ from skillway.clock import Clock
 from skillway.protos.runtime_pb2 import ExchangeRequest, ExchangeResponse, StreamedCall
 from skillway.protos.skill_pb2 import SkillServiceInvokeRequest, SkillServiceInvokeResponse
 from skillway.skill_services.call_handler import Rejected
+from skillway.tasks import Tasks
 from skillway.transport.duplex import MOST_IN_MESSAGE, Duplex
 
 log = logging.getLogger(__name__)
 
-# Takes a request, its token and its traceparent. It may raise `Rejected`.
-Answer = Callable[[SkillServiceInvokeRequest, str, str], Awaitable[SkillServiceInvokeResponse]]
-
+_BUSY_SECONDS, _PAUSE_SECONDS = 0.005, 0.001
 # No more calls are read from a client that leaves this many answers unread.
 _MOST_UNSENT = 8 * MOST_IN_MESSAGE
 
 
+class Handler(Protocol):
+    async def verify(self, request: SkillServiceInvokeRequest, token: str) -> bool:
+        """Raises `Rejected`. True if the call may be cancelled once it has started."""
+
+    async def answer(
+        self, request: SkillServiceInvokeRequest, traceparent: str
+    ) -> SkillServiceInvokeResponse: ...
+
+
 class ServedStream:
-    def __init__(self, rpc: Duplex, answer: Answer, clock: Clock) -> None:
+    """`tasks` gets the calls that may outlive the stream."""
+
+    def __init__(self, rpc: Duplex, handler: Handler, tasks: Tasks, clock: Clock) -> None:
         self._rpc = rpc
-        self._answer = answer
+        self._handler = handler
+        self._tasks = tasks
         self._clock = clock
         self._ahead_of_gateway = math.inf
-        self._running: dict[int, asyncio.Task[None]] = {}
+        # The calls that the gateway waits for, each with its task while that may be cancelled.
+        self._running: dict[int, asyncio.Task[None] | None] = {}
+        self._busy_since = 0.0
+        self._turn = asyncio.Lock()
         self._unsent: list[tuple[int, SkillServiceInvokeResponse | None, int]] = []
         self._queued = asyncio.Event()
         self._flushed = asyncio.Event()
@@ -51,20 +65,21 @@ class ServedStream:
                     await self._flushed.wait()
         finally:
             running, self._running = self._running, {}
-            for task in (writing, *running.values()):
+            for task in (writing, *filter(None, running.values())):
                 task.cancel()
             # A write fails only once the stream has ended, which is no news here.
             writing.add_done_callback(lambda _: writing.cancelled() or writing.exception())
 
     def _take(self, message: ExchangeRequest) -> None:
-        ahead = self._clock.monotonic() - message.sent_at
+        self._busy_since = self._clock.monotonic()
+        ahead = self._busy_since - message.sent_at
         if self._ahead_of_gateway == math.inf:
             self._queued.set()
         self._ahead_of_gateway = min(self._ahead_of_gateway, ahead)
         for part in message.calls:
             # A part keeps its whole message in memory, and this call may run for long.
             (call := StreamedCall()).CopyFrom(part)
-            self._running[call.id] = asyncio.create_task(self._serve(call))
+            self._running[call.id] = self._tasks.spawn(self._serve(call))
         for number in message.cancelled:
             if task := self._running.pop(number, None):
                 task.cancel()
@@ -72,8 +87,13 @@ class ServedStream:
     async def _serve(self, call: StreamedCall) -> None:
         response, status = None, grpc.StatusCode.UNKNOWN
         try:
+            may_cancel = await self._handler.verify(call.request, call.token)
+            if self._turn.locked() or self._is_busy():
+                await self._let_answers_out()
             if self._clock.monotonic() < call.deadline + self._ahead_of_gateway:
-                response = await self._answer(call.request, call.token, call.traceparent)
+                if not may_cancel:
+                    self._running[call.id] = None
+                response = await self._handler.answer(call.request, call.traceparent)
             else:
                 status = grpc.StatusCode.DEADLINE_EXCEEDED
         except Rejected as rejected:
@@ -82,9 +102,23 @@ class ServedStream:
             log.exception("A call of %r failed", call.request.skill[:80])
         finally:
             # It is missing if the gateway no longer waits for it.
-            if self._running.pop(call.id, None):
+            if call.id in self._running:
+                del self._running[call.id]
                 self._unsent.append((call.id, response, 0 if response else status.value[0]))
                 self._queued.set()
+
+    def _is_busy(self) -> bool:
+        return self._clock.monotonic() - self._busy_since > _BUSY_SECONDS
+
+    async def _let_answers_out(self) -> None:
+        """Where handlers hold the event loop, a message's calls start one at a time.
+
+        Otherwise the first answer could not be written until the last handler had run.
+        """
+        async with self._turn:
+            if self._is_busy():
+                await asyncio.sleep(_PAUSE_SECONDS)
+                self._busy_since = self._clock.monotonic()
 
     async def _keep_writing(self) -> None:
         """The first message answers the gateway's greeting, and is empty."""

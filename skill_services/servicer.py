@@ -1,5 +1,6 @@
 """The gRPC services of a skill process. They only translate."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from skillway.protos import runtime_pb2, runtime_pb2_grpc, skill_pb2, skill_pb2_
 from skillway.skill_services.call_handler import GATEWAYS_ONLY, CallHandler, Rejected
 from skillway.skill_services.kept_outcomes import KeptOutcomes
 from skillway.skill_services.served_stream import ServedStream
+from skillway.tasks import Tasks
 from skillway.transport import wire
 
 RpcContext = grpc.aio.ServicerContext[Any, Any]
@@ -30,6 +32,8 @@ class SkillServicer(skill_pb2_grpc.SkillServiceServicer, runtime_pb2_grpc.Runtim
         self._handler = handler
         self._kept = kept
         self._gateway_name = gateway_name
+        # The calls that run on when their RPC has ended.
+        self._tasks = Tasks()
 
     async def Describe(
         self, request: skill_pb2.SkillServiceDescribeRequest, context: RpcContext
@@ -46,13 +50,15 @@ class SkillServicer(skill_pb2_grpc.SkillServiceServicer, runtime_pb2_grpc.Runtim
         metadata: dict[str, Any] = dict(context.invocation_metadata() or ())
         token = metadata.get("authorization", "").removeprefix("Bearer ")
         try:
-            return await self._handler.answer(request, token, metadata.get("traceparent"))
+            may_cancel = await self._handler.verify(request, token)
         except Rejected as rejected:
             await context.abort(rejected.status, str(rejected))
+        work = self._handler.answer(request, metadata.get("traceparent"))
+        return await (work if may_cancel else asyncio.shield(self._tasks.spawn(work)))
 
     async def Exchange(self, _: object, context: RpcContext) -> None:
         await self._require_gateway(context)
-        await ServedStream(context, self._handler.answer, SYSTEM_CLOCK).run()
+        await ServedStream(context, self._handler, self._tasks, SYSTEM_CLOCK).run()
 
     async def Collect(
         self, request: runtime_pb2.CollectRequest, context: RpcContext

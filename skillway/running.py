@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import json
 import logging
 import os
@@ -17,8 +16,6 @@ from skillway.terminal import LogFormat, printable
 
 # Tried in turn. macOS may refuse more than its OPEN_MAX, whatever the hard limit says.
 _OPEN_FILES = (65_536, 10_240)
-# At Python's default of 700, the calls in flight are walked again and again although they live.
-_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 class _Text(logging.Formatter):
@@ -51,7 +48,6 @@ def run_until_stopped(work: Callable[[asyncio.Event], Awaitable[None]], logs: Lo
     # gRPC's core would print each failed connection, which the log already tells of once.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     _raise_open_files_limit()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
     async def run() -> None:
         stop = asyncio.Event()

@@ -67,6 +67,8 @@ class Gateway:
 
 async def run_gateway(settings: Settings, stop: asyncio.Event) -> None:
     share_freed_memory()
+    # At Python's default of 700, the calls in flight are walked again and again while they live.
+    gc.set_threshold(10_000)
     async with open_gateway(settings) as gateway:
         gateway.presence_check.add_done_callback(lambda _: stop.set())
         await stop.wait()

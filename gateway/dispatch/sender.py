@@ -96,8 +96,9 @@ class Sender:
                 response = await backend.channel.invoke(
                     request, times.waited, self._token(contract.name), span.traceparent
                 )
-            except NotSent:
-                delivery = _refused("NOT_SENT")
+            except NotSent as unsent:
+                late = structs.replace(_failed(Ending.TIMED_OUT, Code.TIMEOUT), ran=False)
+                delivery = late if unsent.timed_out else _refused("NOT_SENT")
             except grpc.aio.AioRpcError as error:
                 delivery = self._from_status(error, contract)
             else:

@@ -15,16 +15,21 @@ from typing import Protocol
 import grpc
 
 from skillway.clock import Clock
+from skillway.contracts.limits import KIB
 from skillway.protos.runtime_pb2 import ExchangeRequest, ExchangeResponse
 from skillway.protos.skill_pb2 import SkillServiceInvokeRequest, SkillServiceInvokeResponse
 from skillway.tasks import Tasks
 from skillway.transport.duplex import MOST_IN_MESSAGE, Duplex
 
-# A stream takes new calls for this long. Proxies cut off old streams, and the process's estimate of
-# this gateway's clock would drift.
-LIFETIME_SECONDS = 30
-# That estimate is wrong by at most the time that the greeting took.
+# A stream takes new calls for this long, and up to this size. A proxy treats it as one request,
+# and nginx by default cuts that off at 1 MiB.
+LIFETIME_SECONDS = 10
+_LIFETIME_BYTES = 768 * KIB
+_FRAMING_BYTES = 128
+# The process's estimate of this gateway's clock is wrong by at most the time of the greeting.
 _GREETING_SECONDS = 1
+# A timer that is later than this shows that the event loop was held up.
+_LATE_SECONDS, _GRACE_SECONDS, _GRACES = 0.02, 0.05, 3
 _STATUSES = {status.value[0]: status for status in grpc.StatusCode}
 
 Answer = asyncio.Future[SkillServiceInvokeResponse]
@@ -37,12 +42,16 @@ class StreamRpc(Duplex, Protocol):
 class NotSent(Exception):
     """The call never left the gateway."""
 
+    def __init__(self, *, timed_out: bool = False) -> None:
+        self.timed_out = timed_out
+
 
 class CallStream:
     def __init__(self, rpc: StreamRpc, clock: Clock) -> None:
         self.takes_calls = True
-        # The process has answered the greeting.
-        self.opened = False
+        # It has ended with no answer to its greeting.
+        self.refused = False
+        self._opened = False
         self._rpc = rpc
         self._clock = clock
         self._loop = asyncio.get_running_loop()
@@ -51,6 +60,8 @@ class CallStream:
         self._unsent: dict[int, tuple[SkillServiceInvokeRequest, str, str, float]] = {}
         self._cancelled: list[int] = []
         self._queued = asyncio.Event()
+        self._bytes = 0
+        self._timers: dict[int, asyncio.TimerHandle] = {}
 
     async def call(
         self, request: SkillServiceInvokeRequest, timeout: float, token: str, traceparent: str
@@ -58,14 +69,17 @@ class CallStream:
         """Raises `NotSent`, or `grpc.aio.AioRpcError` as an RPC of its own would."""
         number, answer = next(self._ids), self._loop.create_future()
         self._waiting[number] = answer
-        self._unsent[number] = request, token, traceparent, self._clock.monotonic() + timeout
+        deadline = self._clock.monotonic() + timeout
+        self._unsent[number] = request, token, traceparent, deadline
         self._queued.set()
-        timer = self._loop.call_later(timeout, _fail, answer, grpc.StatusCode.DEADLINE_EXCEEDED)
+        self._timers[number] = self._loop.call_later(timeout, self._expire, number, deadline)
+        self._bytes += request.ByteSize() + len(token) + _FRAMING_BYTES
+        self.takes_calls &= self._bytes < _LIFETIME_BYTES
         try:
             response: SkillServiceInvokeResponse = await answer
             return response
         finally:
-            timer.cancel()
+            self._timers.pop(number).cancel()
             if self._waiting.pop(number, None) and not self._unsent.pop(number, None):
                 self._cancelled.append(number)
                 self._queued.set()
@@ -92,19 +106,33 @@ class CallStream:
         finally:
             retirement.cancel()
 
+    def _expire(self, number: int, due: float, graces: int = _GRACES) -> None:
+        answer, now = self._waiting.get(number), self._clock.monotonic()
+        if answer is None or answer.done():
+            return
+        if number in self._unsent:
+            answer.set_exception(NotSent(timed_out=True))
+        elif graces and now - due > _LATE_SECONDS:
+            # Its answer may have come in time, and still be waiting for the reader.
+            self._timers[number] = self._loop.call_later(
+                _GRACE_SECONDS, self._expire, number, now + _GRACE_SECONDS, graces - 1
+            )
+        else:
+            _fail(answer, grpc.StatusCode.DEADLINE_EXCEEDED)
+
     async def _exchange(self, tasks: Tasks) -> None:
         with contextlib.suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError, TimeoutError):
             async with asyncio.timeout(_GREETING_SECONDS):
                 await self._rpc.write(ExchangeRequest(sent_at=self._clock.monotonic()))
                 if await self._rpc.read() is grpc.aio.EOF:
                     return
-            self.opened = True
+            self._opened = True
             tasks.spawn(self._keep_writing())
             while (message := await self._rpc.read()) is not grpc.aio.EOF:
                 self._take(message)
 
     async def _keep_writing(self) -> None:
-        # The reader meets the same end, after the answers that came before it.
+        # The reader meets the same end, and deals with it.
         with contextlib.suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
             while True:
                 await self._queued.wait()
@@ -137,7 +165,7 @@ class CallStream:
                 answer.set_result(streamed.response)
 
     def _end(self) -> None:
-        self.takes_calls = False
+        self.takes_calls, self.refused = False, not self._opened
         self._rpc.cancel()
         waiting, unsent = self._waiting, self._unsent
         self._waiting, self._unsent = {}, {}

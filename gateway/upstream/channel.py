@@ -9,7 +9,6 @@ from enum import Enum, auto
 from skillway.clock import Clock
 from skillway.contracts.limits import KIB
 from skillway.gateway.upstream.call_stream import (
-    LIFETIME_SECONDS,
     CallStream,
     NotSent,
     StreamRpc,
@@ -23,6 +22,9 @@ from skillway.tasks import Tasks
 
 # A larger call has an RPC of its own, so that it delays none on the shared stream.
 _STREAMED_CHARACTERS = 16 * KIB
+# So has one that may take longer, since it would keep a stream open past a proxy's patience.
+_STREAMED_SECONDS = 60
+_PAUSE_SECONDS = 30
 
 # A process's address, and the random name that it drew at its start.
 ProcessKey = tuple[str, str]
@@ -68,13 +70,14 @@ class Channel(ABC):
         self, request: SkillServiceInvokeRequest, timeout: float, token: str, traceparent: str
     ) -> SkillServiceInvokeResponse:
         """Raises `grpc.aio.AioRpcError`, or `NotSent`."""
-        if len(request.arguments_json) <= _STREAMED_CHARACTERS and (stream := self._shared()):
+        small = len(request.arguments_json) <= _STREAMED_CHARACTERS and timeout <= _STREAMED_SECONDS
+        if small and (stream := self._shared()):
             until = self._clock.monotonic() + timeout
             try:
                 return await stream.call(request, timeout, token, traceparent)
-            except NotSent:
+            except NotSent as unsent:
                 timeout = until - self._clock.monotonic()
-                if not self.connected:
+                if unsent.timed_out or timeout <= 0 or not self.connected:
                     raise
         return await self._invoke_alone(request, timeout, token, traceparent)
 
@@ -102,11 +105,11 @@ class Channel(ABC):
         if stream and stream.takes_calls:
             return stream
         now = self._clock.monotonic()
-        refused = stream and not stream.opened and now < self._stream_due
+        refused = stream and stream.refused and now < self._stream_due
         if refused or self.state is not ChannelState.SERVING:
             return None
         self._stream = stream = CallStream(self._open_stream(), self._clock)
-        self._stream_due = now + LIFETIME_SECONDS
+        self._stream_due = now + _PAUSE_SECONDS
         self._context.run(self._streams.spawn, stream.run())
         return stream
 

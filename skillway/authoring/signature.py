@@ -21,8 +21,11 @@ from skillway.authoring.results import ResultWriter
 from skillway.authoring.unions import TAG, json_validator
 from skillway.contracts import json_text
 from skillway.contracts.errors import Code, ContractError, Refusal, Stage
+from skillway.contracts.gc_pause import collector_paused
 from skillway.contracts.schemas import objects_in
 
+_LARGE_TEXT = 20_000
+_AS_USUAL = contextlib.nullcontext()
 # pydantic reads a JSON number through a float, even for a Decimal. A string keeps its digits.
 _quoting_long_fractions = msgspec.json.Decoder(
     float_hook=lambda text: float(text) if Decimal(repr(float(text))) == Decimal(text) else text
@@ -70,7 +73,8 @@ class Signature:
         if self._takes_decimals:
             arguments_json = json_text.dumps(_quoting_long_fractions(arguments_json))
         try:
-            parsed = vars(self._validate(arguments_json))
+            with collector_paused() if len(arguments_json) > _LARGE_TEXT else _AS_USUAL:
+                parsed = vars(self._validate(arguments_json))
         except ValidationError as error:
             errors = error.errors(include_url=False, include_context=False, include_input=False)
             problems = (

@@ -6,6 +6,7 @@ import json
 import signal
 import sqlite3
 import time
+from collections import Counter
 
 import grpc
 import pytest
@@ -57,6 +58,15 @@ async def block(mark: str, until: str) -> str:
     while not Path(until).exists():
         time.sleep(0.01)
     return mark
+
+@skill(version="1.0.0", effect="write")
+async def grind(mark: str, until: str = "", seconds: float = 0) -> str:
+    "Hold the event loop, as a write."
+    note(f"{mark} started")
+    time.sleep(seconds)
+    while until and not Path(until).exists():
+        time.sleep(0.01)
+    return mark
 """
 
 
@@ -67,7 +77,7 @@ class Direct:
         self.mesh, self.process = mesh, process
         self.alone = []
         self._targets = {}
-        for name in ("look", "save", "block"):
+        for name in ("look", "save", "block", "grind"):
             gateway.wait_for(name)
             [listed] = gateway.versions(name)["1.0.0"]["instances"]
             contract = Contract.from_dict(gateway.get(f"/v1/skills/{name}/versions/1.0.0").json)
@@ -170,7 +180,10 @@ async def test_a_write_that_timed_out_behind_a_blocked_loop_never_starts(direct)
     assert direct.ledger == ["block started", "patient started", "patient finished"]
 
 
-async def test_calls_that_never_left_a_dead_processs_stream_are_known_not_to_have_started(direct):
+async def test_calls_that_never_left_a_dead_processs_stream_are_known_not_to_have_started(
+    direct, monkeypatch
+):
+    monkeypatch.setattr(call_stream, "_LIFETIME_BYTES", 2**30)
     await direct.call("look", "first")
     direct.process.signal(signal.SIGSTOP)
     calls = [direct.call("save", str(n), padding="x" * 16_000) for n in range(1500)]
@@ -204,3 +217,38 @@ async def test_a_drain_finishes_the_streams_calls_and_then_ends_it(direct):
     assert (await slow).data_json == '"slow"'
     assert stream._rpc.cancelled()
     assert await asyncio.to_thread(direct.process.popen.wait, 60) == 0
+
+
+async def test_an_answer_goes_out_while_a_later_call_of_its_message_holds_the_loop(direct):
+    await direct.call("look", "greeted")
+    first = direct.call("grind", "first", seconds=0.02)
+    second = direct.call("grind", "second", until="go")
+    late = direct.call("grind", "late", timeout=0.5)
+    assert (await first).data_json == '"first"'
+    assert await status_of(late) is grpc.StatusCode.DEADLINE_EXCEEDED
+    await asyncio.to_thread(time.sleep, 0.5)
+    direct.mesh.write("go", "")
+    await second
+    await direct.call("look", "last")
+    assert "late started" not in direct.ledger
+
+
+async def test_an_answer_that_came_in_time_counts_although_the_gateway_was_held_up(direct):
+    call = direct.call("save", "a", timeout=3, until="go")
+    await direct.noted("a started")
+    direct.mesh.write("go", "")
+    time.sleep(3.5)
+    assert (await call).data_json == '"a"'
+
+
+async def test_no_stream_carries_as_much_as_a_proxy_allows_one_request(direct, monkeypatch):
+    sizes, real = Counter(), call_stream.CallStream._next_message
+
+    def counted(stream):
+        sizes[stream] += (message := real(stream)).ByteSize()
+        return message
+
+    monkeypatch.setattr(call_stream.CallStream, "_next_message", counted)
+    await asyncio.gather(*(direct.call("save", str(n), padding="x" * 10_000) for n in range(400)))
+    assert max(sizes.values()) < 2**20 < sizes.total()
+    assert direct.alone == []

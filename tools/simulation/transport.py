@@ -6,7 +6,8 @@ Both ends of the shared stream are the real ones.
 import asyncio
 import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
 from grpc import StatusCode
 from grpc.aio import AioRpcError
@@ -22,6 +23,7 @@ from skillway.protos.skill_pb2 import (
 )
 from skillway.skill_services.call_handler import Rejected
 from skillway.skill_services.served_stream import ServedStream
+from skillway.tasks import Tasks
 from skillway.transport import wire
 from tools.simulation.history import Attempt
 from tools.simulation.pipe import Pipe, rpc_error
@@ -31,6 +33,26 @@ from tools.simulation.world import World
 
 # Notes an attempt in the history.
 NoteAttempt = Callable[[Process, SkillServiceInvokeRequest], Attempt]
+
+
+@dataclass(frozen=True, slots=True)
+class _StreamHandler:
+    pipe: Pipe
+    run: Callable[[SkillServiceInvokeRequest, str, float], Awaitable[SkillServiceInvokeResponse]]
+
+    async def verify(self, request: SkillServiceInvokeRequest, token: str) -> bool:
+        return True
+
+    async def answer(
+        self, request: SkillServiceInvokeRequest, traceparent: str
+    ) -> SkillServiceInvokeResponse:
+        try:
+            return await self.run(request, traceparent, 0)
+        except Rejected as rejected:
+            # A stream cannot lose one message and go on.
+            if rejected.status is StatusCode.UNAVAILABLE:
+                self.pipe.cut()
+            raise
 
 
 class SimulatedChannel(Channel):
@@ -75,8 +97,8 @@ class SimulatedChannel(Channel):
     ) -> SkillServiceInvokeResponse:
         self._attempts.append(attempt := self._note(self.process, request))
         try:
-            # The token tells the other end which attempt this is.
-            return await super().invoke(request, timeout, str(len(self._attempts) - 1), traceparent)
+            # The traceparent tells the other end which attempt this is.
+            return await super().invoke(request, timeout, token, str(len(self._attempts) - 1))
         except AioRpcError as error:
             attempt.failed_at = self._world.loop.time()
             if error.code() is StatusCode.UNAVAILABLE and self.process.state is ChannelState.DOWN:
@@ -95,7 +117,7 @@ class SimulatedChannel(Channel):
         try:
             async with asyncio.timeout(timeout):
                 # What has been sent arrives, whatever becomes of its sender.
-                response = await self._answer(request, token, self._world.latency())
+                response = await self._answer(request, traceparent, self._world.latency())
                 await asyncio.sleep(self._world.latency())
         except TimeoutError:
             raise rpc_error(StatusCode.DEADLINE_EXCEEDED) from None
@@ -113,24 +135,14 @@ class SimulatedChannel(Channel):
         return pipe.gateways_end
 
     async def _serve(self, pipe: Pipe) -> None:
-        async def answer(
-            request: SkillServiceInvokeRequest, token: str, _: str
-        ) -> SkillServiceInvokeResponse:
-            try:
-                return await self._answer(request, token, 0)
-            except Rejected as rejected:
-                # A stream cannot lose one message and go on.
-                if rejected.status is StatusCode.UNAVAILABLE:
-                    pipe.cut()
-                raise
-
+        handler = _StreamHandler(pipe, self._answer)
         with contextlib.suppress(AioRpcError):
-            await ServedStream(pipe.processes_end, answer, self._world.loop).run()
+            await ServedStream(pipe.processes_end, handler, Tasks(), self._world.loop).run()
 
     async def _answer(
-        self, request: SkillServiceInvokeRequest, token: str, latency: float
+        self, request: SkillServiceInvokeRequest, place: str, latency: float
     ) -> SkillServiceInvokeResponse:
-        attempt = self._attempts[int(token)]
+        attempt = self._attempts[int(place)]
         run = self._world.loop.spawn(self._deliver(attempt, request, latency), self.process)
         try:
             await asyncio.wait([run])

@@ -20,8 +20,11 @@ from tools.harness.mesh import Mesh
 
 
 def run(folder: Path, options: Options) -> None:
-    if not _chosen(every := rows(wide_skills.NAMES, []), options.rows):
-        sys.exit(f"No row matches. There are: {'; '.join(row.name for row in every)}.")
+    every = rows(wide_skills.NAMES, [])
+    for pattern in options.rows:
+        if not _chosen(every, [pattern]):
+            names = "; ".join(row.name for row in every)
+            sys.exit(f"No row matches {pattern!r}. There are: {names}.")
     compared = [trees.this_tree()]
     if options.against:
         compared.append(trees.extracted(options.against, folder / "source"))
@@ -74,6 +77,7 @@ def _chosen(every: Sequence[Row], patterns: Sequence[str]) -> list[Row]:
 def _describe(target: Deployment, contracts: int) -> str:
     """The process ids are for attaching a profiler."""
     return (
-        f"{target.name}: the gateway is process {target.gateway.process.pid}, and the called skills"
-        f" {target.skills[0].pid}. Of {contracts:,} more, {len(target.called):,} answered a call."
+        f"{target.name}: the gateway is process {target.gateway.process.pid}, and the timed skills"
+        f" run in {target.skills[0].pid}.\n  Another {contracts:,} skills fill the catalogue. Each"
+        f" was called once to give it metrics, and {len(target.called):,} of those calls succeeded."
     )

@@ -11,9 +11,9 @@ _FIGURES = {
     "skills": "Skills",
     "total": "Sum",
     "client": "Client",
-    "rate": "A second",
+    "rate": "Req/s",
 }
-_RATIOS = ("Sum", "Client", "A second")
+_RATIOS = ("Sum", "Client", "Req/s")
 
 
 def heading(trees: Sequence[str]) -> str:

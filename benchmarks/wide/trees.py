@@ -33,6 +33,9 @@ def this_tree() -> Tree:
 
 def extracted(commit: str, folder: Path) -> Tree:
     """Leaves out that commit's benchmarks, so that both trees are driven by the same code."""
+    verify = ["git", "-C", str(ROOT), "rev-parse", "--verify", "--quiet", f"{commit}^{{commit}}"]
+    if subprocess.run(verify, capture_output=True, check=False).returncode:
+        sys.exit(f"--against: this repository has no commit, branch or tag {commit!r}.")
     folder.mkdir()
     archive = subprocess.check_output(["git", "-C", ROOT, "archive", commit, ".", ":!benchmarks"])
     subprocess.run(["tar", "-x", "-f", "-", "-C", folder], input=archive, check=True)

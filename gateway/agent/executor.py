@@ -40,6 +40,8 @@ _SAID = ("role", "content", "tool_calls")
 class Planned:
     call: ToolCall
     deed: ToolCallRecord
+    # The contract that the arguments were cleaned for, and their JSON after that. The call path
+    # reuses it if it picks the same version. None if the skill is unknown or cleaning failed.
     cleaned: tuple[Contract, str] | None
     # Set where the call is answered without the call path.
     refusal: Failure | None = None

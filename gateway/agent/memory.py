@@ -78,7 +78,7 @@ class Recollection:
     state: SessionState
     # The place of the last reply, or -1.
     last: int
-    # It has taken all of `messages`.
+    # Every one of `messages` has been added to it, so adding the new reply gives that reply's key.
     keys: _ReplyKeys
 
     @property

@@ -38,7 +38,10 @@ class Toolset:
         self._hidden = views.keys() & clients_tools
         if self._hidden:
             self._views = {name: view for name, view in views.items() if name not in self._hidden}
+        # The user's latest request, its best matches, and how many of those were asked for.
+        self._latest = ""
         self._found: list[str] = []
+        self._found_limit: int | None = None
         self._earlier: list[str] = []
         # Called or found along the way, the latest first. They come on top of the shortlist.
         self._asked_for: list[str] = []
@@ -49,11 +52,9 @@ class Toolset:
     async def search(self, messages: Sequence[Message]) -> None:
         """Without a session, only the earlier requests tell which skills are in use."""
         asked = [text_of(message) for message in messages if message["role"] == "user"]
-        *earlier, latest = asked[-_EARLIER_REQUESTS - 1 :] or [""]
+        *earlier, self._latest = asked[-_EARLIER_REQUESTS - 1 :] or [""]
         search = self._finder.index.search
-        self._found = await self._finder.ranked(
-            self._requester, latest, self._views, self._most_found
-        )
+        await self._rank()
         queries = dict.fromkeys([earlier[-1], "\n".join(earlier)] if earlier else ())
         rankings = [await search(query, self._views, _FROM_EARLIER_REQUESTS) for query in queries]
         self._earlier = interleaved(rankings)
@@ -74,6 +75,10 @@ class Toolset:
         self, now: datetime, most_tools: int, most_tokens: int | None
     ) -> tuple[str, list[dict[str, Any]]]:
         """The system prompt and the tools, for what the session holds by now."""
+        was_cut = len(self._found) == self._found_limit
+        if was_cut and self._found_limit != self._most_found:
+            # The number of resting skills has changed since the search.
+            await self._rank()
         skills, size = self._skills(), self._settings.shortlist
         context = await self._finder.context(self._requester, self._offered)
         names = shortlist(skills, self._found, context, size, self._state.in_use + self._earlier)
@@ -102,18 +107,26 @@ class Toolset:
         fits = most_tokens is None or window.tokens([listed, offered]) <= most_tokens
         return listed if fits else rules(kept, 0), offered
 
+    async def _rank(self) -> None:
+        self._found_limit = most = self._most_found
+        self._found = await self._finder.ranked(self._requester, self._latest, self._views, most)
+
     @property
     def _most_found(self) -> int | None:
-        """Enough for a shortlist, even if some rest. Any number may lack context."""
-        return (
-            None
-            if self._offered.needs_context
-            else self._settings.shortlist + len(self._state.faults)
-        )
+        """How many matches fill a shortlist once the resting skills are left out.
+
+        None stands for all: where skills require context, any number of matches may be unusable.
+        """
+        if self._offered.needs_context:
+            return None
+        return self._settings.shortlist + len(self._resting())
+
+    def _resting(self) -> list[str]:
+        now = time.time()
+        return [name for name in self._state.faults if self._state.rests(name, now)]
 
     def _skills(self) -> Mapping[str, Contract]:
-        now, stable = time.time(), self._offered.stable
-        out = self._hidden.union(n for n in self._state.faults if self._state.rests(n, now))
+        stable, out = self._offered.stable, self._hidden.union(self._resting())
         return {name: c for name, c in stable.items() if name not in out} if out else stable
 
 

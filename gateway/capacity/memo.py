@@ -1,14 +1,19 @@
-"""Keeps what was worked out from the whole catalogue, until anything in it changes."""
+"""Keeps what was worked out from the catalogue, until anything in it changes."""
 
 from collections.abc import Callable, Hashable
 from typing import Generic, Protocol, TypeVar
 
 from cachetools import LRUCache
 
+from skillway.contracts.limits import KIB, MIB
+
 T = TypeVar("T")
 
-# Each value is about the size of one listing.
-_MOST_KEPT = 16
+MOST_BYTES = 32 * MIB
+# So many values fit whatever their size, or a huge catalogue would be listed anew for each request.
+FEWEST_KEPT = 16
+# Counted for each key, so that empty values are bounded too.
+_ENTRY_BYTES = 4 * KIB
 
 
 class Revised(Protocol):
@@ -18,12 +23,22 @@ class Revised(Protocol):
 
 
 class Memo(Generic[T]):
-    """For values that depend only on their key and on what raises the revision."""
+    """A cache that is emptied whenever its source's revision changes.
 
-    def __init__(self, source: Revised) -> None:
+    The key is usually a caller's set of skills. Callers share the value itself, so one may be a
+    container that they fill later. What they add after the revision has changed is never served
+    from here, since the container has been dropped by then.
+
+    `size` estimates a value's bytes. Beyond `MOST_BYTES`, the least recently used values go.
+    A memo with only one key needs no `size`.
+    """
+
+    def __init__(self, source: Revised, size: Callable[[T], int] = lambda _: 0) -> None:
         self._source = source
         self._revision = source.revision
-        self._values: LRUCache[Hashable, T] = LRUCache(_MOST_KEPT)
+        self._values: LRUCache[Hashable, T] = LRUCache(
+            MOST_BYTES, lambda value: min(_ENTRY_BYTES + size(value), MOST_BYTES // FEWEST_KEPT)
+        )
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
         if self._revision != self._source.revision:
@@ -32,3 +47,8 @@ class Memo(Generic[T]):
         if key not in self._values:
             self._values[key] = make()
         return self._values[key]
+
+    def resize(self, key: Hashable) -> None:
+        """Measures a value again after it has been filled."""
+        if key in self._values:
+            self._values[key] = self._values.pop(key)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from skillway.contracts.contract import Contract
+from skillway.contracts.limits import KIB
 from skillway.contracts.route import plain_number
 from skillway.discovery.snapshot import SkillView, compatible
 from skillway.gateway.access.identity import Identity
@@ -48,23 +49,31 @@ class SkillListing:
     versions: list[VersionListing]
 
 
+@dataclass(frozen=True, slots=True)
+class _Encoded:
+    listing: Any
+    skills: int
+
+
 class Listings:
     """The skills that an identity may see, with the health that this gateway finds them in."""
 
     def __init__(self, router: Router, balancer: Balancer) -> None:
         self._router = router
         self._balancer = balancer
-        self._encoded: Memo[Any] = Memo(balancer)
+        self._encoded: Memo[_Encoded] = Memo(balancer, lambda encoded: encoded.skills * KIB)
 
     async def visible(self, requester: Requester, encode: Callable[[list[SkillListing]], T]) -> T:
         """What `encode` gives is kept and shared, so pass the same function each time."""
         await requester.allowance.turn(self._router.listing_bytes)
         identity = requester.identity
-        encoded: T = self._encoded.get(
-            (encode, identity.grants.skills.expression),
-            lambda: encode([self._listing(view) for view in self._router.visible(identity)]),
-        )
-        return encoded
+
+        def make() -> _Encoded:
+            skills = [self._listing(view) for view in self._router.visible(identity)]
+            return _Encoded(encode(skills), len(skills))
+
+        listing: T = self._encoded.get((encode, identity.grants.skills.expression), make).listing
+        return listing
 
     def find(self, identity: Identity, skill: str) -> SkillListing:
         return self._listing(self._router.find(identity, skill))

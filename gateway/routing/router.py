@@ -34,6 +34,8 @@ from skillway.gateway.store.sessions import Pin
 from skillway.gateway.upstream.balancer import Balancer
 
 SIDE_BY_SIDE_SECONDS = 0.5
+# For each skill in an `Offered`, which only refers to the catalogue's own objects.
+_OFFERED_BYTES = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +66,7 @@ class Router:
         self._random = random
         self._choices: dict[str, Choice] = {}
         self._suggestions = Suggestions()
-        self._offered: Memo[Offered] = Memo(balancer)
+        self._offered: Memo[Offered] = Memo(balancer, lambda o: len(o.views) * _OFFERED_BYTES)
         self._alike: Memo[dict[str, tuple[SkillView, Contract]]] = Memo(balancer)
 
     @property

@@ -6,8 +6,9 @@ its answer only after the commit. One that is cancelled before its transaction b
 If a statement fails, the whole transaction is rolled back, and each of its writes runs again in a
 transaction of its own, so that only the one at fault fails. A lock that someone else holds in
 PostgreSQL counts as such a failure after `_LOCK_MILLISECONDS`. The write that needs the lock then
-keeps trying by itself until its time is up. If the commit itself fails, nobody knows whether it
-took effect, so nothing runs again and every waiter gets `StoreDown`.
+keeps trying by itself until its time is up. Such retries share `_RETRY_THREADS` threads and wait
+only briefly for the lock, so that many of them do not hold up other writes. If the commit itself
+fails, nobody knows whether it took effect, so nothing runs again and every waiter gets `StoreDown`.
 """
 
 import asyncio
@@ -35,9 +36,13 @@ MOST_BYTES = MIB
 _STALL_SECONDS = 0.25
 _LOCK_MILLISECONDS = 100
 _LOCK_PAUSE_SECONDS = 0.2
+_RETRY_THREADS = 2
+# Short, because the other writes of a batch that met a lock queue for the same threads.
+_RETRY_LOCK_MILLISECONDS = 10
 # PostgreSQL's lock_not_available and deadlock_detected.
 _LOCKED = ("55P03", "40P01")
 _BEGIN = f"BEGIN; SET LOCAL lock_timeout = {_LOCK_MILLISECONDS}".encode()
+_BEGIN_RETRY = f"BEGIN; SET LOCAL lock_timeout = {_RETRY_LOCK_MILLISECONDS}".encode()
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -77,6 +82,7 @@ class GroupCommit:
         # The commit that the queue waits for, and the timer that ends that wait.
         self._leader: asyncio.Task[None] | None = None
         self._stall: asyncio.TimerHandle | None = None
+        self._retry_threads = asyncio.Semaphore(_RETRY_THREADS)
 
     def write(self, step: Step[Item, Answer], item: Item, size: int = 0) -> asyncio.Future[Answer]:
         """The step's answer, once it is committed. After `StoreDown` it may still have been."""
@@ -98,7 +104,7 @@ class GroupCommit:
             batch.extend(self._take())
             if not self._queue:
                 self._stop_timer()
-            await self._commit(batch)
+            await self._commit(batch, _BEGIN)
 
         self._leader = self._tasks.spawn(commit_next())
         self._leader.add_done_callback(partial(self._led, batch))
@@ -132,20 +138,36 @@ class GroupCommit:
             self._queue.popleft()
         return batch
 
-    def _start(self, batch: list[_Write], pause: float = 0) -> None:
-        task = self._tasks.spawn(self._commit(batch, pause))
+    def _start(self, batch: list[_Write]) -> None:
+        task = self._tasks.spawn(self._commit(batch, _BEGIN))
         task.add_done_callback(partial(_fail_if_cancelled, batch))
 
-    async def _commit(self, batch: list[_Write], pause: float = 0) -> None:
-        if pause:
-            await asyncio.sleep(pause)
+    def _start_retry(self, write: _Write, pause: float) -> None:
+        task = self._tasks.spawn(self._retry(write, pause))
+        task.add_done_callback(partial(_fail_if_cancelled, [write]))
+
+    async def _retry(self, write: _Write, pause: float) -> None:
+        """Runs a write by itself, after its transaction met a lock."""
+        await asyncio.sleep(pause)
+        try:
+            async with asyncio.timeout_at(write.deadline):
+                await self._retry_threads.acquire()
+        except TimeoutError:
+            _refuse([write], tried=False)
+            return
+        try:
+            await self._commit([write], _BEGIN_RETRY)
+        finally:
+            self._retry_threads.release()
+
+    async def _commit(self, batch: list[_Write], begin: bytes) -> None:
         if not (batch := _awaited(batch)):
             return
         if (seconds := _seconds_left(batch)) <= 0:
             _refuse(batch, tried=False)
             return
         try:
-            answers = await self._database.write(partial(_write_all, batch), seconds)
+            answers = await self._database.write(partial(_write_all, batch, begin), seconds)
         except _RolledBack as rolled_back:
             self._recover(batch, rolled_back.cause)
         except StoreDown as down:
@@ -161,16 +183,19 @@ class GroupCommit:
         locked = getattr(cause, "sqlstate", None) in _LOCKED
         if len(batch) > 1:
             for write in batch:
-                self._start([write])
+                if locked:
+                    self._start_retry(write, pause=0)
+                else:
+                    self._start([write])
         elif locked and _seconds_left(batch) > 2 * _LOCK_PAUSE_SECONDS:
-            self._start(batch, _LOCK_PAUSE_SECONDS)
+            self._start_retry(batch[0], _LOCK_PAUSE_SECONDS)
         elif isinstance(cause, self._database.errors):
             _fail(batch, self._database.failed(cause, "write"))
         else:
             _fail(batch, cause)
 
 
-def _write_all(batch: list[_Write], sql: Connection) -> list[tuple[_Write, Any]]:
+def _write_all(batch: list[_Write], begin: bytes, sql: Connection) -> list[tuple[_Write, Any]]:
     """Runs in the database's thread, where it may have waited behind other work."""
     by_step: dict[Step[Any, Any], list[_Write]] = {}
     for write in _awaited(batch):
@@ -178,7 +203,7 @@ def _write_all(batch: list[_Write], sql: Connection) -> list[tuple[_Write, Any]]
     if sql.dialect.name != "sqlite":
         # One round trip for both. psycopg sends no BEGIN of its own in an open transaction.
         driver: Any = sql.connection.driver_connection
-        driver.pgconn.exec_(_BEGIN)
+        driver.pgconn.exec_(begin)
     try:
         answers = [
             zip(writes, step.write(sql, [write.item for write in writes]), strict=True)

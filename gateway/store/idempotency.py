@@ -135,10 +135,8 @@ class IdempotencyRecords:
 
     async def begin(self, scope: str, owner: str, effect: Effect, intent: AuditRow | None) -> bool:
         """Notes the effect and the audit log's intent together, if the key is still the owner's."""
-        beginning, size = (
-            _Beginning(scope, owner, effect, intent),
-            len(intent.details) if intent else 0,
-        )
+        beginning = _Beginning(scope, owner, effect, intent)
+        size = len(intent.details) if intent else 0
         return await self._commits.write(self._beginnings, beginning, size)
 
     async def renew(self, claims: Collection[tuple[str, str]]) -> None:
@@ -177,21 +175,18 @@ class IdempotencyRecords:
         now = self._database.now()
         first = {claim.scope: claim for claim in reversed(claims)}
         new = now, now + LEASE_SECONDS, Effect.READ.value
-        if bulk.change(sql, _INSERT, sorted(claim + new for claim in first.values())) == len(
-            claims
-        ):
+        inserted = bulk.change(sql, _INSERT, sorted(claim + new for claim in first.values()))
+        if inserted == len(claims):
             return [Effect.READ] * len(claims)
 
         # It runs at the batch's end, so a repeat finds a result that the same batch stores.
         def answers() -> Iterator[Effect | EarlierCall | None]:
             rows, since_outage = _find(sql, first), self._database.since_outage
             for claim in claims:
-                if (row := rows.get(claim.scope)) is None:
+                row, is_first = rows.get(claim.scope), claim is first[claim.scope]
+                if row is None:
                     yield None
-                elif claim is first[claim.scope] and (row.owner, row.created_at) == (
-                    claim.owner,
-                    now,
-                ):
+                elif is_first and row.owner == claim.owner and row.created_at == now:
                     yield Effect.READ
                 else:
                     found = row.meets(claim.fingerprint, now, since_outage)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
@@ -31,6 +31,14 @@ class Reading:
         yield self.family(f"skillway_{self.name}", self.meaning, float(self.read()))
 
 
+@dataclass(slots=True)
+class _SkillGauges:
+    """The skills' gauges for one set of grants. One scrape writes them, while the others wait."""
+
+    text: bytes | None = None
+    writing: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
 class Metrics:
     """Each part of the gateway adds its own collector to `registry`."""
 
@@ -40,10 +48,13 @@ class Metrics:
         skills: Callable[[], Awaitable[Iterable[Metric]]],
         balancer: Revised,
     ) -> None:
-        """`skills` gives those that change only with the balancer's revision, which are most."""
+        """`skills` collects the gauges of every skill, which make up most of a scrape.
+
+        They change only with the balancer's revision, so their text is kept until then.
+        """
         self._calls = calls
         self._skills = skills
-        self._written: Memo[list[bytes]] = Memo(balancer)
+        self._written: Memo[_SkillGauges] = Memo(balancer, lambda gauges: len(gauges.text or b""))
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
 
@@ -53,14 +64,17 @@ class Metrics:
         def visible(skill: str) -> bool:
             return grants.metrics or skill in grants.skills
 
-        # The list is taken first: if the catalogue changes while it is filled, it is dropped.
-        skills = self._written.get(grants.metrics or grants.skills.expression, list)
-        if not skills:
-            skills[:] = await _in_turns(_written(await self._skills(), visible))
+        # The entry is taken first: if the catalogue changes while it is filled, it is dropped.
+        key = grants.metrics or grants.skills.expression
+        gauges = self._written.get(key, _SkillGauges)
+        async with gauges.writing:
+            if gauges.text is None:
+                gauges.text = b"".join(await _in_turns(_written(await self._skills(), visible)))
+                self._written.resize(key)
         others = chain(
             _written(list(self.registry.collect()), visible), self._calls.written(visible)
         )
-        return b"".join(await _in_turns(others) + skills)
+        return b"".join([*await _in_turns(others), gauges.text])
 
 
 async def _in_turns(pieces: Iterable[bytes]) -> list[bytes]:

@@ -42,6 +42,8 @@ class Index:
     ) -> None:
         """Only contracts that `previous` lacks are read and embedded."""
         self._embedder = embedder
+        # Ranking is stable, so equal scores keep this order.
+        contracts = sorted(contracts, key=lambda contract: contract.name)
         self._names = [contract.name for contract in contracts]
         known = previous._entries if previous and previous._embedder is embedder else {}
         self._entries: dict[str, _Entry] = {}
@@ -64,7 +66,7 @@ class Index:
         return not self._embedder and work <= _QUICK_WORK
 
     def search(self, query: str, among: Container[str], most: int | None = None) -> list[str]:
-        """Names that fit at all, the best first. A skill whose keyword occurs leads."""
+        """Names that fit, the best first and ties by name. A keyword puts its skill ahead."""
         if len(query) > _LONGEST_QUERY:
             # After a pasted text, the request stands at one end or the other.
             query = f"{query[: _LONGEST_QUERY // 2]} {query[-_LONGEST_QUERY // 2 :]}"

@@ -285,6 +285,29 @@ async def test_a_locked_row_holds_up_only_the_write_that_needs_it(writer, other)
 
 
 @on_postgresql
+async def test_many_writes_that_meet_a_lock_leave_threads_for_others(writer, other, monkeypatch):
+    # Each retry keeps its thread for as long as the row is locked.
+    monkeypatch.setattr(group_commit, "_BEGIN_RETRY", b"BEGIN")
+    await writer.keys.claim("locked", "same", "owner")
+    begun, retrying = [], threading.Event()
+
+    def count(_):
+        begun.append(None)
+        if len(begun) > group_commit._RETRY_THREADS:
+            retrying.set()
+
+    event.listen(writer.engine, "begin", count)
+    with other.engine.begin() as sql:
+        sql.execute(idempotency_keys.update().values(owner="owner"))
+        repeats = outcomes(*(writer.keys.claim("locked", "same", str(n)) for n in range(30)))
+        assert await asyncio.to_thread(retrying.wait, 60)
+        assert await writer.keys.claim("free", "same", "owner") is Effect.READ
+        # The batch that met the lock, its retries, and the free key.
+        assert len(begun) == 1 + group_commit._RETRY_THREADS + 1
+    assert [type(each) for each in await repeats] == [EarlierCall] * 30
+
+
+@on_postgresql
 async def test_a_write_gives_up_on_a_lock_when_its_time_ends(writer, other, monkeypatch):
     await writer.keys.claim("key", "same", "owner")
     monkeypatch.setattr(group_commit, "TIMEOUT_SECONDS", 1)

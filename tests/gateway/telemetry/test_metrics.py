@@ -24,10 +24,12 @@ class Gateway:
 
     def __init__(self):
         self.snapshot, self.revision, self.up = set(SKILLS), 0, 1
+        self.collected = 0
         self.counts = CallCounts(self)
         self.scrape = metrics.Metrics(self.counts, self.gauges, self).scrape
 
     async def gauges(self):
+        self.collected += 1
         return self.collect()
 
     def collect(self):
@@ -111,3 +113,15 @@ async def test_scraper_that_leaves_spoils_no_later_scrape(gateway, monkeypatch):
     await asyncio.sleep(0)
     scrape.cancel()
     assert len(values(await gateway.scrape(ALL), "skill_up")) == len(SKILLS)
+
+
+@pytest.mark.parametrize("first_leaves", [False, True])
+async def test_scrapes_that_arrive_together_share_the_work(gateway, monkeypatch, first_leaves):
+    monkeypatch.setattr(metrics, "_TURN_SECONDS", 0)
+    first, *others = (asyncio.create_task(gateway.scrape(ALL)) for _ in range(4))
+    await asyncio.sleep(0)
+    if first_leaves:
+        first.cancel()
+    for text in await asyncio.gather(*others):
+        assert len(values(text, "skill_up")) == len(SKILLS)
+    assert gateway.collected == 1 + first_leaves

@@ -36,6 +36,11 @@ def test_search_keeps_to_the_callers_skills():
     assert Index([]).search("train", NAMES) == []
 
 
+def test_equal_matches_come_in_the_order_of_their_names():
+    index = Index([replace(TRAIN, name=f"train_{number}") for number in (3, 1, 2)])
+    assert index.search("book", {"train_1", "train_2", "train_3"}, 2) == ["train_1", "train_2"]
+
+
 def test_search_with_much_to_scan_is_not_quick():
     many = replace(MAIL, keywords=[f"word{n}" for n in range(50)])
     assert Index([WEATHER, many]).is_quick("the weather")

@@ -70,6 +70,12 @@ class Allowance:
         capacity = self._capacity
         return capacity is not None and capacity.budget.held > capacity.budget.limit()
 
+    @property
+    def has_plenty(self) -> bool:
+        """Whether most of the gateway's budget is free."""
+        capacity = self._capacity
+        return capacity is not None and capacity.budget.held < capacity.budget.limit() / 4
+
     def separate(self) -> "Allowance":
         """For a part of the request that ends sooner or later than the rest."""
         return Allowance(self._capacity, self._caller)

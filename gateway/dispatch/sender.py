@@ -36,6 +36,8 @@ from skillway.transport.tracing import Tracing
 _REFUSED_STATUSES = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.NOT_FOUND)
 # A larger outcome stays in the skill's process until there is room for it.
 _INLINE_BYTES = 32 * KIB
+# Collecting one costs an RPC. So while memory is plentiful, a few calls may be sent this much.
+_GENEROUS_BYTES, _MOST_GENEROUS = 256 * KIB, 64
 _ENDINGS = {
     Code.SKILL_ERROR: Ending.ANSWERED,
     Code.INVALID_ARGUMENTS: Ending.REJECTED,
@@ -68,6 +70,7 @@ class Sender:
         self._gateway_address = gateway_address
         self._tracing = tracing
         self._clock = clock
+        self._generous = 0
         # By the clock that tokens expire on, which also runs while a laptop sleeps.
         self._tokens: TTLCache[str, str] = TTLCache(
             100_000, tokens.LIFETIME_SECONDS / 2, clock.time
@@ -91,7 +94,10 @@ class Sender:
             if token:
                 request.context.gateway_token = token
                 request.context.gateway_address = self._gateway_address
-            sent_at = self._clock.time()
+            sent_at, allowance = self._clock.time(), accepted.call.requester.allowance
+            if generous := self._generous < _MOST_GENEROUS and allowance.has_plenty:
+                request.inline_bytes = _GENEROUS_BYTES
+            self._generous += generous
             try:
                 response = await backend.channel.invoke(
                     request, times.waited, self._token(contract.name), span.traceparent
@@ -102,7 +108,6 @@ class Sender:
             except grpc.aio.AioRpcError as error:
                 delivery = self._from_status(error, contract)
             else:
-                allowance = accepted.call.requester.allowance
                 if response.HasField("kept"):
                     until = sent_at + times.waited
                     delivery = await self._collect(
@@ -110,6 +115,8 @@ class Sender:
                     )
                 else:
                     delivery = await self._from_response(response, contract, allowance, 0)
+            finally:
+                self._generous -= generous
             if delivery.ending is Ending.SUCCEEDED and contract is accepted.plan.previous:
                 # The caller knows the promoted version.
                 delivery = self._from_data(delivery.data_json, accepted.plan.contract)
@@ -155,6 +162,8 @@ class Sender:
             return self._from_error(response.error, contract)
         await allowance.turn(taken // COPIES)
         data_json = response.data_json
+        if not taken:
+            await allowance.turn(len(data_json))
         # A single wide character makes every character of the text take more memory.
         allowance.count(max((COPIES - 1) * len(data_json) + sys.getsizeof(data_json) - taken, 0))
         # A collected outcome's size has been checked, and measuring a wide text takes long.

@@ -41,14 +41,15 @@ class Instance:
     standing: Standing = Standing.LISTED
     # Whether its runtime uses a call's `access_token`, instead of a credential of its own.
     takes_tokens: bool = False
+    # Whether its runtime holds a job's outcome for whichever gateway asks.
+    holds_outcomes: bool = False
 
     @classmethod
     def of(cls, mesh: Mesh, contract: Contract, address: Address, process: str) -> "Instance":
         name, version = contract.name, contract.version
         identifier = f"{mesh.service(name)}-{version.replace('+', '_')}-{process}"
-        return cls(
-            identifier, name, version, contract.digest, str(address), process, takes_tokens=True
-        )
+        where = str(address), process
+        return cls(identifier, name, version, contract.digest, *where, Standing.LISTED, True, True)
 
     def labels(self, mesh: Mesh) -> dict[str, str]:
         """Registered as tags too: a health check shows those, so one watch tells all."""
@@ -60,6 +61,7 @@ class Instance:
             "address": self.address,
             "process": self.process,
             "tokens": str(int(self.takes_tokens)),
+            "jobs": str(int(self.holds_outcomes)),
         }
 
 
@@ -111,6 +113,7 @@ class CheckReader:
                 labels["process"],
                 standing,
                 labels.get("tokens") == "1",
+                labels.get("jobs") == "1",
             )
         except (KeyError, SkillwayError):
             return None

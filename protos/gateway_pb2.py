@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from skillway.protos import skill_pb2 as skillway_dot_protos_dot_skill__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dskillway/protos/gateway.proto\x12\x0bskillway.v1\x1a\x1bskillway/protos/skill.proto\"\x13\n\x11ListSkillsRequest\"?\n\x12ListSkillsResponse\x12)\n\x06skills\x18\x01 \x03(\x0b\x32\x19.skillway.v1.SkillListing\"`\n\x0cSkillListing\x12\x0c\n\x04name\x18\x01 \x01(\t\x12-\n\x08versions\x18\x02 \x03(\x0b\x32\x1b.skillway.v1.VersionListing\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\"t\n\x0eVersionListing\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0e\n\x06weight\x18\x02 \x01(\x01\x12/\n\tinstances\x18\x03 \x03(\x0b\x32\x1c.skillway.v1.InstanceListing\x12\x10\n\x08\x64isabled\x18\x04 \x01(\x08\"?\n\x0fInstanceListing\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0f\n\x07healthy\x18\x03 \x01(\x08\"4\n\x12GetContractRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\">\n\x13GetContractResponse\x12\'\n\x08\x63ontract\x18\x01 \x01(\x0b\x32\x15.skillway.v1.Contract\"A\n\x10ListToolsRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\r\n\x05query\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\r\"5\n\x11ListToolsResponse\x12 \n\x05tools\x18\x01 \x03(\x0b\x32\x11.skillway.v1.Tool\"S\n\x04Tool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x17\n\x0fparameters_json\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\"\x87\x01\n\rInvokeRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x02 \x01(\t\x12\x0f\n\x07session\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x05 \x01(\t\x12\x14\n\x0c\x63ompensation\x18\x06 \x01(\x08\"\x9a\x01\n\x0eInvokeResponse\x12\x0e\n\x06status\x18\x01 \x01(\t\x12\x11\n\tdata_json\x18\x02 \x01(\t\x12!\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x12.skillway.v1.Error\x12\r\n\x05skill\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\t\x12\x10\n\x08instance\x18\x06 \x01(\t\x12\x10\n\x08trace_id\x18\x07 \x01(\t\"<\n\x08ToolCall\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x03 \x01(\t\"j\n\x13RunToolCallsRequest\x12)\n\ntool_calls\x18\x01 \x03(\x0b\x32\x15.skillway.v1.ToolCall\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x03 \x01(\t\"4\n\x0bToolMessage\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\t\"p\n\x14RunToolCallsResponse\x12*\n\x08messages\x18\x01 \x03(\x0b\x32\x18.skillway.v1.ToolMessage\x12,\n\x07results\x18\x02 \x03(\x0b\x32\x1b.skillway.v1.InvokeResponse\"6\n\x0e\x41pproveRequest\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61pprove\x18\x02 \x01(\x08\"M\n\x0f\x41pproveResponse\x12+\n\x06result\x18\x01 \x01(\x0b\x32\x1b.skillway.v1.InvokeResponse\x12\r\n\x05state\x18\x02 \x01(\t\")\n\x12GetApprovalRequest\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\"b\n\x13GetApprovalResponse\x12\r\n\x05state\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12+\n\x06result\x18\x03 \x01(\x0b\x32\x1b.skillway.v1.InvokeResponse\",\n\x0b\x43hatMessage\x12\x0c\n\x04role\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\t\"\x8b\x01\n\x0b\x43hatRequest\x12*\n\x08messages\x18\x01 \x03(\x0b\x32\x18.skillway.v1.ChatMessage\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0f\n\x07session\x18\x03 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x04 \x01(\t\x12\x17\n\x0fparameters_json\x18\x05 \x01(\t\"d\n\x07\x43hatEnd\x12\x15\n\rfinish_reason\x18\x01 \x01(\t\x12\x15\n\rprompt_tokens\x18\x02 \x01(\x04\x12\x19\n\x11\x63ompletion_tokens\x18\x03 \x01(\x04\x12\x10\n\x08trace_id\x18\x04 \x01(\t\"`\n\x0c\x43hatResponse\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12\x12\n\x08progress\x18\x02 \x01(\tH\x00\x12#\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x14.skillway.v1.ChatEndH\x00\x42\x07\n\x05\x65vent\"E\n\x13SendFeedbackRequest\x12\x10\n\x08trace_id\x18\x01 \x01(\t\x12\x12\n\x05score\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x08\n\x06_score\"6\n\x14SendFeedbackResponse\x12\r\n\x05\x63\x61lls\x18\x01 \x01(\r\x12\x0f\n\x07\x63ounted\x18\x02 \x01(\r2\xc1\x05\n\x0eGatewayService\x12M\n\nListSkills\x12\x1e.skillway.v1.ListSkillsRequest\x1a\x1f.skillway.v1.ListSkillsResponse\x12P\n\x0bGetContract\x12\x1f.skillway.v1.GetContractRequest\x1a .skillway.v1.GetContractResponse\x12J\n\tListTools\x12\x1d.skillway.v1.ListToolsRequest\x1a\x1e.skillway.v1.ListToolsResponse\x12\x41\n\x06Invoke\x12\x1a.skillway.v1.InvokeRequest\x1a\x1b.skillway.v1.InvokeResponse\x12S\n\x0cRunToolCalls\x12 .skillway.v1.RunToolCallsRequest\x1a!.skillway.v1.RunToolCallsResponse\x12\x44\n\x07\x41pprove\x12\x1b.skillway.v1.ApproveRequest\x1a\x1c.skillway.v1.ApproveResponse\x12P\n\x0bGetApproval\x12\x1f.skillway.v1.GetApprovalRequest\x1a .skillway.v1.GetApprovalResponse\x12S\n\x0cSendFeedback\x12 .skillway.v1.SendFeedbackRequest\x1a!.skillway.v1.SendFeedbackResponse\x12=\n\x04\x43hat\x12\x18.skillway.v1.ChatRequest\x1a\x19.skillway.v1.ChatResponse0\x01\x42\'\n\x0bskillway.v1P\x01Z\x16skillway/v1;skillwayv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dskillway/protos/gateway.proto\x12\x0bskillway.v1\x1a\x1bskillway/protos/skill.proto\"\x13\n\x11ListSkillsRequest\"?\n\x12ListSkillsResponse\x12)\n\x06skills\x18\x01 \x03(\x0b\x32\x19.skillway.v1.SkillListing\"`\n\x0cSkillListing\x12\x0c\n\x04name\x18\x01 \x01(\t\x12-\n\x08versions\x18\x02 \x03(\x0b\x32\x1b.skillway.v1.VersionListing\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\"t\n\x0eVersionListing\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0e\n\x06weight\x18\x02 \x01(\x01\x12/\n\tinstances\x18\x03 \x03(\x0b\x32\x1c.skillway.v1.InstanceListing\x12\x10\n\x08\x64isabled\x18\x04 \x01(\x08\"?\n\x0fInstanceListing\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0f\n\x07healthy\x18\x03 \x01(\x08\"4\n\x12GetContractRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\">\n\x13GetContractResponse\x12\'\n\x08\x63ontract\x18\x01 \x01(\x0b\x32\x15.skillway.v1.Contract\"A\n\x10ListToolsRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\r\n\x05query\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\r\"5\n\x11ListToolsResponse\x12 \n\x05tools\x18\x01 \x03(\x0b\x32\x11.skillway.v1.Tool\"S\n\x04Tool\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x17\n\x0fparameters_json\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\"\x87\x01\n\rInvokeRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x02 \x01(\t\x12\x0f\n\x07session\x18\x03 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x05 \x01(\t\x12\x14\n\x0c\x63ompensation\x18\x06 \x01(\x08\"\x9a\x01\n\x0eInvokeResponse\x12\x0e\n\x06status\x18\x01 \x01(\t\x12\x11\n\tdata_json\x18\x02 \x01(\t\x12!\n\x05\x65rror\x18\x03 \x01(\x0b\x32\x12.skillway.v1.Error\x12\r\n\x05skill\x18\x04 \x01(\t\x12\x0f\n\x07version\x18\x05 \x01(\t\x12\x10\n\x08instance\x18\x06 \x01(\t\x12\x10\n\x08trace_id\x18\x07 \x01(\t\"\xf6\x01\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05skill\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\r\n\x05state\x18\x04 \x01(\t\x12\'\n\x08progress\x18\x05 \x01(\x0b\x32\x15.skillway.v1.Progress\x12+\n\x06result\x18\x06 \x01(\x0b\x32\x1b.skillway.v1.InvokeResponse\x12\x0f\n\x07message\x18\x07 \x01(\t\x12\x13\n\x0b\x61pproval_id\x18\x08 \x01(\t\x12\x10\n\x08trace_id\x18\t \x01(\t\x12\x12\n\ncreated_at\x18\n \x01(\x01\x12\x12\n\nchanged_at\x18\x0b \x01(\x01\";\n\x0fStartJobRequest\x12(\n\x04\x63\x61ll\x18\x01 \x01(\x0b\x32\x1a.skillway.v1.InvokeRequest\"1\n\x10StartJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.skillway.v1.Job\")\n\rGetJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04wait\x18\x02 \x01(\x01\"/\n\x0eGetJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.skillway.v1.Job\"?\n\x0fListJobsRequest\x12\r\n\x05state\x18\x01 \x01(\t\x12\x0e\n\x06\x62\x65\x66ore\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\r\"2\n\x10ListJobsResponse\x12\x1e\n\x04jobs\x18\x01 \x03(\x0b\x32\x10.skillway.v1.Job\"\x1e\n\x10\x43\x61ncelJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"2\n\x11\x43\x61ncelJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.skillway.v1.Job\"\x1e\n\x10ResumeJobRequest\x12\n\n\x02id\x18\x01 \x01(\t\"2\n\x11ResumeJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.skillway.v1.Job\"<\n\x08ToolCall\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x03 \x01(\t\"j\n\x13RunToolCallsRequest\x12)\n\ntool_calls\x18\x01 \x03(\x0b\x32\x15.skillway.v1.ToolCall\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x03 \x01(\t\"4\n\x0bToolMessage\x12\x14\n\x0ctool_call_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\t\"p\n\x14RunToolCallsResponse\x12*\n\x08messages\x18\x01 \x03(\x0b\x32\x18.skillway.v1.ToolMessage\x12,\n\x07results\x18\x02 \x03(\x0b\x32\x1b.skillway.v1.InvokeResponse\"6\n\x0e\x41pproveRequest\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12\x0f\n\x07\x61pprove\x18\x02 \x01(\x08\"M\n\x0f\x41pproveResponse\x12+\n\x06result\x18\x01 \x01(\x0b\x32\x1b.skillway.v1.InvokeResponse\x12\r\n\x05state\x18\x02 \x01(\t\")\n\x12GetApprovalRequest\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\"b\n\x13GetApprovalResponse\x12\r\n\x05state\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12+\n\x06result\x18\x03 \x01(\x0b\x32\x1b.skillway.v1.InvokeResponse\",\n\x0b\x43hatMessage\x12\x0c\n\x04role\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\t\"\x8b\x01\n\x0b\x43hatRequest\x12*\n\x08messages\x18\x01 \x03(\x0b\x32\x18.skillway.v1.ChatMessage\x12\r\n\x05model\x18\x02 \x01(\t\x12\x0f\n\x07session\x18\x03 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x04 \x01(\t\x12\x17\n\x0fparameters_json\x18\x05 \x01(\t\"d\n\x07\x43hatEnd\x12\x15\n\rfinish_reason\x18\x01 \x01(\t\x12\x15\n\rprompt_tokens\x18\x02 \x01(\x04\x12\x19\n\x11\x63ompletion_tokens\x18\x03 \x01(\x04\x12\x10\n\x08trace_id\x18\x04 \x01(\t\"`\n\x0c\x43hatResponse\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12\x12\n\x08progress\x18\x02 \x01(\tH\x00\x12#\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x14.skillway.v1.ChatEndH\x00\x42\x07\n\x05\x65vent\"E\n\x13SendFeedbackRequest\x12\x10\n\x08trace_id\x18\x01 \x01(\t\x12\x12\n\x05score\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\x08\n\x06_score\"6\n\x14SendFeedbackResponse\x12\r\n\x05\x63\x61lls\x18\x01 \x01(\r\x12\x0f\n\x07\x63ounted\x18\x02 \x01(\r2\xae\x08\n\x0eGatewayService\x12M\n\nListSkills\x12\x1e.skillway.v1.ListSkillsRequest\x1a\x1f.skillway.v1.ListSkillsResponse\x12P\n\x0bGetContract\x12\x1f.skillway.v1.GetContractRequest\x1a .skillway.v1.GetContractResponse\x12J\n\tListTools\x12\x1d.skillway.v1.ListToolsRequest\x1a\x1e.skillway.v1.ListToolsResponse\x12\x41\n\x06Invoke\x12\x1a.skillway.v1.InvokeRequest\x1a\x1b.skillway.v1.InvokeResponse\x12S\n\x0cRunToolCalls\x12 .skillway.v1.RunToolCallsRequest\x1a!.skillway.v1.RunToolCallsResponse\x12G\n\x08StartJob\x12\x1c.skillway.v1.StartJobRequest\x1a\x1d.skillway.v1.StartJobResponse\x12\x41\n\x06GetJob\x12\x1a.skillway.v1.GetJobRequest\x1a\x1b.skillway.v1.GetJobResponse\x12G\n\x08ListJobs\x12\x1c.skillway.v1.ListJobsRequest\x1a\x1d.skillway.v1.ListJobsResponse\x12J\n\tCancelJob\x12\x1d.skillway.v1.CancelJobRequest\x1a\x1e.skillway.v1.CancelJobResponse\x12J\n\tResumeJob\x12\x1d.skillway.v1.ResumeJobRequest\x1a\x1e.skillway.v1.ResumeJobResponse\x12\x44\n\x07\x41pprove\x12\x1b.skillway.v1.ApproveRequest\x1a\x1c.skillway.v1.ApproveResponse\x12P\n\x0bGetApproval\x12\x1f.skillway.v1.GetApprovalRequest\x1a .skillway.v1.GetApprovalResponse\x12S\n\x0cSendFeedback\x12 .skillway.v1.SendFeedbackRequest\x1a!.skillway.v1.SendFeedbackResponse\x12=\n\x04\x43hat\x12\x18.skillway.v1.ChatRequest\x1a\x19.skillway.v1.ChatResponse0\x01\x42\'\n\x0bskillway.v1P\x01Z\x16skillway/v1;skillwayv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -57,34 +57,56 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_INVOKEREQUEST']._serialized_end=903
   _globals['_INVOKERESPONSE']._serialized_start=906
   _globals['_INVOKERESPONSE']._serialized_end=1060
-  _globals['_TOOLCALL']._serialized_start=1062
-  _globals['_TOOLCALL']._serialized_end=1122
-  _globals['_RUNTOOLCALLSREQUEST']._serialized_start=1124
-  _globals['_RUNTOOLCALLSREQUEST']._serialized_end=1230
-  _globals['_TOOLMESSAGE']._serialized_start=1232
-  _globals['_TOOLMESSAGE']._serialized_end=1284
-  _globals['_RUNTOOLCALLSRESPONSE']._serialized_start=1286
-  _globals['_RUNTOOLCALLSRESPONSE']._serialized_end=1398
-  _globals['_APPROVEREQUEST']._serialized_start=1400
-  _globals['_APPROVEREQUEST']._serialized_end=1454
-  _globals['_APPROVERESPONSE']._serialized_start=1456
-  _globals['_APPROVERESPONSE']._serialized_end=1533
-  _globals['_GETAPPROVALREQUEST']._serialized_start=1535
-  _globals['_GETAPPROVALREQUEST']._serialized_end=1576
-  _globals['_GETAPPROVALRESPONSE']._serialized_start=1578
-  _globals['_GETAPPROVALRESPONSE']._serialized_end=1676
-  _globals['_CHATMESSAGE']._serialized_start=1678
-  _globals['_CHATMESSAGE']._serialized_end=1722
-  _globals['_CHATREQUEST']._serialized_start=1725
-  _globals['_CHATREQUEST']._serialized_end=1864
-  _globals['_CHATEND']._serialized_start=1866
-  _globals['_CHATEND']._serialized_end=1966
-  _globals['_CHATRESPONSE']._serialized_start=1968
-  _globals['_CHATRESPONSE']._serialized_end=2064
-  _globals['_SENDFEEDBACKREQUEST']._serialized_start=2066
-  _globals['_SENDFEEDBACKREQUEST']._serialized_end=2135
-  _globals['_SENDFEEDBACKRESPONSE']._serialized_start=2137
-  _globals['_SENDFEEDBACKRESPONSE']._serialized_end=2191
-  _globals['_GATEWAYSERVICE']._serialized_start=2194
-  _globals['_GATEWAYSERVICE']._serialized_end=2899
+  _globals['_JOB']._serialized_start=1063
+  _globals['_JOB']._serialized_end=1309
+  _globals['_STARTJOBREQUEST']._serialized_start=1311
+  _globals['_STARTJOBREQUEST']._serialized_end=1370
+  _globals['_STARTJOBRESPONSE']._serialized_start=1372
+  _globals['_STARTJOBRESPONSE']._serialized_end=1421
+  _globals['_GETJOBREQUEST']._serialized_start=1423
+  _globals['_GETJOBREQUEST']._serialized_end=1464
+  _globals['_GETJOBRESPONSE']._serialized_start=1466
+  _globals['_GETJOBRESPONSE']._serialized_end=1513
+  _globals['_LISTJOBSREQUEST']._serialized_start=1515
+  _globals['_LISTJOBSREQUEST']._serialized_end=1578
+  _globals['_LISTJOBSRESPONSE']._serialized_start=1580
+  _globals['_LISTJOBSRESPONSE']._serialized_end=1630
+  _globals['_CANCELJOBREQUEST']._serialized_start=1632
+  _globals['_CANCELJOBREQUEST']._serialized_end=1662
+  _globals['_CANCELJOBRESPONSE']._serialized_start=1664
+  _globals['_CANCELJOBRESPONSE']._serialized_end=1714
+  _globals['_RESUMEJOBREQUEST']._serialized_start=1716
+  _globals['_RESUMEJOBREQUEST']._serialized_end=1746
+  _globals['_RESUMEJOBRESPONSE']._serialized_start=1748
+  _globals['_RESUMEJOBRESPONSE']._serialized_end=1798
+  _globals['_TOOLCALL']._serialized_start=1800
+  _globals['_TOOLCALL']._serialized_end=1860
+  _globals['_RUNTOOLCALLSREQUEST']._serialized_start=1862
+  _globals['_RUNTOOLCALLSREQUEST']._serialized_end=1968
+  _globals['_TOOLMESSAGE']._serialized_start=1970
+  _globals['_TOOLMESSAGE']._serialized_end=2022
+  _globals['_RUNTOOLCALLSRESPONSE']._serialized_start=2024
+  _globals['_RUNTOOLCALLSRESPONSE']._serialized_end=2136
+  _globals['_APPROVEREQUEST']._serialized_start=2138
+  _globals['_APPROVEREQUEST']._serialized_end=2192
+  _globals['_APPROVERESPONSE']._serialized_start=2194
+  _globals['_APPROVERESPONSE']._serialized_end=2271
+  _globals['_GETAPPROVALREQUEST']._serialized_start=2273
+  _globals['_GETAPPROVALREQUEST']._serialized_end=2314
+  _globals['_GETAPPROVALRESPONSE']._serialized_start=2316
+  _globals['_GETAPPROVALRESPONSE']._serialized_end=2414
+  _globals['_CHATMESSAGE']._serialized_start=2416
+  _globals['_CHATMESSAGE']._serialized_end=2460
+  _globals['_CHATREQUEST']._serialized_start=2463
+  _globals['_CHATREQUEST']._serialized_end=2602
+  _globals['_CHATEND']._serialized_start=2604
+  _globals['_CHATEND']._serialized_end=2704
+  _globals['_CHATRESPONSE']._serialized_start=2706
+  _globals['_CHATRESPONSE']._serialized_end=2802
+  _globals['_SENDFEEDBACKREQUEST']._serialized_start=2804
+  _globals['_SENDFEEDBACKREQUEST']._serialized_end=2873
+  _globals['_SENDFEEDBACKRESPONSE']._serialized_start=2875
+  _globals['_SENDFEEDBACKRESPONSE']._serialized_end=2929
+  _globals['_GATEWAYSERVICE']._serialized_start=2932
+  _globals['_GATEWAYSERVICE']._serialized_end=4002
 # @@protoc_insertion_point(module_scope)

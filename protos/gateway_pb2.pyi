@@ -124,6 +124,98 @@ class InvokeResponse(_message.Message):
     trace_id: str
     def __init__(self, status: _Optional[str] = ..., data_json: _Optional[str] = ..., error: _Optional[_Union[_skill_pb2.Error, _Mapping]] = ..., skill: _Optional[str] = ..., version: _Optional[str] = ..., instance: _Optional[str] = ..., trace_id: _Optional[str] = ...) -> None: ...
 
+class Job(_message.Message):
+    __slots__ = ("id", "skill", "version", "state", "progress", "result", "message", "approval_id", "trace_id", "created_at", "changed_at")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    SKILL_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    RESULT_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    APPROVAL_ID_FIELD_NUMBER: _ClassVar[int]
+    TRACE_ID_FIELD_NUMBER: _ClassVar[int]
+    CREATED_AT_FIELD_NUMBER: _ClassVar[int]
+    CHANGED_AT_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    skill: str
+    version: str
+    state: str
+    progress: _skill_pb2.Progress
+    result: InvokeResponse
+    message: str
+    approval_id: str
+    trace_id: str
+    created_at: float
+    changed_at: float
+    def __init__(self, id: _Optional[str] = ..., skill: _Optional[str] = ..., version: _Optional[str] = ..., state: _Optional[str] = ..., progress: _Optional[_Union[_skill_pb2.Progress, _Mapping]] = ..., result: _Optional[_Union[InvokeResponse, _Mapping]] = ..., message: _Optional[str] = ..., approval_id: _Optional[str] = ..., trace_id: _Optional[str] = ..., created_at: _Optional[float] = ..., changed_at: _Optional[float] = ...) -> None: ...
+
+class StartJobRequest(_message.Message):
+    __slots__ = ("call",)
+    CALL_FIELD_NUMBER: _ClassVar[int]
+    call: InvokeRequest
+    def __init__(self, call: _Optional[_Union[InvokeRequest, _Mapping]] = ...) -> None: ...
+
+class StartJobResponse(_message.Message):
+    __slots__ = ("job",)
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    job: Job
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ...) -> None: ...
+
+class GetJobRequest(_message.Message):
+    __slots__ = ("id", "wait")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    WAIT_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    wait: float
+    def __init__(self, id: _Optional[str] = ..., wait: _Optional[float] = ...) -> None: ...
+
+class GetJobResponse(_message.Message):
+    __slots__ = ("job",)
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    job: Job
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ...) -> None: ...
+
+class ListJobsRequest(_message.Message):
+    __slots__ = ("state", "before", "limit")
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    BEFORE_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    state: str
+    before: str
+    limit: int
+    def __init__(self, state: _Optional[str] = ..., before: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
+
+class ListJobsResponse(_message.Message):
+    __slots__ = ("jobs",)
+    JOBS_FIELD_NUMBER: _ClassVar[int]
+    jobs: _containers.RepeatedCompositeFieldContainer[Job]
+    def __init__(self, jobs: _Optional[_Iterable[_Union[Job, _Mapping]]] = ...) -> None: ...
+
+class CancelJobRequest(_message.Message):
+    __slots__ = ("id",)
+    ID_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    def __init__(self, id: _Optional[str] = ...) -> None: ...
+
+class CancelJobResponse(_message.Message):
+    __slots__ = ("job",)
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    job: Job
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ...) -> None: ...
+
+class ResumeJobRequest(_message.Message):
+    __slots__ = ("id",)
+    ID_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    def __init__(self, id: _Optional[str] = ...) -> None: ...
+
+class ResumeJobResponse(_message.Message):
+    __slots__ = ("job",)
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    job: Job
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ...) -> None: ...
+
 class ToolCall(_message.Message):
     __slots__ = ("id", "name", "arguments_json")
     ID_FIELD_NUMBER: _ClassVar[int]

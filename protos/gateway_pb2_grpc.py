@@ -61,6 +61,31 @@ class GatewayServiceStub(object):
                 request_serializer=skillway_dot_protos_dot_gateway__pb2.RunToolCallsRequest.SerializeToString,
                 response_deserializer=skillway_dot_protos_dot_gateway__pb2.RunToolCallsResponse.FromString,
                 _registered_method=True)
+        self.StartJob = channel.unary_unary(
+                '/skillway.v1.GatewayService/StartJob',
+                request_serializer=skillway_dot_protos_dot_gateway__pb2.StartJobRequest.SerializeToString,
+                response_deserializer=skillway_dot_protos_dot_gateway__pb2.StartJobResponse.FromString,
+                _registered_method=True)
+        self.GetJob = channel.unary_unary(
+                '/skillway.v1.GatewayService/GetJob',
+                request_serializer=skillway_dot_protos_dot_gateway__pb2.GetJobRequest.SerializeToString,
+                response_deserializer=skillway_dot_protos_dot_gateway__pb2.GetJobResponse.FromString,
+                _registered_method=True)
+        self.ListJobs = channel.unary_unary(
+                '/skillway.v1.GatewayService/ListJobs',
+                request_serializer=skillway_dot_protos_dot_gateway__pb2.ListJobsRequest.SerializeToString,
+                response_deserializer=skillway_dot_protos_dot_gateway__pb2.ListJobsResponse.FromString,
+                _registered_method=True)
+        self.CancelJob = channel.unary_unary(
+                '/skillway.v1.GatewayService/CancelJob',
+                request_serializer=skillway_dot_protos_dot_gateway__pb2.CancelJobRequest.SerializeToString,
+                response_deserializer=skillway_dot_protos_dot_gateway__pb2.CancelJobResponse.FromString,
+                _registered_method=True)
+        self.ResumeJob = channel.unary_unary(
+                '/skillway.v1.GatewayService/ResumeJob',
+                request_serializer=skillway_dot_protos_dot_gateway__pb2.ResumeJobRequest.SerializeToString,
+                response_deserializer=skillway_dot_protos_dot_gateway__pb2.ResumeJobResponse.FromString,
+                _registered_method=True)
         self.Approve = channel.unary_unary(
                 '/skillway.v1.GatewayService/Approve',
                 request_serializer=skillway_dot_protos_dot_gateway__pb2.ApproveRequest.SerializeToString,
@@ -124,6 +149,41 @@ class GatewayServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def StartJob(self, request, context):
+        """Stores a call as a job, once access, rules and arguments are checked. It fails as Invoke does.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetJob(self, request, context):
+        """Tells how far a job has come. Someone else's job is NOT_FOUND.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListJobs(self, request, context):
+        """Lists the caller's jobs, the newest first and without their results.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CancelJob(self, request, context):
+        """Cancels a job. Its result says whether it may have taken effect.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ResumeJob(self, request, context):
+        """Gives a job that waits for its user's token the one that this request carries.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Approve(self, request, context):
         """Answers a call that is held for a person's yes.
         """
@@ -179,6 +239,31 @@ def add_GatewayServiceServicer_to_server(servicer, server):
                     servicer.RunToolCalls,
                     request_deserializer=skillway_dot_protos_dot_gateway__pb2.RunToolCallsRequest.FromString,
                     response_serializer=skillway_dot_protos_dot_gateway__pb2.RunToolCallsResponse.SerializeToString,
+            ),
+            'StartJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.StartJob,
+                    request_deserializer=skillway_dot_protos_dot_gateway__pb2.StartJobRequest.FromString,
+                    response_serializer=skillway_dot_protos_dot_gateway__pb2.StartJobResponse.SerializeToString,
+            ),
+            'GetJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetJob,
+                    request_deserializer=skillway_dot_protos_dot_gateway__pb2.GetJobRequest.FromString,
+                    response_serializer=skillway_dot_protos_dot_gateway__pb2.GetJobResponse.SerializeToString,
+            ),
+            'ListJobs': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListJobs,
+                    request_deserializer=skillway_dot_protos_dot_gateway__pb2.ListJobsRequest.FromString,
+                    response_serializer=skillway_dot_protos_dot_gateway__pb2.ListJobsResponse.SerializeToString,
+            ),
+            'CancelJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.CancelJob,
+                    request_deserializer=skillway_dot_protos_dot_gateway__pb2.CancelJobRequest.FromString,
+                    response_serializer=skillway_dot_protos_dot_gateway__pb2.CancelJobResponse.SerializeToString,
+            ),
+            'ResumeJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResumeJob,
+                    request_deserializer=skillway_dot_protos_dot_gateway__pb2.ResumeJobRequest.FromString,
+                    response_serializer=skillway_dot_protos_dot_gateway__pb2.ResumeJobResponse.SerializeToString,
             ),
             'Approve': grpc.unary_unary_rpc_method_handler(
                     servicer.Approve,
@@ -338,6 +423,141 @@ class GatewayService(object):
             '/skillway.v1.GatewayService/RunToolCalls',
             skillway_dot_protos_dot_gateway__pb2.RunToolCallsRequest.SerializeToString,
             skillway_dot_protos_dot_gateway__pb2.RunToolCallsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StartJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/skillway.v1.GatewayService/StartJob',
+            skillway_dot_protos_dot_gateway__pb2.StartJobRequest.SerializeToString,
+            skillway_dot_protos_dot_gateway__pb2.StartJobResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/skillway.v1.GatewayService/GetJob',
+            skillway_dot_protos_dot_gateway__pb2.GetJobRequest.SerializeToString,
+            skillway_dot_protos_dot_gateway__pb2.GetJobResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListJobs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/skillway.v1.GatewayService/ListJobs',
+            skillway_dot_protos_dot_gateway__pb2.ListJobsRequest.SerializeToString,
+            skillway_dot_protos_dot_gateway__pb2.ListJobsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CancelJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/skillway.v1.GatewayService/CancelJob',
+            skillway_dot_protos_dot_gateway__pb2.CancelJobRequest.SerializeToString,
+            skillway_dot_protos_dot_gateway__pb2.CancelJobResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ResumeJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/skillway.v1.GatewayService/ResumeJob',
+            skillway_dot_protos_dot_gateway__pb2.ResumeJobRequest.SerializeToString,
+            skillway_dot_protos_dot_gateway__pb2.ResumeJobResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -145,3 +145,126 @@ class RuntimeService(object):
             timeout,
             metadata,
             _registered_method=True)
+
+
+class WorkflowServiceStub(object):
+    """What a gateway serves to a running durable skill, under that run's gateway_token. After any
+    error status the run must stop, and the gateway starts another.
+    """
+
+    def __init__(self, channel):
+        """Constructor.
+
+        Args:
+            channel: A grpc.Channel.
+        """
+        self.Step = channel.unary_unary(
+                '/skillway.v1.WorkflowService/Step',
+                request_serializer=skillway_dot_protos_dot_runtime__pb2.StepRequest.SerializeToString,
+                response_deserializer=skillway_dot_protos_dot_runtime__pb2.StepResponse.FromString,
+                _registered_method=True)
+        self.Register = channel.unary_unary(
+                '/skillway.v1.WorkflowService/Register',
+                request_serializer=skillway_dot_protos_dot_runtime__pb2.RegisterRequest.SerializeToString,
+                response_deserializer=skillway_dot_protos_dot_runtime__pb2.RegisterResponse.FromString,
+                _registered_method=True)
+
+
+class WorkflowServiceServicer(object):
+    """What a gateway serves to a running durable skill, under that run's gateway_token. After any
+    error status the run must stop, and the gateway starts another.
+    """
+
+    def Step(self, request, context):
+        """Makes a nested call, or gives its recorded outcome. It does not answer while the call is held.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Register(self, request, context):
+        """Stores compensations, which the gateway runs if the job does not succeed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+
+def add_WorkflowServiceServicer_to_server(servicer, server):
+    rpc_method_handlers = {
+            'Step': grpc.unary_unary_rpc_method_handler(
+                    servicer.Step,
+                    request_deserializer=skillway_dot_protos_dot_runtime__pb2.StepRequest.FromString,
+                    response_serializer=skillway_dot_protos_dot_runtime__pb2.StepResponse.SerializeToString,
+            ),
+            'Register': grpc.unary_unary_rpc_method_handler(
+                    servicer.Register,
+                    request_deserializer=skillway_dot_protos_dot_runtime__pb2.RegisterRequest.FromString,
+                    response_serializer=skillway_dot_protos_dot_runtime__pb2.RegisterResponse.SerializeToString,
+            ),
+    }
+    generic_handler = grpc.method_handlers_generic_handler(
+            'skillway.v1.WorkflowService', rpc_method_handlers)
+    server.add_generic_rpc_handlers((generic_handler,))
+    server.add_registered_method_handlers('skillway.v1.WorkflowService', rpc_method_handlers)
+
+
+ # This class is part of an EXPERIMENTAL API.
+class WorkflowService(object):
+    """What a gateway serves to a running durable skill, under that run's gateway_token. After any
+    error status the run must stop, and the gateway starts another.
+    """
+
+    @staticmethod
+    def Step(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/skillway.v1.WorkflowService/Step',
+            skillway_dot_protos_dot_runtime__pb2.StepRequest.SerializeToString,
+            skillway_dot_protos_dot_runtime__pb2.StepResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Register(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/skillway.v1.WorkflowService/Register',
+            skillway_dot_protos_dot_runtime__pb2.RegisterRequest.SerializeToString,
+            skillway_dot_protos_dot_runtime__pb2.RegisterResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bskillway/protos/skill.proto\x12\x0bskillway.v1\"\xff\x02\n\x08\x43ontract\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x19\n\x11input_schema_json\x18\x04 \x01(\t\x12\x1a\n\x12output_schema_json\x18\x05 \x01(\t\x12\x0e\n\x06\x65\x66\x66\x65\x63t\x18\x06 \x01(\t\x12\x14\n\x07\x63onfirm\x18\x07 \x01(\x08H\x00\x88\x01\x01\x12\x0f\n\x07timeout\x18\x08 \x01(\x01\x12\x0c\n\x04tags\x18\t \x03(\t\x12\x10\n\x08keywords\x18\n \x03(\t\x12\x15\n\rexamples_json\x18\x0b \x03(\t\x12\x10\n\x08requires\x18\x0c \x03(\t\x12\x10\n\x08provides\x18\r \x03(\t\x12\x38\n\ndepends_on\x18\x0e \x03(\x0b\x32$.skillway.v1.Contract.DependsOnEntry\x1a\x30\n\x0e\x44\x65pendsOnEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\n\n\x08_confirm\"s\n\x05\x45rror\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\r\n\x05stage\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x11\n\tretryable\x18\x04 \x01(\x08\x12\x14\n\x0c\x64\x65tails_json\x18\x05 \x01(\t\x12\x13\n\x0b\x61pproval_id\x18\x06 \x01(\t\"\x1d\n\x1bSkillServiceDescribeRequest\"H\n\x1cSkillServiceDescribeResponse\x12(\n\tcontracts\x18\x01 \x03(\x0b\x32\x15.skillway.v1.Contract\"\xf9\x01\n\x0b\x43\x61llContext\x12\x0e\n\x06\x63\x61ller\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\x12\x0f\n\x07session\x18\x03 \x01(\t\x12\x10\n\x08trace_id\x18\x04 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x05 \x01(\t\x12\x0f\n\x07timeout\x18\x06 \x01(\x01\x12\x17\n\x0fgateway_address\x18\x07 \x01(\t\x12\x15\n\rgateway_token\x18\x08 \x01(\t\x12\r\n\x05roles\x18\t \x03(\t\x12\x13\n\x0b\x63laims_json\x18\n \x01(\t\x12\x15\n\ruser_verified\x18\x0b \x01(\x08\x12\x14\n\x0c\x61\x63\x63\x65ss_token\x18\x0c \x01(\t\"\xb6\x01\n\x19SkillServiceInvokeRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\x12\x10\n\x08instance\x18\x04 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x05 \x01(\t\x12)\n\x07\x63ontext\x18\x06 \x01(\x0b\x32\x18.skillway.v1.CallContext\x12\x14\n\x0cinline_bytes\x18\x07 \x01(\r\"\x8b\x01\n\x1aSkillServiceInvokeResponse\x12\x13\n\tdata_json\x18\x01 \x01(\tH\x00\x12#\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x12.skillway.v1.ErrorH\x00\x12(\n\x04kept\x18\x03 \x01(\x0b\x32\x18.skillway.v1.KeptOutcomeH\x00\x42\t\n\x07outcome\"(\n\x0bKeptOutcome\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05\x62ytes\x18\x02 \x01(\x04\x32\xca\x01\n\x0cSkillService\x12_\n\x08\x44\x65scribe\x12(.skillway.v1.SkillServiceDescribeRequest\x1a).skillway.v1.SkillServiceDescribeResponse\x12Y\n\x06Invoke\x12&.skillway.v1.SkillServiceInvokeRequest\x1a\'.skillway.v1.SkillServiceInvokeResponseB\'\n\x0bskillway.v1P\x01Z\x16skillway/v1;skillwayv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bskillway/protos/skill.proto\x12\x0bskillway.v1\"\x90\x03\n\x08\x43ontract\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x03 \x01(\t\x12\x19\n\x11input_schema_json\x18\x04 \x01(\t\x12\x1a\n\x12output_schema_json\x18\x05 \x01(\t\x12\x0e\n\x06\x65\x66\x66\x65\x63t\x18\x06 \x01(\t\x12\x14\n\x07\x63onfirm\x18\x07 \x01(\x08H\x00\x88\x01\x01\x12\x0f\n\x07timeout\x18\x08 \x01(\x01\x12\x0c\n\x04tags\x18\t \x03(\t\x12\x10\n\x08keywords\x18\n \x03(\t\x12\x15\n\rexamples_json\x18\x0b \x03(\t\x12\x10\n\x08requires\x18\x0c \x03(\t\x12\x10\n\x08provides\x18\r \x03(\t\x12\x38\n\ndepends_on\x18\x0e \x03(\x0b\x32$.skillway.v1.Contract.DependsOnEntry\x12\x0f\n\x07\x64urable\x18\x0f \x01(\x08\x1a\x30\n\x0e\x44\x65pendsOnEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\n\n\x08_confirm\"s\n\x05\x45rror\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\r\n\x05stage\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x11\n\tretryable\x18\x04 \x01(\x08\x12\x14\n\x0c\x64\x65tails_json\x18\x05 \x01(\t\x12\x13\n\x0b\x61pproval_id\x18\x06 \x01(\t\"\x1d\n\x1bSkillServiceDescribeRequest\"H\n\x1cSkillServiceDescribeResponse\x12(\n\tcontracts\x18\x01 \x03(\x0b\x32\x15.skillway.v1.Contract\"\x89\x02\n\x0b\x43\x61llContext\x12\x0e\n\x06\x63\x61ller\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\x12\x0f\n\x07session\x18\x03 \x01(\t\x12\x10\n\x08trace_id\x18\x04 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x05 \x01(\t\x12\x0f\n\x07timeout\x18\x06 \x01(\x01\x12\x17\n\x0fgateway_address\x18\x07 \x01(\t\x12\x15\n\rgateway_token\x18\x08 \x01(\t\x12\r\n\x05roles\x18\t \x03(\t\x12\x13\n\x0b\x63laims_json\x18\n \x01(\t\x12\x15\n\ruser_verified\x18\x0b \x01(\x08\x12\x14\n\x0c\x61\x63\x63\x65ss_token\x18\x0c \x01(\t\x12\x0e\n\x06job_id\x18\r \x01(\t\"U\n\x08Progress\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\x11\n\x04\x64one\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\x05total\x18\x03 \x01(\x01H\x01\x88\x01\x01\x42\x07\n\x05_doneB\x08\n\x06_total\"\xee\x01\n\x19SkillServiceInvokeRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\x12\x10\n\x08instance\x18\x04 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x05 \x01(\t\x12)\n\x07\x63ontext\x18\x06 \x01(\x0b\x32\x18.skillway.v1.CallContext\x12\x14\n\x0cinline_bytes\x18\x07 \x01(\r\x12\x0e\n\x06run_id\x18\x08 \x01(\t\x12&\n\x06\x61\x63tion\x18\t \x01(\x0e\x32\x16.skillway.v1.RunAction\"\x8b\x01\n\x1aSkillServiceInvokeResponse\x12\x13\n\tdata_json\x18\x01 \x01(\tH\x00\x12#\n\x05\x65rror\x18\x02 \x01(\x0b\x32\x12.skillway.v1.ErrorH\x00\x12(\n\x04kept\x18\x03 \x01(\x0b\x32\x18.skillway.v1.KeptOutcomeH\x00\x42\t\n\x07outcome\"(\n\x0bKeptOutcome\x12\n\n\x02id\x18\x01 \x01(\t\x12\r\n\x05\x62ytes\x18\x02 \x01(\x04*U\n\tRunAction\x12\x1a\n\x16RUN_ACTION_UNSPECIFIED\x10\x00\x12\x15\n\x11RUN_ACTION_FOLLOW\x10\x01\x12\x15\n\x11RUN_ACTION_FORGET\x10\x02\x32\xca\x01\n\x0cSkillService\x12_\n\x08\x44\x65scribe\x12(.skillway.v1.SkillServiceDescribeRequest\x1a).skillway.v1.SkillServiceDescribeResponse\x12Y\n\x06Invoke\x12&.skillway.v1.SkillServiceInvokeRequest\x1a\'.skillway.v1.SkillServiceInvokeResponseB\'\n\x0bskillway.v1P\x01Z\x16skillway/v1;skillwayv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,24 +34,28 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._serialized_options = b'\n\013skillway.v1P\001Z\026skillway/v1;skillwayv1'
   _globals['_CONTRACT_DEPENDSONENTRY']._loaded_options = None
   _globals['_CONTRACT_DEPENDSONENTRY']._serialized_options = b'8\001'
+  _globals['_RUNACTION']._serialized_start=1449
+  _globals['_RUNACTION']._serialized_end=1534
   _globals['_CONTRACT']._serialized_start=45
-  _globals['_CONTRACT']._serialized_end=428
-  _globals['_CONTRACT_DEPENDSONENTRY']._serialized_start=368
-  _globals['_CONTRACT_DEPENDSONENTRY']._serialized_end=416
-  _globals['_ERROR']._serialized_start=430
-  _globals['_ERROR']._serialized_end=545
-  _globals['_SKILLSERVICEDESCRIBEREQUEST']._serialized_start=547
-  _globals['_SKILLSERVICEDESCRIBEREQUEST']._serialized_end=576
-  _globals['_SKILLSERVICEDESCRIBERESPONSE']._serialized_start=578
-  _globals['_SKILLSERVICEDESCRIBERESPONSE']._serialized_end=650
-  _globals['_CALLCONTEXT']._serialized_start=653
-  _globals['_CALLCONTEXT']._serialized_end=902
-  _globals['_SKILLSERVICEINVOKEREQUEST']._serialized_start=905
-  _globals['_SKILLSERVICEINVOKEREQUEST']._serialized_end=1087
-  _globals['_SKILLSERVICEINVOKERESPONSE']._serialized_start=1090
-  _globals['_SKILLSERVICEINVOKERESPONSE']._serialized_end=1229
-  _globals['_KEPTOUTCOME']._serialized_start=1231
-  _globals['_KEPTOUTCOME']._serialized_end=1271
-  _globals['_SKILLSERVICE']._serialized_start=1274
-  _globals['_SKILLSERVICE']._serialized_end=1476
+  _globals['_CONTRACT']._serialized_end=445
+  _globals['_CONTRACT_DEPENDSONENTRY']._serialized_start=385
+  _globals['_CONTRACT_DEPENDSONENTRY']._serialized_end=433
+  _globals['_ERROR']._serialized_start=447
+  _globals['_ERROR']._serialized_end=562
+  _globals['_SKILLSERVICEDESCRIBEREQUEST']._serialized_start=564
+  _globals['_SKILLSERVICEDESCRIBEREQUEST']._serialized_end=593
+  _globals['_SKILLSERVICEDESCRIBERESPONSE']._serialized_start=595
+  _globals['_SKILLSERVICEDESCRIBERESPONSE']._serialized_end=667
+  _globals['_CALLCONTEXT']._serialized_start=670
+  _globals['_CALLCONTEXT']._serialized_end=935
+  _globals['_PROGRESS']._serialized_start=937
+  _globals['_PROGRESS']._serialized_end=1022
+  _globals['_SKILLSERVICEINVOKEREQUEST']._serialized_start=1025
+  _globals['_SKILLSERVICEINVOKEREQUEST']._serialized_end=1263
+  _globals['_SKILLSERVICEINVOKERESPONSE']._serialized_start=1266
+  _globals['_SKILLSERVICEINVOKERESPONSE']._serialized_end=1405
+  _globals['_KEPTOUTCOME']._serialized_start=1407
+  _globals['_KEPTOUTCOME']._serialized_end=1447
+  _globals['_SKILLSERVICE']._serialized_start=1537
+  _globals['_SKILLSERVICE']._serialized_end=1739
 # @@protoc_insertion_point(module_scope)

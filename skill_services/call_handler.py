@@ -2,18 +2,25 @@
 
 import asyncio
 from collections.abc import Mapping
+from contextlib import nullcontext
+from functools import partial
 
 import grpc
 from opentelemetry.trace import SpanKind
 
+from skillway.clock import SYSTEM_CLOCK
 from skillway.contracts.contract import Effect
 from skillway.contracts.errors import Code, Failure, Stage
+from skillway.contracts.job import ProgressSink
+from skillway.contracts.secrets import MASK
 from skillway.discovery.instances import Instance
 from skillway.protos import skill_pb2
+from skillway.skill_services.detached_runs import DetachedRuns
 from skillway.skill_services.kept_outcomes import KeptOutcomes
 from skillway.skill_services.liveness import Liveness
+from skillway.skill_services.progress_relay import ProgressRelay
 from skillway.skill_services.readiness import Readiness
-from skillway.skill_services.runner import Runner
+from skillway.skill_services.runner import Runner, is_durable
 from skillway.skill_services.shares import Shares
 from skillway.skill_services.token_verifier import TokenVerifier
 from skillway.transport import wire
@@ -23,6 +30,7 @@ GATEWAYS_ONLY = "This skill runs calls from gateways only. Call it through one."
 CALLS_PER_CALLER = 1024
 # A gateway that is short of memory may leave the result of a write waiting for this long.
 _KEPT_SECONDS = 600
+_NO_PROGRESS = nullcontext()
 
 
 class Rejected(Exception):
@@ -51,12 +59,14 @@ class CallHandler:
         self._tracing = tracing
         self._in_flight = {i.id: Shares(2 * CALLS_PER_CALLER, CALLS_PER_CALLER) for i in runners}
         self._draining = False
+        self._detached = DetachedRuns(SYSTEM_CLOCK)
 
     async def drain(self) -> None:
         self._draining = True
         for calls in self._in_flight.values():
             while calls.taken:  # noqa: ASYNC110 (an event would cost every call)
                 await asyncio.sleep(0.02)
+        await self._detached.wait_until_stored()
         await self._kept.wait_until_collected()
 
     async def verify(self, request: skill_pb2.SkillServiceInvokeRequest, token: str) -> bool:
@@ -69,16 +79,32 @@ class CallHandler:
             instance and runner and meant == (instance.skill, instance.version, instance.digest)
         ):
             raise Rejected(grpc.StatusCode.NOT_FOUND, "That instance is not at this address.")
-        return runner.contract.effect == Effect.READ
+        # A detached run is not cancelled with its call, and a durable skill can run again.
+        return (
+            bool(request.run_id)
+            or runner.contract.effect == Effect.READ
+            or is_durable(runner.contract, request)
+        )
 
     async def answer(
-        self, request: skill_pb2.SkillServiceInvokeRequest, traceparent: str | None
+        self,
+        request: skill_pb2.SkillServiceInvokeRequest,
+        traceparent: str | None,
+        listener: ProgressSink | None = None,
     ) -> skill_pb2.SkillServiceInvokeResponse:
         """For a call that is verified."""
         instance, runner = self._served[request.instance]
-        outcome: str | Failure | None = self._admit(instance, request.context.caller)
-        if outcome is None:
-            outcome = await self._run(instance, runner, request, traceparent)
+        reads = runner.contract.effect == Effect.READ
+        if not request.run_id:
+            outcome = await self._run(instance, runner, request, traceparent, listener)
+        elif request.action == skill_pb2.RUN_ACTION_FORGET:
+            self._detached.forget(request.run_id)
+            outcome = "null"
+        else:
+            if request.action != skill_pb2.RUN_ACTION_FOLLOW:
+                work = partial(self._run, instance, runner, request, traceparent)
+                self._detached.start(request.run_id, work, reads)
+            outcome = await self._detached.follow(request.run_id, listener)
         if isinstance(outcome, Failure):
             response = skill_pb2.SkillServiceInvokeResponse(error=wire.failure_to_proto(outcome))
             size = response.ByteSize()
@@ -87,7 +113,6 @@ class CallHandler:
             size = len(outcome) if outcome.isascii() else response.ByteSize()
         if not 0 < request.inline_bytes < size:
             return response
-        reads = runner.contract.effect == Effect.READ
         kept = self._kept.keep(response, size, request.context.timeout if reads else _KEPT_SECONDS)
         return skill_pb2.SkillServiceInvokeResponse(kept=kept)
 
@@ -97,16 +122,23 @@ class CallHandler:
         runner: Runner,
         request: skill_pb2.SkillServiceInvokeRequest,
         traceparent: str | None,
+        listener: ProgressSink | None,
     ) -> str | Failure:
+        if refusal := self._admit(instance, request.context.caller):
+            return refusal
         contract = runner.contract
         # A write that has begun gets its contract's time, however soon its caller gives up.
         timeout = request.context.timeout if contract.effect == Effect.READ else contract.timeout
         try:
             with self._tracing.span(f"skill {contract.name}", traceparent, SpanKind.SERVER) as span:
                 span.set({"gen_ai.tool.name": contract.name, "skillway.version": contract.version})
-                outcome = await runner.run(request, timeout, span)
+                with ProgressRelay(listener) if listener else _NO_PROGRESS as report:
+                    outcome = await runner.run(request, timeout, span, report)
                 if isinstance(outcome, Failure):
                     span.fail(outcome.code)
+                elif request.run_id and (token := request.context.access_token):
+                    # The gateway that gets this may not be the one that knows the token.
+                    outcome = outcome.replace(token, MASK)
                 return outcome
         finally:
             self._in_flight[instance.id].give_back(request.context.caller)

@@ -10,17 +10,19 @@ from typing import Any
 
 from skillway.authoring.context import Context
 from skillway.authoring.definition import Skill, is_async
+from skillway.authoring.durable import DurableWorkflow
 from skillway.authoring.lifespans import Lifespan, open_lifespan
 from skillway.authoring.running import run_skill
 from skillway.authoring.workflow import Workflow
 from skillway.contracts import json_text
 from skillway.contracts.errors import Failure, SkillwayError
+from skillway.contracts.job import ProgressSink
 from skillway.protos.skill_pb2 import SkillServiceInvokeRequest
 from skillway.skill_services.default_executor import DefaultExecutor
 from skillway.skill_services.importing import authors_traceback
 from skillway.skill_services.loading import Service
 from skillway.skill_services.nested_calls import NestedCalls
-from skillway.skill_services.runner import ReadyCheck, Runner, Stuck
+from skillway.skill_services.runner import ReadyCheck, Runner, Stuck, is_durable
 from skillway.skill_services.threads import SkillThreads
 from skillway.transport.network import Tls
 from skillway.transport.tracing import Span
@@ -44,11 +46,19 @@ class PythonRunner:
         self._shared_threads = shared_threads
 
     async def run(
-        self, request: SkillServiceInvokeRequest, timeout: float, span: Span
+        self,
+        request: SkillServiceInvokeRequest,
+        timeout: float,
+        span: Span,
+        report: ProgressSink | None,
     ) -> str | Failure:
         call = request.context
         deadline = time.time() + call.timeout
-        send = partial(self._nested.send, call, span.traceparent) if call.gateway_token else None
+        durable = send = None
+        if is_durable(self.contract, request):
+            durable = DurableWorkflow(self._nested.recorder(call, span.traceparent))
+        elif call.gateway_token:
+            send = partial(self._nested.send, call, span.traceparent)
         context = Context(
             call.caller,
             call.user or None,
@@ -57,13 +67,19 @@ class PythonRunner:
             call.idempotency_key or None,
             deadline,
             self._state,
-            Workflow(send, deadline),
+            durable or Workflow(send, deadline),
             tuple(call.roles),
             json_text.loads(call.claims_json) if call.claims_json else {},
             call.user_verified,
             call.access_token or None,
+            call.job_id or None,
+            report,
         )
         in_thread = partial(self.threads.run, caller=call.caller, timeout=call.timeout / 2)
+        if durable:
+            # The gateway keeps its time, and lets a step under way end before it stops the run.
+            run = run_skill(self._skill, request.arguments_json, context, None, in_thread)
+            return await durable.guard(run)
         return await run_skill(self._skill, request.arguments_json, context, timeout, in_thread)
 
     def stuck(self) -> Stuck | None:

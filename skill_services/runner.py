@@ -6,6 +6,7 @@ from typing import Protocol
 
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Failure
+from skillway.contracts.job import ProgressSink
 from skillway.protos.skill_pb2 import SkillServiceInvokeRequest
 from skillway.transport.tracing import Span
 
@@ -27,9 +28,18 @@ class Runner(Protocol):
     ready_checks: Sequence[ReadyCheck]
 
     async def run(
-        self, request: SkillServiceInvokeRequest, timeout: float, span: Span
+        self,
+        request: SkillServiceInvokeRequest,
+        timeout: float,
+        span: Span,
+        report: ProgressSink | None,
     ) -> str | Failure:
         """The data as JSON, or a failure. `unavailable` and `overloaded` mean never started."""
 
     def stuck(self) -> Stuck | None:
         """Asked several times a second, so it does no I/O."""
+
+
+def is_durable(contract: Contract, request: SkillServiceInvokeRequest) -> bool:
+    """A rollout's copy of a call is no job, so it runs as a plain workflow."""
+    return contract.durable and bool(request.context.job_id)

@@ -9,15 +9,19 @@ the quickest message so far tells the difference.
 import asyncio
 import logging
 import math
+from collections import deque
+from functools import partial
 from typing import Protocol
 
 import grpc
 
 from skillway.clock import Clock
+from skillway.contracts.job import Progress, ProgressSink
 from skillway.protos.runtime_pb2 import ExchangeRequest, ExchangeResponse, StreamedCall
 from skillway.protos.skill_pb2 import SkillServiceInvokeRequest, SkillServiceInvokeResponse
 from skillway.skill_services.call_handler import Rejected
 from skillway.tasks import Tasks
+from skillway.transport import wire
 from skillway.transport.duplex import MOST_IN_MESSAGE, Duplex
 
 log = logging.getLogger(__name__)
@@ -32,7 +36,7 @@ class Handler(Protocol):
         """Raises `Rejected`. True if the call may be cancelled once it has started."""
 
     async def answer(
-        self, request: SkillServiceInvokeRequest, traceparent: str
+        self, request: SkillServiceInvokeRequest, traceparent: str, listener: ProgressSink | None
     ) -> SkillServiceInvokeResponse: ...
 
 
@@ -50,6 +54,7 @@ class ServedStream:
         self._busy_since = 0.0
         self._turn = asyncio.Lock()
         self._unsent: list[tuple[int, SkillServiceInvokeResponse | None, int]] = []
+        self._progress: deque[tuple[int, Progress]] = deque(maxlen=_MOST_UNSENT)
         self._queued = asyncio.Event()
         self._flushed = asyncio.Event()
 
@@ -93,7 +98,8 @@ class ServedStream:
             if self._clock.monotonic() < call.deadline + self._ahead_of_gateway:
                 if not may_cancel:
                     self._running[call.id] = None
-                response = await self._handler.answer(call.request, call.traceparent)
+                listener = partial(self._report, call.id) if call.wants_progress else None
+                response = await self._handler.answer(call.request, call.traceparent, listener)
             else:
                 status = grpc.StatusCode.DEADLINE_EXCEEDED
         except Rejected as rejected:
@@ -106,6 +112,11 @@ class ServedStream:
                 del self._running[call.id]
                 self._unsent.append((call.id, response, 0 if response else status.value[0]))
                 self._queued.set()
+
+    def _report(self, number: int, progress: Progress) -> None:
+        if number in self._running:
+            self._progress.append((number, progress))
+            self._queued.set()
 
     def _is_busy(self) -> bool:
         return self._clock.monotonic() - self._busy_since > _BUSY_SECONDS
@@ -125,6 +136,9 @@ class ServedStream:
         while True:
             await self._queued.wait()
             message = ExchangeResponse()
+            while self._progress:
+                number, progress = self._progress.popleft()
+                message.progress.add(id=number, progress=wire.progress_to_proto(progress))
             for number, response, status in self._unsent[:MOST_IN_MESSAGE]:
                 message.answers.add(id=number, response=response, status=status)
             del self._unsent[:MOST_IN_MESSAGE]

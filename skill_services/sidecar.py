@@ -11,6 +11,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from skillway.authoring.token_mask import TokenMask
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Failure, SkillwayError, Stage
+from skillway.contracts.job import ProgressSink
 from skillway.protos import skill_pb2, skill_pb2_grpc
 from skillway.skill_services.runner import ReadyCheck, Runner, Stuck
 from skillway.transport import network, wire
@@ -75,7 +76,11 @@ class _SidecarRunner:
         self._upstream = upstream
 
     async def run(
-        self, request: skill_pb2.SkillServiceInvokeRequest, timeout: float, span: Span
+        self,
+        request: skill_pb2.SkillServiceInvokeRequest,
+        timeout: float,
+        span: Span,
+        report: ProgressSink | None,
     ) -> str | Failure:
         if not request.context.access_token:
             return await self._forward(request, timeout, span)
@@ -134,6 +139,9 @@ async def sidecar_runners(address: network.Address) -> AsyncIterator[list[Runner
             ) from None
         if not upstream.contracts:
             raise SkillwayError(f"The process at {address} describes no skill.")
+        for contract in upstream.contracts:
+            if contract.durable:
+                raise SkillwayError(f"{contract} is durable, which only a skill in Python can be.")
         yield [_SidecarRunner(contract, upstream) for contract in upstream.contracts]
     finally:
         await asyncio.shield(channel.close())

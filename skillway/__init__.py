@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from skillway.contracts.compatibility import breaking_changes
     from skillway.contracts.contract import Contract, Effect
     from skillway.contracts.errors import ContractError, SkillError
+    from skillway.contracts.job import Job
     from skillway.contracts.result import CallError, Result
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Contract",
     "ContractError",
     "Effect",
+    "Job",
     "Result",
     "Skill",
     "SkillError",
@@ -37,6 +39,7 @@ _HOMES = {
     "Contract": "contracts.contract",
     "ContractError": "contracts.errors",
     "Effect": "contracts.contract",
+    "Job": "contracts.job",
     "Result": "contracts.result",
     "Skill": "authoring.definition",
     "SkillError": "contracts.errors",

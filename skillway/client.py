@@ -11,6 +11,7 @@ from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import SkillwayError
 from skillway.contracts.gc_pause import collector_paused
+from skillway.contracts.job import Job
 from skillway.contracts.openai_forms import openai_tool, tool_message
 from skillway.contracts.result import CallError, Result
 from skillway.protos import gateway_pb2 as pb
@@ -109,6 +110,37 @@ class Client(_Requests):
         except grpc.RpcError as error:
             return wire.result_from_error(error, name)
 
+    def start_job(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        version: str | None = None,
+        idempotency_key: str | None = None,
+        **terms: Unpack[Terms],
+    ) -> Job:
+        """Returns once the call is stored. Nobody has to wait for it after that."""
+        request = pb.StartJobRequest(
+            call=_invoke_request(name, arguments, version, idempotency_key)
+        )
+        return _job(self._ask("StartJob", request, terms))
+
+    def job(self, job_id: str, wait: float = 0, **terms: Unpack[Terms]) -> Job:
+        """It waits that many seconds, up to 300, for the job to end or to begin waiting."""
+        return _job(self._ask("GetJob", pb.GetJobRequest(id=job_id, wait=wait), terms))
+
+    def jobs(self, state: str = "", before: str = "", **terms: Unpack[Terms]) -> list[Job]:
+        """The newest 100, without their results. `before` is the last id of the page before."""
+        reply = self._ask("ListJobs", pb.ListJobsRequest(state=state, before=before), terms)
+        return list(map(wire.job_from_proto, reply.jobs))
+
+    def cancel_job(self, job_id: str, **terms: Unpack[Terms]) -> Job:
+        return _job(self._ask("CancelJob", pb.CancelJobRequest(id=job_id), terms))
+
+    def resume_job(self, job_id: str, **terms: Unpack[Terms]) -> Job:
+        """Gives a job that waits for its user's token the one that this client sends."""
+        return _job(self._ask("ResumeJob", pb.ResumeJobRequest(id=job_id), terms))
+
     def approve(self, approval_id: str, approve: bool = True, **terms: Unpack[Terms]) -> Result:
         request = pb.ApproveRequest(approval_id=approval_id, approve=approve)
         try:
@@ -195,6 +227,33 @@ class AsyncClient(_Requests):
         except grpc.RpcError as error:
             return wire.result_from_error(error, name)
 
+    async def start_job(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        version: str | None = None,
+        idempotency_key: str | None = None,
+        **terms: Unpack[Terms],
+    ) -> Job:
+        request = pb.StartJobRequest(
+            call=_invoke_request(name, arguments, version, idempotency_key)
+        )
+        return _job(await self._ask("StartJob", request, terms))
+
+    async def job(self, job_id: str, wait: float = 0, **terms: Unpack[Terms]) -> Job:
+        return _job(await self._ask("GetJob", pb.GetJobRequest(id=job_id, wait=wait), terms))
+
+    async def jobs(self, state: str = "", before: str = "", **terms: Unpack[Terms]) -> list[Job]:
+        reply = await self._ask("ListJobs", pb.ListJobsRequest(state=state, before=before), terms)
+        return list(map(wire.job_from_proto, reply.jobs))
+
+    async def cancel_job(self, job_id: str, **terms: Unpack[Terms]) -> Job:
+        return _job(await self._ask("CancelJob", pb.CancelJobRequest(id=job_id), terms))
+
+    async def resume_job(self, job_id: str, **terms: Unpack[Terms]) -> Job:
+        return _job(await self._ask("ResumeJob", pb.ResumeJobRequest(id=job_id), terms))
+
     async def approve(
         self, approval_id: str, approve: bool = True, **terms: Unpack[Terms]
     ) -> Result:
@@ -257,6 +316,10 @@ def _tool_calls_request(tool_calls: Iterable[Any], key: str) -> pb.RunToolCallsR
         text = arguments if isinstance(arguments, str) else json_text.dumps(arguments)
         calls.append(pb.ToolCall(id=call.get("id"), name=name, arguments_json=text))
     return pb.RunToolCallsRequest(tool_calls=calls, idempotency_key=key)
+
+
+def _job(reply: Any) -> Job:
+    return wire.job_from_proto(reply.job)
 
 
 def _approval(reply: pb.GetApprovalResponse) -> Approval:

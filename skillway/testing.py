@@ -1,16 +1,18 @@
 """Call a skill through its contract in a unit test, with no Consul and no gateway."""
 
 import asyncio
+import secrets
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Iterable, Mapping
 from contextlib import AsyncExitStack
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic_core import to_json
 
 from skillway.authoring.context import Context
 from skillway.authoring.definition import Skill
 from skillway.authoring.lifespans import Lifespan, open_lifespan
+from skillway.authoring.rehearsal import rehearse
 from skillway.authoring.running import run_skill
 from skillway.authoring.workflow import NestedCall, Workflow
 from skillway.contracts import json_text
@@ -22,29 +24,50 @@ from skillway.contracts.versions import major_of
 
 _TRACE_ID = "0" * 31 + "1"
 
+CrashAfter = int | Literal["every"] | None
+
 
 def invoke(
-    skill: Skill, arguments: Mapping[str, Any], *, others: Iterable[Skill] = (), **context: Any
+    skill: Skill,
+    arguments: Mapping[str, Any],
+    *,
+    others: Iterable[Skill] = (),
+    crash_after: CrashAfter = None,
+    **context: Any,
 ) -> Result:
     """Validate the arguments, run the skill and validate its output, as the mesh would.
 
     `others` are the skills that it may call. Further keywords are fields of `Context`, such as
     `user`, `roles` or `state`, and `others` get them too. The exception is `access_token`, since
     the mesh gives each skill its own. To give them one, pass a mapping from names to tokens.
+
+    A durable skill is stopped and run again after the step numbered `crash_after`, from 1, or with
+    "every" after each of them. If it then departs from its record, the result says so.
     """
-    return asyncio.run(ainvoke(skill, arguments, others=others, **context))
+    return asyncio.run(ainvoke(skill, arguments, others=others, crash_after=crash_after, **context))
 
 
 async def ainvoke(
-    skill: Skill, arguments: Mapping[str, Any], *, others: Iterable[Skill] = (), **context: Any
+    skill: Skill,
+    arguments: Mapping[str, Any],
+    *,
+    others: Iterable[Skill] = (),
+    crash_after: CrashAfter = None,
+    **context: Any,
 ) -> Result:
     """`invoke`, for a test that is itself async."""
+    if crash_after is not None and not skill.contract.durable:
+        raise TypeError(f"crash_after needs a durable skill, and {skill.contract.name} is not one.")
+    if crash_after not in (None, "every") and not (type(crash_after) is int and crash_after > 0):
+        raise TypeError('crash_after takes the number of a step, from 1, or "every".')
+    if skill.contract.durable:
+        context.setdefault("job_id", secrets.token_hex(14))
     if isinstance(roles := context.get("roles", ()), str):
         raise TypeError(f"roles takes a list, such as roles=[{roles!r}].")
     context["roles"] = tuple(roles)
     if not isinstance(token := context.get("access_token"), Mapping):
         context["access_token"] = {skill.contract.name: token}
-    return await _call(skill, to_json(arguments).decode(), tuple(others), context)
+    return await _call(skill, to_json(arguments).decode(), tuple(others), context, crash_after)
 
 
 class Service:
@@ -104,7 +127,11 @@ class Service:
 
 
 async def _call(
-    skill: Skill, arguments_json: str, others: tuple[Skill, ...], fields: dict[str, Any]
+    skill: Skill,
+    arguments_json: str,
+    others: tuple[Skill, ...],
+    fields: dict[str, Any],
+    crash_after: CrashAfter = None,
 ) -> Result:
     contract = skill.contract
 
@@ -121,10 +148,19 @@ async def _call(
         "deadline": time.time() + contract.timeout,
     }
     own = {"access_token": fields["access_token"].get(contract.name)}
-    context = Context(**(defaults | fields | own), workflow=Workflow(send))
+
+    def run_once(workflow: Workflow) -> Awaitable[str | Failure]:
+        context = Context(**(defaults | fields | own), workflow=workflow)
+        return run_skill(skill, arguments_json, context, context.deadline - time.time())
+
     try:
         contract.check_input(json_text.parse_arguments(arguments_json, Limits()))
-        outcome = await run_skill(skill, arguments_json, context, context.deadline - time.time())
+        if contract.durable:
+            outcome = await rehearse(
+                contract.name, run_once, send, lambda n: crash_after in (n, "every")
+            )
+        else:
+            outcome = await run_once(Workflow(send))
         if isinstance(outcome, str):
             contract.check_output(outcome)
     except Refusal as refusal:

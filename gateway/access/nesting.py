@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from enum import Enum, StrEnum, auto
+from enum import StrEnum, auto
 
 from skillway.contracts.contract import Contract
 
@@ -22,7 +22,7 @@ class Purpose(StrEnum):
         return self not in (Purpose.CALLER, Purpose.COMPENSATION)
 
 
-class Impact(Enum):
+class Impact(StrEnum):
     """What a call has left behind."""
 
     NONE = auto()

@@ -5,11 +5,13 @@ import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract, Effect
 from skillway.contracts.errors import Code, Failure, Refusal, Stage
+from skillway.contracts.job import Progress
 from skillway.contracts.limits import Limits
 from skillway.contracts.openai_forms import tool_message
 from skillway.contracts.result import Result
@@ -17,7 +19,7 @@ from skillway.contracts.secrets import scrubbed
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.nesting import Impact
 from skillway.gateway.agent import find_skills, ledger
-from skillway.gateway.agent.events import Emit, Notice
+from skillway.gateway.agent.events import Emit, Notice, progress_notices
 from skillway.gateway.agent.ledger import SessionState, Status, ToolCallRecord
 from skillway.gateway.agent.memory import Note, Waiting
 from skillway.gateway.agent.model.reply import Message, Reply, ToolCall
@@ -185,7 +187,8 @@ class ToolExecutor:
             result, impact = await self._find(call), Impact.NONE
         else:
             with self.requester.allowance.separate() as allowance:
-                requester = replace(self.requester, allowance=allowance)
+                report = progress_notices(deed.skill, self.emit)
+                requester = replace(self.requester, allowance=allowance, on_progress=report)
                 record = await self.dispatcher.record_of(
                     Call(
                         requester,

@@ -20,6 +20,7 @@ from skillway.gateway.dispatch.confirmation import Confirmation
 from skillway.gateway.dispatch.dispatcher import Dispatcher, Observer
 from skillway.gateway.dispatch.held_runs import RESUME_SECONDS, HeldRuns
 from skillway.gateway.dispatch.idempotency import Idempotency
+from skillway.gateway.dispatch.job_port import JobPort
 from skillway.gateway.dispatch.kept_tokens import kept_tokens
 from skillway.gateway.dispatch.leases import UPKEEP_SECONDS, Leases
 from skillway.gateway.dispatch.pipeline import Pipeline
@@ -61,6 +62,7 @@ def build_call_path(
     catalogue: Catalogue,
     balancer: Balancer,
     sender: Sender,
+    jobs: JobPort,
     store: Store,
     consul: Connection,
     tracing: Tracing,
@@ -109,6 +111,7 @@ def build_call_path(
         Confirmation(store.held_calls, catalogue, balancer, policy, tokens, clock),
         auditor,
         Attempts(balancer, sender, policy, clock),
+        jobs,
         clock,
     )
     observers: list[Observer] = [
@@ -118,13 +121,22 @@ def build_call_path(
         stand_in_counts.observe,
     ]
     observers += more_observers
-    dispatcher = Dispatcher(pipeline, catalogue, admission, observers, tracing, clock, random)
+    dispatcher = Dispatcher(pipeline, catalogue, admission, jobs, observers, tracing, clock, random)
     # A judge's calls take the path that they observe.
     observers.append(
         Judging(dispatcher, access, catalogue, stats, store.scores, tasks, clock).observe
     )
     runs = HeldRuns(
-        store.held_calls, dispatcher, access, catalogue, policy, tokens, capacity, tasks, clock
+        store.held_calls,
+        dispatcher,
+        jobs,
+        access,
+        catalogue,
+        policy,
+        tokens,
+        capacity,
+        tasks,
+        clock,
     )
     approvals = Approvals(store.held_calls, runs, policy, auditor, tasks, clock)
     tasks.every(RESUME_SECONDS, when_possible(runs.resume))

@@ -58,7 +58,9 @@ def build_control(
     random: Random,
 ) -> Control:
     editor = RouteEditor(RouteStore(consul), catalogue, keeper, path.auditor, tasks)
-    operations = Operations(editor, catalogue, balancer, ContractStore(consul), store.audit, clock)
+    operations = Operations(
+        editor, catalogue, balancer, ContractStore(consul), store.audit, store.jobs, clock
+    )
     conditions = ConditionsReader(balancer, path.router, clock)
     deploys = Deploys(editor, path.router, path.stand_in_counts, stand_in_seconds, clock)
     tasks.every(CHECK_SECONDS, deploys.check)

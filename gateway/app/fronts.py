@@ -24,6 +24,7 @@ from skillway.gateway.dispatch.lifecycle import Lifecycle
 from skillway.gateway.fronts.console.endpoints import console_endpoints
 from skillway.gateway.fronts.gate import Gate
 from skillway.gateway.fronts.grpc.chat import chat_rpc
+from skillway.gateway.fronts.grpc.jobs import JobMethods
 from skillway.gateway.fronts.grpc.service import GatewayService
 from skillway.gateway.fronts.http.approvals import approval_endpoints
 from skillway.gateway.fronts.http.audit import audit_endpoints
@@ -32,6 +33,7 @@ from skillway.gateway.fronts.http.chat import chat_endpoints
 from skillway.gateway.fronts.http.endpoint import Endpoint
 from skillway.gateway.fronts.http.health import health_endpoints
 from skillway.gateway.fronts.http.identity import identity_endpoint
+from skillway.gateway.fronts.http.jobs import job_endpoints
 from skillway.gateway.fronts.http.openapi.document import openapi_endpoint
 from skillway.gateway.fronts.http.rollouts import review_endpoints, rollout_endpoints
 from skillway.gateway.fronts.http.routes import route_endpoints
@@ -39,6 +41,7 @@ from skillway.gateway.fronts.http.sign_in import ProtectedResource, sign_in_endp
 from skillway.gateway.fronts.listing import Listings
 from skillway.gateway.fronts.spool import DiskBudget
 from skillway.gateway.fronts.tools import Tools
+from skillway.gateway.jobs.service import Jobs
 from skillway.gateway.store.store import Store
 from skillway.gateway.telemetry.metrics import Metrics
 from skillway.gateway.upstream.balancer import Balancer
@@ -65,6 +68,7 @@ async def build_fronts(
     balancer: Balancer,
     path: CallPath,
     control: Control,
+    jobs: Jobs,
     store: Store,
     metrics: Metrics,
     tracing: Tracing,
@@ -90,6 +94,7 @@ async def build_fronts(
     endpoints = [
         *health_endpoints(lifecycle, metrics),
         *call_endpoints(access, listings, operations, tools, dispatcher, disk),
+        *job_endpoints(access, jobs),
         *route_endpoints(operations, control.editor),
         *approval_endpoints(approvals),
         *audit_endpoints(store.audit),
@@ -105,6 +110,7 @@ async def build_fronts(
             tools,
             dispatcher,
             approvals,
+            jobs,
             store.sessions,
             store.sent_back,
         ),
@@ -122,6 +128,7 @@ async def build_fronts(
         dispatcher,
         approvals,
         control.feedback,
+        JobMethods(jobs),
         partial(chat_rpc, chat),
         disk,
     )

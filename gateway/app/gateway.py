@@ -21,19 +21,23 @@ from skillway.gateway.access.access import RELOAD_SECONDS, Access
 from skillway.gateway.app.call_path import build_call_path
 from skillway.gateway.app.control import build_control
 from skillway.gateway.app.fronts import build_fronts
+from skillway.gateway.app.jobs import JobsBuilder
 from skillway.gateway.app.metrics import readings
 from skillway.gateway.app.notify import open_notifier
 from skillway.gateway.app.settings import Settings
 from skillway.gateway.capacity.allocator import share_freed_memory
 from skillway.gateway.control.editing import RouteEditor
 from skillway.gateway.control.snapshot_keeper import SnapshotKeeper
+from skillway.gateway.dispatch.following import Follower
 from skillway.gateway.dispatch.lifecycle import Lifecycle
 from skillway.gateway.dispatch.sender import Sender
 from skillway.gateway.fronts.grpc.methods import Methods
 from skillway.gateway.fronts.grpc.receiving import Receiver
 from skillway.gateway.fronts.grpc.server import GrpcFront, most_message_bytes, server_options
+from skillway.gateway.fronts.grpc.workflows import WorkflowService
 from skillway.gateway.fronts.http.app import serve_http
 from skillway.gateway.fronts.http.endpoint import Endpoint
+from skillway.gateway.jobs.dbos_engine import DbosEngine
 from skillway.gateway.rollout.controller import TICK_SECONDS
 from skillway.gateway.rollout.gauges import RolloutGauges
 from skillway.gateway.routing.gauges import SkillGauges
@@ -112,12 +116,16 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         sender = Sender(signer, access, own_address, tracing, clock)
         public_url = settings.public_url or url
         notifier = await stack.enter_async_context(open_notifier(access, store, public_url, clock))
+        engine = DbosEngine(store.database.url, tokens.key_id(signer.public_key), own_id)
+        stack.push_async_callback(engine.close)
+        builder = JobsBuilder(own_id, engine, access, store, tasks, clock)
         path = build_call_path(
             own_id,
             access,
             catalogue,
             balancer,
             sender,
+            builder.intake,
             store,
             consul,
             tracing,
@@ -126,6 +134,7 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
             random,
             notifier.approvals.observe,
         )
+        jobs, scheduler = builder.build(path, Follower(balancer, sender, clock), catalogue)
         lock = Lock(consul, "rollouts", own_id)
         control = build_control(
             catalogue,
@@ -165,13 +174,17 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
             balancer,
             path,
             control,
+            jobs,
             store,
             metrics,
             tracing,
             stack,
         )
         grpc_front = GrpcFront(
-            server, Methods(fronts.gate, Receiver(path.capacity, most_bytes)), fronts.service
+            server,
+            Methods(fronts.gate, Receiver(path.capacity, most_bytes)),
+            fronts.service,
+            WorkflowService(scheduler),
         )
         await grpc_front.start()
         # Left in reverse. gRPC stops last, since calls in flight may still make nested ones.
@@ -199,6 +212,7 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
             lifecycle.has_snapshot = True
             deciding.every(TICK_SECONDS, control.controller.tick)
             deciding.every(1, control.automatic.check)
+            scheduler.start()
             await grpc_front.set_ready(True)
             log.info("Ready for calls")
 
@@ -213,6 +227,7 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
             await grpc_front.set_ready(False)
             await asyncio.sleep(settings.drain_notice)
             lifecycle.closing.set()
+            await scheduler.hand_over()
 
 
 def _refuse_exposure(settings: Settings, access: Access) -> None:

@@ -13,6 +13,7 @@ from skillway.gateway.fronts.http.endpoint import Endpoint
 from skillway.gateway.fronts.mcp.endpoints import mcp_endpoints
 from skillway.gateway.fronts.mcp.notices import Changes
 from skillway.gateway.fronts.tools import Tools
+from skillway.gateway.jobs.service import Jobs
 from skillway.gateway.routing.router import Router
 from skillway.gateway.store.sent_back import SentBack
 from skillway.gateway.store.sessions import Sessions
@@ -30,6 +31,7 @@ def build_mcp(
     tools: Tools,
     dispatcher: Dispatcher,
     approvals: Approvals,
+    jobs: Jobs,
     sessions: Sessions,
     sent_back: SentBack,
 ) -> list[Endpoint]:
@@ -39,10 +41,12 @@ def build_mcp(
     def load() -> "Transport":
         from skillway.gateway.fronts.mcp.confirmation import Questions
         from skillway.gateway.fronts.mcp.handlers import Handlers
+        from skillway.gateway.fronts.mcp.tasks import TaskHandlers
         from skillway.gateway.fronts.mcp.transport import Transport
 
         questions = Questions(approvals, sessions, lifecycle)
-        handlers = Handlers(gate, access, catalogue, tools, dispatcher, questions, changes)
+        tasks = TaskHandlers(jobs, approvals, catalogue)
+        handlers = Handlers(gate, access, catalogue, tools, dispatcher, questions, changes, tasks)
         return Transport(handlers.server(), access, catalogue, questions, changes)
 
     return mcp_endpoints(load, lazy=os.environ.get("SKILLWAY_LAZY_MCP") == "1")

@@ -10,9 +10,11 @@ from msgspec import Struct
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.job import ProgressSink
 from skillway.contracts.limits import LABEL_CHARACTERS
 from skillway.gateway.access.identity import Identity
 from skillway.gateway.access.nesting import Purpose
+from skillway.gateway.calls.job_part import JobPart
 from skillway.gateway.capacity.allowance import Allowance
 from skillway.gateway.store.held_call import HeldCall
 
@@ -45,6 +47,7 @@ class Requester:
     allowance: Allowance = field(default_factory=Allowance, compare=False)
     # The caller named no session, and `session` stands for all of its calls.
     implicit_session: bool = False
+    on_progress: ProgressSink | None = None
 
     @property
     def session_key(self) -> str | None:
@@ -72,6 +75,9 @@ class Call(Struct, frozen=True):
     batched: bool = False
     # The arguments as they have been cleaned for one version already.
     cleaned: tuple[Contract, str] | None = None
+    # Its caller asks for a job, and does not wait.
+    as_job: bool = False
+    job: JobPart | None = None
 
     @property
     def purpose(self) -> Purpose:
@@ -100,4 +106,5 @@ class Call(Struct, frozen=True):
 
     @property
     def written_by_model(self) -> bool:
-        return self.origin is not Origin.PROGRAM and self.approved is None
+        """False once its arguments have been cleaned and stored."""
+        return self.origin is not Origin.PROGRAM and self.approved is None and self.job is None

@@ -65,6 +65,8 @@ class AttemptOutcome(Struct, frozen=True):
     # As the skill or the transport gave it. The caller is told what `failures.result_of` says.
     failure: Failure | None = None
     steps: tuple[Step, ...] = ()
+    # Of an attempt that belongs to a job.
+    run_id: str = ""
 
     @property
     def answered(self) -> bool:

@@ -7,6 +7,7 @@ from skillway.contracts.contract import Contract
 from skillway.contracts.rollout import Rollout, Source
 from skillway.gateway.access.identity import Token
 from skillway.gateway.calls.call import Call
+from skillway.gateway.calls.outcome import AttemptOutcome
 from skillway.transport.tracing import Span
 
 
@@ -72,6 +73,8 @@ class AcceptedCall(Struct, frozen=True):
     arguments_json: str
     # For a skill under `upstreams`.
     access_token: Token | None = None
+    # For a job that is taken up again: the attempts so far that may have run.
+    earlier: tuple[AttemptOutcome, ...] = ()
 
 
 def accepts(contract: Contract, arguments_json: str) -> bool:

@@ -40,13 +40,21 @@ class CallRecord(Struct, frozen=True):
     replayed: bool = False
     # The caller left before the end.
     abandoned: bool = False
+    # The job that it is, or is a step of.
+    job_id: str | None = None
+    # Set if a job has run it, in place of the attempts here: what that has left behind so far.
+    job_impact: Impact | None = None
+    # It was taken up again after a wait or a crash.
+    resumed: bool = False
 
     @property
     def ran(self) -> bool:
-        return any(attempt.ran for attempt in self.attempts)
+        return self.job_impact is not None or any(attempt.ran for attempt in self.attempts)
 
     @property
     def impact(self) -> Impact:
+        if self.job_impact:
+            return self.job_impact
         changing = [a for a in self.attempts if a.ran and a.contract.effect != Effect.READ]
         if any(attempt.ending in _RAN_TO_ITS_END for attempt in changing):
             return Impact.DONE

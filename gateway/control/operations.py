@@ -17,6 +17,7 @@ from skillway.gateway.access.identity import Identity
 from skillway.gateway.control import changes
 from skillway.gateway.control.editing import RouteEditor, consul_down
 from skillway.gateway.store.audit import AuditLog
+from skillway.gateway.store.jobs import JobRecords
 from skillway.gateway.upstream.balancer import Balancer
 
 _RECENT_SECONDS = 24 * 3600
@@ -41,6 +42,7 @@ class Operations:
         balancer: Balancer,
         contracts: ContractStore,
         audit: AuditLog,
+        jobs: JobRecords,
         clock: Clock,
     ) -> None:
         self._editor = editor
@@ -48,6 +50,7 @@ class Operations:
         self._balancer = balancer
         self._contracts = contracts
         self._audit = audit
+        self._jobs = jobs
         self._clock = clock
 
     def change_by(self, order: Order, action: Action, usual_reason: str) -> Change:
@@ -195,15 +198,17 @@ class Operations:
         callers = await self._audit.callers_of(
             route.skill, version, self._clock.time() - _RECENT_SECONDS
         )
-        if dependants or callers:
+        jobs = await self._jobs.unfinished(route.skill, version)
+        if dependants or callers or jobs:
             raise Refusal(
                 Code.CONFLICT,
                 Stage.ROUTE,
                 f"{route.skill} {version or ''}".rstrip() + " is still in use. "
                 f"Skills that depend on it: {', '.join(dependants) or 'none'}. "
                 f"Callers in the last 24 hours: {', '.join(callers) or 'none'}. "
+                f"Unfinished jobs: {jobs or 'none'}. "
                 "Retire it all the same with --force.",
-                details={"dependants": dependants, "callers": callers},
+                details={"dependants": dependants, "callers": callers, "jobs": jobs},
             )
 
     async def _revise(self, order: Order, skill: str, revise: Callable[[Route], Route]) -> Route:

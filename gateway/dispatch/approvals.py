@@ -132,6 +132,11 @@ class Approvals:
             return None
         if not before.approved:
             self._auditor.answer(identity, held, approved=True)
+        if held.job_id:
+            # A job is private to the caller that started it.
+            wait = own and identity.caller == held.caller
+            record = await self._runs.leave_to_job(requester, held, wait=wait)
+            return Answered(ApprovalState.APPROVED, record)
         record, state = await self._runs.run(replace(requester, identity=asker), held, before)
         # An admin gets the result, unless it was fetched with the asker's own rights upstream.
         if not own and (held.by or self._runs.needs_token(held)):

@@ -1,21 +1,27 @@
 """The loop around `next_attempt`: it picks instances, sends the call and collects the outcomes."""
 
 import asyncio
+import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from skillway.clock import Clock
 from skillway.contracts.contract import Contract, Effect, riskier
 from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.limits import LONGEST_TIMEOUT_SECONDS
 from skillway.gateway.access.nesting import Step
+from skillway.gateway.calls.call import Call
 from skillway.gateway.calls.outcome import AttemptOutcome, Ending
 from skillway.gateway.calls.plan import AcceptedCall, Plan
 from skillway.gateway.dispatch.blame import blame_for
-from skillway.gateway.dispatch.deadlines import attempt_times, deadlines_of
+from skillway.gateway.dispatch.deadlines import AttemptTimes, attempt_times, deadlines_of
+from skillway.gateway.dispatch.following import Follower
 from skillway.gateway.dispatch.next_attempt import Finish, Try, UnderWay, Wait, next_attempt
 from skillway.gateway.dispatch.policy import Policy
 from skillway.gateway.dispatch.retry_budget import RetryBudget
 from skillway.gateway.dispatch.sender import Delivery, Sender
+from skillway.gateway.store.job_documents import Sent
 from skillway.gateway.upstream.backend import Backend
 from skillway.gateway.upstream.balancer import Balancer
 
@@ -35,6 +41,7 @@ class _Attempt:
     probe: bool
     steps: dict[str, Step]
     delivery: asyncio.Task[Delivery]
+    run_id: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +53,26 @@ class Attempts:
     _policy: Policy
     _clock: Clock
     _budgets: dict[str, RetryBudget] = field(default_factory=dict)
+
+    async def resolve(self, call: Call, sent: Sent, contract: Contract) -> AttemptOutcome:
+        """How an attempt ended that another gateway made."""
+        follower = Follower(self._balancer, self._sender, self._clock)
+        delivery = await follower.follow(sent, contract, call.requester)
+        now = self._clock.time()
+        return AttemptOutcome(
+            contract,
+            sent.instance,
+            sent.at,
+            now - sent.at,
+            delivery.ending,
+            blame_for(
+                delivery.ending, contract, deadlines_of(contract, None, sent.at), now - sent.at, now
+            ),
+            delivery.ran,
+            delivery.data_json,
+            delivery.failure,
+            run_id=sent.run_id,
+        )
 
     def loop(self, accepted: AcceptedCall, renew: Renew, intent: RecordIntent) -> "AttemptLoop":
         skill = accepted.plan.contract.name
@@ -87,7 +114,10 @@ class AttemptLoop:
         self._answer_by = self._deadlines.answer_by
         self._tried: list[Backend] = []
         self._under_way: list[_Attempt] = []
-        self._outcomes: list[AttemptOutcome] = []
+        self._outcomes = list(accepted.earlier)
+        self._job = accepted.call.job
+        # For a job: the attempt that is on record, and has not been sent yet.
+        self._noted: tuple[Backend, Sent] | None = None
         self._recorded: str = Effect.READ
         self._settled = False
         self._loop = asyncio.get_running_loop()
@@ -121,7 +151,8 @@ class AttemptLoop:
                     continue
                 if not self._under_way:
                     break
-                await self._wait(step.until if isinstance(step, Wait) else None)
+                # Nobody is waiting for a job, so a slow one is not sent to a second instance.
+                await self._wait(step.until if isinstance(step, Wait) and not self._job else None)
             leftover = Ending.OVERTAKEN
         except Refusal:
             if not any(outcome.ran for outcome in self._outcomes):
@@ -140,6 +171,8 @@ class AttemptLoop:
     async def _try(self, step: Try) -> bool:
         """False if no instance can take it. After any wait, the decision is made anew."""
         plan, accepted = self._plan, self._accepted
+        if self._noted and self._start_noted(step, *self._noted):
+            return True
         # Another version is asked whether it takes these arguments only once it is needed.
         fitting = (
             c
@@ -165,19 +198,41 @@ class AttemptLoop:
             await self._balancer.settle(step.versions, _FIRST_CONNECTION_SECONDS)
         else:
             contract = next(c for c in step.versions if c.version == backend.instance.version)
-            if not riskier(contract.effect, self._recorded):
+            if riskier(contract.effect, self._recorded):
+                await self._record_intent(contract)
+                self._recorded = contract.effect
+            elif self._job and not contract.durable:
+                sent = _sent(contract, backend, self._clock.time())
+                await self._job.note_sent(sent, self._outcomes)
+                self._noted = backend, sent
+            else:
                 self._start(contract, backend)
                 return True
-            await self._record_intent(contract)
-            self._recorded = contract.effect
         self._plan = self._renew(plan, bool(self._tried))
         return True
+
+    def _start_noted(self, step: Try, backend: Backend, sent: Sent) -> bool:
+        self._noted = None
+        contract = next((c for c in step.versions if c.version == sent.version), None)
+        if contract and backend.channel.connected:
+            self._start(contract, backend, sent)
+            return True
+        return False
+
+    async def _followed(
+        self, send: Callable[[], Awaitable[Delivery]], sent: Sent, of: Contract
+    ) -> Delivery:
+        """A job's attempt survives a broken connection, if its process does."""
+        if (delivery := await send()).ending is not Ending.LOST:
+            return delivery
+        follower = Follower(self._balancer, self._sender, self._clock)
+        return await follower.follow(sent, of, self._accepted.call.requester)
 
     def _only_too_old(self, contract: Contract) -> bool:
         backends = self._balancer.backends(contract)
         return bool(backends) and not any(backend.instance.takes_tokens for backend in backends)
 
-    def _start(self, contract: Contract, backend: Backend) -> None:
+    def _start(self, contract: Contract, backend: Backend, sent: Sent | None = None) -> None:
         now = self._clock.time()
         if self._tried:
             self._budget.spend(now)
@@ -187,10 +242,14 @@ class AttemptLoop:
         probe = backend.begin(self._plan.draw.named, self._clock.monotonic())
         steps: dict[str, Step] = {}
         times = attempt_times(contract, self._deadlines, now)
-        sending = self._sender.send(self._accepted, contract, backend, times, steps)
-        delivery = self._loop.create_task(sending)
+        if self._job and contract.durable:
+            # Its job keeps the time, and ends this attempt when no step is under way.
+            times = AttemptTimes(times.told, 2 * LONGEST_TIMEOUT_SECONDS)
+        run_id = sent.run_id if sent else ""
+        send = partial(self._sender.send, self._accepted, contract, backend, times, steps, run_id)
+        delivery = self._loop.create_task(self._followed(send, sent, contract) if sent else send())
         delivery.add_done_callback(self._wake)
-        self._under_way.append(_Attempt(contract, backend, now, probe, steps, delivery))
+        self._under_way.append(_Attempt(contract, backend, now, probe, steps, delivery, run_id))
 
     async def _wait(self, until: float | None) -> None:
         """`asyncio.wait` would do, but takes a twentieth of a call's time."""
@@ -232,7 +291,25 @@ class AttemptLoop:
             delivery.data_json,
             delivery.failure,
             tuple(attempt.steps.values()),
+            attempt.run_id,
         )
+
+
+def _sent(contract: Contract, backend: Backend, now: float) -> Sent:
+    instance = backend.instance
+    return Sent(
+        secrets.token_hex(16),
+        now,
+        contract.name,
+        contract.version,
+        contract.digest,
+        Effect(contract.effect),
+        instance.id,
+        instance.address,
+        instance.process,
+        instance.holds_outcomes,
+        bool(contract.depends_on),
+    )
 
 
 def _too_old(contract: Contract) -> Refusal:

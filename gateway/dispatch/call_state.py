@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from skillway.contracts.result import Result
+from skillway.gateway.access.nesting import Impact
 from skillway.gateway.calls.call import Call
 from skillway.gateway.calls.outcome import AttemptOutcome
 from skillway.gateway.calls.plan import Plan
@@ -26,9 +27,13 @@ class CallState(Struct):
     attempts: AttemptLoop | None = None
     replayed: bool = False
     abandoned: bool = False
+    # For a job that is taken up again: its attempts so far.
+    earlier: tuple[AttemptOutcome, ...] = ()
+    # The job that has taken the call over, or may have.
+    job_id: str | None = None
 
     def outcomes(self) -> tuple[AttemptOutcome, ...]:
-        return self.attempts.outcomes() if self.attempts else ()
+        return self.attempts.outcomes() if self.attempts else self.earlier
 
     def record(self, result: Result, now: float) -> CallRecord:
         return CallRecord(
@@ -44,4 +49,6 @@ class CallState(Struct):
             bool(self.attempts and self.attempts.no_instance),
             self.replayed,
             self.abandoned,
+            self.job_id,
+            Impact.UNKNOWN if self.job_id else None,
         )

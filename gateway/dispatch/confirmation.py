@@ -80,16 +80,18 @@ class Confirmation:
             compensation=call.purpose is Purpose.COMPENSATION,
             by=needs.by if needs else (),
             repeat_key=_repeat_key(accepted, needs),
+            job_id=call.job.job_id if call.job else None,
         )
         # One client serves many verified users, and none of them may use up the others' room.
         user = identity.user if identity.verified else None
-        if await self._held_calls.count(identity.caller, user) >= MOST_HELD:
+        # Those of jobs are bounded by the limit on jobs.
+        if not call.job and await self._held_calls.count(identity.caller, user) >= MOST_HELD:
             message = (
                 f"{user or identity.caller} has {MOST_HELD:,} calls waiting for a yes. Answer some."
             )
             return Refusal(Code.OVERLOADED, Stage.CONFIRM, message, retryable=True)
-        held = await self._held_calls.add(held, answerable=identity.parent is None)
-        if identity.token and self._policy.needs_token(call.skill):
+        held = await self._held_calls.add(held, answerable=bool(call.job or not identity.parent))
+        if identity.token and not call.job and self._policy.needs_token(call.skill):
             self._tokens[held.id] = identity.token
         return _held(held)
 
@@ -123,6 +125,13 @@ def asker_may_confirm(failure: Failure | None) -> str | None:
     return failure.approval_id if failure and "approvers" not in (failure.details or {}) else None
 
 
+def require_as_shown(held: HeldCall, contract: Contract, arguments_json: str) -> None:
+    """A job may move to another version, but a yes does not cover other defaults."""
+    if contract.digest != held.digest and _defaults(contract, arguments_json) != held.defaults_json:
+        message = f"{contract} has other defaults than the version that was approved. Ask again."
+        raise Refusal(Code.CONFLICT, Stage.CONFIRM, message)
+
+
 def _defaults(contract: Contract, arguments_json: str) -> str:
     """An approver must see an amount that was left to its default, too."""
     sent, fields = json_text.loads(arguments_json), contract.input_schema.get("properties", {})
@@ -140,6 +149,8 @@ def _repeat_key(accepted: AcceptedCall, needs: NeedsApproval | None) -> str | No
     A model has no idempotency key, and may well ask again during a wait of days.
     """
     call, by = accepted.call, repr(needs and needs.by)
+    if call.job:
+        return call.job.call_id
     if call.private_key:
         return call.requester.private_key("/held", by, call.private_key, fingerprint(call))
     if needs and call.written_by_model:
@@ -154,7 +165,7 @@ def _held(held: HeldCall) -> Refusal:
         details["approvers"] = [list(group) for group in held.by]
     if held.approved:
         said = "has been approved, and is about to run"
-    elif held.nested and not held.compensation:
+    elif held.nested and not (held.compensation or held.job_id):
         said = f"has not run. It needs {waited_for(held)}, asked for only if its workflow succeeds"
     elif held.by:
         said = (

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from random import Random
 
+from msgspec import structs
 from opentelemetry.trace import SpanKind
 
 from skillway.clock import Clock
@@ -22,6 +23,7 @@ from skillway.gateway.calls.call import Call
 from skillway.gateway.calls.record import CallRecord, new_id
 from skillway.gateway.capacity.admission import Admission
 from skillway.gateway.dispatch.call_state import CallState
+from skillway.gateway.dispatch.job_port import JobPort
 from skillway.gateway.dispatch.pipeline import Pipeline
 from skillway.tasks import Tasks
 from skillway.transport.tracing import Tracing
@@ -37,6 +39,7 @@ class Dispatcher:
     _pipeline: Pipeline
     _catalogue: Catalogue
     _admission: Admission
+    _jobs: JobPort
     _observers: Sequence[Observer]
     _tracing: Tracing
     _clock: Clock
@@ -48,25 +51,53 @@ class Dispatcher:
         return (await self.record_of(call)).result
 
     async def record_of(self, call: Call) -> CallRecord:
-        known, now = call.skill in self._catalogue.snapshot, self._clock.time()
-        name = f"execute_tool {call.skill}" if known else "execute_tool"
-        span = self._tracing.span(name, call.requester.traceparent, SpanKind.INTERNAL)
-        state = CallState(new_id(now, self._random), call, span, now)
+        known, state = call.skill in self._catalogue.snapshot, self._begin(call)
         only_reads = self._catalogue.only_reads(call.skill)
         if (parent := call.requester.identity.parent) and known and not only_reads:
             # If the workflow ends first, this is all that is known of the step.
             parent.steps[state.id] = Step(call.skill, Impact.UNKNOWN, _compensates(call))
-        if only_reads and call.idempotency_key is None:
-            return await self._run(state)
-        return await self._run_apart(state)
+        if only_reads and call.idempotency_key is None and not call.as_job:
+            record = await self._run(state, self._end)
+        else:
+            record = await self._run_apart(state)
+        return await self.after_job(record) if record.job_id and not call.as_job else record
+
+    async def run_for_job(self, call: Call, keep: Observer) -> None:
+        """One try of a job's call, in the job's own task. `keep` gets its record even if that is
+        cancelled. The job gives the last record of its tries to `publish`."""
+        await self._run(self._begin(call), keep)
+
+    def publish(self, record: CallRecord) -> None:
+        for observer in self._observers:
+            try:
+                observer(record)
+            except Exception:
+                log.exception("An observer of calls failed", extra={"trace_id": record.trace_id})
+
+    async def after_job(self, record: CallRecord) -> CallRecord:
+        """Waits for the job that has taken the call over."""
+        assert record.job_id
+        if status := await self._jobs.outcome(record.job_id, record.call.requester):
+            record = structs.replace(record, result=status.result, job_impact=Impact(status.impact))
+        if parent := record.call.requester.identity.parent:
+            _note_step(parent, record)
+        return record
 
     async def drain(self) -> None:
         await self._outliving.wait()
         while self._admission.in_flight:  # noqa: ASYNC110 (an event would cost every call)
             await asyncio.sleep(0.02)
 
+    def _begin(self, call: Call) -> CallState:
+        known, now = call.skill in self._catalogue.snapshot, self._clock.time()
+        name = f"execute_tool {call.skill}" if known else "execute_tool"
+        span = self._tracing.span(name, call.requester.traceparent, SpanKind.INTERNAL)
+        return CallState(
+            call.job.call_id if call.job else new_id(now, self._random), call, span, now
+        )
+
     async def _run_apart(self, state: CallState) -> CallRecord:
-        call, task = state.call, self._outliving.spawn(self._run(state))
+        call, task = state.call, self._outliving.spawn(self._run(state, self._end))
         call.requester.allowance.hold_for(task)
         # A workflow waits past its deadline, since it may have to undo this call.
         deadline = None if call.requester.identity.parent else call.requester.deadline
@@ -81,7 +112,7 @@ class Dispatcher:
             return task.result()
         return state.record(self._pipeline.result_so_far(state), self._clock.time())
 
-    async def _run(self, state: CallState) -> CallRecord:
+    async def _run(self, state: CallState, end: Observer) -> CallRecord:
         with state.span:
             try:
                 result = await self._pipeline.follow(state)
@@ -89,15 +120,16 @@ class Dispatcher:
                 result = _refused(state, refusal)
             except asyncio.CancelledError:
                 self._pipeline.abandon(state)
-                self._end(state, self._pipeline.result_so_far(state))
+                end(self._record(state, self._pipeline.result_so_far(state)))
                 raise
             except Exception:
                 trace = {"trace_id": state.span.trace_id}
                 log.exception("A call of %r failed", state.call.skill, extra=trace)
                 result = self._pipeline.result_so_far(state)
-            return self._end(state, result)
+            end(record := self._record(state, result))
+            return record
 
-    def _end(self, state: CallState, result: Result) -> CallRecord:
+    def _record(self, state: CallState, result: Result) -> CallRecord:
         record, call = state.record(result, self._clock.time()), state.call
         state.span.set(
             {
@@ -111,14 +143,14 @@ class Dispatcher:
         )
         if result.error:
             state.span.fail(result.error.code)
-        if parent := call.requester.identity.parent:
-            _note_step(parent, record)
-        for observer in self._observers:
-            try:
-                observer(record)
-            except Exception:
-                log.exception("An observer of calls failed", extra={"trace_id": record.trace_id})
         return record
+
+    def _end(self, record: CallRecord) -> None:
+        if parent := record.call.requester.identity.parent:
+            _note_step(parent, record)
+        # A job leaves the record of a call that it has taken over.
+        if not record.job_id:
+            self.publish(record)
 
 
 def _refused(state: CallState, refusal: Refusal) -> Result:

@@ -45,9 +45,17 @@ def result_of(
     started = started_effect(outcomes)
     safe = started is Effect.READ or (started is Effect.IDEMPOTENT and not may_reach_write(call))
     failure = _failure(decisive, safe, deaths(outcomes) >= MOST_DEATHS, nested, trace_id)
-    if account := _account(outcomes, decisive):
-        failure = replace(failure, message=f"{_sentence(failure.message)} {account}")
+    failure = with_account(failure, outcomes, decisive)
     return Result(skill, trace_id, error=failure, version=version, instance=instance)
+
+
+def with_account(
+    failure: Failure, outcomes: Sequence[AttemptOutcome], decisive: AttemptOutcome
+) -> Failure:
+    account = _account(outcomes, decisive)
+    return (
+        replace(failure, message=f"{_sentence(failure.message)} {account}") if account else failure
+    )
 
 
 def outcome_unknown(skill: str) -> Failure:
@@ -56,6 +64,14 @@ def outcome_unknown(skill: str) -> Failure:
         "Check before trying again."
     )
     return Failure(Code.OUTCOME_UNKNOWN, Stage.EXECUTE, message)
+
+
+def goes_on_as_job(skill: str, job_id: str) -> Failure:
+    message = (
+        f"{skill} has not ended yet, and may still take effect. Do not call it again: if it was "
+        f"stored, it goes on as the job {job_id}."
+    )
+    return Failure(Code.OUTCOME_UNKNOWN, Stage.EXECUTE, message, details={"job_id": job_id})
 
 
 def timed_out(skill: str) -> Failure:

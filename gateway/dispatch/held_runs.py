@@ -5,18 +5,23 @@ import contextlib
 import logging
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from skillway.clock import Clock
 from skillway.contracts import json_text
 from skillway.contracts.errors import Code, Refusal
-from skillway.contracts.limits import COMPENSATION_SECONDS
+from skillway.contracts.limits import COMPENSATION_SECONDS, JOB_KEPT_SECONDS
+from skillway.contracts.result import Result
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.access import Access
 from skillway.gateway.access.identity import Identity, Token, is_oidc_caller
-from skillway.gateway.access.nesting import Purpose
+from skillway.gateway.access.nesting import Impact, Purpose
 from skillway.gateway.calls.call import Call, Origin, Requester
 from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.capacity.allowance import Allowance, Capacity
+from skillway.gateway.dispatch import failures
 from skillway.gateway.dispatch.dispatcher import Dispatcher
+from skillway.gateway.dispatch.job_port import JobPort
 from skillway.gateway.dispatch.kept_tokens import KeptTokens
 from skillway.gateway.dispatch.policy import Policy
 from skillway.gateway.store.approvals import HeldCalls
@@ -38,6 +43,7 @@ class HeldRuns:
 
     _held_calls: HeldCalls
     _dispatcher: Dispatcher
+    _jobs: JobPort
     _access: Access
     _catalogue: Catalogue
     _policy: Policy
@@ -59,7 +65,8 @@ class HeldRuns:
     async def ready_asker(self, held: HeldCall) -> Identity | None:
         """The asker, or None if the call needs a token that this gateway cannot get now."""
         asker = self.asker(held, self._tokens.get(held.id))
-        if not self.needs_token(held):
+        # A job waits for a token by itself.
+        if held.job_id or not self.needs_token(held):
             return asker
         with contextlib.suppress(Refusal):
             if asker.token:
@@ -72,6 +79,7 @@ class HeldRuns:
         """True for exactly one gateway and answer, which must then `run` it."""
         contract = self._catalogue.contract(held.skill, held.version)
         longest = (contract.timeout if contract else 0) + COMPENSATION_SECONDS + _STORING_SECONDS
+        longest += JOB_KEPT_SECONDS if held.job_id else 0
         running = EndedCall(
             held, ApprovalState.APPROVED, running_until=self._clock.time() + longest
         )
@@ -93,6 +101,24 @@ class HeldRuns:
         except StoreDown:
             self._tasks.spawn(self._store_later(ended, again))
             return record, _state(again) if again else ended.state
+
+    async def leave_to_job(self, requester: Requester, held: HeldCall, *, wait: bool) -> CallRecord:
+        """For a call that has been taken, which has woken its job."""
+        self._jobs.nudge()
+        result = Result(held.skill, held.trace_id, version=held.version)
+        record = CallRecord(
+            held.id, held.trace_id, call_of(requester, held), result, held.created_at, 0
+        )
+        if not wait:
+            return record
+        assert held.job_id
+        goes_on = replace(result, error=failures.goes_on_as_job(held.skill, held.job_id))
+        call = structs.replace(record.call, requester=requester)
+        return await self._dispatcher.after_job(
+            structs.replace(
+                record, call=call, result=goes_on, job_id=held.job_id, job_impact=Impact.UNKNOWN
+            )
+        )
 
     async def resume(self) -> None:
         """Call every `RESUME_SECONDS`. It runs what was approved where its token was not."""

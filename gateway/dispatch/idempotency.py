@@ -114,6 +114,10 @@ class Idempotency:
         if claim.taking.done():
             await asyncio.wait([ending], timeout=BRIEF_SECONDS)
 
+    def hand_over(self, lease: Lease) -> None:
+        """A job holds the key from now on, if it has been stored. Otherwise the lease lapses."""
+        self._leases.drop(lease)
+
     async def begin(self, lease: Lease, effect: str, intent: AuditRow) -> None:
         await self._leases.begin(lease, effect, intent)
 
@@ -131,11 +135,11 @@ class Idempotency:
             self._leases.drop(lease)
 
 
-def within_key(plan: Plan, lease: Lease | None) -> Plan:
+def within_key(plan: Plan, started: Effect | None) -> Plan:
     """The plan without the versions that what has started under the key rules out."""
-    if lease is None or lease.earlier is Effect.READ:
+    if started is None or started is Effect.READ:
         return plan
-    return structs.replace(plan, versions=safe_after(lease.earlier, plan.versions))
+    return structs.replace(plan, versions=safe_after(started, plan.versions))
 
 
 def truthful_under(lease: Lease, refusal: Refusal) -> Refusal:

@@ -67,6 +67,12 @@ def next_attempt(
     return Try(versions) if versions else Finish()
 
 
+def is_final(outcomes: Sequence[AttemptOutcome]) -> bool:
+    """Whether no attempt may follow these, whatever the plan."""
+    answered = any(outcome.answered for outcome in outcomes)
+    return answered or started_effect(outcomes) is Effect.WRITE or _exhausted(outcomes, 0)
+
+
 def deaths(outcomes: Sequence[AttemptOutcome]) -> int:
     return sum(outcome.ending is Ending.LOST for outcome in outcomes)
 
@@ -112,6 +118,9 @@ def _exhausted(outcomes: Sequence[AttemptOutcome], under_way: int) -> bool:
 def _allowed(plan: Plan, outcomes: Sequence[AttemptOutcome]) -> Sequence[Contract]:
     if not any(outcome.ran for outcome in outcomes):
         return plan.versions
+    # Only its job may run a durable skill again, since that replays its steps.
+    if plan.contract.durable:
+        return ()
     # Another instance of the same version would break its contract in the same way.
     broken = [o.contract for o in outcomes if o.ending is Ending.INVALID_OUTPUT]
     versions = safe_after(started_effect(outcomes), plan.versions)

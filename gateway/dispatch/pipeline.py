@@ -1,5 +1,6 @@
 """The steps that every call takes, whichever front it came through."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -19,19 +20,28 @@ from skillway.gateway.access.rate_limits import RateLimiter
 from skillway.gateway.access.rule_set import NeedsApproval
 from skillway.gateway.arguments import clean_arguments, shown_schema
 from skillway.gateway.calls.call import Call, check_label
+from skillway.gateway.calls.job_part import JobPart
 from skillway.gateway.calls.plan import AcceptedCall, Plan
 from skillway.gateway.capacity.admission import Admission
 from skillway.gateway.capacity.turns import Turns
 from skillway.gateway.dispatch import failures
 from skillway.gateway.dispatch.attempts import Attempts
 from skillway.gateway.dispatch.call_state import CallState
-from skillway.gateway.dispatch.confirmation import Confirmation
-from skillway.gateway.dispatch.idempotency import Idempotency, truthful_under, within_key
+from skillway.gateway.dispatch.confirmation import Confirmation, require_as_shown
+from skillway.gateway.dispatch.idempotency import (
+    Idempotency,
+    fingerprint,
+    truthful_under,
+    within_key,
+)
+from skillway.gateway.dispatch.job_port import JobPort
 from skillway.gateway.dispatch.leases import Lease
+from skillway.gateway.dispatch.next_attempt import is_final
 from skillway.gateway.dispatch.policy import Policy
 from skillway.gateway.dispatch.session_context import SessionContext
 from skillway.gateway.routing.router import Router
 from skillway.gateway.store.database import StoreDown
+from skillway.gateway.store.jobs import MaybeStored
 from skillway.gateway.telemetry.auditing import Auditor
 
 
@@ -51,15 +61,17 @@ class Pipeline:
     _confirmation: Confirmation
     _auditor: Auditor
     _attempts: Attempts
+    _jobs: JobPort
     _clock: Clock
 
     async def follow(self, state: CallState) -> Result:
         """Raises `Refusal` only if no handler has started."""
         call, limits = state.call, self._access.limits
+        if call.job:
+            return await self._resume(state, call.job)
         self._authorize(call)
         json_text.check_size(call.arguments_json, limits)
-        identity = call.requester.identity
-        kind = call.skill, identity.caller, identity.user, call.batched
+        identity, kind = call.requester.identity, _kind(call)
         self._admission.enter(call.skill, identity.caller, kind, limits.calls_in_flight)
         try:
             if scope := call.private_key:
@@ -77,6 +89,9 @@ class Pipeline:
     def result_so_far(self, state: CallState) -> Result:
         """The call's result, or what can truly be said of it if it has not ended."""
         call, loop, plan = state.call, state.attempts, state.plan
+        if state.job_id:
+            goes_on = failures.goes_on_as_job(call.skill, state.job_id)
+            return Result(call.skill, state.span.trace_id, error=goes_on)
         late = state.abandoned or bool(loop and loop.out_of_time)
         result = failures.result_of(
             call, state.span.trace_id, state.outcomes(), late, self._router.may_reach_write
@@ -92,21 +107,51 @@ class Pipeline:
             error = replace(error, message=message, details=details)
         return replace(result, error=error)
 
+    async def _resume(self, state: CallState, job: JobPart) -> Result:
+        """What has been sent is seen to its end first, whatever the rules or limits are by now."""
+        call, state.earlier = state.call, job.earlier
+        for sent in job.unresolved:
+            if (contract := self._catalogue.contract(sent.skill, sent.version)) is None:
+                return Result(call.skill, "", error=failures.outcome_unknown(call.skill))
+            if (outcome := await self._attempts.resolve(call, sent, contract)).ran:
+                state.earlier += (outcome,)
+                state.plan, state.arguments_json = Plan.only(contract), call.arguments_json
+        if is_final(state.earlier):
+            return await self._conclude(state)
+        caller, kind = call.requester.identity.caller, _kind(call)
+        try:
+            self._authorize(call)
+            json_text.check_size(call.arguments_json, self._access.limits)
+            self._admission.enter(call.skill, caller, kind, self._access.limits.calls_in_flight)
+            try:
+                return await self._perform(state, None)
+            finally:
+                self._admission.leave(call.skill, caller, kind)
+        except Refusal:
+            if state.earlier:
+                return self.result_so_far(state)
+            raise
+
     async def _once(self, state: CallState, scope: str) -> Result:
         """The key is claimed before planning, so a repeat gets its result whatever the route is."""
         call, keys = state.call, self._idempotency
         await call.requester.allowance.turn(len(call.arguments_json))
         # A version that has been retired since may have written under this key.
-        if self._catalogue.only_reads(call.skill) and all(
-            contract.effect == Effect.READ for contract in self._catalogue.contracts_of(call.skill)
-        ):
+        known = self._catalogue.contracts_of(call.skill)
+        if call.as_job or any(contract.durable for contract in known):
+            state.job_id = await self._jobs.under_key(scope, fingerprint(call))
+            if state.job_id:
+                return self.result_so_far(state)
+        elif self._catalogue.only_reads(call.skill) and all(c.effect == Effect.READ for c in known):
             return await self._read_once(state, scope)
         found, result = await keys.claim(call, scope, state.id, state.span.trace_id), None
         try:
             result = await self._under_key(state, found)
             return result
         finally:
-            if isinstance(found, Lease):
+            if isinstance(found, Lease) and state.job_id:
+                keys.hand_over(found)
+            elif isinstance(found, Lease):
                 await keys.end(found, result, state.outcomes())
 
     async def _read_once(self, state: CallState, scope: str) -> Result:
@@ -122,6 +167,8 @@ class Pipeline:
     async def _under_key(self, state: CallState, found: Lease | Result | None) -> Result:
         if isinstance(found, Result):
             state.replayed = True
+            if state.call.as_job:
+                await self._submit(state, self._as_earlier(state, found), None, found)
             return found
         try:
             return await self._perform(state, found)
@@ -147,8 +194,14 @@ class Pipeline:
         if contract.requires and call.written_by_model:
             await self._context.require(call.requester, contract)
         unconfirmed = contract.needs_confirmation(in_chat=call.unconfirmed_chat)
-        if needs or (unconfirmed and not call.approved):
+        # A job that is asked for waits by itself for any yes that it needs.
+        if (needs or (unconfirmed and not call.approved)) and not call.as_job:
             raise await self._confirmation.hold(accepted, needs)
+        if call.job and call.approved:
+            require_as_shown(call.approved, contract, accepted.arguments_json)
+        if call.as_job or (contract.durable and _needs_job(call)):
+            await self._submit(state, accepted, lease)
+            return self.result_so_far(state)
         if token := await self._policy.access_token(call.requester.identity, call.skill):
             accepted = structs.replace(accepted, access_token=token)
         renew, intent = partial(self._renew, call, lease), partial(self._intent, accepted, lease)
@@ -156,13 +209,43 @@ class Pipeline:
         if state.abandoned:
             loop.abandon()
         await loop.run()
-        result = self.result_so_far(state)
+        return await self._conclude(state)
+
+    async def _conclude(self, state: CallState) -> Result:
+        call, plan, result = state.call, state.plan, self.result_so_far(state)
         # The version that ran may have steps although the assigned one has none.
         if any(outcome.steps for outcome in state.outcomes()):
-            await self._confirmation.settle_held_steps(call, loop.outcomes())
-        if contract.provides and not result.error and not call.purpose.is_trial:
-            await self._context.provide(call.requester, contract, result)
+            await self._confirmation.settle_held_steps(call, state.outcomes())
+        if plan and plan.contract.provides and not result.error and not call.purpose.is_trial:
+            await self._context.provide(call.requester, plan.contract, result)
         return result
+
+    async def _submit(
+        self,
+        state: CallState,
+        accepted: AcceptedCall,
+        lease: Lease | None,
+        earlier: Result | None = None,
+    ) -> None:
+        if job := state.call.job:
+            await job.note_sent(None, ())
+        if state.abandoned:
+            late = failures.timed_out(state.call.skill)
+            raise Refusal(late.code, late.stage, late.message, retryable=True)
+        # From here on, a caller whose time runs out must be told that there may be a job.
+        state.job_id = state.id
+        try:
+            await self._jobs.submit(accepted, lease, earlier)
+        except Refusal as refusal:
+            if not isinstance(refusal, MaybeStored):
+                state.job_id = None
+                raise
+
+    def _as_earlier(self, state: CallState, result: Result) -> AcceptedCall:
+        call = state.call
+        contract = self._catalogue.contract(call.skill, result.version or "")
+        plan = Plan.only(contract or self._router.find(call.requester.identity, call.skill).stable)
+        return AcceptedCall(state.id, call, state.span, state.started_at, plan, "{}")
 
     def _renew(self, call: Call, lease: Lease | None, plan: Plan, sent: bool) -> Plan:
         return _permitted(call, lease, self._router.renew(call, plan, sent=sent))
@@ -175,7 +258,7 @@ class Pipeline:
             await self._idempotency.begin(
                 lease, version.effect, self._auditor.intent_row(accepted, version)
             )
-        elif accepted.call.idempotency_key is None:
+        elif accepted.call.idempotency_key is None or accepted.call.job:
             await self._auditor.intent(accepted, version)
         else:
             # It went on without its key only because the skill had no version but reads.
@@ -192,10 +275,9 @@ class Pipeline:
             self._router.find(identity, call.skill, for_model=call.written_by_model)
         if call.idempotency_key is not None:
             check_label("An idempotency key", call.idempotency_key)
-        # An approved call was counted when it was held.
-        limited = (
-            identity.grants.rate_limits or identity.grants.user_rate_limits
-        ) and not call.approved
+        # An approved call was counted when it was held, and a job when it was accepted.
+        counted = call.approved or (call.job and call.job.is_root)
+        limited = (identity.grants.rate_limits or identity.grants.user_rate_limits) and not counted
         if limited and call.purpose is Purpose.CALLER and call.skill in self._catalogue.snapshot:
             self._rate_limiter.count(identity, call.skill)
 
@@ -221,7 +303,18 @@ class Pipeline:
                 refusal.failure = replace(refusal.failure, details=details)
             raise
         needs = self._policy.check(call, contract, arguments)
-        return AcceptedCall(state.id, call, state.span, state.started_at, plan, text), needs
+        accepted = state.id, call, state.span, state.started_at, plan, text
+        return AcceptedCall(*accepted, earlier=state.earlier), needs
+
+
+def _kind(call: Call) -> Hashable:
+    identity = call.requester.identity
+    return call.skill, identity.caller, identity.user, call.batched
+
+
+def _needs_job(call: Call) -> bool:
+    """For a durable skill. A rollout's trial has no owner, so it runs as a plain workflow."""
+    return not (call.job and call.job.is_root) and not call.purpose.is_trial
 
 
 def _permitted(call: Call, lease: Lease | None, plan: Plan) -> Plan:
@@ -229,7 +322,12 @@ def _permitted(call: Call, lease: Lease | None, plan: Plan) -> Plan:
     if parent := call.requester.identity.parent:
         allowed = (c for c in plan.versions if not riskier(c.effect, parent.chain[-1].effect))
         plan = structs.replace(plan, versions=tuple(allowed))
-    return within_key(plan, lease)
+    # A durable version runs only as a job of its own, and such a job on no other version.
+    if any(contract.durable != plan.contract.durable for contract in plan.versions):
+        alike = (c for c in plan.versions if c.durable == plan.contract.durable)
+        plan = structs.replace(plan, versions=tuple(alike))
+    holder_started = lease.earlier if lease else None
+    return within_key(plan, call.job.started if call.job else holder_started)
 
 
 def _needs_drained_version(stand_in: Contract, drained: Contract) -> Refusal:

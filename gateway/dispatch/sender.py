@@ -17,12 +17,14 @@ from skillway.contracts.limits import KIB
 from skillway.contracts.secrets import MASK
 from skillway.gateway.access.access import Access
 from skillway.gateway.access.nesting import Parent, Step
+from skillway.gateway.calls.call import Requester
 from skillway.gateway.calls.outcome import Ending
 from skillway.gateway.calls.plan import AcceptedCall
 from skillway.gateway.capacity.allowance import COPIES, Allowance
 from skillway.gateway.dispatch.deadlines import AttemptTimes
 from skillway.gateway.upstream.backend import Backend
 from skillway.gateway.upstream.call_stream import NotSent
+from skillway.gateway.upstream.channel import Channel
 from skillway.protos.skill_pb2 import (
     Error,
     KeptOutcome,
@@ -83,9 +85,12 @@ class Sender:
         backend: Backend,
         times: AttemptTimes,
         steps: dict[str, Step],
+        run_id: str = "",
     ) -> Delivery:
         """The skill's nested calls are noted in `steps`."""
         request = _request(accepted, contract, backend.instance.id, times.told)
+        if run_id:
+            request.run_id = run_id
         with (
             self._tracing.child("attempt", accepted.span, SpanKind.CLIENT) as span,
             self._nested_token(accepted, contract, times.waited, steps) as token,
@@ -94,29 +99,16 @@ class Sender:
             if token:
                 request.context.gateway_token = token
                 request.context.gateway_address = self._gateway_address
-            sent_at, allowance = self._clock.time(), accepted.call.requester.allowance
-            if generous := self._generous < _MOST_GENEROUS and allowance.has_plenty:
-                request.inline_bytes = _GENEROUS_BYTES
-            self._generous += generous
+            requester = accepted.call.requester
             try:
-                response = await backend.channel.invoke(
-                    request, times.waited, self._token(contract.name), span.traceparent
+                delivery = await self.exchange(
+                    backend.channel, request, contract, times.waited, requester, span.traceparent
                 )
             except NotSent as unsent:
-                late = structs.replace(_failed(Ending.TIMED_OUT, Code.TIMEOUT), ran=False)
+                late = structs.replace(failed(Ending.TIMED_OUT, Code.TIMEOUT), ran=False)
                 delivery = late if unsent.timed_out else _refused("NOT_SENT")
             except grpc.aio.AioRpcError as error:
                 delivery = self._from_status(error, contract)
-            else:
-                if response.HasField("kept"):
-                    until = sent_at + times.waited
-                    delivery = await self._collect(
-                        response.kept, contract, backend, allowance, until
-                    )
-                else:
-                    delivery = await self._from_response(response, contract, allowance, 0)
-            finally:
-                self._generous -= generous
             if delivery.ending is Ending.SUCCEEDED and contract is accepted.plan.previous:
                 # The caller knows the promoted version.
                 delivery = self._from_data(delivery.data_json, accepted.plan.contract)
@@ -128,11 +120,33 @@ class Sender:
                 span.fail(delivery.failure.code)
             return delivery
 
+    async def exchange(
+        self,
+        channel: Channel,
+        request: SkillServiceInvokeRequest,
+        contract: Contract,
+        seconds: float,
+        requester: Requester,
+        traceparent: str,
+    ) -> Delivery:
+        """What the process answers. Raises as `Channel.invoke` does."""
+        until, token = self._clock.time() + seconds, self.token(contract.name)
+        generous = self._generous < _MOST_GENEROUS and requester.allowance.has_plenty
+        request.inline_bytes = _GENEROUS_BYTES if generous else _INLINE_BYTES
+        self._generous += generous
+        try:
+            response = await channel.invoke(request, seconds, token, traceparent, requester.on_progress)
+        finally:
+            self._generous -= generous
+        if response.HasField("kept"):
+            return await self._collect(response.kept, contract, channel, requester.allowance, until)
+        return await self._from_response(response, contract, requester.allowance, 0)
+
     async def _collect(
         self,
         kept: KeptOutcome,
         contract: Contract,
-        backend: Backend,
+        channel: Channel,
         allowance: Allowance,
         until: float,
     ) -> Delivery:
@@ -143,11 +157,11 @@ class Sender:
         elif contract.effect != Effect.READ:
             await allowance.take_or_overdraw(size)
         elif not await allowance.take_for_result(size, until - self._clock.time()):
-            refused = _failed(Ending.NO_ROOM, Code.OVERLOADED)
+            refused = failed(Ending.NO_ROOM, Code.OVERLOADED)
         try:
-            response = await backend.channel.collect(kept, discard=refused is not None)
+            response = await channel.collect(kept, discard=refused is not None)
         except grpc.aio.AioRpcError:
-            return refused or _failed(Ending.LOST, Code.OUTCOME_UNKNOWN)
+            return refused or failed(Ending.LOST, Code.OUTCOME_UNKNOWN)
         return refused or await self._from_response(response, contract, allowance, size)
 
     async def _from_response(
@@ -171,7 +185,7 @@ class Sender:
             return self._too_large(contract)
         return self._from_data(data_json, contract)
 
-    def _token(self, skill: str) -> str:
+    def token(self, skill: str) -> str:
         try:
             return self._tokens[skill]
         except KeyError:
@@ -181,7 +195,7 @@ class Sender:
     def _nested_token(
         self, accepted: AcceptedCall, contract: Contract, seconds: float, steps: dict[str, Step]
     ) -> AbstractContextManager[str | None]:
-        if not contract.depends_on:
+        if not (contract.depends_on or contract.durable):
             return nullcontext()
         call, identity = accepted.call, accepted.call.requester.identity
         sides = identity.parent.sides if identity.parent else {}
@@ -214,7 +228,7 @@ class Sender:
         try:
             failure = wire.failure_from_proto(error)
         except ValueError:
-            return _failed(Ending.CRASHED, Code.SKILL_CRASHED)
+            return failed(Ending.CRASHED, Code.SKILL_CRASHED)
         ending = _ENDINGS.get(failure.code, Ending.CRASHED)
         if ending is Ending.CRASHED:
             failure = Failure(Code.SKILL_CRASHED, Stage.EXECUTE, "", details=failure.details)
@@ -231,10 +245,10 @@ class Sender:
         if status in _REFUSED_STATUSES:
             return _refused(status.name)
         if status is grpc.StatusCode.DEADLINE_EXCEEDED:
-            return _failed(Ending.TIMED_OUT, Code.TIMEOUT)
+            return failed(Ending.TIMED_OUT, Code.TIMEOUT)
         if status is grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than" in str(error.details()):
             return self._too_large(contract)
-        return _failed(Ending.LOST, Code.OUTCOME_UNKNOWN)
+        return failed(Ending.LOST, Code.OUTCOME_UNKNOWN)
 
     def _too_large(self, contract: Contract) -> Delivery:
         message = (
@@ -255,7 +269,6 @@ def _request(
         digest=contract.digest,
         instance=instance,
         arguments_json=accepted.arguments_json,
-        inline_bytes=_INLINE_BYTES,
     )
     # Filled in place, since a message given to another is copied.
     context = request.context
@@ -272,6 +285,8 @@ def _request(
         context.session = requester.session
     if key := accepted.call.private_key:
         context.idempotency_key = key
+    if accepted.call.job:
+        context.job_id = accepted.call.job.job_id
     return request
 
 
@@ -280,5 +295,5 @@ def _refused(cause: str) -> Delivery:
     return Delivery(Ending.REFUSED, failure, ran=False)
 
 
-def _failed(ending: Ending, code: Code) -> Delivery:
+def failed(ending: Ending, code: Code) -> Delivery:
     return Delivery(ending, Failure(code, Stage.EXECUTE, ""))

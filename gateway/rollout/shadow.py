@@ -87,9 +87,15 @@ class Shadow:
             self._copies[candidate.name] -= 1
 
     async def _run(self, candidate: Contract, live: CallRecord, allowance: Allowance) -> CallRecord:
-        requester = replace(live.call.requester, deadline=None, allowance=allowance)
+        requester = replace(
+            live.call.requester, deadline=None, allowance=allowance, on_progress=None
+        )
         call = structs.replace(
-            live.call, requester=requester, idempotency_key=None, own_purpose=Purpose.SHADOW
+            live.call,
+            requester=requester,
+            idempotency_key=None,
+            job=None,
+            own_purpose=Purpose.SHADOW,
         )
         plan, now = Plan.only(candidate), self._clock.time()
         call_id, text = new_id(now, self._random), live.arguments_json

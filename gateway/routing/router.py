@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from random import Random
 
+from msgspec import convert
 from msgspec.structs import replace
 
 from skillway.clock import Clock
@@ -23,9 +24,17 @@ from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.calls.call import Call, Requester
 from skillway.gateway.calls.plan import Draw, Plan
 from skillway.gateway.capacity.memo import Memo
-from skillway.gateway.routing.choice import Choice, choice_for, sole_version
+from skillway.gateway.routing.choice import Choice, choice_for, no_such_version, sole_version
 from skillway.gateway.routing.pinning import Pinning
-from skillway.gateway.routing.planning import Drawing, Side, changed, plan_call, plan_named, renewed
+from skillway.gateway.routing.planning import (
+    Drawing,
+    Side,
+    changed,
+    disabled,
+    plan_call,
+    plan_named,
+    renewed,
+)
 from skillway.gateway.routing.stand_in import StandIn, stand_in
 from skillway.gateway.routing.suggestions import Suggestions
 from skillway.gateway.store.database import StoreDown
@@ -159,6 +168,8 @@ class Router:
         requester, asked = call.requester, call.asked_version
         identity, parent = requester.identity, requester.identity.parent
         view = self.find(identity, call.skill, for_model=call.written_by_model)
+        if call.job and call.job.version:
+            return self._plan_kept(view, call, call.job.version, call.job.draw)
         if call.approved:
             return self._plan_approved(view, call.approved, identity)
         if asked and (version := self._sole_version(call, view, asked)):
@@ -253,6 +264,29 @@ class Router:
             registered = self._catalogue.contracts_of(view.name)
             choice = self._choices[view.name] = choice_for(view, None, None, registered)
         return choice
+
+    def _plan_kept(
+        self, view: SkillView, call: Call, version: str, draw: Mapping[str, object] | None
+    ) -> Plan:
+        """A job stays on its version while that serves, and then moves to a compatible one."""
+        own, asked = self._catalogue.contract(view.name, version), call.asked_version
+        if own is None:
+            raise no_such_version(view, version)
+        choice = None
+        if not (asked and self._sole_version(call, view, asked)):
+            with contextlib.suppress(Refusal):
+                choice = self._choice(view, asked, call.requester.identity)
+        drawn = convert(draw, Draw) if draw else Draw(None)
+        rollout = view.route.rollout if view.route and view.route.canary else None
+        plan = Plan(own, (own,), drawn, version, own if choice else None, rollout=rollout)
+        enabled = not (view.route and view.route.is_disabled(version))
+        open_to_it = renewed(plan, choice, enabled, call.unconfirmed_chat).versions
+        if not (versions := tuple(c for c in open_to_it if c.durable == own.durable)):
+            raise disabled(own)
+        chosen = next(filter(self._balancer.healthy, versions), versions[0])
+        drawn = drawn if chosen is own else Draw(None)
+        others = (contract for contract in versions if contract is not chosen)
+        return replace(plan, contract=chosen, versions=(chosen, *others), draw=drawn)
 
     def _plan_approved(self, view: SkillView, held: HeldCall, identity: Identity) -> Plan:
         asked = held.asked_version

@@ -14,6 +14,7 @@ from skillway.contracts import documents
 from skillway.contracts.limits import MIB
 from skillway.gateway.store.database import Database
 from skillway.gateway.store.held_call import ApprovalState, EndedCall, HeldCall
+from skillway.gateway.store.jobs import wake
 from skillway.gateway.store.tables import approvals, ended_approvals
 
 _MOST_LISTED = 500
@@ -98,10 +99,11 @@ class HeldCalls:
         return await self._database.write(put_back)
 
     async def count(self, caller: str, user: str | None) -> int:
-        """Of that user, or with None of all the caller's."""
+        """Of that user, or with None of all the caller's. Those of jobs are left out."""
         query = select(func.count()).where(
             approvals.c.caller == caller,
             approvals.c.expires_at > self._database.now(),
+            approvals.c.job.is_(None),
             *([approvals.c.user == user] if user else []),
         )
         return await self._database.read(lambda sql: sql.scalar(query) or 0)
@@ -154,6 +156,10 @@ class HeldCalls:
         old = ended_approvals.c.at <= self._database.now() - _KEPT_SECONDS
         await self._database.prune(ended_approvals, old)
 
+    def erase_soon(self) -> None:
+        """For other rows that held secrets, and have been deleted."""
+        self._deleted = True
+
     async def erase(self) -> None:
         """Call every second. It leaves no trace of deleted calls in the store's files."""
         if self._deleted:
@@ -182,6 +188,8 @@ class HeldCalls:
         taken = sql.execute(approvals.delete().where(*_unchanged(ended.held))).rowcount == 1
         if taken:
             self._keep(sql, ended)
+            if ended.held.job_id:
+                wake(sql, ended.held.job_id, self._database.now())
         return taken
 
     def _keep(self, sql: Connection, ended: EndedCall) -> None:
@@ -207,6 +215,7 @@ def _row(held: HeldCall) -> dict[str, Any]:
         "repeat_key": held.repeat_key,
         "revision": held.revision,
         "approved": held.approved,
+        "job": held.job_id,
     }
 
 

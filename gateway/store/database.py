@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from sqlalchemy import (
+    URL,
     Column,
     ColumnElement,
     Connection,
@@ -82,6 +83,10 @@ class Database:
             "Reads are still served; calls that need the store are refused.",
             "The store works again.",
         )
+
+    @property
+    def url(self) -> URL:
+        return self._engine.url
 
     def now(self) -> float:
         return self._clock.time()

@@ -15,6 +15,7 @@ from skillway.contracts.errors import SkillwayError
 
 # For reads, and as many for writes. Searches and the probe take three more.
 CONNECTIONS = 6
+_DBOS_CONNECTIONS = 4
 _MIGRATION_LOCK = 0x736B696C
 _EXAMPLES = "Use sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE."
 
@@ -39,6 +40,13 @@ def open_engine(location: str) -> Engine:
         message = f"A later release of skillway wrote the store {url} ({error}). Upgrade."
         raise SkillwayError(message) from None
     return engine
+
+
+def engine_for_dbos(store: URL) -> Engine:
+    """Its tables lie in a schema or a file of their own, since their names clash with ours."""
+    if store.get_backend_name() == "sqlite":
+        return _sqlite(Path(f"{store.database}.jobs"))
+    return _postgresql(store, _DBOS_CONNECTIONS)
 
 
 def _sqlite(path: Path) -> Engine:
@@ -70,14 +78,14 @@ def _use_wal(connection: sqlite3.Connection) -> None:
             time.sleep(0.05)
 
 
-def _postgresql(url: URL) -> Engine:
+def _postgresql(url: URL, connections: int = 2 * CONNECTIONS + 3) -> Engine:
     timeout = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "5"}
     return create_engine(
         url.set(drivername="postgresql+psycopg", query=timeout | dict(url.query)),
         # A prepared statement belongs to one server connection, and PgBouncer in transaction mode
         # gives each transaction another.
         connect_args={"prepare_threshold": None},
-        pool_size=2 * CONNECTIONS + 3,
+        pool_size=connections,
         pool_pre_ping=True,
         hide_parameters=True,
     )

@@ -63,6 +63,8 @@ class HeldCall:
     repeat_key: str | None = None
     # Raised by each change, so that two answers cannot both build on the same state.
     revision: int = 0
+    # The job that waits for the answer, and that then runs the call itself.
+    job_id: str | None = None
 
     @property
     def trace_id(self) -> str:

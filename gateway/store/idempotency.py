@@ -24,6 +24,8 @@ KEPT_SECONDS = 24 * 3600
 LEASE_SECONDS = 5
 # The owner of a key that was given back.
 NO_OWNER = ""
+# The `created_at` of a key that a job holds, so that it neither lapses nor expires.
+_NEVER = 1e15
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +60,7 @@ class KeyRow:
             return Effect(self.effect) if same else EarlierCall(self.fingerprint, False, None)
         if self.alive_until <= now and self.effect == Effect.READ:
             return Effect.READ
-        running = self.alive_until > now or since_outage < LEASE_SECONDS
+        running = max(self.alive_until, self.created_at) > now or since_outage < LEASE_SECONDS
         return EarlierCall(self.fingerprint, running, None)
 
 
@@ -156,14 +158,7 @@ class IdempotencyRecords:
     async def release(self, scope: str, owner: str, effect: Effect | None) -> None:
         """Gives the key back with this effect, or with None, the one that it has."""
 
-        def release(sql: Connection) -> None:
-            own = _own(scope, owner)
-            if effect:
-                sql.execute(keys.update().where(own).values(effect=effect))
-            sql.execute(keys.delete().where(own, keys.c.effect == Effect.READ))
-            sql.execute(keys.update().where(own).values(owner=NO_OWNER, alive_until=0))
-
-        await self._database.write(release)
+        await self._database.write(lambda sql: _release(sql, scope, owner, effect))
 
     async def prune(self) -> None:
         await self._database.prune(keys, keys.c.created_at < self._database.now() - KEPT_SECONDS)
@@ -207,6 +202,28 @@ class IdempotencyRecords:
         ]:
             insert_intents(sql, intents)
         return owned
+
+
+def lend(sql: Connection, scope: str, job_id: str) -> bool:
+    """Keeps a key for a job, with no lease, until `take_back`. False if it is no longer its own."""
+    update = keys.update().where(_own(scope, job_id))
+    return sql.execute(update.values(effect=Effect.WRITE, created_at=_NEVER)).rowcount == 1
+
+
+def take_back(sql: Connection, scope: str, job_id: str, ending: bytes | Effect, now: float) -> None:
+    """Keeps the job's result under the key, or gives the key back with the effect that started."""
+    result = ending if isinstance(ending, bytes) else None
+    sql.execute(keys.update().where(_own(scope, job_id)).values(created_at=now, result=result))
+    if isinstance(ending, Effect):
+        _release(sql, scope, job_id, ending)
+
+
+def _release(sql: Connection, scope: str, owner: str, effect: Effect | None) -> None:
+    own = _own(scope, owner)
+    if effect:
+        sql.execute(keys.update().where(own).values(effect=effect))
+    sql.execute(keys.delete().where(own, keys.c.effect == Effect.READ))
+    sql.execute(keys.update().where(own).values(owner=NO_OWNER, alive_until=0))
 
 
 def _complete_all(sql: Connection, results: list[tuple[str, str, bytes]]) -> list[None]:

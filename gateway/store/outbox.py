@@ -83,29 +83,7 @@ class Outbox:
         # Ids are forgotten at this age, so an older event could be a repeat.
         if notification.at < self._database.now() - KEPT_SECONDS:
             return
-        remember = (
-            self._database.insert(notifications)
-            .values(id=notification.id, at=notification.at)
-            .on_conflict_do_nothing()
-            .returning(notifications.c.id)
-        )
-        targets = select(notify_targets.c.key, notify_targets.c.subscription)
-
-        def put(sql: Connection) -> None:
-            if not sql.execute(remember).all():
-                return
-            for target, document in sql.execute(targets).all():
-                subscription = documents.decode("subscription", document, Subscription)
-                if shown := subscription.view(notification):
-                    queue = deliveries.insert().values(
-                        target=target,
-                        notification=shown.id,
-                        at=shown.at,
-                        document=documents.encode("notification", shown),
-                    )
-                    sql.execute(queue)
-
-        await self._database.write(put)
+        await self._database.write(lambda sql: enqueue(sql, self._database, notification))
 
     async def subscribe(self, subscriptions: Mapping[str, Subscription]) -> None:
         """Notes targets by their keys. One that nobody notes for `KEPT_SECONDS` is forgotten."""
@@ -190,3 +168,17 @@ def _release(sql: Connection, lease: Lease, failures: int, due_at: float) -> Non
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def enqueue(sql: Connection, database: Database, notification: Notification) -> None:
+    """`Outbox.put`, as a part of another transaction."""
+    remember = database.insert(notifications).values(id=notification.id, at=notification.at)
+    if not sql.execute(remember.on_conflict_do_nothing().returning(notifications.c.id)).all():
+        return
+    targets = select(notify_targets.c.key, notify_targets.c.subscription)
+    for target, document in sql.execute(targets).all():
+        if shown := documents.decode("subscription", document, Subscription).view(notification):
+            row = {"target": target, "notification": shown.id, "at": shown.at}
+            sql.execute(
+                deliveries.insert(), row | {"document": documents.encode("notification", shown)}
+            )

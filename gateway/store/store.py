@@ -14,6 +14,7 @@ from skillway.gateway.store.engine import open_engine
 from skillway.gateway.store.group_commit import GroupCommit
 from skillway.gateway.store.heartbeats import Heartbeats
 from skillway.gateway.store.idempotency import IdempotencyRecords
+from skillway.gateway.store.jobs import JobRecords
 from skillway.gateway.store.outbox import Outbox
 from skillway.gateway.store.rollout_records import RolloutRecords
 from skillway.gateway.store.saved_snapshot import SavedSnapshot
@@ -32,6 +33,7 @@ class Store:
     sessions: Sessions
     idempotency: IdempotencyRecords
     held_calls: HeldCalls
+    jobs: JobRecords
     chat_notes: ChatNotes
     heartbeats: Heartbeats
     outbox: Outbox
@@ -42,7 +44,7 @@ class Store:
 
     async def prune(self) -> None:
         parts = self.sessions, self.idempotency, self.held_calls, self.chat_notes, self.heartbeats
-        for part in (*parts, self.outbox, self.sent_back, self.scores, self.audit):
+        for part in (*parts, self.jobs, self.outbox, self.sent_back, self.scores, self.audit):
             await part.prune()
 
 
@@ -65,6 +67,7 @@ def store_on(database: Database, audit_days: float, tasks: Tasks) -> Store:
         Sessions(database, tasks),
         IdempotencyRecords(database, commits),
         HeldCalls(database),
+        JobRecords(database),
         ChatNotes(database),
         Heartbeats(database),
         Outbox(database),

@@ -90,12 +90,53 @@ approvals = Table(
     Column("approved", Boolean, nullable=False, server_default=false()),
     # Whether `approval.requested` is in the outbox.
     Column("announced", Boolean, nullable=False, server_default=false()),
+    Column("job", Text),
 )
 ended_approvals = Table(
     "ended_approvals",
     metadata,
     Column("id", Text, primary_key=True),
     Column("at", Double, nullable=False, index=True),
+    Column("document", LargeBinary, nullable=False),
+)
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("caller", Text, nullable=False),
+    # Empty if the caller named none.
+    Column("user", Text, nullable=False),
+    Column("skill", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("trace_id", Text, nullable=False),
+    # The durable job of which this one is a step.
+    Column("parent", Text),
+    Column("state", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("changed_at", Double, nullable=False),
+    Column("ended_at", Double, index=True),
+    # The gateway that runs it. Null while it waits, also for a gateway.
+    Column("gateway", Text, index=True),
+    # It rises each time the job is woken. Each leg is one workflow in DBOS.
+    Column("leg", Integer, nullable=False),
+    # It rises each time a gateway takes the job up, and only the latest may write.
+    Column("epoch", Integer, nullable=False),
+    Column("writes", Integer, nullable=False),
+    Column("wake_at", Double, index=True),
+    Column("cancelled", Boolean, nullable=False),
+    Column("wants_token_since", Double, index=True),
+    Column("progress", LargeBinary),
+    # What it waits for, or how it ended.
+    Column("status", LargeBinary),
+    Column("checkpoint", LargeBinary),
+    Column("request", LargeBinary),
+    Index("ix_jobs_owner", "caller", "user", "state"),
+)
+job_steps = Table(
+    "job_steps",
+    metadata,
+    Column("job", Text, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),
     Column("document", LargeBinary, nullable=False),
 )
 heartbeats = Table(

@@ -72,7 +72,7 @@ class Auditor:
         # A replay's are in the log already, and a judge's hold another call's result.
         own = not record.call.purpose.is_trial or record.call.purpose is Purpose.SHADOW
         text = shown_arguments(self._catalogue, record, valid) if own else "null"
-        changed = started_effect(record.attempts) is not Effect.READ
+        changed = started_effect(record.attempts) is not Effect.READ or bool(record.job_id)
         # Reads do not wait for a log that is behind, so they give it less to write.
         most = _CHARACTERS_WHEN_BEHIND if self._log.is_behind else _READ_ARGUMENT_CHARACTERS
         arguments = json_text.Raw(text) if changed or len(text) <= most else text[:most] + "..."
@@ -85,6 +85,8 @@ class Auditor:
         }
         if error:
             details |= _described(error) if own else {"stage": error.stage}
+        if record.job_id:
+            details["job"], details["resumed"] = record.job_id, record.resumed
         if trial := trial_of(record):
             details["rollout"] = trial
         outcome = error.code.value if error else "success"

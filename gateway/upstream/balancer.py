@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from random import Random
 
@@ -45,6 +46,7 @@ class Balancer:
         self._random = random
         self._backends: dict[str, dict[str, list[Backend]]] = {}
         self._processes: dict[ProcessKey, _Process] = {}
+        self._visited: dict[ProcessKey, _Process] = {}
         self._unlisted: dict[Backend, float] = {}
         # Rises with each change of the snapshot, or of an instance's health, ejection or drain.
         self.revision = 0
@@ -93,6 +95,20 @@ class Balancer:
                 return self._less_busy(ejected or connected)
             ejected = ejected or connected
         return self._less_busy(ejected) if ejected else None
+
+    @contextmanager
+    def channel_to(self, key: ProcessKey) -> Iterator[Channel]:
+        """Also to a process that has left the catalogue, as one does when it drains."""
+        if not (process := self._processes.get(key) or self._visited.get(key)):
+            process = self._visited[key] = _Process(self._connect(key, lambda _: None))
+            self._tasks.spawn(process.channel.run(process.released))
+        process.channel.in_flight += 1
+        try:
+            yield process.channel
+        finally:
+            process.channel.in_flight -= 1
+            if not process.channel.in_flight and self._visited.get(key) is process:
+                self._visited.pop(key).released.set()
 
     async def settle(self, contracts: Iterable[Contract] | None, seconds: float) -> None:
         """Wait a little for first connections: to these versions' instances, or to all."""

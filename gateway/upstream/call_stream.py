@@ -15,10 +15,12 @@ from typing import Protocol
 import grpc
 
 from skillway.clock import Clock
+from skillway.contracts.job import ProgressSink
 from skillway.contracts.limits import KIB
 from skillway.protos.runtime_pb2 import ExchangeRequest, ExchangeResponse
 from skillway.protos.skill_pb2 import SkillServiceInvokeRequest, SkillServiceInvokeResponse
 from skillway.tasks import Tasks
+from skillway.transport import wire
 from skillway.transport.duplex import MOST_IN_MESSAGE, Duplex
 
 # A stream takes new calls for this long, and up to this size. A proxy treats it as one request,
@@ -61,14 +63,22 @@ class CallStream:
         self._cancelled: list[int] = []
         self._queued = asyncio.Event()
         self._bytes = 0
+        self._listeners: dict[int, ProgressSink] = {}
         self._timers: dict[int, asyncio.TimerHandle] = {}
 
     async def call(
-        self, request: SkillServiceInvokeRequest, timeout: float, token: str, traceparent: str
+        self,
+        request: SkillServiceInvokeRequest,
+        timeout: float,
+        token: str,
+        traceparent: str,
+        listener: ProgressSink | None = None,
     ) -> SkillServiceInvokeResponse:
         """Raises `NotSent`, or `grpc.aio.AioRpcError` as an RPC of its own would."""
         number, answer = next(self._ids), self._loop.create_future()
         self._waiting[number] = answer
+        if listener:
+            self._listeners[number] = listener
         deadline = self._clock.monotonic() + timeout
         self._unsent[number] = request, token, traceparent, deadline
         self._queued.set()
@@ -80,6 +90,7 @@ class CallStream:
             return response
         finally:
             self._timers.pop(number).cancel()
+            self._listeners.pop(number, None)
             if self._waiting.pop(number, None) and not self._unsent.pop(number, None):
                 self._cancelled.append(number)
                 self._queued.set()
@@ -150,11 +161,19 @@ class CallStream:
                 del self._waiting[number]
                 continue
             message.calls.add(
-                id=number, request=request, token=token, traceparent=traceparent, deadline=deadline
+                id=number,
+                request=request,
+                token=token,
+                traceparent=traceparent,
+                deadline=deadline,
+                wants_progress=number in self._listeners,
             )
         return message
 
     def _take(self, message: ExchangeResponse) -> None:
+        for report in message.progress:
+            if listener := self._listeners.get(report.id):
+                listener(wire.progress_from_proto(report.progress))
         for streamed in message.answers:
             answer = self._waiting.pop(streamed.id, None)
             if answer is None or answer.done():

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from enum import Enum, auto
 
 from skillway.clock import Clock
+from skillway.contracts.job import ProgressSink
 from skillway.contracts.limits import KIB
 from skillway.gateway.upstream.call_stream import (
     CallStream,
@@ -67,14 +68,24 @@ class Channel(ABC):
         """gRPC cannot say whether a failed call arrived, so none is sent unless this holds."""
 
     async def invoke(
-        self, request: SkillServiceInvokeRequest, timeout: float, token: str, traceparent: str
+        self,
+        request: SkillServiceInvokeRequest,
+        timeout: float,
+        token: str,
+        traceparent: str,
+        listener: ProgressSink | None = None,
     ) -> SkillServiceInvokeResponse:
         """Raises `grpc.aio.AioRpcError`, or `NotSent`."""
         small = len(request.arguments_json) <= _STREAMED_CHARACTERS and timeout <= _STREAMED_SECONDS
-        if small and (stream := self._shared()):
+        stream = self._shared() if small else None
+        if stream is None and listener:
+            # Only a stream carries progress, so this call gets one to itself.
+            stream = self._new_stream()
+            stream.takes_calls = False
+        if stream:
             until = self._clock.monotonic() + timeout
             try:
-                return await stream.call(request, timeout, token, traceparent)
+                return await stream.call(request, timeout, token, traceparent, listener)
             except NotSent as unsent:
                 timeout = until - self._clock.monotonic()
                 if unsent.timed_out or timeout <= 0 or not self.connected:
@@ -108,8 +119,11 @@ class Channel(ABC):
         refused = stream and stream.refused and now < self._stream_due
         if refused or self.state is not ChannelState.SERVING:
             return None
-        self._stream = stream = CallStream(self._open_stream(), self._clock)
-        self._stream_due = now + _PAUSE_SECONDS
+        self._stream, self._stream_due = self._new_stream(), now + _PAUSE_SECONDS
+        return self._stream
+
+    def _new_stream(self) -> CallStream:
+        stream = CallStream(self._open_stream(), self._clock)
         self._context.run(self._streams.spawn, stream.run())
         return stream
 

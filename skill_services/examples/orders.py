@@ -1,10 +1,12 @@
-"""A workflow that undoes itself: an order is cancelled when its payment fails.
+"""A workflow that survives a crash, waits for a manager, and undoes itself if either step fails.
 
 The shop is a sample. Every user starts with a wallet of 100 dollars of play money.
 """
 
-import secrets
+import csv
+import io
 import sqlite3
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -20,6 +22,7 @@ Quantity = Annotated[int, Field(ge=1, le=1000)]
 
 _PRICES_USD = {"pen": 2, "notebook": 5, "keyboard": 60, "laptop": 1200}
 _WALLET_USD = 100
+_APPROVED_ABOVE_USD = 75
 _MOST_LISTED = 100
 _SCHEMA = (
     """CREATE TABLE orders (
@@ -51,19 +54,51 @@ async def lifespan() -> AsyncIterator[Database]:
 
 
 @skill(
-    version="1.0.0",
+    version="1.1.0",
     effect="write",
-    depends_on={"order_create": "1", "payment_charge": "1", "order_cancel": "1"},
+    durable=True,
+    depends_on=dict.fromkeys(
+        ("order_create", "payment_charge", "order_approve", "order_cancel"), "1"
+    ),
     keywords=["order", "buy", "purchase", "下单", "购买", "订购"],
     examples=[{"item": "notebook", "quantity": 2}],
 )
 async def order_place(item: Item, context: Context, quantity: Quantity = 1) -> Order:
     """Order an item from the sample shop, and pay from the user's wallet of play money."""
-    order = {"order_id": f"o-{secrets.token_hex(6)}"}
+    # Unlike a random id, this is the same when the skill runs again.
+    order = {"order_id": f"o-{str(context.job_id)[-12:]}"}
     # Asked for first: the order may come to exist even if the answer to order_create is lost.
     context.compensate("order_cancel", order)
     await context.invoke("order_create", order | {"item": item, "quantity": quantity})
-    return Order(**await context.invoke("payment_charge", order))
+    paid = Order(**await context.invoke("payment_charge", order))
+    if paid.total_usd > _APPROVED_ABOVE_USD:
+        await context.invoke("order_approve", order | {"total_usd": paid.total_usd})
+    return paid
+
+
+@skill(
+    version="1.0.0",
+    effect="read",
+    timeout=600,
+    keywords=["export", "csv", "导出"],
+    examples=[{}],
+)
+def order_export(context: Context, pause_seconds: Annotated[float, Field(ge=0, le=120)] = 1) -> str:
+    """All of the user's orders in the sample shop, as CSV.
+
+    Args:
+        pause_seconds: A wait before each kind of item, which stands for a slow archive.
+    """
+    whose, text = owner(context.caller, context.user), io.StringIO()
+    rows = csv.writer(text)
+    rows.writerow(Order.__annotations__)
+    for done, item in enumerate(_PRICES_USD):
+        context.progress(f"Exporting each {item}", done, len(_PRICES_USD))
+        time.sleep(pause_seconds)
+        with context.state.transaction() as shop:
+            rows.writerows(shop.execute(f"{_SELECT} AND item = ? ORDER BY rowid", (whose, item)))
+    context.progress("Exported", len(_PRICES_USD), len(_PRICES_USD))
+    return text.getvalue()
 
 
 @skill(
@@ -103,6 +138,12 @@ def payment_charge(order_id: str, context: Context) -> Order:
             raise SkillError(f"The order costs ${order.total_usd}; the wallet holds ${wallet}.")
         _set_status(shop, whose, order_id, "paid")
         return _order(shop, whose, order_id)
+
+
+# With `confirm`, it is held for a yes. A rule in the gateway's config says that a manager gives it.
+@skill(version="1.0.0", effect="read", confirm=True, tags=["internal"])
+def order_approve(order_id: str, total_usd: int) -> None:
+    """Let a large order stand. It does nothing itself: the yes that it waits for is the point."""
 
 
 @skill(version="1.0.0", effect="idempotent", confirm=False, tags=["internal"])

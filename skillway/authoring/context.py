@@ -1,11 +1,14 @@
 """What a skill knows about the call that it is serving."""
 
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from skillway.authoring.workflow import Workflow
+from skillway.contracts.job import Progress, ProgressSink
+from skillway.contracts.secrets import MASK
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -14,6 +17,8 @@ if TYPE_CHECKING:
     State_co = typing_extensions.TypeVar("State_co", covariant=True, default=Any)
 else:
     State_co = TypeVar("State_co", covariant=True)
+
+_PROGRESS_CHARACTERS = 1000
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,19 @@ class Context(Generic[State_co]):
     user_verified: bool = False
     # A bearer token with which to act as the user, for a skill under the gateway's `upstreams`.
     access_token: str | None = field(default=None, repr=False)
+    # Set if the call is a job or a step of one. It is the same in every run of a durable skill.
+    job_id: str | None = None
+    on_progress: ProgressSink | None = field(default=None, repr=False)
+
+    def progress(self, message: str, done: float | None = None, total: float | None = None) -> None:
+        """Tell whoever listens how far the call has come. It is never awaited, and never blocks."""
+        text = str(message)
+        if self.access_token:
+            text = text.replace(self.access_token, MASK)
+        text = text[:_PROGRESS_CHARACTERS].encode(errors="replace").decode()
+        progress = Progress(text, _amount(done), _amount(total))
+        if self.on_progress:
+            self.on_progress(progress)
 
     def invoke(self, name: str, arguments: Mapping[str, Any]) -> Any:
         """Call a skill named in `depends_on` and return its data, or raise `CallError`.
@@ -48,3 +66,7 @@ class Context(Generic[State_co]):
     def compensate(self, name: str, arguments: Mapping[str, Any]) -> None:
         """Have this call made if the skill later fails or times out. The latest runs first."""
         self.workflow.compensate(name, arguments)
+
+
+def _amount(given: float | None) -> float | None:
+    return float(given) if given is not None and math.isfinite(given) else None

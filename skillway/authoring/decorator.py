@@ -33,6 +33,7 @@ class ContractFields(TypedDict, total=False):
     requires: Sequence[str]
     provides: Sequence[str]
     depends_on: Mapping[str, str]
+    durable: bool
 
 
 class FunctionSkill(Skill, Generic[P, R]):

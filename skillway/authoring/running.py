@@ -29,7 +29,7 @@ async def run_skill(
     skill: Skill,
     arguments_json: str,
     context: Context,
-    timeout: float,
+    timeout: float | None,
     in_thread: RunInThread = asyncio.to_thread,
 ) -> str | Failure:
     """The skill's data as JSON, or how it failed, once its finished steps were undone."""
@@ -42,7 +42,11 @@ async def run_skill(
 
 
 async def _run(
-    skill: Skill, arguments_json: str, context: Context, timeout: float, in_thread: RunInThread
+    skill: Skill,
+    arguments_json: str,
+    context: Context,
+    timeout: float | None,
+    in_thread: RunInThread,
 ) -> str | Failure:
     limit = asyncio.timeout(timeout)
     try:

@@ -36,7 +36,7 @@ class Workflow:
         self._clock = clock
         self._loop = asyncio.get_running_loop() if send else None
         self._steps: list[tuple[str, asyncio.Task[Result]]] = []
-        self._compensations: list[NestedCall] = []
+        self.compensations: list[NestedCall] = []
         self._ended = False
 
     def invoke(self, name: str, arguments: Mapping[str, Any]) -> Any:
@@ -51,7 +51,7 @@ class Workflow:
         return step
 
     def compensate(self, name: str, arguments: Mapping[str, Any]) -> None:
-        self._compensations.append(NestedCall(name, to_json(arguments).decode(), True))
+        self.compensations.append(NestedCall(name, to_json(arguments).decode(), True))
 
     @property
     def in_doubt(self) -> bool:
@@ -59,13 +59,14 @@ class Workflow:
         return any(_outcome(task) == Code.OUTCOME_UNKNOWN for _, task in self._steps)
 
     def cancel(self) -> None:
+        self._ended = True
         for _, task in self._steps:
             task.cancel()
 
     async def undo(self) -> dict[str, Any]:
         """End a failed run, and say what ran, what was undone and what could not be."""
         self._ended = True
-        if self._send is None or not (self._steps or self._compensations):
+        if self._send is None or not (self._steps or self.compensations):
             return {}
         deadline = self._clock.time() + COMPENSATION_SECONDS
         if running := [task for _, task in self._steps if not task.done()]:
@@ -73,7 +74,7 @@ class Workflow:
             # Their branches of the skill still have to wake up and ask for compensation.
             await asyncio.sleep(0.05)
         undone, not_undone = [], []
-        waiting = deque(reversed(self._compensations))
+        waiting = deque(reversed(self.compensations))
         while waiting:
             # One that stays unavailable must leave the others time, and then gets what is left.
             share = (deadline - self._clock.time()) / len(waiting)

@@ -9,6 +9,7 @@ from urllib.parse import quote, urlencode, urlsplit
 from skillway.cli.sign_in.credential import Credential
 from skillway.contracts import json_text
 from skillway.contracts.errors import SkillwayError
+from skillway.contracts.job import Progress, ProgressSink
 
 _CONNECT_SECONDS = 10
 
@@ -45,13 +46,14 @@ class Api:
         *,
         query: Mapping[str, object] | None = None,
         headers: Mapping[str, str | None] | None = None,
+        on_progress: ProgressSink | None = None,
     ) -> Any:
         """The reply's JSON. Numbers with a fraction come as `Decimal`, with every digit."""
         if given := {name: value for name, value in (query or {}).items() if value is not None}:
             path += "?" + urlencode(given)
         credential = self._credential
         sent = {**self._headers, **(credential.headers() if credential else {}), **(headers or {})}
-        status, text = self._exchange(method, path, body, sent)
+        status, text = self._exchange(method, path, body, sent, on_progress)
         try:
             document = json_text.loads_exactly(text)
             if status >= 400:
@@ -62,16 +64,27 @@ class Api:
             ) from None
         return document
 
-    def result(self, path: str, body: object, headers: Mapping[str, str | None]) -> Any:
+    def result(
+        self,
+        path: str,
+        body: object,
+        headers: Mapping[str, str | None],
+        on_progress: ProgressSink | None = None,
+    ) -> Any:
         """The result of a call, whether or not it succeeded."""
         try:
-            return self.request("POST", path, body, headers=headers)
+            return self.request("POST", path, body, headers=headers, on_progress=on_progress)
         except ApiError as refusal:
             # The gateway cannot know how a command gets its credential, so the hint is added here.
             return {**refusal.result, "error": refusal.result["error"] | {"message": str(refusal)}}
 
     def _exchange(
-        self, method: str, path: str, body: object, headers: Mapping[str, str | None]
+        self,
+        method: str,
+        path: str,
+        body: object,
+        headers: Mapping[str, str | None],
+        on_progress: ProgressSink | None,
     ) -> tuple[int, bytes]:
         try:
             url = urlsplit(self._url)
@@ -87,7 +100,13 @@ class Api:
             sent["Content-Type"] = b"application/json"
             connection.request(method, url.path.rstrip("/") + path, content, sent)
             reply = connection.getresponse()
-            return reply.status, reply.read()
+            if not (on_progress and reply.getheader("Content-Type") == "application/x-ndjson"):
+                return reply.status, reply.read()
+            while (line := reply.readline()).startswith(b'{"progress":'):
+                on_progress(Progress(**json_text.loads(line)["progress"]))
+            if not line.endswith(b"\n"):
+                raise http.client.IncompleteRead(line)
+            return reply.status, line
         except (OSError, ValueError, http.client.HTTPException) as error:
             raise SkillwayError(
                 f"{self._url} gave no answer ({type(error).__name__}). Is it a gateway's HTTP "

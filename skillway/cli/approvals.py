@@ -50,7 +50,7 @@ def _print_answer(reply: Document, as_json: bool, user: str | None) -> None:
     if taken:
         output.print_json(reply) if as_json else output.say(error["message"])
     elif not (error or as_json) and reply["instance"] is None:
-        output.say(f"{reply['skill']} was approved and run. Its result goes to its asker.")
+        output.say(f"{reply['skill']} was approved. Its result goes to its asker.")
     else:
         output.print_result(reply, as_json, user)
 

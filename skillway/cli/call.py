@@ -1,5 +1,6 @@
 """`skillway call`."""
 
+import shlex
 import sys
 from typing import Annotated
 
@@ -17,6 +18,7 @@ def call(
     version: Annotated[str | None, option("version", "Exact (1.2.0) or major (1).", "V")] = None,
     session: Annotated[str | None, option("session", "Stay on one version.", "ID")] = None,
     key: Annotated[str | None, option("idempotency-key", "Run it at most once.", "KEY")] = None,
+    job: Annotated[bool, option("job", "Start it as a job, and print the job's ID.")] = False,
     user: options.User = None,
     url: options.Url = options.DEFAULT_URL,
     as_json: options.AsJson = False,
@@ -36,5 +38,13 @@ def call(
             f"The arguments are not JSON ({error}). Write them as {example}."
         ) from None
     body = {"arguments": parsed, "version": version, "session": session}
-    result = Api(url, user).result(skill_path(name, "invoke"), body, {"Idempotency-Key": key})
-    output.print_result(result, as_json, user)
+    path = skill_path(name, "jobs") if job else skill_path(name, "invoke") + "?progress=true"
+    reply = Api(url, user).result(path, body, {"Idempotency-Key": key}, output.print_progress)
+    if "state" not in reply:
+        output.print_result(reply, as_json, user)
+    elif as_json:
+        output.print_json(reply)
+    else:
+        print(reply["id"])
+        as_user = f" --user {shlex.quote(user)}" if user else ""
+        output.print_progress(f"Follow it with: skillway jobs {reply['id']} --wait{as_user}")

@@ -75,6 +75,11 @@ def print_route(route: Mapping[str, Any], as_json: bool) -> None:
     say(f"{route['skill']}: {weights_text(route)} (revision {route['revision']}{''.join(notes)})")
 
 
+def print_progress(progress: object) -> None:
+    """To standard error, so that standard output holds only the result."""
+    print(printable(str(progress)), file=sys.stderr, flush=True)
+
+
 def print_result(result: Mapping[str, Any], as_json: bool, user: str | None) -> None:
     """Exits with 1 unless the call succeeded."""
     error = result["error"]

@@ -42,7 +42,11 @@ def trace(
 
 def _line(record: dict[str, Any], start: str) -> str:
     offset = (datetime.fromisoformat(record["at"]) - datetime.fromisoformat(start)).total_seconds()
-    name = " ".join(filter(None, (record["skill"], record["version"]))) or record.get("request")
+    name = " ".join(filter(None, (record["skill"], record["version"]))) or record.get("request", "")
+    marks = ["compensation"] if record.get("purpose") == "compensation" else []
+    if record.get("resumed"):
+        marks.append("resumed from its record" if record.get("replayed") else "resumed")
+    name += f" ({', '.join(marks)})" if marks else ""
     line = f"{name}  +{offset * 1000:.0f} ms"
     if "seconds" in record:
         line += f", took {record['seconds'] * 1000:.1f} ms"

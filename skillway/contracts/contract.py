@@ -74,6 +74,7 @@ class Contract:
     requires: Sequence[str] = ()
     provides: Sequence[str] = ()
     depends_on: Mapping[str, str] = field(default_factory=dict)
+    durable: bool = False
 
     def __post_init__(self) -> None:
         for name, kind in _FIELD_TYPES.items():
@@ -292,6 +293,7 @@ _FIELD_TYPES: dict[str, Any] = {
     "requires": tuple[str, ...],
     "provides": tuple[str, ...],
     "depends_on": dict[str, str],
+    "durable": bool,
 }
 
 

@@ -47,7 +47,9 @@ class Code(StrEnum):
     OUTCOME_UNKNOWN = "outcome_unknown", 502, "UNKNOWN"
     UNAVAILABLE = "unavailable", 503, "UNAVAILABLE"
     TIMEOUT = "timeout", 504, "DEADLINE_EXCEEDED"
-    # These two answer requests about approvals, routes and rollouts.
+    # The result of a job that its owner has cancelled.
+    CANCELLED = "cancelled", 409, "ABORTED"
+    # These two answer requests about approvals, jobs, routes and rollouts.
     NOT_FOUND = "not_found", 404, "NOT_FOUND"
     CONFLICT = "conflict", 409, "FAILED_PRECONDITION"
 

@@ -15,6 +15,8 @@ COMPENSATION_SECONDS = 30
 # Of which it waits this long for steps under way, lest one be undone before it is done.
 LATE_STEP_SECONDS = COMPENSATION_SECONDS / 2
 LONGEST_TIMEOUT_SECONDS = 24 * 3600
+# How long a job is kept after its end, and how long a process holds an outcome for its gateway.
+JOB_KEPT_SECONDS = 7 * 24 * 3600
 # In the JSON of one request, since each takes time and memory to parse, however short it is.
 REQUEST_VALUES = 600_000
 # All of a request's headers. A token that lists 200 groups takes about 12 KiB.
@@ -32,3 +34,6 @@ class Limits:
     tool_calls: int = 128
     calls_in_flight: int = 1024
     bytes_in_flight: int = 192 * MIB
+    # Of one caller with a key, or one signed-in user: all that are unfinished, and those running.
+    jobs: int = 10_000
+    running_jobs: int = 1000

@@ -11,6 +11,7 @@ from google.rpc import status_pb2
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Code, ContractError, Failure, Stage
+from skillway.contracts.job import Job, JobState, Progress
 from skillway.contracts.result import Result
 from skillway.protos import gateway_pb2, skill_pb2
 
@@ -34,6 +35,7 @@ def contract_to_proto(contract: Contract) -> skill_pb2.Contract:
         requires=contract.requires,
         provides=contract.provides,
         depends_on=contract.depends_on,
+        durable=contract.durable,
     )
     if contract.confirm is not None:
         message.confirm = contract.confirm
@@ -62,8 +64,21 @@ def contract_from_proto(message: skill_pb2.Contract) -> Contract:
             "requires": list(message.requires),
             "provides": list(message.provides),
             "depends_on": dict(message.depends_on),
+            "durable": message.durable,
         }
         | {name: value for name, value in optional.items() if value}
+    )
+
+
+def progress_to_proto(progress: Progress) -> skill_pb2.Progress:
+    return skill_pb2.Progress(message=progress.message, done=progress.done, total=progress.total)
+
+
+def progress_from_proto(message: skill_pb2.Progress) -> Progress:
+    return Progress(
+        message.message,
+        message.done if message.HasField("done") else None,
+        message.total if message.HasField("total") else None,
     )
 
 
@@ -111,6 +126,38 @@ def result_from_proto(message: gateway_pb2.InvokeResponse) -> Result:
         failure_from_proto(message.error) if message.HasField("error") else None,
         message.version or None,
         message.instance or None,
+    )
+
+
+def job_to_proto(job: Job) -> gateway_pb2.Job:
+    return gateway_pb2.Job(
+        id=job.id,
+        skill=job.skill,
+        version=job.version,
+        state=job.state,
+        progress=progress_to_proto(job.progress) if job.progress else None,
+        result=result_to_proto(job.result) if job.result else None,
+        message=job.message,
+        approval_id=job.approval_id,
+        trace_id=job.trace_id,
+        created_at=job.created_at,
+        changed_at=job.changed_at,
+    )
+
+
+def job_from_proto(message: gateway_pb2.Job) -> Job:
+    return Job(
+        message.id,
+        message.skill,
+        message.version,
+        JobState(message.state),
+        message.trace_id,
+        message.created_at,
+        message.changed_at,
+        progress_from_proto(message.progress) if message.HasField("progress") else None,
+        result_from_proto(message.result) if message.HasField("result") else None,
+        message.message,
+        message.approval_id or None,
     )
 
 

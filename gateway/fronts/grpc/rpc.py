@@ -1,4 +1,4 @@
-"""A gRPC call's headers, and how it fails."""
+"""A gRPC call's headers, the call of a skill that it asks for, and how it fails."""
 
 from typing import Any
 
@@ -6,7 +6,10 @@ import grpc
 
 from skillway.contracts.errors import Failure
 from skillway.contracts.result import Result
-from skillway.gateway.fronts.requests import Header
+from skillway.gateway.access.nesting import Purpose
+from skillway.gateway.calls.call import Call, Requester
+from skillway.gateway.fronts.requests import Header, in_session
+from skillway.protos.gateway_pb2 import InvokeRequest
 from skillway.transport import wire
 
 RpcContext = grpc.aio.ServicerContext[Any, Any]
@@ -27,6 +30,19 @@ def header_of(context: RpcContext) -> Header:
         if encoded := metadata.get(f"{name}-bin"):
             metadata[name] = encoded.decode(errors="surrogateescape")
     return metadata.get
+
+
+def call_of(request: InvokeRequest, requester: Requester) -> Call:
+    # A skill may call its dependencies at will, so its word on this is taken.
+    undoing = request.compensation and requester.identity.parent
+    return Call(
+        in_session(requester, request.session),
+        request.skill,
+        request.arguments_json or "{}",
+        version=request.version or None,
+        idempotency_key=request.idempotency_key or None,
+        own_purpose=Purpose.COMPENSATION if undoing else Purpose.CALLER,
+    )
 
 
 def set_status(context: RpcContext, result: Result, failure: Failure) -> None:

@@ -8,8 +8,10 @@ from skillway.contracts.limits import HEADER_BYTES, MIB, STALL_SECONDS, Limits
 from skillway.gateway.capacity.files import most_connections
 from skillway.gateway.fronts.grpc.methods import Methods
 from skillway.gateway.fronts.grpc.service import GatewayService
+from skillway.gateway.fronts.grpc.workflows import WorkflowService
 
 _SERVICE = "skillway.v1.GatewayService"
+_WORKFLOWS = "skillway.v1.WorkflowService"
 
 
 def most_message_bytes(limits: Limits) -> int:
@@ -35,11 +37,18 @@ def server_options(most_bytes: int) -> list[tuple[str, int]]:
 
 
 class GrpcFront:
-    def __init__(self, server: grpc.aio.Server, methods: Methods, service: GatewayService) -> None:
+    def __init__(
+        self,
+        server: grpc.aio.Server,
+        methods: Methods,
+        service: GatewayService,
+        workflows: WorkflowService,
+    ) -> None:
         self._server = server
         self._health = health.aio.HealthServicer()
-        handlers = {each.operation.name: methods.handler(each) for each in service.methods()}
-        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(_SERVICE, handlers)])
+        for name, served in ((_SERVICE, service.methods()), (_WORKFLOWS, workflows.methods())):
+            handlers = {each.operation.name: methods.handler(each) for each in served}
+            server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(name, handlers)])
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
         names = (_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME)
         reflection.enable_server_reflection(names, server)

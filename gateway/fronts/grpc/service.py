@@ -10,17 +10,17 @@ from skillway.contracts.errors import Code, Failure, Refusal, Stage
 from skillway.contracts.limits import MESSAGE_BYTES, MIB
 from skillway.contracts.result import Result
 from skillway.gateway.access.access import Access
-from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.arguments import shown_schema
-from skillway.gateway.calls.call import Call, Requester
+from skillway.gateway.calls.call import Requester
 from skillway.gateway.capacity.allowance import FREE_BYTES
 from skillway.gateway.control.operations import Operations
 from skillway.gateway.dispatch.approvals import Approvals
 from skillway.gateway.dispatch.dispatcher import Dispatcher
 from skillway.gateway.fronts import requests
 from skillway.gateway.fronts.gate import Operation, Rule
+from skillway.gateway.fronts.grpc.jobs import JobMethods
 from skillway.gateway.fronts.grpc.methods import Method
-from skillway.gateway.fronts.grpc.rpc import Failed
+from skillway.gateway.fronts.grpc.rpc import Failed, call_of
 from skillway.gateway.fronts.listing import Listings, SkillListing
 from skillway.gateway.fronts.spool import DiskBudget, Part, Spool
 from skillway.gateway.fronts.tools import ToolCall, Tools
@@ -46,6 +46,7 @@ class GatewayService:
     _dispatcher: Dispatcher
     _approvals: Approvals
     _feedback: Feedback
+    _jobs: JobMethods
     _chat: ChatRpc
     _disk: DiskBudget
 
@@ -63,6 +64,7 @@ class GatewayService:
             Method(Operation("GetApproval"), pb.GetApprovalRequest, self._get_approval),
             Method(Operation("SendFeedback"), pb.SendFeedbackRequest, self._send_feedback),
             Method(Operation("Chat"), pb.ChatRequest, self._answer, streams=True),
+            *self._jobs.methods(),
         ]
 
     async def _list_skills(
@@ -87,17 +89,7 @@ class GatewayService:
         return pb.ListToolsResponse.FromString(b"".join(map(_as_tool, contracts)))
 
     async def _invoke(self, request: pb.InvokeRequest, requester: Requester) -> pb.InvokeResponse:
-        # A skill may call its dependencies at will, so its word on this is taken.
-        undoing = request.compensation and requester.identity.parent
-        call = Call(
-            requests.in_session(requester, request.session),
-            request.skill,
-            request.arguments_json or "{}",
-            version=request.version or None,
-            idempotency_key=request.idempotency_key or None,
-            own_purpose=Purpose.COMPENSATION if undoing else Purpose.CALLER,
-        )
-        result = await self._dispatcher.dispatch(call)
+        result = await self._dispatcher.dispatch(call_of(request, requester))
         if result.error:
             raise Failed(result, result.error)
         return wire.result_to_proto(result)

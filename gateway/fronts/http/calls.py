@@ -1,5 +1,6 @@
 """Listing skills and calling them."""
 
+import contextlib
 from functools import partial
 from typing import Annotated
 
@@ -30,14 +31,21 @@ from skillway.gateway.fronts.http.endpoint import (
 )
 from skillway.gateway.fronts.http.large_replies import send_parts
 from skillway.gateway.fronts.listing import Listings, SkillListing
+from skillway.gateway.fronts.progress import with_progress
 from skillway.gateway.fronts.spool import DiskBudget, Part, Spool
 from skillway.gateway.fronts.tools import ToolCall, Tools
+
+_LINES_HEADERS = {"Content-Type": "application/x-ndjson", "X-Accel-Buffering": "no"}
 
 
 class _Invoke(msgspec.Struct, forbid_unknown_fields=True):
     arguments: msgspec.Raw = msgspec.Raw(b"{}")
     session: str | None = None
     version: str | None = None
+
+
+class _InvokeQuery(msgspec.Struct):
+    progress: bool = False
 
 
 class _ToolCalls(msgspec.Struct):
@@ -85,19 +93,30 @@ def call_endpoints(
         contracts = await tools.listed(requester, asked.query, asked.limit)
         return json_reply({"tools": list(map(_as_tool, contracts))})
 
-    async def invoke(request: web.Request, requester: Requester) -> web.Response:
-        limit = access.limits.arguments_bytes + SMALL_BODY_BYTES
-        body = await read_json(request, requester, _Invoke, limit, "arguments_bytes")
-        call = Call(
-            requests.in_session(requester, body.session),
-            request.match_info["name"],
-            _text(body.arguments),
-            version=body.version,
-            idempotency_key=request.headers.get("idempotency-key") or None,
-        )
-        result = await dispatcher.dispatch(call)
+    async def invoke(request: web.Request, requester: Requester) -> web.StreamResponse:
+        if request.query_string and read_query(request, _InvokeQuery).progress:
+            return await invoke_with_progress(request, requester)
+        result = await dispatcher.dispatch(await read_call(request, requester, access))
         await requester.allowance.turn(len(result.data_json))
         return result_reply(result)
+
+    async def invoke_with_progress(request: web.Request, by: Requester) -> web.StreamResponse:
+        """The reply is the usual one, unless progress comes before the result."""
+        lines = web.StreamResponse(headers=_LINES_HEADERS)
+
+        async def send(document: object) -> None:
+            with contextlib.suppress(ConnectionError):
+                await lines.prepare(request)
+                # A skill's own JSON may hold line breaks between its values.
+                await lines.write(json_text.encode(document).translate(None, b"\r\n") + b"\n")
+
+        async with with_progress(by, lambda progress: send({"progress": progress})) as requester:
+            result = await dispatcher.dispatch(await read_call(request, requester, access))
+        await by.allowance.turn(len(result.data_json))
+        if not lines.prepared:
+            return result_reply(result)
+        await send(result.to_document())
+        return lines
 
     async def read_batch(request: web.Request, by: Requester) -> tuple[list[ToolCall], str | None]:
         text = await read_body(request, by, access.limits.request_bytes, "request_bytes")
@@ -129,6 +148,18 @@ def call_endpoints(
         Endpoint("GET", "/v1/skills/{name}/versions/{version}", Rule.SKILL, contract),
         Endpoint("GET", "/v1/tools", Rule.CALLER, list_tools),
     ]
+
+
+async def read_call(request: web.Request, requester: Requester, access: Access) -> Call:
+    limit = access.limits.arguments_bytes + SMALL_BODY_BYTES
+    body = await read_json(request, requester, _Invoke, limit, "arguments_bytes")
+    return Call(
+        requests.in_session(requester, body.session),
+        request.match_info["name"],
+        _text(body.arguments),
+        version=body.version,
+        idempotency_key=request.headers.get("idempotency-key") or None,
+    )
 
 
 def _encoded(spool: Spool, call: ToolCall, result: Result) -> tuple[Part, Part]:

@@ -33,7 +33,7 @@ def input_required(held: HeldCall) -> dict[str, Any]:
     """Since 2026-07-28, the client asks, and then sends the call again with the answer."""
     return {
         "resultType": "input_required",
-        "inputRequests": {_QUESTION: _question(held)},
+        "inputRequests": {_QUESTION: question(held)},
         "requestState": held.id,
     }
 
@@ -72,7 +72,7 @@ class Questions:
         """In 2025 the question goes out mid-call. None if no answer comes: the call stays held."""
         requester, pause = exchange.requester, _FIRST_POLL_SECONDS
         with contextlib.suppress(StoreDown):
-            await exchange.send({"id": held.id, **_question(held)})
+            await exchange.send({"id": held.id, **question(held)})
             while not self._lifecycle.closing.is_set():
                 await asyncio.sleep(pause)
                 pause = min(1.05 * pause, _LONGEST_POLL_SECONDS)
@@ -105,7 +105,7 @@ def _mailbox(requester: Requester, approval_id: str) -> str:
     return requester.private_key("mcp answer", approval_id)
 
 
-def _question(held: HeldCall) -> dict[str, Any]:
+def question(held: HeldCall) -> dict[str, Any]:
     lines = msgspec.json.format(held.shown_json, indent=2).split("\n")
     arguments = "\n".join(map(legible, lines))
     return {

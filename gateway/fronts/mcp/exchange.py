@@ -1,5 +1,6 @@
 """One HTTP request and its reply, which is plain JSON unless something must be sent before it."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from mcp.shared.message import ServerMessageMetadata
 from mcp.shared.transport_context import TransportContext
 
 from skillway.contracts import json_text
+from skillway.contracts.job import Progress
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.http.endpoint import json_reply
 
@@ -39,6 +41,8 @@ class Exchange:
         self.request_id = request_id
         # Added to the result once the SDK has checked that, since it takes no JSON text.
         self.verbatim: dict[str, Any] = {}
+        self.progress_token: str | int | None = None
+        self._progress = -math.inf
         self._stream: web.StreamResponse | None = None
 
     @property
@@ -59,7 +63,17 @@ class Exchange:
     async def progress(
         self, progress: float, total: float | None = None, message: str | None = None
     ) -> None:
-        """Skills report none."""
+        """MCP wants the amount to rise with each notification, which a skill's need not."""
+        self._progress = max(progress, math.nextafter(self._progress, math.inf))
+        optional = {"total": total, "message": message}
+        params = {"progressToken": self.progress_token, "progress": self._progress}
+        await self.notify(
+            "notifications/progress", params | {k: v for k, v in optional.items() if v}
+        )
+
+    async def report(self, progress: Progress) -> None:
+        done = max(self._progress, 0) + 1 if progress.done is None else progress.done
+        await self.progress(done, progress.total, progress.message)
 
     async def notify(self, method: str, params: Mapping[str, Any] | None, opts: Any = None) -> None:
         await self.send({"method": method, "params": params or {}})

@@ -23,6 +23,8 @@ from skillway.gateway.fronts.gate import Gate, Operation
 from skillway.gateway.fronts.mcp import confirmation, searching, translation
 from skillway.gateway.fronts.mcp.exchange import Exchange
 from skillway.gateway.fronts.mcp.notices import Changes
+from skillway.gateway.fronts.mcp.tasks import TaskHandlers
+from skillway.gateway.fronts.progress import with_progress
 from skillway.gateway.fronts.requests import in_session
 from skillway.gateway.fronts.tools import Tools
 
@@ -42,6 +44,7 @@ class Handlers:
     _dispatcher: Dispatcher
     _questions: confirmation.Questions
     _changes: Changes
+    _tasks: TaskHandlers
 
     def server(self) -> Server[Any]:
         server: Server[Any] = Server("skillway", version=version("skillway"))
@@ -51,6 +54,7 @@ class Handlers:
         server.add_request_handler("tools/call", types.CallToolRequestParams, self._call)
         listen = types.SubscriptionsListenRequestParams
         server.add_request_handler("subscriptions/listen", listen, self._listen)
+        self._tasks.add_to(server)
         return server
 
     async def _list(self, context: Context, _: types.PaginatedRequestParams) -> Document:
@@ -68,7 +72,7 @@ class Handlers:
             exchange.requester = replace(exchange.requester, traceparent=traceparent)
         try:
             exchange.requester = _in_named_session(context)
-            answer = {"resultType": "complete"} | await self._answer(context, params)
+            answer = {"resultType": "complete"} | await self._with_progress(context, params)
         except Refusal as refusal:
             who, header = exchange.requester.identity, exchange.http.headers.get
             result = self._gate.turn_away(_TOOL_CALL, who, header, "", refusal.failure).result
@@ -76,6 +80,16 @@ class Handlers:
         if "structuredContent" in answer:
             exchange.verbatim["structuredContent"] = answer.pop("structuredContent")
         return answer
+
+    async def _with_progress(
+        self, context: Context, params: types.CallToolRequestParams
+    ) -> Document:
+        exchange = _exchange(context)
+        exchange.progress_token = (context.meta or {}).get("progress_token")
+        if exchange.progress_token is None:
+            return await self._answer(context, params)
+        async with with_progress(exchange.requester, exchange.report) as exchange.requester:
+            return await self._answer(context, params)
 
     async def _answer(self, context: Context, params: types.CallToolRequestParams) -> Document:
         exchange, arguments = _exchange(context), params.arguments or {}
@@ -95,6 +109,9 @@ class Handlers:
 
         key = exchange.http.headers.get("idempotency-key") or None
         call = Call(requester, skill, arguments_json, Origin.MODEL, idempotency_key=key)
+        if self._tasks.suits(context, skill):
+            task = await self._tasks.start(call)
+            return self._tool_result(task) if isinstance(task, Result) else task
         result = await self._dispatcher.dispatch(call)
         approval_id = asker_may_confirm(result.error)
         if approval_id and context.session.check_client_capability(confirmation.FORMS):

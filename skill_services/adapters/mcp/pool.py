@@ -99,7 +99,7 @@ class SessionPool:
         open_seconds = (context.deadline - self._clock.time()) * _SHARE_FOR_OPENING
         slot.calls += 1
         try:
-            return await slot.session.call(tool, arguments, context.access_token, open_seconds)
+            return await slot.session.call(tool, arguments, context, open_seconds)
         finally:
             slot.calls -= 1
             slot.used_at = self._clock.monotonic()

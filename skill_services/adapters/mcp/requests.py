@@ -8,6 +8,7 @@ import mcp_types as types
 from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
+from skillway.authoring.context import Context
 from skillway.contracts.errors import Code, Refusal, SkillError, Stage
 from skillway.skill_services.adapters.mcp.bearer import TokenRefused
 from skillway.skill_services.adapters.mcp.http import StatusError, uniform_errors
@@ -16,11 +17,21 @@ from skillway.skill_services.adapters.mcp.http import StatusError, uniform_error
 START_SECONDS = 60
 
 
-async def call_tool(client: Client, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
+async def call_tool(
+    client: Client, tool: str, arguments: dict[str, Any], context: Context
+) -> types.CallToolResult:
     """Raises `SkillError` or `Refusal` for the server's answers, and `MCPError` for its faults."""
+
+    async def pass_on(progress: float, total: float | None, message: str | None) -> None:
+        context.progress(message or "", progress, total)
+
+    # A server that is asked for progress may answer in a stream, which costs more.
+    listener = pass_on if context.on_progress else None
     try:
         with uniform_errors():
-            result = await client.session.call_tool(tool, arguments, allow_input_required=True)
+            result = await client.session.call_tool(
+                tool, arguments, progress_callback=listener, allow_input_required=True
+            )
     except MCPError as error:
         if refused := refused_token(error):
             raise answer_to(refused) from None

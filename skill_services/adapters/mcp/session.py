@@ -12,6 +12,7 @@ import mcp_types as types
 from mcp import Client
 from mcp.shared.exceptions import MCPError
 
+from skillway.authoring.context import Context
 from skillway.contracts.subschemas import objects_in
 from skillway.skill_services.adapters.mcp import requests
 from skillway.skill_services.adapters.mcp.bearer import Bearer
@@ -63,12 +64,13 @@ class Session:
         self._scope.cancel()
 
     async def call(
-        self, tool: str, arguments: dict[str, Any], token: str | None, open_seconds: float
+        self, tool: str, arguments: dict[str, Any], context: Context, open_seconds: float
     ) -> types.CallToolResult:
+        token = context.access_token
         with self._bearer.sending(token) if self._bearer and token else nullcontext():
             client = await self._opened(token, open_seconds)
             try:
-                return await requests.call_tool(client, tool, arguments)
+                return await requests.call_tool(client, tool, arguments, context)
             except MCPError as error:
                 if requests.is_session_lost(error):
                     self.usable = False

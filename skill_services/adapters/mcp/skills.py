@@ -62,7 +62,7 @@ def _skill(tool: str, tools: Tools, upstream: Upstream, pool: SessionPool, share
         if tool not in tools.unchanged:
             raise not_started("Its MCP server no longer offers it as this version describes it.")
         if shared and not context.access_token:
-            return _data_of(await upstream.call(tool, arguments))
+            return _data_of(await upstream.call(tool, arguments, context))
         if not upstream.connected:
             raise not_started("Its MCP server is down.")
         return _data_of(await pool.call(tool, arguments, context))

@@ -17,6 +17,7 @@ import mcp_types as types
 from mcp import Client
 from mcp.shared.exceptions import MCPError
 
+from skillway.authoring.context import Context
 from skillway.contracts.errors import SkillwayError
 from skillway.skill_services.adapters.mcp import requests
 from skillway.skill_services.adapters.mcp.http import NotSse
@@ -81,13 +82,15 @@ class Upstream:
             scope.cancel()
             await task
 
-    async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
+    async def call(
+        self, tool: str, arguments: dict[str, Any], context: Context
+    ) -> types.CallToolResult:
         if self._client is None:
             raise requests.not_started("Its MCP server is down.")
         self._calls += 1
         self._idle.clear()
         try:
-            return await requests.call_tool(self._client, tool, arguments)
+            return await requests.call_tool(self._client, tool, arguments, context)
         except MCPError as error:
             self.check()
             raise requests.fault_of(error) from None

@@ -113,10 +113,7 @@ def retry_for_free(patch):
 def record_no_abandoned_call(patch):
     real = Dispatcher._end
 
-    def end(self, state, result):
-        return state.record(result, 0) if state.abandoned else real(self, state, result)
-
-    patch.setattr(Dispatcher, "_end", end)
+    patch.setattr(Dispatcher, "_end", lambda self, record: record.abandoned or real(self, record))
 
 
 def hold_leases_for_ever(patch):

@@ -1,0 +1,79 @@
+"""Asks a process how a job's attempt ended, after a connection has broken or a gateway has died."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass
+
+import grpc
+
+from skillway.clock import Clock
+from skillway.contracts.contract import Contract
+from skillway.contracts.errors import Code
+from skillway.contracts.limits import COMPENSATION_SECONDS, JOB_KEPT_SECONDS
+from skillway.gateway.calls.call import Requester
+from skillway.gateway.calls.outcome import Ending
+from skillway.gateway.dispatch.sender import Delivery, Sender, failed
+from skillway.gateway.store.job_documents import Sent
+from skillway.gateway.upstream.balancer import Balancer
+from skillway.gateway.upstream.call_stream import NotSent
+from skillway.protos import skill_pb2
+
+# A process that cannot be reached for this long is taken to be dead.
+_UNREACHABLE_SECONDS = 3
+_RETRY_SECONDS = 0.25
+# The time that a process gets to answer about a run which must have ended.
+_ANSWER_SECONDS = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Follower:
+    _balancer: Balancer
+    _sender: Sender
+    _clock: Clock
+
+    async def follow(self, sent: Sent, contract: Contract, requester: Requester) -> Delivery:
+        """It never starts the call."""
+        clock, lost = self._clock, failed(Ending.LOST, Code.OUTCOME_UNKNOWN)
+        if not sent.held or clock.time() - sent.at > JOB_KEPT_SECONDS:
+            return lost
+        request = _request(sent, skill_pb2.RUN_ACTION_FOLLOW)
+        ends_by = sent.at + contract.timeout + (COMPENSATION_SECONDS if sent.nests else 0)
+        reached_at = clock.time()
+        with self._balancer.channel_to((sent.address, sent.process)) as channel:
+            while (asked_at := clock.time()) - reached_at < _UNREACHABLE_SECONDS:
+                seconds = request.context.timeout = max(ends_by - asked_at, 0) + _ANSWER_SECONDS
+                try:
+                    return await self._sender.exchange(
+                        channel, request, contract, seconds, requester, requester.traceparent or ""
+                    )
+                except grpc.aio.AioRpcError as error:
+                    if error.code() is grpc.StatusCode.DEADLINE_EXCEEDED:
+                        return failed(Ending.TIMED_OUT, Code.TIMEOUT)
+                    if clock.time() - asked_at > _UNREACHABLE_SECONDS and channel.connected:
+                        reached_at = clock.time()
+                except NotSent:
+                    # A new connection is still being made, or the process's loop is held up.
+                    pass
+                await asyncio.sleep(_RETRY_SECONDS)
+        return lost
+
+    async def forget(self, sent: Sent) -> None:
+        """Its outcome is stored, or no longer wanted. A read that still runs is cancelled."""
+        if sent.held:
+            request = _request(sent, skill_pb2.RUN_ACTION_FORGET)
+            with (
+                self._balancer.channel_to((sent.address, sent.process)) as channel,
+                contextlib.suppress(grpc.aio.AioRpcError, NotSent),
+            ):
+                await channel.invoke(request, _ANSWER_SECONDS, self._sender.token(sent.skill), "")
+
+
+def _request(sent: Sent, action: skill_pb2.RunAction) -> skill_pb2.SkillServiceInvokeRequest:
+    return skill_pb2.SkillServiceInvokeRequest(
+        skill=sent.skill,
+        version=sent.version,
+        digest=sent.digest,
+        instance=sent.instance,
+        run_id=sent.run_id,
+        action=action,
+    )

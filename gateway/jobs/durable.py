@@ -1,0 +1,208 @@
+"""One leg of a durable job: it runs the skill until that ends or waits, and undoes a failure.
+
+The skill's function is run again whenever it is lost. It is also run again before an undo, with new
+steps refused, because only the function knows which compensation belongs to its last step.
+"""
+
+import asyncio
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from msgspec import structs
+
+from skillway.contracts.errors import Code, Failure
+from skillway.contracts.replay import cannot_finish, departed
+from skillway.contracts.result import Result
+from skillway.gateway.access.nesting import Impact
+from skillway.gateway.calls.outcome import AttemptOutcome, Blame, Ending
+from skillway.gateway.calls.record import CallRecord
+from skillway.gateway.jobs import reports
+from skillway.gateway.jobs.calls import (
+    FIRST_PAUSE_SECONDS,
+    LONGEST_PAUSE_SECONDS,
+    CallParts,
+    JobCalls,
+)
+from skillway.gateway.jobs.durable_steps import DurableSteps
+from skillway.gateway.jobs.function_run import FunctionRun
+from skillway.gateway.jobs.reports import Waiting
+from skillway.gateway.store.job_journal import Journal, Superseded
+from skillway.tasks import Tasks
+
+# Of runs in a row that are lost while no step is under way. The skill may be what kills them.
+_MOST_LOSSES = 5
+# How long a job that has stopped waits for an instance on which to run once more.
+_LAST_RUN_SECONDS = 5
+_LEAST_UNDO_SECONDS = 60
+_INTERRUPTED = (Ending.LOST, Ending.TIMED_OUT)
+
+
+class DurableLeg:
+    def __init__(self, parts: CallParts, journal: Journal, calls: JobCalls, tasks: Tasks) -> None:
+        self.steps = DurableSteps(parts, journal, calls, tasks)
+        self._clock = parts.clock
+        self._catalogue = parts.catalogue
+        self._journal = journal
+        self._skill = journal.request.skill
+        self._calls = calls
+        self._tasks = tasks
+        # Why the job must not go on, and since when.
+        self._stop: Failure | None = None
+        self._stopped_at = math.inf
+        self._attempts: list[AttemptOutcome] = []
+
+    def cancel(self) -> None:
+        self._halt(reports.cancelled(self._skill))
+
+    async def run(self, hopeless: Failure | None) -> CallRecord | Waiting:
+        """With `hopeless`, it goes straight to the undo."""
+        journal = self._journal
+        failure = journal.checkpoint.failure or hopeless
+        if failure is None:
+            ending = await self._until_it_ends()
+            if isinstance(ending, list):
+                return reports.of_waits(journal.request, ending)
+            if isinstance(ending, Result):
+                await self.steps.settle()
+                return self._record(ending, None)
+            failure = ending
+        if journal.checkpoint.failure is None:
+            journal.checkpoint = replace(journal.checkpoint, failure=failure)
+            await journal.save()
+        await self.steps.settle()
+        if waits := await self._undo():
+            return reports.of_waits(journal.request, waits)
+        contract = self._catalogue.contract(self._skill, journal.version)
+        steps = (journal.steps[number] for number in sorted(journal.steps) if number)
+        failure, impact = reports.with_steps(failure, journal.request.id, contract, steps)
+        result = Result(self._skill, journal.request.trace_id, "null", failure, journal.version)
+        return self._record(result, impact if self.steps.any else None)
+
+    async def _until_it_ends(self) -> Result | Failure | list[Waiting]:
+        pause, losses = FIRST_PAUSE_SECONDS, 0
+        while True:
+            if self._stop and not self.steps.any:
+                return self._stop
+            run, recorded = self.steps.begin_run(), len(self._journal.steps)
+            outcome = await self._supervise(run)
+            if not isinstance(outcome, CallRecord):
+                return await self._after_halt(run, outcome)
+            ran = [attempt for attempt in outcome.attempts if attempt.ran]
+            error = outcome.result.error
+            if not (error and (ran[-1].ending in _INTERRUPTED if ran else error.retryable)):
+                return await self._after_end(run, outcome)
+            if ran:
+                fruitful = self.steps.under_way or len(self._journal.steps) > recorded
+                losses = 0 if fruitful else losses + 1
+            if failure := self._reason_to_give_up(error, losses, bool(ran)):
+                return failure
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+
+    async def _supervise(self, run: FunctionRun) -> CallRecord | Waiting | None:
+        """None if the run was halted."""
+        calls, deadline = self._calls, self._journal.deadline
+        if self._clock.time() >= deadline:
+            self._halt(reports.timed_out(self._skill))
+        calls.latest.pop(0, None)
+        calls.stopping = self._stop is not None
+        # A last run before an undo needs a moment, whatever time the job has left.
+        until = max(deadline, self._clock.time() + _LAST_RUN_SECONDS)
+        attempt = self._tasks.start(calls.try_once(calls.root, None, until))
+        attempt.add_done_callback(self.steps.notify)
+        try:
+            while not attempt.done():
+                if self.steps.superseded:
+                    raise Superseded
+                if self._clock.time() >= deadline and not run.failed:
+                    self._halt(reports.timed_out(self._skill))
+                halt_at = run.halt_at(stopping=self._stop is not None)
+                if self._clock.time() >= halt_at:
+                    break
+                await self.steps.change(min(halt_at, math.inf if calls.stopping else deadline))
+        finally:
+            run.over = True
+            self.steps.notify()
+            attempt.cancel()
+            await asyncio.wait([attempt])
+        if record := calls.latest.get(0):
+            self._attempts += _counted(record.attempts, self._stop, run)
+        return None if attempt.cancelled() else attempt.result()
+
+    async def _after_halt(
+        self, run: FunctionRun, own_wait: Waiting | None
+    ) -> Failure | list[Waiting]:
+        if run.has_departed:
+            instead = run.blocked[0] if run.blocked else None
+            return departed(self._skill, self.steps.missing_steps(run)[0].skill, instead)
+        await self.steps.store_compensations(run, even_if_behind=run.failed)
+        if run.failed:
+            return self._stop or cannot_finish(self._skill, "it failed, and did not end.")
+        return self._stop or ([own_wait] if own_wait else run.waits)
+
+    async def _after_end(self, run: FunctionRun, record: CallRecord) -> Result | Failure:
+        error = record.result.error
+        if error is None:
+            left_out = [
+                step
+                for step in self.steps.missing_steps(run)
+                if step.impact != Impact.NONE or step.result is None
+            ]
+            return departed(self._skill, left_out[0].skill, None) if left_out else record.result
+        if not record.ran and self.steps.any:
+            return self._stop or cannot_finish(self._skill, error.message)
+        # A run that asked for something new before it failed may have departed.
+        await self.steps.store_compensations(run, even_if_behind=not run.had_blocked)
+        return self._stop or error
+
+    def _reason_to_give_up(self, error: Failure, losses: int, ran: bool) -> Failure | None:
+        now = self._clock.time()
+        if losses >= _MOST_LOSSES:
+            cause = f"{losses} runs of it in a row were lost, and it may be what stops them."
+            return cannot_finish(self._skill, cause)
+        if self._stop:
+            return self._stop if now > self._stopped_at + _LAST_RUN_SECONDS else None
+        if now < self._journal.deadline or ran:
+            return None
+        cause = "no instance that could run it came back within its timeout."
+        return cannot_finish(self._skill, cause) if self.steps.any else error
+
+    async def _undo(self) -> list[Waiting]:
+        """The latest first. Each gets its own time, so one that fails leaves the others theirs."""
+        waits = []
+        for compensation in reversed(self._journal.checkpoint.compensations):
+            seconds = max(self._journal.request.timeout, _LEAST_UNDO_SECONDS)
+            if wait := await self.steps.compensate(compensation, self._clock.time() + seconds):
+                waits.append(wait)
+        return waits
+
+    def _halt(self, reason: Failure) -> None:
+        if self._stop is None:
+            self._stop, self._stopped_at = reason, self._clock.time()
+            self._calls.stopping = True
+            self._tasks.start(self.steps.stop())
+            self.steps.notify()
+
+    def _record(self, result: Result, impact: Impact | None) -> CallRecord:
+        calls = self._calls
+        record = calls.latest.get(0) or calls.record(
+            calls.root, calls.call(calls.root, None), result
+        )
+        return structs.replace(
+            record, result=result, attempts=tuple(self._attempts), job_impact=impact
+        )
+
+
+def _counted(
+    attempts: Sequence[AttemptOutcome], stop: Failure | None, run: FunctionRun
+) -> list[AttemptOutcome]:
+    """A run that was halted for its timeout or its departure is its version's fault."""
+    at_fault = run.has_departed or (stop is not None and stop.code is Code.TIMEOUT)
+    return [
+        structs.replace(attempt, ending=Ending.TIMED_OUT, blame=Blame.VERSION)
+        if at_fault and attempt.ending is Ending.CANCELLED
+        else attempt
+        for attempt in attempts
+        if attempt.ran
+    ]

@@ -1,0 +1,56 @@
+"""One run of a durable skill's function, as its gateway sees it, and when to halt it. No I/O."""
+
+import math
+from dataclasses import dataclass, field
+
+from skillway.contracts.replay import StepNames, patience
+from skillway.gateway.access.nesting import Parent
+from skillway.gateway.jobs.reports import Waiting
+from skillway.gateway.store.job_documents import Compensation
+
+# How long a run must be silent before it is halted. Other branches may be about to ask for steps.
+_BEFORE_WAITING_SECONDS = 0.05
+# Before an undo, every branch must have had time to register its compensations.
+_BEFORE_UNDO_SECONDS, _AFTER_OUTCOME_SECONDS = 1, 5
+
+
+@dataclass(slots=True)
+class FunctionRun:
+    started_at: float
+    # The recorded steps that it has not asked for again, each with its `asked_after`.
+    missing: dict[str, float]
+    # Known from its first request.
+    parent: Parent | None = None
+    step_names: StepNames = field(default_factory=StepNames)
+    compensation_names: StepNames = field(default_factory=StepNames)
+    # Not stored until it has repeated its record, since one that departs must add nothing.
+    compensations: list[Compensation] = field(default_factory=list)
+    # Its requests that the gateway is working on.
+    active: int = 0
+    # The skills of new steps that are held back until nothing is missing.
+    blocked: list[str] = field(default_factory=list)
+    had_blocked: bool = False
+    waits: list[Waiting] = field(default_factory=list)
+    heard_at: float = 0
+    # The last thing that happened is that it was given a step's outcome.
+    has_news: bool = False
+    failed: bool = False
+    over: bool = False
+
+    @property
+    def has_departed(self) -> bool:
+        """For a run that has been halted."""
+        return bool(self.missing and (self.blocked or self.waits)) and not self.failed
+
+    def halt_at(self, *, stopping: bool) -> float:
+        """When to halt it, unless it is heard from before."""
+        since = max(self.heard_at, self.started_at)
+        if self.active:
+            return math.inf
+        if self.failed:
+            return since + _AFTER_OUTCOME_SECONDS
+        if self.missing and (self.blocked or self.waits or stopping):
+            return since + patience(self.missing) + (_AFTER_OUTCOME_SECONDS if stopping else 0)
+        if stopping:
+            return since + (_AFTER_OUTCOME_SECONDS if self.has_news else _BEFORE_UNDO_SECONDS)
+        return since + _BEFORE_WAITING_SECONDS if self.waits else math.inf

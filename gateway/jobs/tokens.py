@@ -1,0 +1,35 @@
+"""The tokens of jobs' users. Only the gateway that got one has it, in memory."""
+
+from skillway.clock import Clock
+from skillway.gateway.access.identity import Token
+from skillway.gateway.dispatch.kept_tokens import kept_tokens
+
+
+class JobTokens:
+    """A job that is a step of another shares that one's token."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._tokens = kept_tokens(clock)
+        self._clock = clock
+        # Jobs that have waited for a token since then may find one here.
+        self.unseen_since = clock.time()
+
+    def __bool__(self) -> bool:
+        return bool(self._tokens)
+
+    def get(self, job_id: str) -> Token | None:
+        return self._tokens.get(_outermost(job_id))
+
+    def keep(self, job_id: str, token: Token, *, renewed: bool = False) -> None:
+        self._tokens[_outermost(job_id)] = token
+        if renewed:
+            self.unseen_since = 0
+
+    def drop(self, job_id: str, token: Token | None = None) -> None:
+        """With `token`, only if that is still the one that is kept."""
+        if token is None or self.get(job_id) is token:
+            self._tokens.pop(_outermost(job_id), None)
+
+
+def _outermost(job_id: str) -> str:
+    return job_id.partition(".")[0]

@@ -1,0 +1,114 @@
+"""What is stored of a job. All but its status is deleted when it ends."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from skillway.contracts.contract import Effect
+from skillway.contracts.errors import Failure
+from skillway.contracts.result import Result
+from skillway.gateway.store.held_call import HeldCall
+
+
+@dataclass(frozen=True, slots=True)
+class JobRequest:
+    """The call as it was accepted. It never changes."""
+
+    id: str
+    created_at: float
+    caller: str
+    user: str | None
+    roles: tuple[str, ...]
+    claims_json: str
+    session: str | None
+    origin: str
+    skill: str
+    version: str
+    asked_version: str | None
+    # How it came to get that version, as the fields of a `Draw`.
+    draw: dict[str, Any]
+    arguments_json: str
+    traceparent: str
+    durable: bool
+    timeout: float
+    idempotency_key: str | None = None
+    # The key's row, which the job holds until it ends, and what had started under it before.
+    key_scope: str | None = None
+    started: Effect = Effect.READ
+    approved: HeldCall | None = None
+    unconfirmed_chat: bool = False
+    compensation: bool = False
+    # A workflow made the call.
+    nested: bool = False
+    # The name and version of each workflow that led here.
+    chain: tuple[tuple[str, str], ...] = ()
+    parent: str | None = None
+
+    @property
+    def trace_id(self) -> str:
+        return self.traceparent.split("-")[1]
+
+
+@dataclass(frozen=True, slots=True)
+class Compensation:
+    name: str
+    skill: str
+    arguments_json: str
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    """How far a job has come, apart from its steps."""
+
+    # Of its timeout. Waits do not count, and nor does time in which no gateway had it.
+    seconds_spent: float = 0
+    # How often a gateway has taken it up since anything was last recorded.
+    fruitless_starts: int = 0
+    compensations: tuple[Compensation, ...] = ()
+    # Once this is set, only the compensations are left to run.
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Sent:
+    """An attempt that may have reached a process. It is stored before it is sent."""
+
+    run_id: str
+    at: float
+    skill: str
+    version: str
+    digest: str
+    effect: Effect
+    instance: str
+    address: str
+    process: str
+    # The process will tell any gateway how it ended.
+    held: bool
+    # It makes nested calls, for which it needs the gateway that sent it.
+    nests: bool
+
+
+@dataclass(frozen=True, slots=True)
+class StepRecord:
+    """One call of a job. Number 0 is the job's own, whose arguments are in its request."""
+
+    number: int
+    name: str
+    skill: str
+    arguments_json: str
+    compensation: bool = False
+    # Seconds from the start of the run that first asked for it.
+    asked_after: float = 0
+    sent: tuple[Sent, ...] = ()
+    approval_id: str | None = None
+    result: Result | None = None
+    # The value of an `Impact`, once it has a result.
+    impact: str = "none"
+
+
+@dataclass(frozen=True, slots=True)
+class JobStatus:
+    """For a job that waits, the result's error says what for."""
+
+    result: Result
+    # The value of an `Impact`.
+    impact: str

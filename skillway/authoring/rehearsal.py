@@ -1,0 +1,104 @@
+"""Runs a durable skill in its author's tests, crashes it between steps, and runs it again."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from skillway.authoring.durable import DurableWorkflow, Interrupted
+from skillway.authoring.workflow import NestedCall, Send, Workflow
+from skillway.contracts.errors import Failure
+from skillway.contracts.replay import StepNames, departed, patience
+from skillway.contracts.result import Result
+
+
+@dataclass(slots=True)
+class _Step:
+    skill: str
+    asked_after: float
+    outcome: asyncio.Future[Result]
+
+
+@dataclass(slots=True)
+class _Record:
+    send: Send
+    # Takes the number of a step, from 1.
+    crashes_after: Callable[[int], bool]
+    steps: dict[str, _Step] = field(default_factory=dict)
+    compensations: dict[str, NestedCall] = field(default_factory=dict)
+
+
+class _Run:
+    """Stands for the gateway in one run."""
+
+    def __init__(self, record: _Record) -> None:
+        self.missing = {name: step.asked_after for name, step in record.steps.items()}
+        self.crashed = False
+        # The skill of the new step for which it was stopped.
+        self.departed_with: str | None = None
+        self.compensations: dict[str, NestedCall] = {}
+        self._record = record
+        self._names, self._compensation_names = StepNames(), StepNames()
+        self._started_at = time.monotonic()
+        self._caught_up = asyncio.Event()
+
+    async def step(self, call: NestedCall) -> Result:
+        record, name = self._record, self._names.next(call.skill, call.arguments_json)
+        self.missing.pop(name, None)
+        if not self.missing:
+            self._caught_up.set()
+        if name in record.steps:
+            return await asyncio.shield(record.steps[name].outcome)
+        try:
+            await asyncio.wait_for(self._caught_up.wait(), patience(self.missing))
+        except TimeoutError:
+            self.departed_with = call.skill
+            raise Interrupted from None
+        record.compensations |= self.compensations
+        outcome = asyncio.ensure_future(record.send(call, float("inf")))
+        record.steps[name] = _Step(call.skill, time.monotonic() - self._started_at, outcome)
+        crashes = record.crashes_after(len(record.steps))
+        result = await asyncio.shield(outcome)
+        if crashes:
+            self.crashed = True
+            raise Interrupted
+        return result
+
+    async def register(self, compensations: Sequence[NestedCall], *, failed: bool) -> None:
+        for call in compensations:
+            self.compensations[self._compensation_names.next(call.skill, call.arguments_json)] = (
+                call
+            )
+        if not self.missing:
+            self._record.compensations |= self.compensations
+
+
+async def rehearse(
+    skill: str,
+    run_once: Callable[[Workflow], Awaitable[str | Failure]],
+    send: Send,
+    crashes_after: Callable[[int], bool],
+) -> str | Failure:
+    """The outcome that its job would have. Each step really runs once."""
+    record = _Record(send, crashes_after)
+    while True:
+        workflow = DurableWorkflow(run := _Run(record))
+        outcome = await workflow.guard(run_once(workflow))
+        if not run.crashed:
+            break
+    if run.missing and (run.departed_with or isinstance(outcome, str)):
+        outcome = departed(skill, record.steps[next(iter(run.missing))].skill, run.departed_with)
+    else:
+        record.compensations |= run.compensations
+    results = [(step.skill, await step.outcome) for step in record.steps.values()]
+    if isinstance(outcome, str):
+        return outcome
+    undoing = Workflow(send)
+    undoing.compensations += record.compensations.values()
+    steps = [
+        {"skill": name, "outcome": r.error.code if r.error else "success"} for name, r in results
+    ]
+    report: dict[str, Any] = {"undone": [], "not_undone": []}
+    report |= await undoing.undo() | {"steps": steps}
+    return replace(outcome, details={**(outcome.details or {}), **report})

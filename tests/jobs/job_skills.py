@@ -1,0 +1,103 @@
+"""Skills for the tests of jobs. Each notes its runs in the file `ledger`, and waits for files."""
+
+import asyncio
+import os
+import secrets
+import time
+from pathlib import Path
+from typing import Any
+
+from skillway import CallError, Context, SkillError, skill
+
+VERSION = os.environ.get("VERSION", "1.0.0")
+STEPS = dict.fromkeys(("reserve", "release", "charge", "refund", "export", "pay", "inner"), "1")
+
+
+def note(text):
+    with Path("ledger").open("a") as ledger:
+        ledger.write(f"{text}\n")
+
+
+async def wait_for(name):
+    while name and not Path(name).exists():
+        await asyncio.sleep(0.01)
+
+
+def step(name, effect, **fields):
+    async def run(mark: str, context: Context, until: str = "", fail: bool = False) -> str:
+        """A step."""
+        note(f"{name} {mark}")
+        context.progress("begun", 0, 2)
+        try:
+            await wait_for(until)
+        except asyncio.CancelledError:
+            note(f"{name} {mark} cancelled")
+            raise
+        if fail:
+            raise SkillError(f"{name} says no.")
+        context.progress("nearly", 1, 2)
+        return f"{name} {mark} by {VERSION}"
+
+    return skill(name=name, version=VERSION, effect=effect, timeout=120, **fields)(run)
+
+
+async def follow(script, context):
+    """Each line is a verb and its operands."""
+    results = []
+    for verb, *rest in script:
+        if verb == "invoke":
+            results.append(await context.invoke(*rest))
+        elif verb == "try":
+            try:
+                results.append(await context.invoke(*rest))
+            except CallError as error:
+                results.append(error.error.code)
+        elif verb == "compensate":
+            context.compensate(*rest)
+        elif verb == "random":
+            results.append(await context.invoke(rest[0], {"mark": secrets.token_hex(4)}))
+        elif verb == "gather":
+            results.append(await asyncio.gather(*(follow(branch, context) for branch in rest)))
+        elif verb == "wait":
+            note(f"waits for {rest[0]}")
+            await wait_for(rest[0])
+        elif verb == "sleep":
+            await asyncio.sleep(rest[0])
+        elif verb == "die":
+            os._exit(1)
+        elif verb == "fail":
+            raise SkillError("Declined.")
+    return results
+
+
+def workflow(name, timeout, steps):
+    async def run(script: list[Any], context: Context) -> dict[str, Any]:
+        """Follow a script."""
+        return {"results": await follow(script, context), "job": context.job_id, "by": VERSION}
+
+    fields = {"name": name, "timeout": timeout, "depends_on": steps, "confirm": False}
+    return skill(version=VERSION, durable=True, **fields)(run)
+
+
+@skill(version=VERSION, durable=True, depends_on={"reserve": "1", "release": "1", "charge": "1"})
+def threaded(mark: str, until: str, context: Context) -> str:
+    """A durable skill that is a plain function."""
+    context.invoke("reserve", {"mark": mark})
+    context.compensate("release", {"mark": mark})
+    while not Path(until).exists():
+        time.sleep(0.01)
+    return context.invoke("charge", {"mark": mark})
+
+
+STEP_SKILLS = [
+    *(step(name, "write", confirm=False) for name in ("reserve", "charge")),
+    *(step(name, "idempotent", confirm=False) for name in ("release", "refund")),
+    step("export", "read"),
+    step("pay", "write", confirm=True),
+]
+WORKFLOWS = [
+    workflow("order", 120, STEPS),
+    workflow("hurried", 2, STEPS),
+    workflow("inner", 120, {name: major for name, major in STEPS.items() if name != "inner"}),
+    threaded,
+]

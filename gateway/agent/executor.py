@@ -5,13 +5,11 @@ import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract, Effect
 from skillway.contracts.errors import Code, Failure, Refusal, Stage
-from skillway.contracts.job import Progress
 from skillway.contracts.limits import Limits
 from skillway.contracts.openai_forms import tool_message
 from skillway.contracts.result import Result

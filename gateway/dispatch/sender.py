@@ -135,7 +135,9 @@ class Sender:
         request.inline_bytes = _GENEROUS_BYTES if generous else _INLINE_BYTES
         self._generous += generous
         try:
-            response = await channel.invoke(request, seconds, token, traceparent, requester.on_progress)
+            response = await channel.invoke(
+                request, seconds, token, traceparent, requester.on_progress
+            )
         finally:
             self._generous -= generous
         if response.HasField("kept"):

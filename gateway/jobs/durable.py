@@ -95,10 +95,10 @@ class DurableLeg:
             if ran:
                 fruitful = self.steps.under_way or len(self._journal.steps) > recorded
                 losses = 0 if fruitful else losses + 1
-            if failure := self._reason_to_give_up(error, losses, bool(ran)):
-                return failure
             await asyncio.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+            if failure := self._reason_to_give_up(error, losses, bool(ran)):
+                return failure
 
     async def _supervise(self, run: FunctionRun) -> CallRecord | Waiting | None:
         """None if the run was halted."""

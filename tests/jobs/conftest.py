@@ -18,7 +18,7 @@ class Shop:
         self.gateway = self.another_gateway()
 
     def serve(self, source, version="1.0.0"):
-        path = self.mesh.write("steps.py" if source is STEPS else "workflows.py", source)
+        path = self.mesh.write("steps.py" if source == STEPS else "workflows.py", source)
         env = {"VERSION": version, "PYTHONPATH": self._python_path()}
         return self.mesh.serve(path, env=env, wait=False)
 

@@ -40,6 +40,7 @@ def invoke(
     `others` are the skills that it may call. Further keywords are fields of `Context`, such as
     `user`, `roles` or `state`, and `others` get them too. The exception is `access_token`, since
     the mesh gives each skill its own. To give them one, pass a mapping from names to tokens.
+    `on_progress` is called with each `Progress` that the skill itself reports.
 
     A durable skill is stopped and run again after the step numbered `crash_after`, from 1, or with
     "every" after each of them. If it then departs from its record, the result says so.
@@ -61,7 +62,7 @@ async def ainvoke(
     if crash_after not in (None, "every") and not (type(crash_after) is int and crash_after > 0):
         raise TypeError('crash_after takes the number of a step, from 1, or "every".')
     if skill.contract.durable:
-        context.setdefault("job_id", secrets.token_hex(14))
+        context.setdefault("job_id", _new_job_id())
     if isinstance(roles := context.get("roles", ()), str):
         raise TypeError(f"roles takes a list, such as roles=[{roles!r}].")
     context["roles"] = tuple(roles)
@@ -138,7 +139,10 @@ async def _call(
     async def send(call: NestedCall, deadline: float) -> Result:
         try:
             other = _dependency(skill, call.skill, others)
-            return await _call(other, call.arguments_json, others, fields)
+            # As in the mesh, a step's progress reaches nobody, and a durable one is its own job.
+            own_job = {"job_id": _new_job_id()} if other.contract.durable else {}
+            inherited = fields | {"on_progress": None} | own_job
+            return await _call(other, call.arguments_json, others, inherited)
         except Refusal as refusal:
             return Result(call.skill, _TRACE_ID, error=refusal.failure)
 
@@ -168,6 +172,10 @@ async def _call(
     if isinstance(outcome, Failure):
         return Result(contract.name, _TRACE_ID, error=outcome, version=contract.version)
     return Result(contract.name, _TRACE_ID, outcome, version=contract.version)
+
+
+def _new_job_id() -> str:
+    return secrets.token_hex(14)
 
 
 def _dependency(parent: Skill, name: str, others: tuple[Skill, ...]) -> Skill:

@@ -51,7 +51,8 @@ class _Run:
         if name in record.steps:
             return await asyncio.shield(record.steps[name].outcome)
         try:
-            await asyncio.wait_for(self._caught_up.wait(), patience(self.missing))
+            async with asyncio.timeout(patience(self.missing)):
+                await self._caught_up.wait()
         except TimeoutError:
             self.departed_with = call.skill
             raise Interrupted from None
@@ -67,9 +68,8 @@ class _Run:
 
     async def register(self, compensations: Sequence[NestedCall], *, failed: bool) -> None:
         for call in compensations:
-            self.compensations[self._compensation_names.next(call.skill, call.arguments_json)] = (
-                call
-            )
+            name = self._compensation_names.next(call.skill, call.arguments_json)
+            self.compensations[name] = call
         if not self.missing:
             self._record.compensations |= self.compensations
 

@@ -111,6 +111,25 @@ def test_an_old_workflow_is_compensated(gateway, upgrade):
     assert runs(upgrade.mesh, "4B") == ["held", "released"]
 
 
+def test_the_old_skill_process_serves_a_job(gateway, upgrade):
+    def job_of(name, arguments):
+        started = gateway.request("POST", f"/v1/skills/{name}/jobs", {"arguments": arguments})
+        assert started.status == 202, started.text
+        return lambda: gateway.get(f"/v1/jobs/{started.json['id']}").json
+
+    sending = job_of("send", {"label": "job", "until": "job-may-end"})
+    eventually(lambda: runs(upgrade.mesh, "job"))
+    assert sending()["state"] == "running"
+    upgrade.mesh.write("job-may-end", "")
+    assert eventually(lambda: sending()["result"])["data"] == "sent job"
+    assert runs(upgrade.mesh, "job") == ["sent"]
+
+    booking = job_of("seat_book", {"label": "4C", "declined": True})
+    error = eventually(lambda: booking()["result"])["error"]
+    assert error["details"]["undone"] == [{"skill": "seat_hold"}]
+    assert runs(upgrade.mesh, "4C") == ["held", "released"]
+
+
 def test_contracts_are_kept(gateway, before):
     assert_kept({name: scenario.contract(gateway, name) for name in NAMES}, before.contracts)
 

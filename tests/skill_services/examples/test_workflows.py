@@ -1,9 +1,11 @@
+import pytest
+
 from skillway.skill_services.examples import meetings, orders, travel
 from skillway.testing import ainvoke
 
 TRIP = {"origin": "北京", "destination": "Shanghai", "leave": "2027-01-05", "back": "2027-01-07"}
 SEARCHES = [travel.flight_search, travel.schedule_check, travel.hotel_search]
-STEPS = [orders.order_create, orders.payment_charge, orders.order_cancel]
+STEPS = [orders.order_create, orders.payment_charge, orders.order_approve, orders.order_cancel]
 
 
 async def test_trip_adds_up_and_warns_of_a_meeting():
@@ -43,3 +45,39 @@ async def test_order_is_cancelled_when_its_payment_fails():
     assert [order["status"] for order in account["orders"]] == ["cancelled", "paid"]
     assert account["wallet_usd"] == 40
     assert strangers == {"orders": [], "wallet_usd": 100}
+
+
+@pytest.mark.parametrize("crash_after", [1, 2, 3, "every"])
+async def test_large_order_is_paid_once_whenever_it_crashes(crash_after):
+    async with orders.lifespan() as state:
+        large = {"item": "notebook", "quantity": 16}
+        result = await ainvoke(
+            orders.order_place, large, others=STEPS, crash_after=crash_after, state=state
+        )
+        account = (await ainvoke(orders.order_list, {}, state=state)).unwrap()
+    assert account == {"orders": [result.unwrap()], "wallet_usd": 20}
+
+
+@pytest.mark.parametrize(("notebooks", "status"), [(15, "paid"), (16, "cancelled")])
+async def test_only_an_order_above_75_dollars_needs_its_approval(notebooks, status):
+    steps = [step for step in STEPS if step is not orders.order_approve]
+    async with orders.lifespan() as state:
+        order = {"item": "notebook", "quantity": notebooks}
+        await ainvoke(orders.order_place, order, others=steps, crash_after="every", state=state)
+        account = (await ainvoke(orders.order_list, {}, state=state)).unwrap()
+    assert [order["status"] for order in account["orders"]] == [status]
+
+
+async def test_export_reports_progress_and_has_only_the_users_orders():
+    heard = []
+    async with orders.lifespan() as state:
+        own = await ainvoke(orders.order_place, {"item": "pen"}, others=STEPS, state=state)
+        await ainvoke(orders.order_place, {"item": "pen"}, others=STEPS, state=state, user="bob")
+        export = await ainvoke(
+            orders.order_export, {"pause_seconds": 0}, state=state, on_progress=heard.append
+        )
+    assert export.unwrap().splitlines() == [
+        "order_id,item,quantity,total_usd,status",
+        f"{own.data['order_id']},pen,1,2,paid",
+    ]
+    assert [(each.done, each.total) for each in heard] == [(done, 4) for done in range(5)]

@@ -21,6 +21,7 @@ from skillway.gateway.access.access import Access
 from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.app.call_path import build_call_path
 from skillway.gateway.app.control import build_control
+from skillway.gateway.app.jobs import JobsBuilder
 from skillway.gateway.calls.call import Call
 from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.control.snapshot_keeper import SnapshotKeeper
@@ -37,6 +38,7 @@ from skillway.tasks import Tasks
 from skillway.transport import tokens
 from skillway.transport.tracing import Tracing
 from tools.simulation.consul import Client, Consul
+from tools.simulation.engine import Legs, SimulatedEngine
 from tools.simulation.history import Attempt, Request
 from tools.simulation.processes import RESULT_BYTES, Process, Processes
 from tools.simulation.store import SimulatedDatabase
@@ -86,7 +88,9 @@ def headers_of(request: Request, token: str | None = None) -> Header:
 
 
 class Gateway:
-    def __init__(self, name: str, world: World, consul: Consul, processes: Processes) -> None:
+    def __init__(
+        self, name: str, world: World, consul: Consul, processes: Processes, legs: Legs
+    ) -> None:
         self.name = name
         self.killed = False
         self.access = _access()
@@ -95,6 +99,7 @@ class Gateway:
         self._world = world
         self._consul = consul
         self._processes = processes
+        self._legs = legs
         self._routes: defaultdict[str, list[tuple[float, Route]]] = defaultdict(list)
         self._database, self._client = SimulatedDatabase(world), Client(consul)
 
@@ -109,9 +114,11 @@ class Gateway:
         keeper = SnapshotKeeper(catalogue, balancer.drains, store.snapshot)
         await keeper.restore()
         sender = Sender(_SIGNER, self.access, self.name, tracing, clock)
+        engine = SimulatedEngine(self.name, self._legs, self._database, tasks)
+        jobs = JobsBuilder(self.name, engine, self.access, store, tasks, clock)
         self.path = path = build_call_path(
-            self.name, self.access, catalogue, balancer, sender, store, client, tracing, tasks,
-            clock, random, self._note_record,
+            self.name, self.access, catalogue, balancer, sender, jobs.intake, store, client,
+            tracing, tasks, clock, random, self._note_record,
         )  # fmt: skip
         self.control = build_control(
             catalogue, balancer, path, client, client, keeper, store, self.access, STAND_IN_SECONDS,

@@ -6,6 +6,7 @@ from itertools import count
 
 from skillway.contracts.errors import Refusal
 from tools.simulation.consul import Consul
+from tools.simulation.engine import Legs
 from tools.simulation.gateway import Gateway
 from tools.simulation.processes import Processes
 from tools.simulation.world import World
@@ -17,6 +18,7 @@ class Gateways:
         self._consul = consul
         self._processes = processes
         self._numbers = count(1)
+        self.legs = Legs()
         self.ready: list[Gateway] = []
 
     def any(self) -> Gateway:
@@ -26,7 +28,7 @@ class Gateways:
         """Like a supervisor, it tries until the store lets a gateway start."""
         while True:
             name = f"gateway {next(self._numbers)}"
-            gateway = Gateway(name, self._world, self._consul, self._processes)
+            gateway = Gateway(name, self._world, self._consul, self._processes, self.legs)
             with contextlib.suppress(Refusal):
                 await gateway.spawn(gateway.start())
                 self.ready.append(gateway)

@@ -14,6 +14,7 @@ from grpc.aio import AioRpcError
 
 from skillway.contracts.contract import Effect
 from skillway.contracts.errors import Failure
+from skillway.contracts.job import ProgressSink
 from skillway.gateway.upstream.call_stream import StreamRpc
 from skillway.gateway.upstream.channel import Channel, ChannelState, ProcessKey
 from skillway.protos.skill_pb2 import (
@@ -44,7 +45,7 @@ class _StreamHandler:
         return True
 
     async def answer(
-        self, request: SkillServiceInvokeRequest, traceparent: str
+        self, request: SkillServiceInvokeRequest, traceparent: str, listener: ProgressSink | None
     ) -> SkillServiceInvokeResponse:
         try:
             return await self.run(request, traceparent, 0)
@@ -93,12 +94,18 @@ class SimulatedChannel(Channel):
             await changed.wait()
 
     async def invoke(
-        self, request: SkillServiceInvokeRequest, timeout: float, token: str, traceparent: str
+        self,
+        request: SkillServiceInvokeRequest,
+        timeout: float,
+        token: str,
+        traceparent: str,
+        listener: ProgressSink | None = None,
     ) -> SkillServiceInvokeResponse:
         self._attempts.append(attempt := self._note(self.process, request))
         try:
             # The traceparent tells the other end which attempt this is.
-            return await super().invoke(request, timeout, token, str(len(self._attempts) - 1))
+            place = str(len(self._attempts) - 1)
+            return await super().invoke(request, timeout, token, place, listener)
         except AioRpcError as error:
             attempt.failed_at = self._world.loop.time()
             if error.code() is StatusCode.UNAVAILABLE and self.process.state is ChannelState.DOWN:

@@ -1,0 +1,68 @@
+"""Stands in for DBOS: a table of legs that the gateways share, and each gateway's way to it."""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import partial
+
+from skillway.gateway.jobs.engine import Assignment
+from skillway.gateway.store.job_journal import patiently
+from skillway.gateway.store.jobs import Leg
+from skillway.tasks import Tasks
+from tools.simulation.store import SimulatedDatabase
+
+
+@dataclass(slots=True)
+class Legs:
+    # The gateway of each leg that is not over.
+    pending: dict[Leg, str] = field(default_factory=dict)
+    over: set[Leg] = field(default_factory=set)
+
+
+class SimulatedEngine:
+    """Like DBOS, it waits for as long as its gateway cannot reach the store."""
+
+    def __init__(self, gateway: str, legs: Legs, database: SimulatedDatabase, tasks: Tasks) -> None:
+        self.assignments: asyncio.Queue[Assignment] = asyncio.Queue()
+        self._gateway = gateway
+        self._legs = legs
+        self._database = database
+        self._tasks = tasks
+
+    async def ready(self) -> None:
+        pass
+
+    async def start(self, leg: Leg) -> None:
+        await self._reach_store()
+        if leg not in self._legs.pending and leg not in self._legs.over:
+            self._assign(leg)
+
+    async def revive(self, legs: Collection[Leg], alive: Collection[str]) -> list[Leg]:
+        await self._reach_store()
+        pending = self._legs.pending
+        dead = {pending[leg] for leg in legs if leg in pending} - set(alive)
+        # DBOS recovers all that a gateway had, not only the legs that were asked for.
+        for leg in [leg for leg, gateway in pending.items() if gateway in dead]:
+            self._assign(leg)
+        for leg in legs:
+            await self.start(leg)
+        return [leg for leg in legs if leg in self._legs.over]
+
+    async def prune(self, alive: Collection[str]) -> None:
+        """Nothing grows old enough in a history."""
+
+    def _assign(self, leg: Leg) -> None:
+        self._legs.pending[leg] = self._gateway
+        self.assignments.put_nowait((leg, partial(self._ended, leg)))
+
+    def _ended(self, leg: Leg) -> None:
+        if not self._database.killed:
+            self._tasks.spawn(self._store_end(leg))
+
+    async def _store_end(self, leg: Leg) -> None:
+        await self._reach_store()
+        self._legs.pending.pop(leg, None)
+        self._legs.over.add(leg)
+
+    async def _reach_store(self) -> None:
+        await patiently(lambda: self._database.read(lambda _: None))

@@ -17,6 +17,7 @@ def run(seed: int) -> tuple[str | None, Counter[str]]:
     history = simulate(seed)
     found = violations(history)
     seen = Counter(histories=1, calls=len(history.requests), attempts=len(history.attempts))
+    seen.update(jobs=len(history.jobs))
     seen.update({violation.invariant for violation in found})
     return report(history, found[0]) if found else None, seen
 

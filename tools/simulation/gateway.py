@@ -25,22 +25,29 @@ from skillway.gateway.app.jobs import JobsBuilder
 from skillway.gateway.calls.call import Call
 from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.control.snapshot_keeper import SnapshotKeeper
+from skillway.gateway.dispatch.following import Follower
 from skillway.gateway.dispatch.lifecycle import Lifecycle
 from skillway.gateway.dispatch.sender import Sender
 from skillway.gateway.fronts.gate import Gate, Operation, Rule, TurnedAway
 from skillway.gateway.fronts.requests import Header
 from skillway.gateway.rollout.controller import TICK_SECONDS
-from skillway.gateway.store.store import store_on
+from skillway.gateway.store.store import store_on, when_possible
 from skillway.gateway.upstream.balancer import Balancer
 from skillway.gateway.upstream.channel import Channel, ProcessKey
-from skillway.protos.skill_pb2 import SkillServiceInvokeRequest
+from skillway.protos.skill_pb2 import (
+    RUN_ACTION_FOLLOW,
+    RUN_ACTION_FORGET,
+    SkillServiceInvokeRequest,
+)
 from skillway.tasks import Tasks
 from skillway.transport import tokens
 from skillway.transport.tracing import Tracing
 from tools.simulation.consul import Client, Consul
 from tools.simulation.engine import Legs, SimulatedEngine
 from tools.simulation.history import Attempt, Request
+from tools.simulation.job_skills import JOB_SKILLS
 from tools.simulation.processes import RESULT_BYTES, Process, Processes
+from tools.simulation.recorder import SimulatedRecorder
 from tools.simulation.store import SimulatedDatabase
 from tools.simulation.transport import SimulatedChannel
 from tools.simulation.versions import JUDGE, Conduct
@@ -48,6 +55,7 @@ from tools.simulation.virtual_time import REQUEST
 from tools.simulation.world import World
 
 STAND_IN_SECONDS = 300
+_HEARTBEAT_SECONDS = 2
 # The caller "limited" may call each skill this often at each gateway.
 RATE_LIMIT = 3
 INVOKE = Operation("Invoke", Rule.CALLER_OR_SKILL, is_call=True)
@@ -133,12 +141,29 @@ class Gateway:
         tasks.spawn(self._consul.watch(catalogue))
         await balancer.settle(None, 2)
         tasks.every(TICK_SECONDS, self.control.controller.tick)
+        # Looking for jobs twice a second would slow down the histories that have none.
+        if self._world.history.has_jobs:
+            self.jobs, self.scheduler = jobs.build(
+                path, Follower(balancer, sender, clock), catalogue
+            )
+            await self._beat()
+            tasks.every(_HEARTBEAT_SECONDS, when_possible(self._beat))
+            self.scheduler.start()
         lifecycle.has_snapshot = True
 
     def spawn(
         self, work: Coroutine[Any, Any, Any], request: Request | None = None
     ) -> asyncio.Task[Any]:
-        return self._world.loop.spawn(work, self, request)
+        task = self._world.loop.spawn(work, self, request)
+        if self.killed:
+            task.cancel()
+        return task
+
+    def cut_off(self, seconds: float) -> None:
+        now = self._world.loop.time()
+        self._world.note(f"{self.name} cannot reach the store for {seconds:.1f} s")
+        self._world.history.cut_offs.append((now, now + seconds))
+        self._database.cut_off_until = max(self._database.cut_off_until, now + seconds)
 
     def kill(self) -> None:
         """Nothing that its tasks do as they unwind reaches the store, Consul or a process."""
@@ -209,14 +234,24 @@ class Gateway:
         parent.steps.append(step)
         return await self.ask(step, timeout + LATE_STEP_SECONDS, token)
 
+    async def _beat(self) -> None:
+        await self.store.heartbeats.write(self.name, self._world.loop.time())
+
+    def _open_recorder(self, token: str) -> SimulatedRecorder:
+        return SimulatedRecorder(self._world, self.spawn, self.gate, self.scheduler, token)
+
     def _connect(self, key: ProcessKey, changed: Callable[[Channel], None]) -> Channel:
-        hooks = self._note_attempt, self._send_step
+        hooks = self._note_attempt, self._send_step, self._open_recorder
         self.channels.append(SimulatedChannel(self._world, self._processes, *hooks, key, changed))
         return self.channels[-1]
 
-    def _note_attempt(self, process: Process, sent: SkillServiceInvokeRequest) -> Attempt:
+    def _note_attempt(self, process: Process, sent: SkillServiceInvokeRequest) -> Attempt | None:
         if self.killed:
             raise asyncio.CancelledError
+        if sent.action in (RUN_ACTION_FOLLOW, RUN_ACTION_FORGET):
+            return None
+        if sent.skill in JOB_SKILLS:
+            return self._note_job_attempt(process, sent)
         request = REQUEST.get()
         if request is None or sent.skill == JUDGE:
             by, arguments = sent.context, json.loads(sent.arguments_json)
@@ -250,6 +285,24 @@ class Gateway:
         request.attempts.append(attempt)
         self._world.history.attempts.append(attempt)
         self._world.note(f"is sent to {attempt}, which {attempt.conduct}", request)
+        return attempt
+
+    def _note_job_attempt(self, process: Process, sent: SkillServiceInvokeRequest) -> Attempt:
+        world, version = self._world, process.version
+        request, conduct = (
+            world.history.job_requests[sent.context.trace_id],
+            version.conduct(world.random),
+        )
+        # Faults must often find a step under way.
+        if conduct is Conduct.ANSWER and world.chance(0.3):
+            conduct = Conduct.SLOW
+        step = json.loads(sent.arguments_json).get("step", 0)
+        attempt = Attempt(
+            request, version, process.name, world.loop.time(), conduct, [], frozenset(), step=step
+        )
+        request.attempts.append(attempt)
+        self.tokens += filter(None, [sent.context.gateway_token])
+        world.note(f"{self.name} sends step {step} to {attempt}, which {conduct}", request)
         return attempt
 
     def _note_record(self, record: CallRecord) -> None:

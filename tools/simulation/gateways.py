@@ -36,10 +36,13 @@ class Gateways:
             gateway.kill()
             await asyncio.sleep(1)
 
-    async def replace_one(self) -> None:
+    async def replace_one(self, *, gently: bool = False) -> None:
         if len(self.ready) > 1:
             self.ready.remove(gateway := self.any())
             self._world.history.killed_gateways.add(gateway.name)
+            if gently:
+                self._world.note(f"{gateway.name} hands its jobs over")
+                await gateway.spawn(gateway.scheduler.hand_over())
             gateway.kill()
             await asyncio.sleep(self._world.random.uniform(0, 2))
             await self.add()

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from skillway.contracts.contract import Effect
+from skillway.contracts.job import Job
 from skillway.contracts.result import Result
 from skillway.contracts.route import Route
 from skillway.gateway.calls.record import CallRecord
+from tools.simulation.job_skills import Script
 from tools.simulation.versions import Conduct, Version
 
 
@@ -74,6 +76,12 @@ class Attempt:
     # When the gateway found that the process had died under it.
     lost_at: float = math.inf
     steps: list[Request] = field(default_factory=list)
+    # The number of the job's step that it makes or undoes, or 0 for the job's own call.
+    step: int = 0
+
+    @property
+    def skill(self) -> str:
+        return self.version.contract.name
 
     @property
     def effect(self) -> Effect:
@@ -83,17 +91,52 @@ class Attempt:
         return f"{self.version.contract} ({self.effect}) on {self.process}"
 
 
+@dataclass(eq=False, slots=True)
+class JobOrder:
+    """One operation that is asked for as a job, perhaps in several requests."""
+
+    amount: int
+    skill: str
+    script: Script | None
+    # What its owner has sent, whether or not that arrived.
+    yeses: int = 0
+    cancel_sent: bool = False
+    # The ids of approvals that were answered and of jobs that were cancelled, as a gateway said.
+    settled: set[str] = field(default_factory=set)
+
+    @property
+    def steps(self) -> dict[int, str]:
+        return self.script.steps if self.script else {}
+
+
+# What is wrong, and the requests that show it.
+Finding = tuple[str, list[Request]]
+
+
 @dataclass(slots=True)
 class History:
     seed: int
     versions: dict[str, list[Version]]
     # Nothing is wrong in it but the callers' manners.
     calm: bool
+    has_jobs: bool
     requests: list[Request] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
+    # By their amounts.
+    job_orders: dict[int, JobOrder] = field(default_factory=dict)
+    # The requests to start a job, by trace id. Each has the attempts of all that job's calls.
+    job_requests: dict[str, Request] = field(default_factory=dict)
+    # As the store has them in the end.
+    jobs: list[Job] = field(default_factory=list)
+    # Each with its skill.
+    dead_processes: dict[str, str] = field(default_factory=dict)
+    # The skills that operators gave commands for.
+    commanded: set[str] = field(default_factory=set)
     # By skill and version, when a process of it first drained.
     drained: dict[tuple[str, str], float] = field(default_factory=dict)
     store_outages: list[tuple[float, float]] = field(default_factory=list)
+    # Times in which one gateway alone could not reach the store.
+    cut_offs: list[tuple[float, float]] = field(default_factory=list)
     # Every document of rollout counts that a gateway published, with its skill.
     counts: list[tuple[str, bytes]] = field(default_factory=list)
     killed_gateways: set[str] = field(default_factory=set)
@@ -106,7 +149,8 @@ class History:
 
     def store_failed(self, since: float, until: float) -> bool:
         # A gateway takes up to a probe's time to learn that the store is back.
-        return any(start <= until and since <= end + 0.6 for start, end in self.store_outages)
+        failures = self.store_outages + self.cut_offs
+        return any(start <= until and since <= end + 0.6 for start, end in failures)
 
     def version(self, skill: str, number: str) -> Version:
         return next(v for v in self.versions[skill] if v.contract.version == number)

@@ -1,4 +1,4 @@
-"""The seven invariants of docs/architecture.md, checked against what really happened.
+"""The invariants of docs/architecture.md, checked against what really happened.
 
 Nothing here asks the product's own rules. A check that did would share their mistakes.
 """
@@ -15,11 +15,10 @@ from skillway.contracts.rollout import Source
 from skillway.contracts.route import Route
 from skillway.gateway.rollout.counts import Counts
 from skillway.gateway.routing.router import SIDE_BY_SIDE_SECONDS
+from tools.simulation import job_invariants
 from tools.simulation.gateway import RATE_LIMIT
-from tools.simulation.history import Attempt, History, Request
+from tools.simulation.history import Attempt, Finding, History, Request
 
-# What is wrong, and the requests that show it.
-Finding = tuple[str, list[Request]]
 # The slowest that the store gives a pin.
 _LONGEST_READ_SECONDS = 0.4
 # The slowest message, or the slowest greeting on a stream.
@@ -35,6 +34,7 @@ class Violation:
 
 
 def at_most_once(history: History) -> Iterator[Finding]:
+    yield from job_invariants.at_most_once(history)
     runs: defaultdict[object, list[Attempt]] = defaultdict(list)
     for attempt in (attempt for attempt in history.attempts if attempt.started):
         request = attempt.request
@@ -50,6 +50,7 @@ def at_most_once(history: History) -> Iterator[Finding]:
 
 def the_truth(history: History) -> Iterator[Finding]:
     yield from _late_starts(history)
+    yield from job_invariants.the_truth(history)
     for request in history.requests:
         if request.result is None:
             continue
@@ -175,6 +176,7 @@ INVARIANTS: dict[str, Callable[[History], Iterator[Finding]]] = {
     "the gateway's own calls are free": own_calls_are_free,
     "bounded work": bounded_work,
     "one record": one_record,
+    "jobs end": job_invariants.jobs_end,
 }
 
 

@@ -24,10 +24,10 @@ class Operators:
         self._gateways = gateways
         self._processes = processes
 
-    async def command(self, name: str | None = None) -> None:
+    async def command(self, name: str | None = None, skill: str | None = None) -> None:
         names = ("split", "split", "rollout", "rollout", "order", "undo", "switch", "retire")
         gateway = self._gateways.any()
-        command = self._run(gateway, name or self._world.random.choice(names))
+        command = self._run(gateway, name or self._world.random.choice(names), skill)
         await asyncio.wait([gateway.spawn(command)])
 
     async def switch_over(self, meanwhile: Callable[[], Awaitable[None]]) -> None:
@@ -96,10 +96,11 @@ class Operators:
         skill = self._world.random.choices(("pay", "order", "refund"), (8, 2, 1))[0]
         return self._world.random.choice(self._world.history.versions[skill])
 
-    async def _run(self, gateway: Gateway, name: str) -> None:
+    async def _run(self, gateway: Gateway, name: str, skill: str | None) -> None:
         world, choice = self._world, self._world.random.choice
         operations, commands = gateway.control.operations, gateway.control.commands
-        skill = "order" if world.chance(0.2) else "pay"
+        skill = skill or ("order" if world.chance(0.2) else "pay")
+        world.history.commanded.add(skill)
         versions = [version.contract.version for version in world.history.versions[skill]]
         one, other = world.random.sample(versions, 2)
         breaking, route = world.chance(0.8), gateway.catalogue.routes.get(skill)

@@ -9,6 +9,7 @@ from typing import Any
 
 from skillway.authoring.context import Context
 from skillway.authoring.definition import Skill
+from skillway.authoring.durable import DurableWorkflow, Recorder
 from skillway.authoring.running import run_skill
 from skillway.authoring.workflow import NestedCall, Workflow
 from skillway.contracts.contract import Effect
@@ -17,6 +18,7 @@ from skillway.contracts.result import Result
 from skillway.discovery.instances import Instance
 from skillway.gateway.upstream.channel import ChannelState
 from skillway.protos.skill_pb2 import CallContext
+from skillway.skill_services.detached_runs import DetachedRuns
 from skillway.transport.network import Address
 from tools.simulation.consul import MESH, Consul
 from tools.simulation.history import Attempt
@@ -29,6 +31,8 @@ SLOW_SECONDS = 0.4 * TIMEOUT_SECONDS
 
 # Sends a workflow's step, with the workflow's token, back to the gateway that called it.
 SendStep = Callable[[Attempt, str, NestedCall, float], Awaitable[Result]]
+# Gives a durable skill with this token its way back to that gateway.
+OpenRecorder = Callable[[str], Recorder]
 
 _UNSTARTED = {
     Conduct.REJECT: Failure(Code.INVALID_ARGUMENTS, Stage.VALIDATE, "Not these."),
@@ -42,6 +46,7 @@ class Process:
     version: Version
     instance: Instance
     offers_stream: bool
+    detached: DetachedRuns
     state: ChannelState = ChannelState.SERVING
     # One for each gateway that watches its health.
     watches: list[asyncio.Event] = field(default_factory=list)
@@ -66,7 +71,8 @@ class Processes:
     def start(self, version: Version) -> None:
         number = next(self._numbers)
         instance = Instance.of(MESH, version.contract, Address("127.0.0.1", number), f"p{number}")
-        self.by_name[instance.process] = Process(version, instance, self._world.chance(0.85))
+        streams, detached = self._world.chance(0.85), DetachedRuns(self._world.loop)
+        self.by_name[instance.process] = Process(version, instance, streams, detached)
         self._world.note(f"p{number} starts {version.contract} ({version.contract.effect})")
         self._consul.register(instance, version.contract)
 
@@ -82,6 +88,7 @@ class Processes:
         if process.state is ChannelState.DOWN:
             return
         self._become(process, ChannelState.DOWN, "dies")
+        self._world.history.dead_processes[process.name] = process.instance.skill
         for pipe in process.pipes:
             pipe.cut()
         for task in self._world.loop.tasks_of(process):
@@ -97,7 +104,13 @@ class Processes:
             pipe.processes_end.stalled_until = self._world.loop.time() + seconds
 
     async def run(
-        self, process: Process, attempt: Attempt, call: CallContext, text: str, send: SendStep
+        self,
+        process: Process,
+        attempt: Attempt,
+        call: CallContext,
+        text: str,
+        send: SendStep,
+        open_recorder: OpenRecorder,
     ) -> str | Failure:
         if process.state is ChannelState.DRAINED:
             return _UNSTARTED[Conduct.NOT_READY]
@@ -105,9 +118,13 @@ class Processes:
             return _UNSTARTED[attempt.conduct]
         contract, loop = process.version.contract, self._world.loop
         deadline = loop.time() + call.timeout
+        skill = Skill(contract, partial(self._handle, process, attempt))
+        if contract.durable:
+            durable = DurableWorkflow(open_recorder(call.gateway_token))
+            context = Context(deadline=deadline, workflow=durable)
+            return await durable.guard(run_skill(skill, text, context, None))
         steps = partial(send, attempt, call.gateway_token) if call.gateway_token else None
         context = Context(deadline=deadline, workflow=Workflow(steps, deadline, loop))
-        skill = Skill(contract, partial(self._handle, process, attempt))
         timeout = call.timeout if contract.effect == Effect.READ else contract.timeout
         return await run_skill(skill, text, context, timeout)
 
@@ -117,6 +134,9 @@ class Processes:
         attempt.started, conduct, unit = True, attempt.conduct, process.version.unit
         if process.instance.skill == "order":
             await self._order(attempt, {"amount": arguments["amount"]}, context)
+        if process.version.contract.durable:
+            amount = arguments["amount"]
+            await self._world.history.job_orders[amount].script.follow(amount, context)
         slow = {Conduct.SLOW: SLOW_SECONDS, Conduct.HANG: 1000}
         await asyncio.sleep(slow.get(conduct) or 5 * self._world.latency())
         if conduct is Conduct.SKILL_ERROR:

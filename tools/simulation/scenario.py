@@ -18,11 +18,15 @@ from skillway.contracts.route import Action, Change, Route
 from skillway.gateway.store import tables
 from skillway.gateway.store.idempotency import LEASE_SECONDS
 from skillway.gateway.telemetry.auditing import STARTED
+from tools.simulation import job_ends
 from tools.simulation.callers import Callers
 from tools.simulation.consul import MESH, Consul
 from tools.simulation.gateway import STAND_IN_SECONDS, Gateway
 from tools.simulation.gateways import Gateways
 from tools.simulation.history import History
+from tools.simulation.job_faults import JobFaults
+from tools.simulation.job_owners import JobOwners
+from tools.simulation.job_skills import CHECKOUT, draw_job_versions
 from tools.simulation.operators import Operators
 from tools.simulation.processes import Process, Processes
 from tools.simulation.store import empty_store
@@ -35,8 +39,14 @@ Act = Callable[[], Coroutine[Any, Any, None]]
 # In so many histories, two have hundreds of calls: a flood of good ones, which is enough to promote
 # a canary, and a storm of crashes, which is enough to use up a retry budget.
 _FLOOD_EVERY = 400
+# One history in so many has jobs.
+_JOBS_EVERY = 8
 # No call takes this long, with all of its undoing.
 _LONGEST_SECONDS = 200
+
+
+def has_jobs(seed: int) -> bool:
+    return seed % _JOBS_EVERY == 3
 
 
 def simulate(seed: int) -> History:
@@ -48,7 +58,9 @@ def simulate(seed: int) -> History:
         if storm or (calm and random.random() < 0.6)
         else random.choice((*Effect, Effect.WRITE))
     )
-    history = History(seed, draw_versions(random, not calm, effect), calm)
+    history = History(seed, draw_versions(random, not calm, effect), calm, has_jobs(seed))
+    if history.has_jobs:
+        history.versions |= draw_job_versions(random, not calm)
     logger, errors = logging.getLogger("skillway"), _Errors(history)
     logger.addHandler(errors)
     propagates, logger.propagate = logger.propagate, False
@@ -89,6 +101,8 @@ class _Scenario:
         self._gateways = Gateways(world, self._consul, self._processes)
         self._callers = Callers(world, self._gateways)
         self._operators = Operators(world, self._gateways, self._processes)
+        self._job_owners = JobOwners(world, self._gateways)
+        self._job_faults = JobFaults(world, self._gateways, self._processes)
 
     async def run(self, storm: bool, flood: bool) -> None:
         world = self._world
@@ -153,14 +167,36 @@ class _Scenario:
                 self._store_outage: 1,
                 self._consul_outage: 0.3,
             }
+        chosen = world.random.choices(list(acts), list(acts.values()), k=count)
+        if world.history.has_jobs:
+            chosen = self._with_jobs(chosen[:2])
         async with asyncio.TaskGroup() as group:
-            for act in world.random.choices(list(acts), list(acts.values()), k=count):
+            for act in chosen:
                 group.create_task(act())
                 await asyncio.sleep(world.random.choice((0, 0.001, 0.005, 0.02, 0.1, 0.6)))
         give_up = world.loop.time() + _LONGEST_SECONDS
         while (busy := self._busy()) and (left := give_up - world.loop.time()) > 0:
             await asyncio.wait(busy, timeout=left)
+        if world.history.has_jobs:
+            await job_ends.await_rest(world)
         await self._await_free_slots(give_up)
+
+    def _with_jobs(self, others: list[Act]) -> list[Act]:
+        """Jobs come first, so that what follows finds them running."""
+        world, faults, order = self._world, self._job_faults, self._job_owners.order
+        acts: dict[Act, float] = {order: 3, partial(self._operators.command, None, CHECKOUT): 0.5}
+        if not world.history.calm:
+            acts |= {
+                faults.kill: 2,
+                faults.restart: 1,
+                faults.stall: 0.5,
+                faults.cut_off: 1,
+                self._gateways.replace_one: 2,
+                partial(self._gateways.replace_one, gently=True): 0.7,
+                self._store_outage: 1,
+            }
+        later = others + world.random.choices(list(acts), list(acts.values()), k=3)
+        return [order] * 3 + world.random.sample(later, len(later))
 
     async def _await_free_slots(self, give_up: float) -> None:
         """Replays and judges belong to no request, and may start a call at any time."""
@@ -206,6 +242,8 @@ class _Scenario:
         await self._await_free_slots(world.loop.time() + _LONGEST_SECONDS)
         world.loop.leap(LEASE_SECONDS)
         await asyncio.sleep(1.5)
+        if history.has_jobs:
+            await job_ends.note_ends(world, self._gateways, self._processes)
         for gateway in self._gateways.ready:
             await self._await_free_slots(world.loop.time() + _LONGEST_SECONDS)
             history.left_behind += await _held_by(gateway)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Engine, StaticPool, Table, create_engine
+from sqlalchemy import ColumnElement, Connection, Engine, Select, StaticPool, Table, create_engine
 
 from skillway.gateway.store.database import Database, ping
 from skillway.gateway.store.tables import metadata
@@ -30,6 +30,12 @@ def empty_store() -> None:
     _connection().connection.executescript(script)
 
 
+def peek(query: Select[Any]) -> list[Any]:
+    """For the checks. It takes no time, and knows no outage."""
+    with (sql := _connection()).begin():
+        return list(sql.execute(query))
+
+
 class SimulatedDatabase(Database):
     """An outage can begin before a transaction's commit or after it. Either way it fails."""
 
@@ -37,6 +43,7 @@ class SimulatedDatabase(Database):
         super().__init__(_engine(), world.loop)
         self._world = world
         self.killed = False
+        self.cut_off_until = 0.0
 
     async def _execute(self, _: ThreadPoolExecutor, work: Callable[[Connection], Any]) -> Any:
         if work is ping:
@@ -60,5 +67,6 @@ class SimulatedDatabase(Database):
 
     def _require_connection(self) -> None:
         now = self._world.loop.time()
-        if self.killed or any(a <= now < b for a, b in self._world.history.store_outages):
+        down = any(start <= now < end for start, end in self._world.history.store_outages)
+        if down or self.killed or now < self.cut_off_until:
             raise TimeoutError

@@ -8,6 +8,7 @@ import contextlib
 import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 
 from grpc import StatusCode
 from grpc.aio import AioRpcError
@@ -18,6 +19,8 @@ from skillway.contracts.job import ProgressSink
 from skillway.gateway.upstream.call_stream import StreamRpc
 from skillway.gateway.upstream.channel import Channel, ChannelState, ProcessKey
 from skillway.protos.skill_pb2 import (
+    RUN_ACTION_FOLLOW,
+    RUN_ACTION_FORGET,
     KeptOutcome,
     SkillServiceInvokeRequest,
     SkillServiceInvokeResponse,
@@ -28,12 +31,12 @@ from skillway.tasks import Tasks
 from skillway.transport import wire
 from tools.simulation.history import Attempt
 from tools.simulation.pipe import Pipe, rpc_error
-from tools.simulation.processes import Process, Processes, SendStep
+from tools.simulation.processes import OpenRecorder, Process, Processes, SendStep
 from tools.simulation.versions import Conduct
 from tools.simulation.world import World
 
-# Notes an attempt in the history.
-NoteAttempt = Callable[[Process, SkillServiceInvokeRequest], Attempt]
+# Notes an attempt in the history. None for a question about an earlier one.
+NoteAttempt = Callable[[Process, SkillServiceInvokeRequest], Attempt | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +66,7 @@ class SimulatedChannel(Channel):
         processes: Processes,
         note: NoteAttempt,
         send_step: SendStep,
+        open_recorder: OpenRecorder,
         key: ProcessKey,
         changed: Callable[[Channel], None],
     ) -> None:
@@ -71,10 +75,11 @@ class SimulatedChannel(Channel):
         self._processes = processes
         self._note = note
         self._send_step = send_step
+        self._open_recorder = open_recorder
         self.process = processes.by_name[key[1]]
         self.serving_since = math.inf
         self.released = asyncio.Event()
-        self._attempts: list[Attempt] = []
+        self._attempts: list[Attempt | None] = []
 
     @property
     def connected(self) -> bool:
@@ -107,6 +112,8 @@ class SimulatedChannel(Channel):
             place = str(len(self._attempts) - 1)
             return await super().invoke(request, timeout, token, place, listener)
         except AioRpcError as error:
+            if attempt is None:
+                raise
             attempt.failed_at = self._world.loop.time()
             if error.code() is StatusCode.UNAVAILABLE and self.process.state is ChannelState.DOWN:
                 attempt.lost_at = attempt.failed_at
@@ -154,7 +161,8 @@ class SimulatedChannel(Channel):
         try:
             await asyncio.wait([run])
         finally:
-            if attempt.effect is Effect.READ:
+            # A detached run goes on when its call is cancelled, and a durable skill can run again.
+            if request.run_id or attempt.effect is Effect.READ or attempt.version.contract.durable:
                 run.cancel()
         outcome = StatusCode.UNAVAILABLE if run.cancelled() else run.result()
         if isinstance(outcome, StatusCode):
@@ -167,15 +175,29 @@ class SimulatedChannel(Channel):
         return SkillServiceInvokeResponse(kept=KeptOutcome(id=outcome, bytes=len(outcome)))
 
     async def _deliver(
-        self, attempt: Attempt, request: SkillServiceInvokeRequest, latency: float
+        self, attempt: Attempt | None, request: SkillServiceInvokeRequest, latency: float
     ) -> str | Failure | StatusCode:
         await asyncio.sleep(latency)
-        if self.process.state is ChannelState.DOWN or attempt.conduct is Conduct.REQUEST_LOST:
+        if self.process.state is ChannelState.DOWN:
+            return StatusCode.UNAVAILABLE
+        detached = self.process.detached
+        if request.action == RUN_ACTION_FORGET:
+            detached.forget(request.run_id)
+            return "null"
+        if request.action == RUN_ACTION_FOLLOW:
+            return await detached.follow(request.run_id, None)
+        if attempt.conduct is Conduct.REQUEST_LOST:
             return StatusCode.UNAVAILABLE
         if attempt.conduct is Conduct.UNAUTHENTICATED:
             return StatusCode.UNAUTHENTICATED
         attempt.arrived_at = self._world.loop.time()
-        outcome = await self._processes.run(
-            self.process, attempt, request.context, request.arguments_json, self._send_step
-        )
+        run = partial(
+            self._processes.run, self.process, attempt, request.context, request.arguments_json,
+            self._send_step, self._open_recorder,
+        )  # fmt: skip
+        if request.run_id:
+            detached.start(request.run_id, lambda _: run(), attempt.effect is Effect.READ)
+            outcome = await detached.follow(request.run_id, None)
+        else:
+            outcome = await run()
         return StatusCode.UNAVAILABLE if attempt.conduct is Conduct.REPLY_LOST else outcome

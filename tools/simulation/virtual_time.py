@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 from collections.abc import Coroutine
+from itertools import count
 from typing import Any
 
 # Whatever a task was started for: a gateway, and within that, a request.
@@ -14,6 +15,17 @@ class Stuck(Exception):
     """Every task waits, and no timer will wake one."""
 
 
+class _NumberedTask(asyncio.Task[Any]):
+    """A set of these is in the same order in every process, as it would not be by address."""
+
+    def __init__(self, number: int, coro: Coroutine[Any, Any, Any], **options: Any) -> None:
+        self._number = number
+        super().__init__(coro, **options)
+
+    def __hash__(self) -> int:
+        return self._number
+
+
 class VirtualLoop(asyncio.BaseEventLoop):
     """It is also the `Clock` that the gateways are given."""
 
@@ -21,6 +33,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
         super().__init__()
         self._now = 1_000_000.0
         self._selector = self
+        self._numbers = count()
         # The unfinished ones in the order of their start, which a set would not keep.
         self.tasks: dict[asyncio.Task[Any], contextvars.Context] = {}
 
@@ -41,7 +54,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
         context: contextvars.Context | None = None,
     ) -> asyncio.Task[Any]:
         context = contextvars.copy_context() if context is None else context
-        task = asyncio.Task(coro, loop=self, name=name, context=context)
+        task = _NumberedTask(next(self._numbers), coro, loop=self, name=name, context=context)
         self.tasks[task] = context
         task.add_done_callback(self.tasks.pop)
         return task

@@ -32,8 +32,9 @@ from skillway.tasks import Tasks
 
 # Of runs in a row that are lost while no step is under way. The skill may be what kills them.
 _MOST_LOSSES = 5
-# How long a job that has stopped waits for an instance on which to run once more.
-_LAST_RUN_SECONDS = 5
+# A job that has stopped waits for an instance on which to run once more: for the rest of its
+# timeout, within these bounds.
+_LAST_RUN_SECONDS, _LONGEST_LAST_RUN_SECONDS = 20, 60
 _LEAST_UNDO_SECONDS = 60
 _INTERRUPTED = (Ending.LOST, Ending.TIMED_OUT)
 
@@ -108,7 +109,7 @@ class DurableLeg:
         calls.latest.pop(0, None)
         calls.stopping = self._stop is not None
         # A last run before an undo needs a moment, whatever time the job has left.
-        until = max(deadline, self._clock.time() + _LAST_RUN_SECONDS)
+        until = max(deadline, self._clock.time() + (_LAST_RUN_SECONDS if self._stop else 1))
         attempt = self._tasks.start(calls.try_once(calls.root, None, until))
         attempt.add_done_callback(self.steps.notify)
         try:
@@ -162,7 +163,9 @@ class DurableLeg:
             cause = f"{losses} runs of it in a row were lost, and it may be what stops them."
             return cannot_finish(self._skill, cause)
         if self._stop:
-            return self._stop if now > self._stopped_at + _LAST_RUN_SECONDS else None
+            left = max(self._journal.deadline - self._stopped_at, _LAST_RUN_SECONDS)
+            late = now > self._stopped_at + min(left, _LONGEST_LAST_RUN_SECONDS)
+            return self._stop if late else None
         if now < self._journal.deadline or ran:
             return None
         cause = "no instance that could run it came back within its timeout."

@@ -100,7 +100,8 @@ class DurableSteps:
                     StepRecord(0, name, skill, arguments_json, False, asked_after)
                 )
         if isinstance(made, Result):
-            run.has_news = True
+            await self._keep_order(run, name)
+            run.heard_at, run.has_news = self._parts.clock.time(), True
             return made
         if made:
             run.waits.append(made)
@@ -193,6 +194,20 @@ class DurableSteps:
         if run.over:
             raise _over()
 
+    async def _keep_order(self, run: FunctionRun, name: str) -> None:
+        """An outcome waits for the steps that were asked for before it came.
+
+        Otherwise an error could end a run before another branch has got as far as it once did, and
+        that branch would never register its compensation.
+        """
+        if not (run.missing and (step := self._known.get((name, False)))):
+            return
+        last = self._current(step).ended_after
+        earlier = [each for each in run.missing if self._known[each, False].number <= last]
+        run.held_outcomes += 1
+        await self._until(run, lambda: not any(map(run.missing.__contains__, earlier)))
+        run.held_outcomes -= 1
+
     async def _new(self, step: StepRecord) -> _Made:
         size = sum(map(_size, self._journal.steps.values())) + _size(step)
         if len(self._known) >= MOST_STEPS or size > MOST_BYTES:
@@ -241,8 +256,11 @@ class DurableSteps:
         return record.result
 
     async def _store(self, step: StepRecord, record: CallRecord) -> None:
+        last = max(known.number for known in self._known.values())
         await self._journal.save(
-            replace(self._current(step), result=record.result, impact=record.impact)
+            replace(
+                self._current(step), result=record.result, impact=record.impact, ended_after=last
+            )
         )
         await self._calls.conclude(step, record)
 

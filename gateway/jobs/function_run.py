@@ -30,6 +30,8 @@ class FunctionRun:
     # The skills of new steps that are held back until nothing is missing.
     blocked: list[str] = field(default_factory=list)
     had_blocked: bool = False
+    # Outcomes that are held back until the steps before them have been asked for.
+    held_outcomes: int = 0
     waits: list[Waiting] = field(default_factory=list)
     heard_at: float = 0
     # The last thing that happened is that it was given a step's outcome.
@@ -40,7 +42,11 @@ class FunctionRun:
     @property
     def has_departed(self) -> bool:
         """For a run that has been halted."""
-        return bool(self.missing and (self.blocked or self.waits)) and not self.failed
+        return self._is_behind and not self.failed
+
+    @property
+    def _is_behind(self) -> bool:
+        return bool(self.missing and (self.blocked or self.held_outcomes or self.waits))
 
     def halt_at(self, *, stopping: bool) -> float:
         """When to halt it, unless it is heard from before."""
@@ -49,7 +55,7 @@ class FunctionRun:
             return math.inf
         if self.failed:
             return since + _AFTER_OUTCOME_SECONDS
-        if self.missing and (self.blocked or self.waits or stopping):
+        if self._is_behind or (self.missing and stopping):
             return since + patience(self.missing) + (_AFTER_OUTCOME_SECONDS if stopping else 0)
         if stopping:
             return since + (_AFTER_OUTCOME_SECONDS if self.has_news else _BEFORE_UNDO_SECONDS)

@@ -103,6 +103,8 @@ class StepRecord:
     result: Result | None = None
     # The value of an `Impact`, once it has a result.
     impact: str = "none"
+    # The highest number of a step that had been asked for when this one ended.
+    ended_after: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -220,3 +220,35 @@ def test_an_order_waits_across_a_restart_of_everything_and_a_deploy(own_shop):
         "charge t by 1.1.0",
     ]
     assert (job["version"], shop.ledger("t")) == ("1.1.0", ["reserve", "pay", "charge"])
+
+
+def test_a_replayed_error_waits_until_the_other_branches_have_caught_up(own_shop):
+    shop, go = own_shop, {"until": "go"}
+    failing = [invoke("export", "other", fail=True, **go)]
+    paying = [
+        invoke("reserve", "u"),
+        ["sleep", 0.2],
+        invoke("charge", "u", **go),
+        undo("refund", "u"),
+    ]
+    job_id = shop.order(["gather", failing, paying])
+    shop.noted("u", "charge")
+    shop.workflows.kill()
+    shop.let_go("go")
+    shop.serve(WORKFLOWS)
+    assert shop.result(job_id)["error"]["code"] == "skill_error"
+    assert shop.ledger("u") == ["reserve", "charge", "refund"]
+
+
+def test_a_job_that_is_cancelled_while_its_skill_is_away_undoes_its_last_step(own_shop):
+    shop = own_shop
+    job_id = shop.order(
+        invoke("charge", "v", until="go"), undo("refund", "v"), invoke("reserve", "v")
+    )
+    shop.noted("v", "charge")
+    shop.workflows.kill()
+    shop.gateway.request("DELETE", f"/v1/jobs/{job_id}", None, {"X-Timeout": "1.5"})
+    shop.let_go("go")
+    shop.serve(WORKFLOWS)
+    shop.until(job_id, "cancelled")
+    assert shop.ledger("v") == ["charge", "refund"]

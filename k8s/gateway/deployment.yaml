@@ -15,7 +15,7 @@ spec:
       automountServiceAccountToken: false
       # Variables made from Services' names could be read as options.
       enableServiceLinks: false
-      # The notice below, and 120 s for requests in flight.
+      # The notice below, and 120 s for requests in flight. Jobs are handed to the other replicas.
       terminationGracePeriodSeconds: 140
       securityContext:
         runAsNonRoot: true

@@ -17,8 +17,9 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # Keep it 10 s above the contract's timeout, so that calls in flight finish.
-      terminationGracePeriodSeconds: 45
+      # Keep it 35 s above the contract's timeout. Calls in flight finish, and a job's outcome may
+      # then have to wait for a gateway to take over from a dead one.
+      terminationGracePeriodSeconds: 65
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001

@@ -35,6 +35,8 @@ def the_truth(history: History) -> Iterator[Finding]:
         if job.result:
             yield from _false_result(history, job.result, job.trace_id)
             yield from _false_doubt(history, job.result, job.trace_id)
+            if job.result.error:
+                yield from _forgotten_undo(history, history.job_requests[job.trace_id])
     for request in history.job_requests.values():
         if request.result:
             yield from _false_result(history, request.result, request.trace_id)
@@ -77,21 +79,15 @@ def _false_result(history: History, result: Result, asked_under: str) -> Iterato
         yield "its job says to try again, but a write ran", [request]
     if order.script and done - undone and not any(warning in words for warning in _WARNINGS):
         yield "its job does not say that a step is still in effect", [request]
-    if order.script and (lost := _compensations_lost(history, request, done - undone)):
-        yield f"its job never tried to undo step {min(lost)}", [request]
 
 
-def _compensations_lost(history: History, request: Request, in_effect: set[int]) -> set[int]:
-    """While nothing is wrong with the checkout or the undo, each step that succeeded is undone."""
-    if _was_troubled(history, request, CHECKOUT) or _was_troubled(history, request, UNDO):
-        return set()
-    return {
-        run.step
-        for run in request.attempts
-        if run.step in in_effect
-        and run.conduct in (Conduct.ANSWER, Conduct.SLOW)
-        and not _was_troubled(history, request, run.skill)
-    }
+def _forgotten_undo(history: History, request: Request) -> Iterator[Finding]:
+    """While nothing is wrong with the skills concerned, a failed job undoes each of its steps."""
+    runs = _changes(request)
+    undone = {run.step for run in runs if run.finished and run.skill == UNDO}
+    for run in (run for run in runs if run.step and run.step not in undone):
+        if not any(_was_troubled(history, request, s) for s in (CHECKOUT, UNDO, run.skill)):
+            yield f"its job never tried to undo step {run.step}", [request]
 
 
 def _false_doubt(history: History, result: Result, asked_under: str) -> Iterator[Finding]:

@@ -10,22 +10,28 @@ import pytest
 from grpc import StatusCode
 
 from skillway.contracts.contract import Effect
+from skillway.contracts.errors import Code, Failure, Stage
 from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.calls.call import Call
 from skillway.gateway.calls.outcome import Blame, Ending
 from skillway.gateway.dispatch import attempts, failures, idempotency, next_attempt
 from skillway.gateway.dispatch.dispatcher import Dispatcher
+from skillway.gateway.dispatch.following import Follower
 from skillway.gateway.dispatch.leases import Leases
 from skillway.gateway.dispatch.retry_budget import RetryBudget
+from skillway.gateway.dispatch.sender import Delivery, failed
+from skillway.gateway.jobs.durable_steps import DurableSteps
+from skillway.gateway.jobs.scheduler import Scheduler
 from skillway.gateway.routing import router, stand_in
 from skillway.gateway.routing.choice import Choice
 from skillway.gateway.routing.planning import Drawing
+from skillway.gateway.store.job_journal import Journal
 from skillway.gateway.upstream import call_stream
 from skillway.gateway.upstream.balancer import Balancer
 from skillway.skill_services.served_stream import ServedStream
 from tools.simulation.invariants import INVARIANTS, violations
 from tools.simulation.report import report
-from tools.simulation.scenario import simulate
+from tools.simulation.scenario import has_jobs, simulate
 
 SHORT_RUN = range(400)
 
@@ -141,7 +147,58 @@ def start_calls_however_long_they_waited(patch):
     patch.setattr(ServedStream, "_serve", serve)
 
 
+def ignore_the_epoch(patch):
+    """A gateway that was taken for dead goes on writing the job's record, and so sending steps."""
+    real_init, real_write = Journal.__init__, Journal._write
+
+    def init(self, *given):
+        real_init(self, *given)
+        self._own = self._own[:1]
+
+    async def write(self, *given):
+        # The numbers of the writes would stop it too.
+        self._writes = 10**9
+        await real_write(self, *given)
+
+    patch.setattr(Journal, "__init__", init)
+    patch.setattr(Journal, "_write", write)
+
+
+def send_an_unresolved_attempt_anew(patch):
+    async def follow(*_):
+        return Delivery(Ending.REFUSED, Failure(Code.UNAVAILABLE, Stage.EXECUTE, ""), ran=False)
+
+    patch.setattr(Follower, "follow", follow)
+
+
+def never_ask_a_process_what_it_did(patch):
+    async def follow(*_):
+        return failed(Ending.LOST, Code.OUTCOME_UNKNOWN)
+
+    patch.setattr(Follower, "follow", follow)
+
+
+def drop_the_compensations(patch):
+    patch.setattr(DurableSteps, "compensate", do_nothing)
+
+
+def take_over_no_jobs(patch):
+    patch.setattr(Scheduler, "_take_over", do_nothing)
+
+
+async def do_nothing(*_):
+    pass
+
+
+PLANTED_IN_JOBS = [
+    (ignore_the_epoch, "at most once", "started after"),
+    (send_an_unresolved_attempt_anew, "at most once", "started after"),
+    (never_ask_a_process_what_it_did, "the truth", "in doubt"),
+    (drop_the_compensations, "the truth", "never tried to undo"),
+    (take_over_no_jobs, "jobs end", "never ends"),
+]
 PLANTED = [
+    *PLANTED_IN_JOBS,
     (take_every_call_on_a_broken_stream_for_unsent, "the truth", "a write ran"),
     (start_calls_however_long_they_waited, "the truth", "long after"),
     (retry_by_the_last_versions_effect, "at most once", "started after"),
@@ -176,7 +233,8 @@ def test_each_invariant_has_a_planted_bug():
 @pytest.mark.slow
 def test_the_short_run_catches_a_planted_bug(monkeypatch, plant, invariant, problem):
     plant(monkeypatch)
-    for history in map(simulate, SHORT_RUN):
+    in_jobs = (plant, invariant, problem) in PLANTED_IN_JOBS
+    for history in map(simulate, filter(has_jobs, SHORT_RUN) if in_jobs else SHORT_RUN):
         for violation in violations(history):
             if violation.invariant == invariant and problem in violation.problem:
                 told = report(history, violation)

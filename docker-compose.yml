@@ -37,7 +37,7 @@ x-skill: &skill
     test: [CMD, python, -m, skillway.skill_services.probe, "127.0.0.1:50100"]
   # Lets the kernel end a process that is stuck with the GIL held.
   init: true
-  # Longer than any contract's timeout, so that calls in flight finish.
+  # Longer than any write's timeout, so that calls in flight finish.
   stop_grace_period: 75s
 
 services:

@@ -3,15 +3,17 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 
 import grpc
 from opentelemetry.trace import SpanKind
 
 from skillway.clock import SYSTEM_CLOCK
-from skillway.contracts.contract import Effect
+from skillway.contracts import json_text
+from skillway.contracts.contract import Contract, Effect
 from skillway.contracts.errors import Code, Failure, Stage
-from skillway.contracts.job import ProgressSink
+from skillway.contracts.job import Progress, ProgressSink
 from skillway.contracts.secrets import MASK
 from skillway.discovery.instances import Instance
 from skillway.protos import skill_pb2
@@ -127,6 +129,8 @@ class CallHandler:
         if refusal := self._admit(instance, request.context.caller):
             return refusal
         contract = runner.contract
+        if listener and contract.has_secrets:
+            listener = partial(_report_scrubbed, listener, contract, request.arguments_json)
         # A write that has begun gets its contract's time, however soon its caller gives up.
         timeout = request.context.timeout if contract.effect == Effect.READ else contract.timeout
         try:
@@ -158,3 +162,11 @@ class CallHandler:
             )
             return Failure(Code.OVERLOADED, Stage.EXECUTE, message, True)
         return None
+
+
+def _report_scrubbed(
+    listener: ProgressSink, contract: Contract, arguments_json: str, progress: Progress
+) -> None:
+    """A job's progress is stored, and a chat's is shown, so it is treated like an error's text."""
+    message = contract.secrets.scrubbed(progress.message, json_text.loads(arguments_json))
+    listener(replace(progress, message=message))

@@ -20,7 +20,7 @@ from skillway.contracts.limits import JOB_KEPT_SECONDS
 Outcome = str | Failure
 
 # A draining process waits this long for another gateway to take over from a dead one.
-_TAKEOVER_SECONDS = 45
+_TAKEOVER_SECONDS = 25
 _NEVER_STARTED = Failure(Code.UNAVAILABLE, Stage.EXECUTE, "The call did not arrive.", True)
 _FORGOTTEN = Failure(Code.OUTCOME_UNKNOWN, Stage.EXECUTE, "Its outcome is no longer held.")
 

@@ -40,15 +40,22 @@ class _Recorder:
     _ask: Callable[[str, Any], Awaitable[Any]]
 
     async def step(self, call: NestedCall) -> Result:
-        return wire.result_from_proto((await self._send("Step", _step_request(call))).result)
+        try:
+            reply = await self._ask("Step", _step_request(call))
+        except grpc.aio.AioRpcError as error:
+            refused = wire.result_from_error(error, call.skill)
+            # Every run gets this answer for such a call, so it needs no record.
+            if refused.error and refused.error.code is Code.TOO_LARGE:
+                return refused
+            raise Interrupted from None
+        if not reply.HasField("result"):
+            raise Interrupted
+        return wire.result_from_proto(reply.result)
 
     async def register(self, compensations: Sequence[NestedCall], *, failed: bool) -> None:
         calls = map(_step_request, compensations)
-        await self._send("Register", RegisterRequest(compensations=calls, failed=failed))
-
-    async def _send(self, method: str, request: Any) -> Any:
         try:
-            return await self._ask(method, request)
+            await self._ask("Register", RegisterRequest(compensations=calls, failed=failed))
         except grpc.aio.AioRpcError:
             raise Interrupted from None
 

@@ -7,9 +7,10 @@ from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.access import Access
 from skillway.gateway.app.call_path import CallPath
 from skillway.gateway.dispatch.following import Follower
-from skillway.gateway.jobs.calls import CallParts
+from skillway.gateway.jobs.approvals import JobApprovals
 from skillway.gateway.jobs.engine import Engine
 from skillway.gateway.jobs.intake import JobIntake
+from skillway.gateway.jobs.parts import CallParts
 from skillway.gateway.jobs.scheduler import Scheduler
 from skillway.gateway.jobs.service import Jobs
 from skillway.gateway.jobs.tokens import JobTokens
@@ -52,7 +53,7 @@ class JobsBuilder:
             path.policy,
             catalogue,
             path.capacity,
-            store.held_calls,
+            JobApprovals(store.held_calls),
             store.jobs,
             self._watch,
             self._tokens,

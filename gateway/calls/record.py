@@ -52,6 +52,14 @@ class CallRecord(Struct, frozen=True):
         return self.job_impact is not None or any(attempt.ran for attempt in self.attempts)
 
     @property
+    def held(self) -> tuple[str, ...]:
+        """The ids of the approvals that it, or a call nested in it, waits for."""
+        if error := self.result.error:
+            return (error.approval_id,) if error.approval_id else ()
+        steps = (step for attempt in self.attempts if attempt.answered for step in attempt.steps)
+        return tuple(each for step in steps for each in step.held)
+
+    @property
     def impact(self) -> Impact:
         if self.job_impact:
             return self.job_impact

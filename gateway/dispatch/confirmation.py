@@ -21,12 +21,13 @@ from skillway.gateway.dispatch.kept_tokens import KeptTokens
 from skillway.gateway.dispatch.policy import Policy
 from skillway.gateway.store.approvals import HeldCalls
 from skillway.gateway.store.database import StoreDown
-from skillway.gateway.store.held_call import ApprovalState, EndedCall, HeldCall
+from skillway.gateway.store.held_call import HeldCall
 from skillway.gateway.telemetry.auditing import shown_arguments
 from skillway.gateway.upstream.balancer import Balancer
 
 HOLD_SECONDS = 15 * 60
 MOST_HELD = 1000
+WORKFLOW_FAILED = "The workflow that made this call failed."
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,12 +113,7 @@ class Confirmation:
                         await self._held_calls.make_answerable(step.held)
                     else:
                         for approval_id in step.held:
-                            await self._drop(approval_id)
-
-    async def _drop(self, approval_id: str) -> None:
-        if isinstance(held := await self._held_calls.look_up(approval_id), HeldCall):
-            reason = "The workflow that made this call failed."
-            await self._held_calls.take(EndedCall(held, ApprovalState.VOID, reason))
+                            await self._held_calls.make_void(approval_id, WORKFLOW_FAILED)
 
 
 def asker_may_confirm(failure: Failure | None) -> str | None:

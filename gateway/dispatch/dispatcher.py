@@ -155,18 +155,14 @@ class Dispatcher:
 
 def _refused(state: CallState, refusal: Refusal) -> Result:
     failure, version = refusal.failure, state.plan.contract.version if state.plan else None
-    if state.call.requester.identity.parent:
+    # Its advice would not hold for a workflow, or for a job whose earlier steps have run.
+    if state.call.requester.identity.parent or state.call.job:
         failure = replace(failure, message=refusal.cause)
     return Result(state.call.skill[:80], state.span.trace_id, error=failure, version=version)
 
 
 def _note_step(parent: Parent, record: CallRecord) -> None:
-    if error := record.result.error:
-        held: tuple[str, ...] = (error.approval_id,) if error.approval_id else ()
-    else:
-        answers = (attempt for attempt in record.attempts if attempt.answered)
-        held = tuple(each for attempt in answers for step in attempt.steps for each in step.held)
-    if held or record.impact is not Impact.NONE:
+    if (held := record.held) or record.impact is not Impact.NONE:
         step = Step(record.call.skill, record.impact, _compensates(record.call), held)
         parent.steps[record.id] = step
     else:

@@ -27,6 +27,7 @@ from skillway.gateway.dispatch.policy import Policy
 from skillway.gateway.store.approvals import HeldCalls
 from skillway.gateway.store.database import StoreDown
 from skillway.gateway.store.held_call import ApprovalState, EndedCall, HeldCall
+from skillway.gateway.store.jobs import lineage
 from skillway.tasks import Tasks
 
 log = logging.getLogger(__name__)
@@ -111,12 +112,12 @@ class HeldRuns:
         )
         if not wait:
             return record
-        assert held.job_id
-        goes_on = replace(result, error=failures.goes_on_as_job(held.skill, held.job_id))
+        job_id = lineage(str(held.job_id))[0]
+        goes_on = replace(result, error=failures.goes_on_as_job(held.skill, job_id))
         call = structs.replace(record.call, requester=requester)
         return await self._dispatcher.after_job(
             structs.replace(
-                record, call=call, result=goes_on, job_id=held.job_id, job_impact=Impact.UNKNOWN
+                record, call=call, result=goes_on, job_id=job_id, job_impact=Impact.UNKNOWN
             )
         )
 

@@ -8,66 +8,38 @@ runs at most once under the same rule as any call.
 import asyncio
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from msgspec import structs
 
-from skillway.clock import Clock
 from skillway.contracts import json_text
 from skillway.contracts.errors import Code, Failure, Refusal, Stage
 from skillway.contracts.job import ProgressSink
 from skillway.contracts.limits import JOB_KEPT_SECONDS
 from skillway.contracts.result import Result
-from skillway.discovery.catalogue import Catalogue
-from skillway.gateway.access.access import Access
 from skillway.gateway.access.identity import Token
 from skillway.gateway.access.nesting import Impact, Parent, Purpose
 from skillway.gateway.calls.call import Call, Origin, Requester
 from skillway.gateway.calls.job_part import JobPart
 from skillway.gateway.calls.outcome import AttemptOutcome
 from skillway.gateway.calls.record import CallRecord
-from skillway.gateway.capacity.allowance import COPIES, Allowance, Capacity
-from skillway.gateway.dispatch.approval_status import status_of
-from skillway.gateway.dispatch.dispatcher import Dispatcher
-from skillway.gateway.dispatch.following import Follower
+from skillway.gateway.capacity.allowance import COPIES, Allowance
 from skillway.gateway.dispatch.next_attempt import is_final
-from skillway.gateway.dispatch.policy import Policy
 from skillway.gateway.jobs import reports
 from skillway.gateway.jobs.intake import rests
+from skillway.gateway.jobs.parts import CallParts
 from skillway.gateway.jobs.reports import Waiting
-from skillway.gateway.jobs.tokens import JobTokens
-from skillway.gateway.jobs.watch import JobWatch
-from skillway.gateway.store.approvals import HeldCalls
-from skillway.gateway.store.held_call import ApprovalState, EndedCall, HeldCall
+from skillway.gateway.store.held_call import HeldCall
 from skillway.gateway.store.job_documents import Sent, StepRecord
 from skillway.gateway.store.job_journal import Journal, patiently
-from skillway.gateway.store.jobs import JobRecords
-from skillway.tasks import Tasks
+from skillway.gateway.store.jobs import lineage
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.1, 2
 _TOKEN_WAIT_SECONDS = 30 * 24 * 3600
 _EXPIRED = Token("", 0)
 # These may pass, if they are retryable.
 _TRANSIENT = (Code.UNAVAILABLE, Code.OVERLOADED, Code.RATE_LIMITED)
-
-
-@dataclass(frozen=True, slots=True)
-class CallParts:
-    """The parts of the gateway that a job's calls use."""
-
-    dispatcher: Dispatcher
-    follower: Follower
-    access: Access
-    policy: Policy
-    catalogue: Catalogue
-    capacity: Capacity
-    held_calls: HeldCalls
-    records: JobRecords
-    watch: JobWatch
-    tokens: JobTokens
-    tasks: Tasks
-    clock: Clock
 
 
 class JobCalls:
@@ -126,9 +98,14 @@ class JobCalls:
             allowance.count(COPIES * len(call.arguments_json))
             if stored and parent and (child := await self._child(step, call)):
                 return child
-            approved = await self._approval(step, call)
-            if isinstance(approved, CallRecord | Waiting):
-                return approved
+            approved = None if step.number else self._request.approved
+            if step.approval_id:
+                answer = await parts.approvals.answer_to(step.approval_id, step.skill)
+                if not isinstance(answer, HeldCall):
+                    return (
+                        answer if isinstance(answer, Waiting) else self._unrun(step, call, answer)
+                    )
+                approved = answer
             call = structs.replace(call, approved=approved, job=self._part(step, approved, earlier))
             if not step.sent and self._lacks_token(call):
                 return self._token_wait(step, call)
@@ -198,7 +175,7 @@ class JobCalls:
             )
         self.forget(step.sent)
         if step.approval_id:
-            await self._close_approval(step.approval_id, record)
+            await parts.approvals.close(step.approval_id, record)
 
     def forget(self, attempts: Sequence[Sent]) -> None:
         for sent in attempts:
@@ -256,23 +233,9 @@ class JobCalls:
             raise asyncio.CancelledError
         result = stored.status.result
         if result.error and not stored.job.ended:
-            return Waiting(result.error, self._parts.clock.time() + JOB_KEPT_SECONDS)
+            return Waiting(result.error, self._parts.clock.time() + JOB_KEPT_SECONDS, is_job=True)
         record = self.record(step, call, result)
         return structs.replace(record, job_id=child_id, job_impact=Impact(stored.status.impact))
-
-    async def _approval(
-        self, step: StepRecord, call: Call
-    ) -> HeldCall | CallRecord | Waiting | None:
-        """The yes that it has, its refusal, or that it still waits for one."""
-        if step.approval_id is None:
-            return None if step.number else self._request.approved
-        found = await patiently(partial(self._parts.held_calls.look_up, step.approval_id))
-        if isinstance(found, HeldCall):
-            return reports.approval_wait(found)
-        if found and found.state is ApprovalState.APPROVED:
-            return found.held
-        cause = status_of(found, 0).message if found else f"The approval of {step.skill} is gone."
-        return self._unrun(step, call, Failure(Code.FORBIDDEN, Stage.CONFIRM, cause))
 
     async def _unless_held(
         self, step: StepRecord, call: Call, record: CallRecord
@@ -296,26 +259,16 @@ class JobCalls:
         return missing and not waits_by_step and self._parts.policy.needs_token(call.skill)
 
     def _token_wait(self, step: StepRecord, call: Call) -> CallRecord | Waiting:
-        until = self._request.created_at + _TOKEN_WAIT_SECONDS
-        if self._parts.clock.time() < until:
-            return reports.token_wait(call.skill, self._request.id, until)
+        request = self._request
+        until = request.created_at + _TOKEN_WAIT_SECONDS
+        # Nobody can resume the step of a plain workflow.
+        if self._parts.clock.time() < until and (request.parent_is_job or not request.parent):
+            return reports.token_wait(call.skill, lineage(request.id)[0], until)
         message = f"{call.skill} was not run, since its user's token did not come in time."
         return self._unrun(step, call, Failure(Code.UNAUTHENTICATED, Stage.AUTHORIZE, message))
 
     def _unrun(self, step: StepRecord, call: Call, failure: Failure) -> CallRecord:
         return self.record(step, call, Result(call.skill, self._request.trace_id, error=failure))
-
-    async def _close_approval(self, approval_id: str, record: CallRecord) -> None:
-        held_calls, error = self._parts.held_calls, record.result.error
-        reason = error.message if error else ""
-        while isinstance(
-            found := await patiently(partial(held_calls.look_up, approval_id)), HeldCall
-        ):
-            await patiently(partial(held_calls.take, EndedCall(found, ApprovalState.VOID, reason)))
-        if found and found.state is ApprovalState.APPROVED:
-            ran = EndedCall(found.held, ApprovalState.APPROVED, result=record.result)
-            ended = ran if record.ran else EndedCall(found.held, ApprovalState.VOID, reason)
-            await patiently(partial(held_calls.finish, ended))
 
 
 def _is_own_trouble(record: CallRecord) -> bool:

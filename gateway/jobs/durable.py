@@ -21,11 +21,11 @@ from skillway.gateway.jobs import reports
 from skillway.gateway.jobs.calls import (
     FIRST_PAUSE_SECONDS,
     LONGEST_PAUSE_SECONDS,
-    CallParts,
     JobCalls,
 )
 from skillway.gateway.jobs.durable_steps import DurableSteps
 from skillway.gateway.jobs.function_run import FunctionRun
+from skillway.gateway.jobs.parts import CallParts
 from skillway.gateway.jobs.reports import Waiting
 from skillway.gateway.store.job_journal import Journal, Superseded
 from skillway.tasks import Tasks
@@ -65,14 +65,17 @@ class DurableLeg:
             if isinstance(ending, list):
                 return reports.of_waits(journal.request, ending)
             if isinstance(ending, Result):
-                await self.steps.settle()
-                return self._record(ending, None)
+                waits = await self.steps.settle()
+                return (
+                    reports.of_waits(journal.request, waits)
+                    if waits
+                    else self._record(ending, None)
+                )
             failure = ending
         if journal.checkpoint.failure is None:
             journal.checkpoint = replace(journal.checkpoint, failure=failure)
             await journal.save()
-        await self.steps.settle()
-        if waits := await self._undo():
+        if waits := await self.steps.settle() or await self._undo():
             return reports.of_waits(journal.request, waits)
         contract = self._catalogue.contract(self._skill, journal.version)
         steps = (journal.steps[number] for number in sorted(journal.steps) if number)

@@ -16,14 +16,15 @@ from itertools import count
 from msgspec import structs
 
 from skillway.contracts.contract import Effect
-from skillway.contracts.errors import Code, Failure, Refusal, Stage
+from skillway.contracts.errors import Code, Failure, Stage
 from skillway.contracts.limits import MIB
 from skillway.contracts.result import Result
-from skillway.gateway.access.nesting import Parent, Purpose
+from skillway.gateway.access.nesting import Impact, Parent, Purpose
 from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.jobs import reports
-from skillway.gateway.jobs.calls import CallParts, JobCalls
+from skillway.gateway.jobs.calls import JobCalls
 from skillway.gateway.jobs.function_run import FunctionRun
+from skillway.gateway.jobs.parts import CallParts
 from skillway.gateway.jobs.reports import Waiting
 from skillway.gateway.store.job_documents import Compensation, StepRecord
 from skillway.gateway.store.job_journal import Journal, Superseded
@@ -35,6 +36,10 @@ _INSTANCE_SECONDS = 60
 
 # None for a step that the job's stop has kept from running.
 _Made = Result | Waiting | None
+
+
+class RunOver(Exception):
+    """The request is of a run that has been halted."""
 
 
 class DurableSteps:
@@ -80,7 +85,7 @@ class DurableSteps:
                 await self._changed.wait()
 
     async def step(self, parent: Parent, skill: str, arguments_json: str) -> Result:
-        """Raises `Refusal` once the run is over."""
+        """Raises `RunOver`."""
         run = self._run_of(parent)
         name = run.step_names.next(skill, arguments_json)
         run.missing.pop(name, None)
@@ -97,7 +102,7 @@ class DurableSteps:
             elif not (run.failed or self._calls.stopping):
                 asked_after = self._parts.clock.time() - run.started_at
                 made = await self._new(
-                    StepRecord(0, name, skill, arguments_json, False, asked_after)
+                    run, StepRecord(0, name, skill, arguments_json, False, asked_after)
                 )
         if isinstance(made, Result):
             await self._keep_order(run, name)
@@ -140,20 +145,23 @@ class DurableSteps:
                 self._calls.forget(step.sent)
         self.notify()
 
-    async def settle(self) -> None:
-        """Finds out what became of each step, whether or not the skill is there to ask."""
+    async def settle(self) -> list[Waiting]:
+        """Finds out what became of each step, whether or not the skill is there to ask.
+
+        A step that is a job may have to wait in its own undo. Then this gives what it waits for.
+        """
         await self.stop()
-        unfinished = {step.number: step for step in self._unfinished()}
-        for task in [self._task_for(step) for step in unfinished.values()] + [
-            *self._making.values()
-        ]:
-            await task
+        tasks = [*map(self._task_for, self._unfinished()), *self._making.values()]
+        made = [await task for task in tasks]
+        if waits := [each for each in made if isinstance(each, Waiting) and each.is_job]:
+            return waits
         for step in self._unfinished():
             stopped = Result(
                 step.skill, self._journal.request.trace_id, error=reports.stopped(step.skill)
             )
             call = self._calls.call(step, self._step_parent())
             await self._store(step, self._calls.record(step, call, stopped))
+        return []
 
     async def compensate(self, compensation: Compensation, give_up_at: float) -> Waiting | None:
         key = compensation.name, True
@@ -170,7 +178,7 @@ class DurableSteps:
             run.parent = self._parent = parent
             self._journal.version = parent.chain[-1].version
         if run.over or run.parent is not parent:
-            raise _over()
+            raise RunOver
         run.heard_at, run.has_news = self._parts.clock.time(), False
         self.notify()
         return run
@@ -182,7 +190,7 @@ class DurableSteps:
             yield
         except Superseded:
             self.superseded = True
-            raise
+            raise RunOver from None
         finally:
             run.active -= 1
             run.heard_at = self._parts.clock.time()
@@ -192,7 +200,7 @@ class DurableSteps:
         while not (ready() or run.failed or run.over):
             await self._changed.wait()
         if run.over:
-            raise _over()
+            raise RunOver
 
     async def _keep_order(self, run: FunctionRun, name: str) -> None:
         """An outcome waits for the steps that were asked for before it came.
@@ -208,9 +216,11 @@ class DurableSteps:
         await self._until(run, lambda: not any(map(run.missing.__contains__, earlier)))
         run.held_outcomes -= 1
 
-    async def _new(self, step: StepRecord) -> _Made:
+    async def _new(self, run: FunctionRun, step: StepRecord) -> _Made:
         size = sum(map(_size, self._journal.steps.values())) + _size(step)
-        if len(self._known) >= MOST_STEPS or size > MOST_BYTES:
+        # A refusal is not on record, so no smaller step may be recorded after it.
+        run.is_full |= len(self._known) >= MOST_STEPS or size > MOST_BYTES
+        if run.is_full:
             message = (
                 f"A durable skill may make {MOST_STEPS:,} steps, with {MOST_BYTES // MIB} MiB of "
                 "arguments and results in all. Divide the work among several jobs."
@@ -250,7 +260,8 @@ class DurableSteps:
                 await self._journal.save(step)
             return record
         stopped = self._calls.stopping and not step.compensation and record.result.error
-        if stopped and not record.ran:
+        # A read that the stop has cut off looks like one whose process was lost.
+        if stopped and (not record.ran or (stopped.retryable and record.impact is Impact.NONE)):
             return None
         await self._store(step, record)
         return record.result
@@ -259,7 +270,11 @@ class DurableSteps:
         last = max(known.number for known in self._known.values())
         await self._journal.save(
             replace(
-                self._current(step), result=record.result, impact=record.impact, ended_after=last
+                self._current(step),
+                result=record.result,
+                impact=record.impact,
+                held=record.held,
+                ended_after=last,
             )
         )
         await self._calls.conclude(step, record)
@@ -291,7 +306,3 @@ class DurableSteps:
 
 def _size(step: StepRecord) -> int:
     return len(step.arguments_json) + (len(step.result.data_json) if step.result else 0)
-
-
-def _over() -> Refusal:
-    return Refusal(Code.CONFLICT, Stage.EXECUTE, "This run of the skill is over.")

@@ -36,6 +36,7 @@ class FunctionRun:
     heard_at: float = 0
     # The last thing that happened is that it was given a step's outcome.
     has_news: bool = False
+    is_full: bool = False
     failed: bool = False
     over: bool = False
 
@@ -59,4 +60,6 @@ class FunctionRun:
             return since + patience(self.missing) + (_AFTER_OUTCOME_SECONDS if stopping else 0)
         if stopping:
             return since + (_AFTER_OUTCOME_SECONDS if self.has_news else _BEFORE_UNDO_SECONDS)
-        return since + _BEFORE_WAITING_SECONDS if self.waits else math.inf
+        if self.waits:
+            return since + (_BEFORE_UNDO_SECONDS if self.has_news else _BEFORE_WAITING_SECONDS)
+        return math.inf

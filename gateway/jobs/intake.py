@@ -149,5 +149,6 @@ def _request(accepted: AcceptedCall, lease: Lease | None) -> JobRequest:
         compensation=call.purpose is Purpose.COMPENSATION,
         nested=bool(chain or (call.approved and call.approved.nested)),
         chain=tuple((each.name, each.version) for each in chain),
-        parent=call.job.job_id if call.job else None,
+        parent=identity.parent.call_id if identity.parent else None,
+        parent_is_job=call.job is not None,
     )

@@ -15,8 +15,9 @@ from skillway.gateway.calls.outcome import started_effect
 from skillway.gateway.calls.plan import Plan
 from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.jobs import reports
-from skillway.gateway.jobs.calls import CallParts, JobCalls
+from skillway.gateway.jobs.calls import JobCalls
 from skillway.gateway.jobs.durable import DurableLeg
+from skillway.gateway.jobs.parts import CallParts
 from skillway.gateway.jobs.plain import PlainLeg
 from skillway.gateway.jobs.reports import Waiting
 from skillway.gateway.store.job_documents import JobStatus
@@ -82,12 +83,13 @@ class RunningLeg:
                 request, journal.version, failure, parts.clock.time()
             )
         status = JobStatus(result, record.impact)
+        await parts.approvals.settle_nested(journal.steps.values(), succeeded=failure is None)
         await journal.finish(
             status, self.progress, self._key_given_back(record, failure), notification
         )
         parts.watch.changed(request.id)
-        parts.held_calls.erase_soon()
-        if not request.parent:
+        parts.approvals.erase_deleted()
+        if not request.parent_is_job:
             parts.tokens.drop(request.id)
         if isinstance(self.work, PlainLeg) and self.work.running_on:
             ended = await self.work.running_on

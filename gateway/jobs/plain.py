@@ -10,7 +10,8 @@ from skillway.contracts.result import Result
 from skillway.gateway.access.nesting import Impact
 from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.jobs import reports
-from skillway.gateway.jobs.calls import CallParts, JobCalls
+from skillway.gateway.jobs.calls import JobCalls
+from skillway.gateway.jobs.parts import CallParts
 from skillway.gateway.jobs.reports import Waiting
 from skillway.gateway.store.job_journal import Journal
 from skillway.tasks import Tasks

@@ -24,6 +24,8 @@ class Waiting:
     failure: Failure
     until: float
     wants_token: bool = False
+    # The call is a job of its own, which has begun.
+    is_job: bool = False
 
 
 def approval_wait(held: HeldCall) -> Waiting:
@@ -48,6 +50,9 @@ def of_waits(request: JobRequest, waits: list[Waiting]) -> Waiting:
     first = waits[0].failure
     cause = first.message.partition(_GOES_ON)[0]
     message = f"{cause}{_GOES_ON} {request.id}. Do not call {request.skill} again."
+    if request.parent and not request.parent_is_job:
+        # A plain workflow may pass this on as it fails, and its failure ends the wait.
+        message = cause
     failure = replace(
         first, message=message, details={**(first.details or {}), "job_id": request.id}
     )
@@ -95,7 +100,8 @@ def with_steps(
         "job_id": job_id,
         "steps": steps,
         "undone": [{"skill": skill} for skill, error in undoing if not error],
-        "not_undone": [{"skill": skill, "error": e.to_dict()} for skill, e in undoing if e],
+        "not_undone": [{"skill": skill, "error": e.to_dict()} for skill, e in undoing if e]
+        + [left for _, error in ended for left in _not_undone(error)],
     }
     in_doubt = any(step["outcome"] == Code.OUTCOME_UNKNOWN for step in steps)
     code = Code.OUTCOME_UNKNOWN if in_doubt else failure.code
@@ -110,6 +116,12 @@ def with_steps(
     )
     impact = Impact.NONE if whole.undid_its_steps and not in_doubt else Impact.UNKNOWN
     return failures.with_account(failure, [whole], whole), impact
+
+
+def _not_undone(error: Failure | None) -> list[Any]:
+    """What a step that is a workflow says of its own compensations."""
+    listed = ((error and error.details) or {}).get("not_undone")
+    return listed if isinstance(listed, list) else []
 
 
 def notification(request: JobRequest, version: str, failure: Failure, now: float) -> Notification:

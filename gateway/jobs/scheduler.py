@@ -6,15 +6,15 @@ import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.errors import Refusal
 from skillway.contracts.result import Result
 from skillway.gateway.access.nesting import Parent
-from skillway.gateway.jobs.calls import CallParts
 from skillway.gateway.jobs.durable import DurableLeg
-from skillway.gateway.jobs.durable_steps import DurableSteps
+from skillway.gateway.jobs.durable_steps import DurableSteps, RunOver
 from skillway.gateway.jobs.engine import Engine
 from skillway.gateway.jobs.intake import JobIntake
 from skillway.gateway.jobs.leg import RunningLeg
+from skillway.gateway.jobs.parts import CallParts
 from skillway.gateway.jobs.watch import POLL_SECONDS
 from skillway.gateway.store.database import Database, StoreDown
 from skillway.gateway.store.heartbeats import Heartbeats
@@ -84,7 +84,7 @@ class Scheduler:
         self._parts.watch.close()
 
     async def step(self, parent: Parent, skill: str, arguments_json: str) -> Result:
-        """For a durable skill's `context.invoke`. Raises `Refusal`."""
+        """For a durable skill's `context.invoke`. Raises `RunOver`."""
         return await self._steps_of(parent).step(parent, skill, arguments_json)
 
     async def register(
@@ -95,7 +95,7 @@ class Scheduler:
     def _steps_of(self, parent: Parent) -> DurableSteps:
         leg = self._running.get(parent.call_id)
         if not (leg and isinstance(leg.work, DurableLeg)):
-            raise Refusal(Code.CONFLICT, Stage.EXECUTE, "No durable job runs under this token.")
+            raise RunOver
         return leg.work.steps
 
     def _is_needed(self, waited: float) -> bool:

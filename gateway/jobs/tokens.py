@@ -3,6 +3,7 @@
 from skillway.clock import Clock
 from skillway.gateway.access.identity import Token
 from skillway.gateway.dispatch.kept_tokens import kept_tokens
+from skillway.gateway.store.jobs import lineage
 
 
 class JobTokens:
@@ -18,18 +19,14 @@ class JobTokens:
         return bool(self._tokens)
 
     def get(self, job_id: str) -> Token | None:
-        return self._tokens.get(_outermost(job_id))
+        return self._tokens.get(lineage(job_id)[0])
 
     def keep(self, job_id: str, token: Token, *, renewed: bool = False) -> None:
-        self._tokens[_outermost(job_id)] = token
+        self._tokens[lineage(job_id)[0]] = token
         if renewed:
             self.unseen_since = 0
 
     def drop(self, job_id: str, token: Token | None = None) -> None:
         """With `token`, only if that is still the one that is kept."""
         if token is None or self.get(job_id) is token:
-            self._tokens.pop(_outermost(job_id), None)
-
-
-def _outermost(job_id: str) -> str:
-    return job_id.partition(".")[0]
+            self._tokens.pop(lineage(job_id)[0], None)

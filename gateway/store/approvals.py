@@ -14,7 +14,7 @@ from skillway.contracts import documents
 from skillway.contracts.limits import MIB
 from skillway.gateway.store.database import Database
 from skillway.gateway.store.held_call import ApprovalState, EndedCall, HeldCall
-from skillway.gateway.store.jobs import wake
+from skillway.gateway.store.jobs import lineage, wake
 from skillway.gateway.store.tables import approvals, ended_approvals
 
 _MOST_LISTED = 500
@@ -81,6 +81,11 @@ class HeldCalls:
             return await self._database.write(lambda sql: self._take(sql, ended))
         finally:
             self._deleted = True
+
+    async def make_void(self, approval_id: str, reason: str) -> None:
+        """It does nothing to a call that has been answered."""
+        while isinstance(held := await self.look_up(approval_id), HeldCall):
+            await self.take(EndedCall(held, ApprovalState.VOID, reason))
 
     async def finish(self, ended: EndedCall) -> None:
         """Says what came of a call that was taken."""
@@ -188,8 +193,9 @@ class HeldCalls:
         taken = sql.execute(approvals.delete().where(*_unchanged(ended.held))).rowcount == 1
         if taken:
             self._keep(sql, ended)
-            if ended.held.job_id:
-                wake(sql, ended.held.job_id, self._database.now())
+            # The innermost first, which is the order in which running jobs lock these rows.
+            for job_id in reversed(lineage(ended.held.job_id) if ended.held.job_id else ()):
+                wake(sql, job_id, self._database.now())
         return taken
 
     def _keep(self, sql: Connection, ended: EndedCall) -> None:

@@ -86,6 +86,7 @@ def _postgresql(url: URL, connections: int = 2 * CONNECTIONS + 3) -> Engine:
         # gives each transaction another.
         connect_args={"prepare_threshold": None},
         pool_size=connections,
+        max_overflow=0,
         pool_pre_ping=True,
         hide_parameters=True,
     )

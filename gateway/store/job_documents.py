@@ -41,7 +41,9 @@ class JobRequest:
     nested: bool = False
     # The name and version of each workflow that led here.
     chain: tuple[tuple[str, str], ...] = ()
+    # The id of the last one's call, and whether that is a job which this one must wake.
     parent: str | None = None
+    parent_is_job: bool = False
 
     @property
     def trace_id(self) -> str:
@@ -103,6 +105,8 @@ class StepRecord:
     result: Result | None = None
     # The value of an `Impact`, once it has a result.
     impact: str = "none"
+    # The approvals of calls nested in it, which can be answered only if the job succeeds.
+    held: tuple[str, ...] = ()
     # The highest number of a step that had been asked for when this one ended.
     ended_after: int = 0
 

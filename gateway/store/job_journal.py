@@ -126,7 +126,7 @@ class Journal:
         await self._write(lambda: values, finish)
 
     def _wake_parent(self, sql: Connection) -> None:
-        if self.request.parent:
+        if self.request.parent and self.request.parent_is_job:
             wake(sql, self.request.parent, self._database.now())
 
     def _saved(self) -> dict[str, Any]:

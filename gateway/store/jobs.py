@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, case, func, select
@@ -25,7 +26,8 @@ Owner = tuple[str, str | None]
 @dataclass(frozen=True, slots=True)
 class StoredJob:
     job: Job
-    owner: Owner
+    # None for a workflow's step, which its caller may not be allowed to call or to stop.
+    owner: Owner | None
     status: JobStatus | None
 
 
@@ -98,7 +100,7 @@ class JobRecords:
     ) -> list[Job]:
         """The newest first. Results are left out, since each may be large."""
         waits = case((jobs.c.state == JobState.WAITING.value, jobs.c.status)).label("status")
-        query = select(*_SHOWN, waits).where(*_owned(*owner))
+        query = select(*_SHOWN, waits).where(*_owned(*owner), jobs.c.parent.is_(None))
         query = query.where(jobs.c.state == state.value) if state else query
         query = query.where(jobs.c.id < before) if before else query
         query = query.order_by(jobs.c.id.desc()).limit(limit)
@@ -189,10 +191,16 @@ class JobRecords:
         await self._database.prune(jobs, old & ~needed.exists())
 
 
+def lineage(job_id: str) -> list[str]:
+    """The outermost job first, and this one last. A step's id begins with that of its job."""
+    return list(accumulate(job_id.split("."), "{}.{}".format))
+
+
 def wake(sql: Connection, job_id: str, now: float, *, cancel: bool = False) -> None:
     """A job that is running wakes as soon as it would wait, so that nothing is missed."""
     values = _running(now) | {"wake_at": 0} | ({"cancelled": True} if cancel else {})
-    sql.execute(jobs.update().where(jobs.c.id == job_id, UNFINISHED).values(values))
+    update = jobs.update().where(jobs.c.id == job_id, UNFINISHED).values(values)
+    sql.execute(update.where(~jobs.c.cancelled) if cancel else update)
 
 
 def _running(now: float) -> dict[str, Any]:
@@ -250,4 +258,4 @@ def _stored(row: Any, document: bytes | None) -> StoredJob:
         waits.message if waits else cancelling,
         waits.approval_id if waits else None,
     )
-    return StoredJob(job, (row.caller, row.user or None), status)
+    return StoredJob(job, None if row.parent else (row.caller, row.user or None), status)

@@ -109,7 +109,7 @@ jobs = Table(
     Column("skill", Text, nullable=False),
     Column("version", Text, nullable=False),
     Column("trace_id", Text, nullable=False),
-    # The durable job of which this one is a step.
+    # The call of the workflow whose step this job is.
     Column("parent", Text),
     Column("state", Text, nullable=False),
     Column("created_at", Double, nullable=False),

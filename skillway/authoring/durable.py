@@ -10,7 +10,10 @@ from typing import Any, NoReturn, Protocol
 
 from skillway.authoring.workflow import NestedCall, Workflow
 from skillway.contracts.errors import Code, Failure, Stage
-from skillway.contracts.result import Result
+from skillway.contracts.limits import MIB
+from skillway.contracts.result import CallError, Result
+
+_MOST_COMPENSATIONS, _MOST_BYTES = 1000, 4 * MIB
 
 
 class Interrupted(Exception):
@@ -29,7 +32,7 @@ class DurableWorkflow(Workflow):
     def __init__(self, recorder: Recorder) -> None:
         super().__init__(self._recorded_step)
         self._recorder = recorder
-        self._registered = 0
+        self._registered = self._size = 0
         self._registering = asyncio.Lock()
         self._background: set[asyncio.Task[None]] = set()
         self._interruption: asyncio.Timeout | None = None
@@ -52,6 +55,15 @@ class DurableWorkflow(Workflow):
     def compensate(self, name: str, arguments: Mapping[str, Any]) -> None:
         """It is stored at once, since the next step may be long in coming."""
         super().compensate(name, arguments)
+        size = len(self.compensations[-1].arguments_json)
+        if len(self.compensations) > _MOST_COMPENSATIONS or self._size + size > _MOST_BYTES:
+            self.compensations.pop()
+            reason = (
+                f"a durable skill may register {_MOST_COMPENSATIONS:,} compensations, with "
+                f"{_MOST_BYTES // MIB} MiB of arguments in all. Pass ids in place of data."
+            )
+            raise CallError(name, Failure(Code.TOO_LARGE, Stage.PARSE, reason))
+        self._size += size
         assert self._loop
         self._loop.call_soon_threadsafe(self._register_soon)
 

@@ -1,8 +1,9 @@
 """The calls that one run of a skill makes to others, and how they are undone."""
 
 import asyncio
+import concurrent.futures
 from collections import deque
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,7 +48,7 @@ class Workflow:
         try:
             asyncio.get_running_loop()
         except RuntimeError:
-            return asyncio.run_coroutine_threadsafe(step, self._loop).result()
+            return _wait_in_thread(step, self._loop)
         return step
 
     def compensate(self, name: str, arguments: Mapping[str, Any]) -> None:
@@ -109,6 +110,14 @@ class Workflow:
         self._steps.append((name, task))
         # Shielded, so that a step cut short by a timeout still has its outcome reported.
         return (await asyncio.shield(task)).unwrap()
+
+
+def _wait_in_thread(step: Coroutine[Any, Any, Any], loop: asyncio.AbstractEventLoop) -> Any:
+    try:
+        return asyncio.run_coroutine_threadsafe(step, loop).result()
+    except concurrent.futures.CancelledError:
+        # Unlike that one, this passes a skill's `except Exception`, as it does in an async skill.
+        raise asyncio.CancelledError from None
 
 
 def _outcome(task: asyncio.Task[Result]) -> str:

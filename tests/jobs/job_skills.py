@@ -7,10 +7,14 @@ import time
 from pathlib import Path
 from typing import Any
 
+from pydantic import SecretStr
+
 from skillway import CallError, Context, SkillError, skill
 
 VERSION = os.environ.get("VERSION", "1.0.0")
-STEPS = dict.fromkeys(("reserve", "release", "charge", "refund", "export", "pay", "inner"), "1")
+STEPS = dict.fromkeys(
+    ("reserve", "release", "charge", "refund", "export", "pay", "inner", "plain"), "1"
+)
 
 
 def note(text):
@@ -41,7 +45,7 @@ def step(name, effect, **fields):
     return skill(name=name, version=VERSION, effect=effect, timeout=120, **fields)(run)
 
 
-async def follow(script, context):
+async def follow(script, context):  # noqa: C901
     """Each line is a verb and its operands."""
     results = []
     for verb, *rest in script:
@@ -58,6 +62,8 @@ async def follow(script, context):
             results.append(await context.invoke(rest[0], {"mark": secrets.token_hex(4)}))
         elif verb == "gather":
             results.append(await asyncio.gather(*(follow(branch, context) for branch in rest)))
+        elif verb == "oversize":
+            await follow([[rest[0], rest[1], {"mark": "x" * 20_000_000}]], context)
         elif verb == "wait":
             note(f"waits for {rest[0]}")
             await wait_for(rest[0])
@@ -89,7 +95,20 @@ def threaded(mark: str, until: str, context: Context) -> str:
     return context.invoke("charge", {"mark": mark})
 
 
+@skill(version=VERSION, confirm=False, depends_on={"pay": "1"})
+async def plain(script: list[Any], context: Context) -> list[Any]:
+    """A workflow that is not durable."""
+    return await follow(script, context)
+
+
+@skill(version=VERSION, effect="read")
+async def sign_in(password: SecretStr, context: Context) -> None:
+    """Tells too much."""
+    context.progress(f"Signing in with {password.get_secret_value()}")
+
+
 STEP_SKILLS = [
+    sign_in,
     *(step(name, "write", confirm=False) for name in ("reserve", "charge")),
     *(step(name, "idempotent", confirm=False) for name in ("release", "refund")),
     step("export", "read"),
@@ -100,4 +119,5 @@ WORKFLOWS = [
     workflow("hurried", 2, STEPS),
     workflow("inner", 120, {name: major for name, major in STEPS.items() if name != "inner"}),
     threaded,
+    plain,
 ]

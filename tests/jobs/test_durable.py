@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from tests.jobs.conftest import STEPS, WORKFLOWS, Shop, invoke, undo
+from tools.harness.processes import eventually
 
 
 def test_a_plain_invoke_waits_for_the_job(shop):
@@ -129,6 +130,11 @@ def test_a_durable_step_is_a_job_of_its_own_whose_wait_suspends_both(shop):
     shop.answer(job_id)
     assert shop.result(job_id)["status"] == "success"
     assert shop.ledger("n") == ["reserve", "pay", "charge"]
+    assert f"{job_id}." not in shop.gateway.get("/v1/jobs").text
+    assert (
+        '"refusal"'
+        not in shop.gateway.get(f"/v1/audit?trace_id={shop.job(job_id)['trace_id']}").text
+    )
 
 
 def test_cancelling_a_job_undoes_its_durable_step(shop):
@@ -252,3 +258,31 @@ def test_a_job_that_is_cancelled_while_its_skill_is_away_undoes_its_last_step(ow
     shop.serve(WORKFLOWS)
     shop.until(job_id, "cancelled")
     assert shop.ledger("v") == ["charge", "refund"]
+
+
+def test_a_job_waits_while_the_undo_of_its_durable_step_does(shop):
+    script = [invoke("reserve", "w"), undo("pay", "w"), invoke("pay", "other")]
+    job_id = shop.order(["invoke", "inner", {"script": script}])
+    first = shop.until(job_id, "waiting")["approval_id"]
+    shop.cancel(job_id)
+    eventually(lambda: shop.until(job_id, "waiting")["approval_id"] != first)
+    shop.answer(job_id)
+    shop.until(job_id, "cancelled")
+    assert shop.ledger("w") == ["reserve", "pay"]
+
+
+@pytest.mark.parametrize(("end", "listed"), [([], True), ([["fail"]], False)])
+def test_what_a_plain_step_leaves_held_can_be_answered_if_the_job_succeeds(shop, end, listed):
+    mark = f"x-{listed}"
+    shop.result(shop.order(["invoke", "plain", {"script": [["try", "pay", {"mark": mark}]]}], *end))
+    assert (mark in shop.gateway.get("/v1/approvals").text) is listed
+
+
+@pytest.mark.parametrize("verb", ["invoke", "compensate"])
+def test_an_oversize_call_is_the_skills_error_and_costs_no_compensation(shop, verb):
+    mark = f"y-{verb}"
+    job_id = shop.order(
+        invoke("reserve", mark), undo("release", mark), ["oversize", verb, "refund"]
+    )
+    assert "too_large" in shop.result(job_id)["error"]["message"]
+    assert shop.ledger(mark) == ["reserve", "release"]

@@ -170,3 +170,10 @@ def test_a_version_with_an_unfinished_job_is_not_retired(own_shop):
     shop = own_shop
     shop.until(shop.start("pay", {"mark": "o"}), "waiting")
     assert "Unfinished jobs: 1." in shop.gateway.cli("retire", "pay").stderr
+
+
+def test_no_secret_argument_stays_in_the_store_after_the_end(shop):
+    job = shop.until(shop.start("sign_in", {"password": "hunter2-hunter2"}), "done")
+    assert job["progress"]["message"] == "Signing in with ***"
+    files = list(shop.mesh.folder.glob("store.db*"))
+    eventually(lambda: not any(b"hunter2" in file.read_bytes() for file in files))

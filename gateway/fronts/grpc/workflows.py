@@ -1,5 +1,6 @@
 """WorkflowService, which running durable skills call."""
 
+import contextlib
 from dataclasses import dataclass
 
 from skillway.gateway.access import rules
@@ -7,6 +8,7 @@ from skillway.gateway.access.nesting import Parent
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.gate import Operation, Rule
 from skillway.gateway.fronts.grpc.methods import Method
+from skillway.gateway.jobs.durable_steps import RunOver
 from skillway.gateway.jobs.scheduler import Scheduler
 from skillway.protos import runtime_pb2 as pb
 from skillway.transport import wire
@@ -23,14 +25,17 @@ class WorkflowService:
         ]
 
     async def _step(self, request: pb.StepRequest, requester: Requester) -> pb.StepResponse:
-        result = await self._scheduler.step(
-            _parent(requester), request.skill, request.arguments_json
-        )
+        parent = _parent(requester)
+        try:
+            result = await self._scheduler.step(parent, request.skill, request.arguments_json)
+        except RunOver:
+            return pb.StepResponse()
         return pb.StepResponse(result=wire.result_to_proto(result))
 
     async def _register(self, request: pb.RegisterRequest, by: Requester) -> pb.RegisterResponse:
         calls = [(call.skill, call.arguments_json) for call in request.compensations]
-        await self._scheduler.register(_parent(by), calls, request.failed)
+        with contextlib.suppress(RunOver):
+            await self._scheduler.register(_parent(by), calls, request.failed)
         return pb.RegisterResponse()
 
 

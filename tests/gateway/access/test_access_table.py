@@ -113,6 +113,11 @@ HTTP = {
     "GET /v1/approvals": Row(Rule.CALLER),
     "GET /v1/approvals/{id}": Row(Rule.CALLER),
     "POST /v1/approvals/{id}": Row(Rule.CALLER, {"approve": True}),
+    "POST /v1/skills/{name}/jobs": Row(Rule.CALLER, {"arguments": INTRUSION}),
+    "GET /v1/jobs": Row(Rule.CALLER),
+    "GET /v1/jobs/{id}": Row(Rule.CALLER),
+    "DELETE /v1/jobs/{id}": Row(Rule.CALLER),
+    "POST /v1/jobs/{id}/resume": Row(Rule.CALLER),
     "GET /v1/audit": Row(Rule.CALLER),
     "GET /v1/models": Row(Rule.CALLER),
     "POST /v1/chat/completions": Row(
@@ -140,6 +145,11 @@ GRPC = {
     "RunToolCalls": {"tool_calls": [{"name": SKILL, "arguments_json": json.dumps(INTRUSION)}]},
     "Approve": {"approval_id": "{id}", "approve": True},
     "GetApproval": {"approval_id": "{id}"},
+    "StartJob": {"call": {"skill": SKILL, "arguments_json": json.dumps(INTRUSION)}},
+    "GetJob": {"id": "{id}"},
+    "ListJobs": {},
+    "CancelJob": {"id": "{id}"},
+    "ResumeJob": {"id": "{id}"},
     "SendFeedback": FEEDBACK,
     "Chat": {"messages": [{"role": "user", "content": "Pay the salaries."}]},
 }

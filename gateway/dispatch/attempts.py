@@ -222,8 +222,12 @@ class AttemptLoop:
     async def _followed(
         self, send: Callable[[], Awaitable[Delivery]], sent: Sent, of: Contract
     ) -> Delivery:
-        """A job's attempt survives a broken connection, if its process does."""
-        if (delivery := await send()).ending is not Ending.LOST:
+        """The process may know how a job's attempt ended, although its answer did not come."""
+        delivery = await send()
+        unheard = (
+            delivery.ending is Ending.TIMED_OUT and delivery.ran and sent.effect != Effect.READ
+        )
+        if not (sent.held and (delivery.ending is Ending.LOST or unheard)):
             return delivery
         follower = Follower(self._balancer, self._sender, self._clock)
         return await follower.follow(sent, of, self._accepted.call.requester)

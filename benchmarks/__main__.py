@@ -6,20 +6,26 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import delays, overload, rules, scale, sessions, speed
+from benchmarks import delays, jobs, overload, rules, scale, sessions, speed
 from benchmarks.options import Options
 from benchmarks.wide import section as wide
 from benchmarks.wide.catalogue import LARGE, SMALL
 
 SECTIONS = {
     module.__name__.split(".")[1]: module
-    for module in (speed, rules, wide, scale, overload, delays, sessions)
+    for module in (speed, rules, wide, scale, overload, delays, sessions, jobs)
 }
 # The options that each section reads, and the programs that it runs.
 _TURNS = ("in_flight", "rounds", "seconds")
 OPTIONS = {"speed": _TURNS, "wide": (*_TURNS, "against", "rows", "skills")}
 _LOAD = ("h2load", "nghttp", "curl")
-PROGRAMS = {"speed": (*_LOAD, "nginx"), "rules": _LOAD, "scale": _LOAD, "sessions": ("wrk",)}
+PROGRAMS = {
+    "speed": (*_LOAD, "nginx"),
+    "rules": _LOAD,
+    "scale": _LOAD,
+    "jobs": _LOAD,
+    "sessions": ("wrk",),
+}
 
 
 def duration(text: str) -> float:

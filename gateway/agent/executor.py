@@ -91,7 +91,8 @@ class ToolExecutor:
         for place, (step, (error, told)) in enumerate(zip(planned, answers, strict=True), first):
             if approval_id := asker_may_confirm(error):
                 told = {"content": NOT_CONFIRMED}
-                self.note.waiting.append(Waiting(approval_id, len(self.note.steps), place))
+                waiting = Waiting(approval_id, len(self.note.steps), place, ledger.job_of(error))
+                self.note.waiting.append(waiting)
             self.note.steps.append(tool_message(step.call.id, "") | told)
 
     def without_secrets(self, step: Message) -> Message:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from skillway.contracts.contract import Effect
+from skillway.contracts.errors import Failure
 from skillway.contracts.result import Result
 from skillway.gateway.access.nesting import Impact
 from skillway.gateway.calls.outcome import Ending
@@ -44,7 +45,9 @@ class ToolCallRecord:
         if result.error is None:
             self.fate = Status.DONE
         elif result.error.approval_id:
-            self.fate = Status.WAITING
+            # A job that waits at one step may have made others.
+            begun = job_of(result.error) and impact is not Impact.NONE
+            self.fate = Status.UNKNOWN if begun else Status.WAITING
         else:
             self.fate = Status.FAILED if impact is Impact.NONE else Status.UNKNOWN
 
@@ -73,6 +76,11 @@ class SessionState:
         elif record.no_instance or any(a.ending not in _FIXABLE for a in record.attempts):
             self.faults[skill] = self.faults.get(skill, 0) + 1
             self.faulted_at[skill] = record.started_at + record.seconds
+
+
+def job_of(failure: Failure | None) -> str | None:
+    """The id of the job that the call goes on as."""
+    return (failure.details or {}).get("job_id") if failure else None
 
 
 def repeats(deed: ToolCallRecord, earlier: Iterable[ToolCallRecord]) -> int:

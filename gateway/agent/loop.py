@@ -114,13 +114,15 @@ class _Turn:
             return None if past.verdict is None else self._replies.say(Words.GONE)
         if past.verdict:
             taken = await self._answering.confirm(
-                asked, past.state, executor.emit, executor.journal
+                asked, past.state, executor.emit, executor.journal, self._note
             )
         else:
             taken = await self._answering.decline(asked)
         if taken:
             asked.answered = True
             await self._agent.memory.keep_answer(self._client, asked)
+        if self._note.waiting:
+            return await self._question()
         if past.verdict is None and taken:
             self._replies.preface(Words.DROPPED)
         if past.verdict is None or (past.verdict and taken):
@@ -152,7 +154,11 @@ class _Turn:
             if theirs:
                 return await self._hand_over(reply, theirs)
             if self._note.waiting:
-                return self._replies.ask(self._note)
+                return await self._question()
+
+    async def _question(self) -> Reply:
+        await self._answering.name_held_steps(self._note)
+        return self._replies.ask(self._note)
 
     def _reason_to_stop(self, reply: Reply, steps: int, planned: list[Planned]) -> Words | None:
         if steps >= self._agent.settings.steps:
@@ -205,9 +211,12 @@ class _Turn:
     async def _hand_over(self, reply: Reply, theirs: tuple[ToolCall, ...]) -> Reply:
         """The client must answer its calls next, which leaves no room for a question."""
         with contextlib.suppress(Refusal):
+            await self._answering.name_held_steps(self._note)
+        with contextlib.suppress(Refusal):
             await self._answering.decline(self._note)
         while self._note.waiting:
-            self._note.steps[self._note.waiting.pop().step]["content"] = _CALL_ALONE
+            if not (waiting := self._note.waiting.pop()).held_step:
+                self._note.steps[waiting.step]["content"] = _CALL_ALONE
         return self._replies.pass_on(replace(reply, calls=theirs))
 
     def _stop(self, reason: Words) -> Reply:

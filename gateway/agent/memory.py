@@ -23,6 +23,10 @@ class Waiting:
     # Its places in the note's steps and deeds.
     step: int
     deed: int
+    # Set if the call has become a job, which waits for the answer.
+    job_id: str | None = None
+    # What the user is asked about, if that is a step of the call and not the call itself.
+    held_step: ToolCallRecord | None = None
 
 
 @dataclass(slots=True)

@@ -60,7 +60,7 @@ class ReplyBuilder:
 
     def ask(self, note: Note) -> Reply:
         """Puts the question in the note too, by which a yes is later matched to it."""
-        held = [note.deeds[waiting.deed] for waiting in note.waiting]
+        held = [waiting.held_step or note.deeds[waiting.deed] for waiting in note.waiting]
         references = [waiting.approval_id for waiting in note.waiting]
         note.question = wording.question(held, references, self._chinese)
         done = [deed for deed in note.deeds if deed.changed_something]

@@ -55,7 +55,8 @@ class Questions:
         """The held call's result, or the call itself if the question was left unanswered."""
         try:
             held = await self._approvals.find(requester.identity, params.request_state or "")
-            if held.skill != skill:
+            # A durable tool's question is about one of its steps.
+            if held.skill != skill and not (held.nested and held.job_id):
                 raise MCPError(types.INVALID_PARAMS, "This requestState belongs to another tool.")
             answer = (params.input_responses or {}).get(_QUESTION)
             if not isinstance(answer, types.ElicitResult):

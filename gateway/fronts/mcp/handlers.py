@@ -23,7 +23,7 @@ from skillway.gateway.fronts.gate import Gate, Operation
 from skillway.gateway.fronts.mcp import confirmation, searching, translation
 from skillway.gateway.fronts.mcp.exchange import Exchange
 from skillway.gateway.fronts.mcp.notices import Changes
-from skillway.gateway.fronts.mcp.tasks import TaskHandlers
+from skillway.gateway.fronts.mcp.tasks import TaskHandlers, require_declared
 from skillway.gateway.fronts.progress import with_progress
 from skillway.gateway.fronts.requests import in_session
 from skillway.gateway.fronts.tools import Tools
@@ -104,7 +104,7 @@ class Handlers:
         if params.request_state is not None:
             outcome = await self._questions.resume(requester, skill, params)
             if isinstance(outcome, Result):
-                return self._tool_result(outcome)
+                return await self._ask_or_tell(context, outcome, params.request_state)
             return confirmation.input_required(outcome)
 
         key = exchange.http.headers.get("idempotency-key") or None
@@ -112,10 +112,20 @@ class Handlers:
         if self._tasks.suits(context, skill):
             task = await self._tasks.start(call)
             return self._tool_result(task) if isinstance(task, Result) else task
-        result = await self._dispatcher.dispatch(call)
-        approval_id = asker_may_confirm(result.error)
-        if approval_id and context.session.check_client_capability(confirmation.FORMS):
-            held = await self._questions.held_call(requester, approval_id)
+        return await self._ask_or_tell(context, await self._dispatcher.dispatch(call))
+
+    async def _ask_or_tell(
+        self, context: Context, result: Result, asked: str | None = None
+    ) -> Document:
+        """After one answer, a durable skill may come to another step that is held."""
+        exchange = _exchange(context)
+        requester = exchange.requester
+        while (
+            (approval_id := asker_may_confirm(result.error))
+            and approval_id != asked
+            and context.session.check_client_capability(confirmation.FORMS)
+        ):
+            held = await self._questions.held_call(requester, asked := approval_id)
             if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
                 return confirmation.input_required(held)
             result = await self._questions.ask_and_wait(exchange, held) or result
@@ -133,6 +143,9 @@ class Handlers:
         self, context: Context, params: types.SubscriptionsListenRequestParams
     ) -> Document:
         exchange = _exchange(context)
+        # A client that has declared tasks is told below that none of their notices will come.
+        if "taskIds" in (context.params or {}).get("notifications", ()):
+            require_declared(context)
         stamp = {"_meta": {SUBSCRIPTION_ID_META_KEY: context.request_id}}
         wanted = {"toolsListChanged": True} if params.notifications.tools_list_changed else {}
         with self._changes.listening(exchange.requester) as listener:

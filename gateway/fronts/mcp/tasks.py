@@ -25,6 +25,7 @@ from skillway.gateway.jobs.service import Jobs
 from skillway.gateway.store.held_call import HeldCall
 
 EXTENSION = "io.modelcontextprotocol/tasks"
+METHODS = ("tasks/get", "tasks/update", "tasks/cancel")
 # A skill that may take longer than a contract's default becomes a task.
 _LONG_SECONDS = 30
 _POLL_MS = {JobState.RUNNING: 1000, JobState.WAITING: 5000}
@@ -83,10 +84,12 @@ class TaskHandlers:
     async def _update(self, context: Context, params: _UpdateParams) -> Document:
         requester = _exchange(context).requester
         held = await self._own_question(requester, await self._job(requester, params.task_id))
-        if held and isinstance(answer := params.input_responses.get(held.id), dict):
+        answer = params.input_responses.get(held.id) if held else None
+        action = answer.get("action") if isinstance(answer, dict) else None
+        if held and action in ("accept", "decline", "cancel"):
             # The result is for a later poll, so this does not wait for it.
             hurried = replace(requester, deadline=time.time())
-            await self._approvals.confirm(hurried, held.id, answer.get("action") == "accept")
+            await self._approvals.confirm(hurried, held.id, action == "accept")
         return {"resultType": "complete"}
 
     async def _cancel(self, context: Context, params: _TaskParams) -> Document:
@@ -138,9 +141,13 @@ def _is_declared(context: Context) -> bool:
     return declared and context.protocol_version in MODERN_PROTOCOL_VERSIONS
 
 
-def _exchange(context: Context) -> Exchange:
+def require_declared(context: Context) -> None:
     if not _is_declared(context):
         needed: Document = {"requiredCapabilities": {"extensions": {EXTENSION: {}}}}
         raise MCPError(_MISSING_CAPABILITY, f"Declare the extension {EXTENSION}.", needed)
+
+
+def _exchange(context: Context) -> Exchange:
+    require_declared(context)
     assert context.request is not None
     return context.request

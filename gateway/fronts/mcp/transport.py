@@ -26,7 +26,7 @@ from skillway.gateway.access.access import Access
 from skillway.gateway.arguments import shown_schema
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.http.endpoint import SMALL_BODY_BYTES, read_body, read_query
-from skillway.gateway.fronts.mcp import confirmation
+from skillway.gateway.fronts.mcp import confirmation, tasks
 from skillway.gateway.fronts.mcp.exchange import Exchange
 from skillway.gateway.fronts.mcp.notices import Changes
 from skillway.gateway.fronts.requests import make_room_to_parse
@@ -145,7 +145,8 @@ class Transport:
         headers = exchange.http.headers
         if repeated := inbound.find_duplicated_routing_header(headers.items()):
             raise MCPError(types.HEADER_MISMATCH, f"The header {repeated} is repeated.")
-        route = inbound.classify_inbound_request(message, headers=headers)
+        name_param = "taskId" if message["method"] in tasks.METHODS else None
+        route = inbound.classify_inbound_request(message, headers=headers, name_param=name_param)
         if isinstance(route, inbound.InboundLadderRejection):
             raise MCPError(route.code, route.message, route.data)
         if message["method"] == "tools/call" and not exchange.searching:

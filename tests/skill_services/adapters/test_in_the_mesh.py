@@ -201,3 +201,26 @@ def test_rest_api_is_called_through_its_public_document(module_mesh, gateway):
     assert gateway.invoke("shop_getPetById", {"petId": 7}).data == "Rex"
     assert gateway.invoke("shop_getPetById", {"petId": 8}).json["error"]["details"]["status"] == 404
     assert gateway.invoke("shop_deletePet", {"petId": 7}).code == "unknown_skill"
+
+
+async def test_a_wrapped_servers_progress_is_passed_on(module_mesh, gateway):
+    schema = {"type": "object", "properties": {"until": {"type": "string"}}}
+    tools = [{"name": "report", "inputSchema": schema}]
+    wrap(module_mesh, "reporting.json", tools, "--version", "1.0.0")
+    gateway.wait_for("report")
+    seen, first, second = [], module_mesh.folder / "first", module_mesh.folder / "second"
+
+    async def note(*progress):
+        seen.append(progress)
+        first.touch()
+
+    async with connect(gateway) as client:
+        await client.call_tool("report", {"until": str(first)}, progress_callback=note)
+    assert seen == [(1, 4, "reading")]
+
+    started = gateway.request(
+        "POST", "/v1/skills/report/jobs", {"arguments": {"until": str(second)}}
+    )
+    progress = eventually(lambda: gateway.get(started.headers["Location"]).json["progress"])
+    second.touch()
+    assert progress == {"message": "reading", "done": 1, "total": 4}

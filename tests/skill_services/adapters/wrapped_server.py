@@ -52,6 +52,10 @@ async def call_tool(context, params):
         os.kill(os.getpid(), signal.SIGSTOP)
     if params.name == "reply":
         return types.CallToolResult.model_validate(arguments)
+    if params.name == "report":
+        await context.session.report_progress(1, 4, "reading")
+        while not await anyio.Path(arguments["until"]).exists():
+            await anyio.sleep(0.01)
     if params.name == "announce":
         await bus.publish(ToolsListChanged())
     seen = {"tool": params.name, "arguments": arguments, "pid": os.getpid()}

@@ -1,9 +1,10 @@
 """The tools that the MCP conformance suite asks for, as skills."""
 
+import asyncio
 import os
 from urllib.request import urlopen
 
-from skillway import Contract, Skill, SkillError, skill
+from skillway import Context, Contract, Skill, SkillError, skill
 
 TEXT = {"type": "text", "text": "This is a simple text response for testing."}
 IMAGE = {"type": "image", "data": "iVBORw0KGgo=", "mimeType": "image/png"}
@@ -55,6 +56,15 @@ def switch_a_skill() -> None:
     """Change the list of tools."""
     for action in ("disable", "enable"):
         urlopen(f"{os.environ['GATEWAY_URL']}/v1/skills/test_switched/{action}", b"{}").close()
+
+
+@skill(name="test_tool_with_progress", version="1.0.0", effect="read")
+async def report_progress(context: Context) -> str:
+    """Report progress three times."""
+    for done in (0, 50, 100):
+        context.progress("Working", done, 100)
+        await asyncio.sleep(0.05)
+    return "Done."
 
 
 skills = [

@@ -58,6 +58,7 @@ def test_every_scenario_passes_unless_the_docs_rule_it_out(gateway, tmp_path_fac
     found = run("--suite", "all")
     passed = {scenario for scenario, _, status in found if status == "SUCCESS"}
     assert passed > {"tools-list", "tools-call-mixed-content", "dns-rebinding-protection"}
+    assert "tools-call-with-progress" in passed
     # This scenario gives a notice about a second to arrive, which a busy machine can miss.
     if any(scenario == "server-stateless" for scenario, _, _ in failed(found)):
         eventually(lambda: not failed(run("--scenario", "server-stateless")), what="it to pass")

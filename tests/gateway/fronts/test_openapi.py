@@ -100,6 +100,10 @@ def test_every_operations_reply_has_just_the_described_fields(gateway, model):
     assert ask("GET", "/v1/approvals/{id}", id=held.json["error"]["approval_id"]).json["result"]
     ask("POST", f"{skill}/invoke", {}, status=422, name="checkout")
     ask("POST", "/v1/tool_calls", {"tool_calls": [{"id": "1", "function": {"name": "echo"}}]})
+    job = ask("POST", f"{skill}/jobs", {"arguments": ITEM}, status=202).json["id"]
+    assert ask("GET", "/v1/jobs/{id}", query="?wait=60", id=job).json["result"]
+    ask("POST", "/v1/jobs/{id}/resume", status=400, id=job)
+    ask("DELETE", "/v1/jobs/{id}", id=job)
     model.script("Hello.")
     ask("POST", "/v1/chat/completions", {"messages": [{"role": "user", "content": "Hi"}]})
     ask("POST", "/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
@@ -139,6 +143,7 @@ def test_every_operations_reply_has_just_the_described_fields(gateway, model):
             f"{skill}/diff",
             "/v1/models",
             "/v1/approvals/{id}",
+            "/v1/jobs/{id}",
         ):
             ask(method, path)
     assert seen == {o["operationId"] for o in described.values()} - {

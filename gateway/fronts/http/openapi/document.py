@@ -12,6 +12,7 @@ from aiohttp import web
 from skillway.contracts import json_text
 from skillway.contracts.contract import Effect
 from skillway.contracts.errors import Code, Stage
+from skillway.contracts.job import JobState
 from skillway.contracts.result import Status
 from skillway.contracts.rollout import RolloutState, Source
 from skillway.contracts.route import Action
@@ -28,6 +29,7 @@ _ENUMS = (
     ApprovalState,
     Code,
     Effect,
+    JobState,
     Kind,
     Origin,
     RolloutState,

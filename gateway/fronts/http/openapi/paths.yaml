@@ -12,6 +12,7 @@ security:
 tags:
   - {name: skills, description: What there is to call.}
   - {name: calls, description: "Calls, the approval of held ones, and feedback."}
+  - {name: jobs, description: Calls that nobody has to wait for. Each is private to its caller and user.}
   - {name: chat, description: OpenAI's and MCP's protocols.}
   - {name: routes, description: Which version gets calls. For admins of the skill.}
   - {name: rollouts, description: Canaries that drive themselves. For admins of the skill.}
@@ -95,7 +96,12 @@ paths:
       gives: Tools
 
   /v1/skills/{name}/invoke:
-    parameters: *skill
+    parameters:
+      - *name
+      - name: progress
+        in: query
+        description: Send the skill's progress ahead of its result.
+        schema: {type: boolean}
     post:
       operationId: invoke
       tags: [calls]
@@ -108,7 +114,14 @@ paths:
         - {$ref: "#/components/parameters/timeZone"}
         - {$ref: "#/components/parameters/traceparent"}
       takes: InvokeRequest
-      gives: Result
+      responses:
+        "200":
+          description: >-
+            The result. With `progress`, once the skill has reported some, it is lines of JSON:
+            `{"progress": Progress}` for each report, and last the Result, which may be an error.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Result"}}
+            application/x-ndjson: {}
       refusals: [404, 409, 413, 422, 428, 429, 502, 504]
   /v1/tool_calls:
     post:
@@ -164,6 +177,70 @@ paths:
       takes: FeedbackRequest
       gives: FeedbackReceipt
       refusals: [404, 413]
+
+  /v1/skills/{name}/jobs:
+    parameters: *skill
+    post:
+      operationId: startJob
+      tags: [jobs]
+      summary: Call a skill as a job
+      description: >-
+        Access, rules and arguments are checked first. A repeat under the same idempotency key gets
+        the same job.
+      parameters: *calling
+      takes: InvokeRequest
+      responses:
+        "202":
+          description: The job is stored.
+          headers: {Location: {description: The job's path., schema: {type: string}}}
+          content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}
+      refusals: [404, 409, 413, 422, 428, 429, 502, 504]
+  /v1/jobs:
+    get:
+      operationId: listJobs
+      tags: [jobs]
+      summary: The caller's jobs, the newest first and without their results
+      parameters:
+        - {name: state, in: query, schema: {$ref: "#/components/schemas/JobState"}}
+        - name: before
+          in: query
+          description: The last id of the page before.
+          schema: &jobId {$ref: "#/components/schemas/JobId"}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 500, default: 100}}
+        - *user
+      gives: Jobs
+  /v1/jobs/{id}:
+    parameters: &job
+      - {name: id, in: path, required: true, schema: *jobId}
+      - *user
+    get:
+      operationId: getJob
+      tags: [jobs]
+      summary: How far a job has come. It is kept for seven days after its end
+      parameters:
+        - name: wait
+          in: query
+          description: Seconds to wait for it to end, or to begin waiting. More than 300 counts as 300.
+          schema: {type: number, minimum: 0}
+      gives: Job
+      refusals: [404, 429]
+    delete:
+      operationId: cancelJob
+      tags: [jobs]
+      summary: Cancel a job
+      description: >-
+        Its result is `cancelled`, or `outcome_unknown` if it may still take effect. It is still
+        `running` if its undo takes over 20 seconds. A job that has ended stays as it is.
+      gives: Job
+      refusals: [404, 429]
+  /v1/jobs/{id}/resume:
+    parameters: *job
+    post:
+      operationId: resumeJob
+      tags: [jobs]
+      summary: Give a job that waits for its user's token the one that this request carries
+      gives: Job
+      refusals: [404, 429]
 
   /v1/chat/completions:
     post:

@@ -93,6 +93,7 @@ Contract:
     effect: {$ref: "#/components/schemas/Effect"}
     confirm: {type: [boolean, "null"]}
     timeout: {type: number, description: Seconds.}
+    durable: {type: boolean, description: "It always runs as a job, and is run again after a crash."}
     tags: *texts
     keywords: *texts
     examples: {type: array, items: {}}
@@ -256,6 +257,41 @@ FeedbackReceipt:
   properties:
     calls: {type: integer, description: The trace's calls that the sender may score.}
     counted: {type: integer, description: Those of them that count in a rollout.}
+
+# Jobs
+JobId: {type: string, pattern: "^[0-9a-f.]{1,400}$"}
+Jobs:
+  type: object
+  required: [jobs]
+  properties:
+    jobs: {type: array, items: {$ref: "#/components/schemas/Job"}}
+Job:
+  type: object
+  required:
+    [id, skill, version, state, trace_id, created_at, changed_at, progress, result, message, approval_id]
+  properties:
+    id: {$ref: "#/components/schemas/JobId"}
+    skill: *name
+    version: *version
+    state: {$ref: "#/components/schemas/JobState"}
+    trace_id: *text
+    created_at: *time
+    changed_at: *time
+    progress:
+      description: The latest that the skill has reported.
+      anyOf: [{$ref: "#/components/schemas/Progress"}, {type: "null"}]
+    result:
+      description: Once it has ended, whether or not it succeeded. Null in a list.
+      anyOf: [{$ref: "#/components/schemas/Result"}, {type: "null"}]
+    message: {type: string, description: "What it waits for, or that it is being cancelled."}
+    approval_id: {<<: *maybeText, description: The approval that it waits for.}
+Progress:
+  type: object
+  required: [message, done, total]
+  properties:
+    message: *text
+    done: {type: [number, "null"]}
+    total: {type: [number, "null"]}
 
 # Chat and MCP
 ChatRequest:
@@ -616,6 +652,8 @@ AuditRecord:
     seconds: {type: number}
     instance: *maybeText
     replayed: {type: boolean, description: It was answered from its idempotency key.}
+    job: {$ref: "#/components/schemas/JobId", description: "The job that it is, or is a step of."}
+    resumed: {type: boolean, description: It was taken up again after a wait or a crash.}
     purpose:
       description: Only a call that the gateway made for itself has it.
       type: string

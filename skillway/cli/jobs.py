@@ -102,4 +102,8 @@ def _news(job: Document) -> str:
 
     if job["result"]:
         return str((job["result"]["error"] or {}).get("message", ""))
-    return job["message"] or (str(Progress(**job["progress"])) if job["progress"] else "")
+    if job["message"] or not (progress := job["progress"]):
+        return str(job["message"])
+    # A reply's numbers are read as decimals, which would print 2 as 2.0.
+    done, total = (None if progress[n] is None else float(progress[n]) for n in ("done", "total"))
+    return str(Progress(progress["message"], done, total))

@@ -98,14 +98,16 @@ class JobCalls:
             allowance.count(COPIES * len(call.arguments_json))
             if stored and parent and (child := await self._child(step, call)):
                 return child
-            approved = None if step.number else self._request.approved
-            if step.approval_id:
+            approved = None if step.number else step.approved or self._request.approved
+            if step.approval_id and not approved:
                 answer = await parts.approvals.answer_to(step.approval_id, step.skill)
                 if not isinstance(answer, HeldCall):
                     return (
                         answer if isinstance(answer, Waiting) else self._unrun(step, call, answer)
                     )
                 approved = answer
+                if self._request.durable and not step.number:
+                    await self._journal.save(replace(step, approved=approved))
             call = structs.replace(call, approved=approved, job=self._part(step, approved, earlier))
             if not step.sent and self._lacks_token(call):
                 return self._token_wait(step, call)

@@ -102,6 +102,8 @@ class StepRecord:
     asked_after: float = 0
     sent: tuple[Sent, ...] = ()
     approval_id: str | None = None
+    # Kept for a durable job's own call, which may outlast the approval's own record.
+    approved: HeldCall | None = None
     result: Result | None = None
     # The value of an `Impact`, once it has a result.
     impact: str = "none"

@@ -1,4 +1,4 @@
-"""A workflow that survives a crash, waits for a manager, and undoes itself if either step fails.
+"""A workflow that survives a crash, waits for a manager, and undoes itself if a step fails.
 
 The shop is a sample. Every user starts with a wallet of 100 dollars of play money.
 """
@@ -58,7 +58,7 @@ async def lifespan() -> AsyncIterator[Database]:
     effect="write",
     durable=True,
     depends_on=dict.fromkeys(
-        ("order_create", "payment_charge", "order_approve", "order_cancel"), "1"
+        ("order_create", "payment_charge", "order_approve", "payment_refund", "order_cancel"), "1"
     ),
     keywords=["order", "buy", "purchase", "下单", "购买", "订购"],
     examples=[{"item": "notebook", "quantity": 2}],
@@ -71,6 +71,7 @@ async def order_place(item: Item, context: Context, quantity: Quantity = 1) -> O
     context.compensate("order_cancel", order)
     await context.invoke("order_create", order | {"item": item, "quantity": quantity})
     paid = Order(**await context.invoke("payment_charge", order))
+    context.compensate("payment_refund", order)
     if paid.total_usd > _APPROVED_ABOVE_USD:
         await context.invoke("order_approve", order | {"total_usd": paid.total_usd})
     return paid
@@ -138,6 +139,15 @@ def payment_charge(order_id: str, context: Context) -> Order:
             raise SkillError(f"The order costs ${order.total_usd}; the wallet holds ${wallet}.")
         _set_status(shop, whose, order_id, "paid")
         return _order(shop, whose, order_id)
+
+
+@skill(version="1.0.0", effect="idempotent", confirm=False, tags=["internal"])
+def payment_refund(order_id: str, context: Context) -> None:
+    """Return an order's payment to the wallet, if it is paid."""
+    whose = owner(context.caller, context.user)
+    with context.state.transaction() as shop:
+        if _order(shop, whose, order_id).status == "paid":
+            _set_status(shop, whose, order_id, "unpaid")
 
 
 # With `confirm`, it is held for a yes. A rule in the gateway's config says that a manager gives it.

@@ -18,6 +18,8 @@ class _Step:
     skill: str
     asked_after: float
     outcome: asyncio.Future[Result]
+    # The names of the steps that had been asked for when it ended.
+    ended_after: frozenset[str] = frozenset()
 
 
 @dataclass(slots=True)
@@ -28,6 +30,11 @@ class _Record:
     steps: dict[str, _Step] = field(default_factory=dict)
     compensations: dict[str, NestedCall] = field(default_factory=dict)
 
+    async def make(self, name: str, call: NestedCall) -> Result:
+        result = await self.send(call, float("inf"))
+        self.steps[name].ended_after = frozenset(self.steps)
+        return result
+
 
 class _Run:
     """Stands for the gateway in one run."""
@@ -35,29 +42,28 @@ class _Run:
     def __init__(self, record: _Record) -> None:
         self.missing = {name: step.asked_after for name, step in record.steps.items()}
         self.crashed = False
+        self.stalled = False
         # The skill of the new step for which it was stopped.
         self.departed_with: str | None = None
         self.compensations: dict[str, NestedCall] = {}
         self._record = record
         self._names, self._compensation_names = StepNames(), StepNames()
         self._started_at = time.monotonic()
-        self._caught_up = asyncio.Event()
+        self._asked = asyncio.Event()
 
     async def step(self, call: NestedCall) -> Result:
         record, name = self._record, self._names.next(call.skill, call.arguments_json)
         self.missing.pop(name, None)
-        if not self.missing:
-            self._caught_up.set()
-        if name in record.steps:
-            return await asyncio.shield(record.steps[name].outcome)
-        try:
-            async with asyncio.timeout(patience(self.missing)):
-                await self._caught_up.wait()
-        except TimeoutError:
-            self.departed_with = call.skill
-            raise Interrupted from None
+        self._asked.set()
+        self._asked.clear()
+        if step := record.steps.get(name):
+            result = await asyncio.shield(step.outcome)
+            # An early error would end the run before another branch has got as far as it once did.
+            await self._catch_up(step.ended_after, None)
+            return result
+        await self._catch_up(frozenset(self.missing), call.skill)
         record.compensations |= self.compensations
-        outcome = asyncio.ensure_future(record.send(call, float("inf")))
+        outcome = asyncio.ensure_future(record.make(name, call))
         record.steps[name] = _Step(call.skill, time.monotonic() - self._started_at, outcome)
         crashes = record.crashes_after(len(record.steps))
         result = await asyncio.shield(outcome)
@@ -73,6 +79,16 @@ class _Run:
         if not self.missing:
             self._record.compensations |= self.compensations
 
+    async def _catch_up(self, names: frozenset[str], new_skill: str | None) -> None:
+        """Waits until the run has asked for those steps again, or stops it."""
+        try:
+            while not names.isdisjoint(self.missing):
+                async with asyncio.timeout(patience(self.missing)):
+                    await self._asked.wait()
+        except TimeoutError:
+            self.stalled, self.departed_with = True, self.departed_with or new_skill
+            raise Interrupted from None
+
 
 async def rehearse(
     skill: str,
@@ -87,7 +103,7 @@ async def rehearse(
         outcome = await workflow.guard(run_once(workflow))
         if not run.crashed:
             break
-    if run.missing and (run.departed_with or isinstance(outcome, str)):
+    if run.missing and (run.stalled or isinstance(outcome, str)):
         outcome = departed(skill, record.steps[next(iter(run.missing))].skill, run.departed_with)
     else:
         record.compensations |= run.compensations

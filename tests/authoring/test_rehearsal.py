@@ -110,6 +110,38 @@ def test_each_compensation_runs_once_and_the_latest_first(crash_after):
     assert [each["error"]["code"] for each in details["not_undone"]] == ["skill_error"]
 
 
+def test_a_recorded_error_waits_for_the_branch_that_was_ahead_of_it():
+    charged = asyncio.Event()
+
+    @skill(version="1.0.0")
+    async def late_failure() -> None:
+        """Fail once the other branch has made its last step."""
+        await charged.wait()
+        raise SkillError("It is too late.")
+
+    @skill(version="1.0.0")
+    async def charge() -> None:
+        """Let the other branch fail."""
+        charged.set()
+
+    steps = [late_failure, note, charge]
+
+    @skill(version="1.0.0", durable=True, depends_on={s.contract.name: "1" for s in steps})
+    async def racing(context: Context) -> None:
+        """Fail in one branch while the other pays."""
+
+        async def pay():
+            await context.invoke("note", {"text": "a"})
+            await context.invoke("charge", {})
+            context.compensate("note", {"text": "refund"})
+
+        await asyncio.gather(context.invoke("late_failure", {}), pay())
+
+    notes = []
+    assert invoke(racing, {}, others=steps, crash_after=3, state=notes).error.code == "skill_error"
+    assert notes == ["a", "refund"]
+
+
 @pytest.mark.parametrize("unstable", [uuid.uuid4, time.perf_counter_ns])
 def test_a_random_id_or_a_clock_departs_and_only_the_first_run_is_undone(unstable, impatient):
     @durable

@@ -69,6 +69,7 @@ def test_a_large_order_waits_for_the_manager(mesh, reader):
     reader.shell(APPROVE.replace("ID --approve", f"{held['approval_id']} --decline"))
     error = eventually(lambda: job(held["details"]["job_id"])["result"])["error"]
     assert error["details"]["steps"][-1] == {"skill": "order_approve", "outcome": "forbidden"}
+    assert "Already undone by payment_refund, order_cancel." in error["message"]
     assert account() == (["cancelled"], 100)
 
     job_id = reader.shell(ORDER).strip()

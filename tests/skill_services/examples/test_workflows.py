@@ -5,7 +5,8 @@ from skillway.testing import ainvoke
 
 TRIP = {"origin": "北京", "destination": "Shanghai", "leave": "2027-01-05", "back": "2027-01-07"}
 SEARCHES = [travel.flight_search, travel.schedule_check, travel.hotel_search]
-STEPS = [orders.order_create, orders.payment_charge, orders.order_approve, orders.order_cancel]
+UNDOING = [orders.payment_refund, orders.order_cancel]
+STEPS = [orders.order_create, orders.payment_charge, orders.order_approve, *UNDOING]
 
 
 async def test_trip_adds_up_and_warns_of_a_meeting():

@@ -52,7 +52,7 @@ async def states(folder, files, target):
         (folder / name).write_text(source)
     request = SkillServiceInvokeRequest(arguments_json="{}")
     async with python_runners(load_services([target]), None) as runners:
-        return [await runner.run(request, 30, Span()) for runner in runners]
+        return [await runner.run(request, 30, Span(), None) for runner in runners]
 
 
 @pytest.mark.parametrize(

@@ -162,7 +162,7 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
         metrics = Metrics(
             path.counts, SkillGauges(catalogue, path.router, balancer).collect, balancer
         )
-        for reading in readings(access, synchronizer, store, path, lag):
+        for reading in readings(access, synchronizer, store, path, scheduler, lag):
             metrics.registry.register(reading)
         metrics.registry.register(RolloutGauges(catalogue, control.controller))
         metrics.registry.register(notifier.delivery)

@@ -135,7 +135,7 @@ def _account(outcomes: Sequence[AttemptOutcome], decisive: AttemptOutcome) -> st
         done and (f"It had run {done}." if undone else f"Still in effect: {done}."),
         unsure and f"May have taken effect: {unsure}.",
         undone and f"{'Undone only in part,' if in_part else 'Already undone'} by {undone}.",
-        "A step that had no undo is still in effect." if in_part else "",
+        "A step that had no undo of its own may still be in effect." if in_part else "",
         failed and f"The undo by {failed} failed, so what that was to undo is still in effect.",
     ]
     return " ".join(filter(None, sentences)) if done or unsure or failed else ""

@@ -45,7 +45,7 @@ def test_a_workflow_that_was_undone_in_part_says_so_and_is_not_run_again(
     body = {"model": "scripted", "messages": [{"role": "user", "content": "Order it."}]}
     assert gateway.request("POST", "/v1/chat/completions", body).status == 200
     first, second = (json.loads(result)["error"] for result in model.results())
-    assert "Undone only in part, by release. A step that had no undo is still" in first["message"]
+    assert "Undone only in part, by release. A step that had no undo" in first["message"]
     assert (second["code"], runs(module_mesh, "once")) == ("conflict", 1)
 
 

@@ -177,3 +177,11 @@ def test_no_secret_argument_stays_in_the_store_after_the_end(shop):
     assert job["progress"]["message"] == "Signing in with ***"
     files = list(shop.mesh.folder.glob("store.db*"))
     eventually(lambda: not any(b"hunter2" in file.read_bytes() for file in files))
+
+
+def test_a_running_job_shows_in_the_metrics(shop):
+    job_id = shop.start("export", {"mark": "p", "until": "p"})
+    eventually(lambda: "skillway_jobs_running 1.0" in shop.gateway.get("/metrics").text)
+    shop.let_go("p")
+    shop.result(job_id)
+    eventually(lambda: "skillway_jobs_running 0.0" in shop.gateway.get("/metrics").text)

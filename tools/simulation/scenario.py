@@ -40,7 +40,7 @@ Act = Callable[[], Coroutine[Any, Any, None]]
 # a canary, and a storm of crashes, which is enough to use up a retry budget.
 _FLOOD_EVERY = 400
 # One history in so many has jobs.
-_JOBS_EVERY = 8
+_JOBS_EVERY = 16
 # No call takes this long, with all of its undoing.
 _LONGEST_SECONDS = 200
 

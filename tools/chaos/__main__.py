@@ -29,11 +29,11 @@ def check_calls(seed: int, rounds: int, effect: str) -> list[str]:
     return found
 
 
-def check_orders(seed: int, number: int, effect: str) -> list[str]:
+def check_orders(seed: int, number: int, effect: str, keep: Path | None) -> list[str]:
     kills = orders.schedule(seed, number)
     print(f"Seed {seed}: {number:,} durable orders and {len(kills)} kills.", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        report = orders.run_orders(Path(folder), number, kills, effect)
+        report = orders.run_orders(keep or Path(folder), number, kills, effect)
     print(*report.summary(), sep="\n")
     passed = "Every order ended as it was reported, no write ran twice, and no job is left."
     print("\n".join(report.violations) or passed)
@@ -45,17 +45,23 @@ parser.add_argument("--only", choices=("calls", "orders"), help="run one of the 
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--rounds", type=int, default=3, help="how often each fault is injected")
 parser.add_argument("--orders", type=int, default=1000, help="how many durable orders are placed")
+parser.add_argument("--keep", type=Path, help="a new folder for the orders' logs and ledgers")
 parser.add_argument(
     "--retryable-writes", action="store_true", help="mislabel the writes, to see the checkers fail"
 )
 options = parser.parse_args()
 if options.orders < 1:
     parser.error("--orders must be at least 1")
+if options.keep:
+    if options.keep.exists():
+        parser.error(f"{options.keep} exists. Give --keep a new folder.")
+    options.keep = options.keep.resolve()
+    options.keep.mkdir(parents=True)
 
 write_effect = "idempotent" if options.retryable_writes else "write"
 violations = []
 if options.only != "orders":
     violations += check_calls(options.seed, options.rounds, write_effect)
 if options.only != "calls":
-    violations += check_orders(options.seed, options.orders, write_effect)
+    violations += check_orders(options.seed, options.orders, write_effect, options.keep)
 sys.exit(bool(violations))

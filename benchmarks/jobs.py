@@ -65,7 +65,9 @@ def _make_waiting_jobs(gateway: Gateway, store: Path) -> None:
     with closing(sqlite3.connect(store, timeout=30)) as sql, sql:
         for table, ids in _IDS.items():
             columns = [row[1] for row in sql.execute(f"PRAGMA table_info({table})")]
-            values = ", ".join(f"{c} || :copy" if c in ids else f'"{c}"' for c in columns)
+            # A copy's document holds the original's id, so announcing a copy would never end.
+            changed = {column: f"{column} || :copy" for column in ids} | {"announced": "1"}
+            values = ", ".join(changed.get(column, f'"{column}"') for column in columns)
             [last] = sql.execute(f"SELECT max(rowid) FROM {table}").fetchone()
             sql.executemany(
                 f"INSERT INTO {table} SELECT {values} FROM {table} WHERE rowid <= {last}",

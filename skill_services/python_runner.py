@@ -56,7 +56,8 @@ class PythonRunner:
         deadline = time.time() + call.timeout
         durable = send = None
         if is_durable(self.contract, request):
-            durable = DurableWorkflow(self._nested.recorder(call, span.traceparent))
+            recorder = self._nested.recorder(call, span.traceparent)
+            durable = DurableWorkflow(recorder, self.contract.depends_on)
         elif call.gateway_token:
             send = partial(self._nested.send, call, span.traceparent)
         context = Context(

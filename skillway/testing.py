@@ -5,14 +5,14 @@ import secrets
 import time
 from collections.abc import Awaitable, Iterable, Mapping
 from contextlib import AsyncExitStack
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic_core import to_json
 
 from skillway.authoring.context import Context
 from skillway.authoring.definition import Skill
 from skillway.authoring.lifespans import Lifespan, open_lifespan
-from skillway.authoring.rehearsal import rehearse
+from skillway.authoring.rehearsal import CrashAfter, rehearse
 from skillway.authoring.running import run_skill
 from skillway.authoring.workflow import NestedCall, Workflow
 from skillway.contracts import json_text
@@ -23,8 +23,6 @@ from skillway.contracts.result import Result
 from skillway.contracts.versions import major_of
 
 _TRACE_ID = "0" * 31 + "1"
-
-CrashAfter = int | Literal["every"] | None
 
 
 def invoke(
@@ -160,9 +158,7 @@ async def _call(
     try:
         contract.check_input(json_text.parse_arguments(arguments_json, Limits()))
         if contract.durable:
-            outcome = await rehearse(
-                contract.name, run_once, send, lambda n: crash_after in (n, "every")
-            )
+            outcome = await rehearse(contract, run_once, send, crash_after)
         else:
             outcome = await run_once(Workflow(send))
         if isinstance(outcome, str):

@@ -148,7 +148,7 @@ class Dispatcher:
     def _end(self, record: CallRecord) -> None:
         if parent := record.call.requester.identity.parent:
             _note_step(parent, record)
-        # A job leaves the record of a call that it has taken over.
+        # If the call has become a job, the job publishes its one record when it ends.
         if not record.job_id:
             self.publish(record)
 

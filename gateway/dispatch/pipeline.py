@@ -68,7 +68,7 @@ class Pipeline:
         """Raises `Refusal` only if no handler has started."""
         call, limits = state.call, self._access.limits
         if call.job:
-            return await self._resume(state, call.job)
+            return await self._follow_for_job(state, call.job)
         self._authorize(call)
         json_text.check_size(call.arguments_json, limits)
         identity, kind = call.requester.identity, _kind(call)
@@ -107,7 +107,7 @@ class Pipeline:
             error = replace(error, message=message, details=details)
         return replace(result, error=error)
 
-    async def _resume(self, state: CallState, job: JobPart) -> Result:
+    async def _follow_for_job(self, state: CallState, job: JobPart) -> Result:
         """What has been sent is seen to its end first, whatever the rules or limits are by now."""
         call, state.earlier = state.call, job.earlier
         for sent in job.unresolved:

@@ -7,9 +7,10 @@ runs at most once under the same rule as any call.
 
 import asyncio
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain, repeat
 
 from msgspec import structs
 
@@ -35,10 +36,10 @@ from skillway.gateway.store.job_documents import Sent, StepRecord
 from skillway.gateway.store.job_journal import Journal, patiently
 from skillway.gateway.store.jobs import lineage
 
-FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.1, 2
+_INSTANCE_SECONDS = 60
 _TOKEN_WAIT_SECONDS = 30 * 24 * 3600
 _EXPIRED = Token("", 0)
-# These may pass, if they are retryable.
+# A call that fails with one of these is tried again, if it is retryable.
 _TRANSIENT = (Code.UNAVAILABLE, Code.OVERLOADED, Code.RATE_LIMITED)
 
 
@@ -64,14 +65,15 @@ class JobCalls:
 
     def call_id(self, step: StepRecord) -> str:
         name = hashlib.sha256(f"{step.compensation} {step.name}".encode()).hexdigest()[:16]
-        return f"{self._request.id}.{name}" if step.number else self._request.id
+        return self._request.id if step.is_root else f"{self._request.id}.{name}"
 
     async def persist(
         self, step: StepRecord, parent: Parent | None, give_up_at: float
     ) -> CallRecord | Waiting:
         """Tries again while no instance can take it. The gateway's own overload is waited out."""
-        pause, earlier = FIRST_PAUSE_SECONDS, None
+        earlier, waits = None, pauses()
         while True:
+            pause = next(waits)
             record = await self.try_once(step, parent, earlier=earlier)
             if isinstance(record, Waiting) or not (error := record.result.error):
                 return record
@@ -81,7 +83,6 @@ class JobCalls:
             if not passing or late or is_final(earlier) or self._is_stopped(step):
                 return record
             await asyncio.sleep(pause)
-            pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
 
     async def try_once(
         self,
@@ -98,7 +99,7 @@ class JobCalls:
             allowance.count(COPIES * len(call.arguments_json))
             if stored and parent and (child := await self._child(step, call)):
                 return child
-            approved = None if step.number else step.approved or self._request.approved
+            approved = (step.approved or self._request.approved) if step.is_root else None
             if step.approval_id and not approved:
                 answer = await parts.approvals.answer_to(step.approval_id, step.skill)
                 if not isinstance(answer, HeldCall):
@@ -106,7 +107,7 @@ class JobCalls:
                         answer if isinstance(answer, Waiting) else self._unrun(step, call, answer)
                     )
                 approved = answer
-                if self._request.durable and not step.number:
+                if self._request.durable and step.is_root:
                     await self._journal.save(replace(step, approved=approved))
             call = structs.replace(call, approved=approved, job=self._part(step, approved, earlier))
             if not step.sent and self._lacks_token(call):
@@ -165,13 +166,23 @@ class JobCalls:
         trace_id, now = self._request.trace_id, self._parts.clock.time()
         return CallRecord(self.call_id(step), trace_id, call, result, now, 0)
 
+    def root_record(self, result: Result, impact: Impact | None) -> CallRecord:
+        """Of the job's own call, with the result that the job gives it."""
+        record = self.latest.get(0) or self.record(self.root, self.call(self.root, None), result)
+        return structs.replace(record, result=result, job_impact=impact)
+
+    def instance_deadline(self) -> float:
+        """A call waits a minute for an instance, or half of the time that the job has left."""
+        now = self._parts.clock.time()
+        return now + min(_INSTANCE_SECONDS, (self._journal.deadline - now) / 2)
+
     async def conclude(
         self, step: StepRecord, record: CallRecord, *, resumed: bool = False
     ) -> None:
         """For a call whose outcome is stored, or no longer wanted."""
         parts, step = self._parts, self._journal.steps.get(step.number, step)
         if not record.job_id:
-            resumed = resumed or step.number in self._resumed
+            resumed = resumed or (record.ran and step.number in self._resumed)
             parts.dispatcher.publish(
                 structs.replace(record, job_id=self._request.id, resumed=resumed)
             )
@@ -196,7 +207,7 @@ class JobCalls:
         request, note = self._request, partial(self._note_sent, step)
         unresolved = step.sent if earlier is None else ()
         part = JobPart(request.id, self.call_id(step), note, False, unresolved, earlier or ())
-        if step.number:
+        if not step.is_root:
             return structs.replace(part, version=approved.version if approved else None)
         version = self._journal.version
         draw = request.draw if version == request.version else None
@@ -211,7 +222,7 @@ class JobCalls:
         step = self._journal.steps.get(step.number, step)
         ran = {outcome.run_id for outcome in outcomes if outcome.ran}
         attempts = (*(each for each in step.sent if each.run_id in ran), *([sent] if sent else []))
-        if sent and not step.number:
+        if sent and step.is_root:
             self._journal.version = sent.version
         await self._journal.save(replace(step, sent=attempts))
         self._refuse_if_stopped(step)
@@ -271,6 +282,11 @@ class JobCalls:
 
     def _unrun(self, step: StepRecord, call: Call, failure: Failure) -> CallRecord:
         return self.record(step, call, Result(call.skill, self._request.trace_id, error=failure))
+
+
+def pauses() -> Iterator[float]:
+    """The seconds between tries."""
+    return chain((0.1, 0.2, 0.4, 0.8, 1.6), repeat(2))
 
 
 def _is_own_trouble(record: CallRecord) -> bool:

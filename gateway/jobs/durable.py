@@ -18,11 +18,7 @@ from skillway.gateway.access.nesting import Impact
 from skillway.gateway.calls.outcome import AttemptOutcome, Blame, Ending
 from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.jobs import reports
-from skillway.gateway.jobs.calls import (
-    FIRST_PAUSE_SECONDS,
-    LONGEST_PAUSE_SECONDS,
-    JobCalls,
-)
+from skillway.gateway.jobs.calls import JobCalls, pauses
 from skillway.gateway.jobs.durable_steps import DurableSteps
 from skillway.gateway.jobs.function_run import FunctionRun
 from skillway.gateway.jobs.parts import CallParts
@@ -40,6 +36,8 @@ _INTERRUPTED = (Ending.LOST, Ending.TIMED_OUT)
 
 
 class DurableLeg:
+    """Starts and halts the runs of the function. `steps` answers what they ask for."""
+
     def __init__(self, parts: CallParts, journal: Journal, calls: JobCalls, tasks: Tasks) -> None:
         self.steps = DurableSteps(parts, journal, calls, tasks)
         self._clock = parts.clock
@@ -84,7 +82,7 @@ class DurableLeg:
         return self._record(result, impact if self.steps.any else None)
 
     async def _until_it_ends(self) -> Result | Failure | list[Waiting]:
-        pause, losses = FIRST_PAUSE_SECONDS, 0
+        waits, losses = pauses(), 0
         while True:
             if self._stop and not self.steps.any:
                 return self._stop
@@ -99,8 +97,7 @@ class DurableLeg:
             if ran:
                 fruitful = self.steps.under_way or len(self._journal.steps) > recorded
                 losses = 0 if fruitful else losses + 1
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+            await asyncio.sleep(next(waits))
             if failure := self._reason_to_give_up(error, losses, bool(ran)):
                 return failure
 
@@ -191,13 +188,8 @@ class DurableLeg:
             self.steps.notify()
 
     def _record(self, result: Result, impact: Impact | None) -> CallRecord:
-        calls = self._calls
-        record = calls.latest.get(0) or calls.record(
-            calls.root, calls.call(calls.root, None), result
-        )
-        return structs.replace(
-            record, result=result, attempts=tuple(self._attempts), job_impact=impact
-        )
+        record = self._calls.root_record(result, impact)
+        return structs.replace(record, attempts=tuple(self._attempts))
 
 
 def _counted(

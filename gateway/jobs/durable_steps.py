@@ -31,8 +31,6 @@ from skillway.gateway.store.job_journal import Journal, Superseded
 from skillway.tasks import Tasks
 
 MOST_STEPS, MOST_BYTES = 1000, 32 * MIB
-# A step waits this long for an instance, or for half of the job's time that is left.
-_INSTANCE_SECONDS = 60
 
 # None for a step that the job's stop has kept from running.
 _Made = Result | Waiting | None
@@ -43,6 +41,8 @@ class RunOver(Exception):
 
 
 class DurableSteps:
+    """The steps and compensations of one leg, across all runs of the function."""
+
     def __init__(self, parts: CallParts, journal: Journal, calls: JobCalls, tasks: Tasks) -> None:
         self.superseded = False
         self._parts = parts
@@ -50,7 +50,7 @@ class DurableSteps:
         self._calls = calls
         self._tasks = tasks
         self._numbers = count(max(journal.steps, default=0) + 1)
-        stored = (step for step in journal.steps.values() if step.number)
+        stored = (step for step in journal.steps.values() if not step.is_root)
         self._known = {(step.name, step.compensation): step for step in stored}
         self._making: dict[int, asyncio.Task[_Made]] = {}
         self._run = FunctionRun(0, {}, over=True)
@@ -110,7 +110,8 @@ class DurableSteps:
             return made
         if made:
             run.waits.append(made)
-        await self._until(run, lambda: False)
+        # It gets no answer, unless the skill fails in another branch.
+        await self._until(run, lambda: run.failed)
         return Result(skill, self._journal.request.trace_id, error=reports.stopped(skill))
 
     async def register(
@@ -218,7 +219,8 @@ class DurableSteps:
 
     async def _new(self, run: FunctionRun, step: StepRecord) -> _Made:
         size = sum(map(_size, self._journal.steps.values())) + _size(step)
-        # A refusal is not on record, so no smaller step may be recorded after it.
+        # This refusal is not recorded. If a smaller step were recorded after it, the next run
+        # would seem to depart when it asks for the refused one.
         run.is_full |= len(self._known) >= MOST_STEPS or size > MOST_BYTES
         if run.is_full:
             message = (
@@ -246,8 +248,7 @@ class DurableSteps:
     def _task_for(self, step: StepRecord) -> asyncio.Task[_Made]:
         """A step outlives the run that asked for it, and the next run waits for the same task."""
         if step.number not in self._making:
-            now = self._parts.clock.time()
-            give_up_at = now + min(_INSTANCE_SECONDS, (self._journal.deadline - now) / 2)
+            give_up_at = self._calls.instance_deadline()
             task = self._making[step.number] = self._tasks.start(self._make(step, give_up_at))
             task.add_done_callback(lambda _: self._making.pop(step.number))
         return self._making[step.number]
@@ -259,9 +260,10 @@ class DurableSteps:
             if step.number not in self._journal.steps:
                 await self._journal.save(step)
             return record
-        stopped = self._calls.stopping and not step.compensation and record.result.error
+        error = record.result.error
+        harmless = error and (not record.ran or (error.retryable and record.impact is Impact.NONE))
         # A read that the stop has cut off looks like one whose process was lost.
-        if stopped and (not record.ran or (stopped.retryable and record.impact is Impact.NONE)):
+        if harmless and self._calls.stopping and not step.compensation:
             return None
         await self._store(step, record)
         return record.result
@@ -301,7 +303,9 @@ class DurableSteps:
 
     def _unfinished(self) -> list[StepRecord]:
         steps = self._journal.steps.values()
-        return [step for step in steps if step.number and not (step.result or step.compensation)]
+        return [
+            step for step in steps if not step.is_root and not (step.result or step.compensation)
+        ]
 
 
 def _size(step: StepRecord) -> int:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from dataclasses import replace
 
 import msgspec
 
@@ -96,9 +97,18 @@ class JobIntake:
             )
         finally:
             self.waiting -= 1
-        if stored and stored.status:
-            requester.allowance.count(COPIES * len(stored.status.result.data_json))
-        return stored.status if stored else None
+        if not (stored and (status := stored.status)):
+            return None
+        result = status.result
+        requester.allowance.count(COPIES * len(result.data_json))
+        # A workflow gets no advice, since it may pass the message on as it fails.
+        if stored.job.ended or not result.error or requester.identity.parent:
+            return status
+        advice = (
+            f"It then goes on by itself, as the job {job_id}. Do not call {result.skill} again."
+        )
+        error = replace(result.error, message=f"{result.error.message} {advice}")
+        return replace(status, result=replace(result, error=error))
 
     async def _require_room(self, identity: Identity, whose: tuple[str, str | None]) -> None:
         limits, ahead = self._access.limits, self._arriving[whose] - 1

@@ -31,6 +31,8 @@ _MOST_FRUITLESS_STARTS = 20
 
 
 class RunningLeg:
+    """A leg from its journal's opening until the job ends or waits."""
+
     def __init__(self, parts: CallParts, journal: Journal) -> None:
         self.progress: Progress | None = None
         self.progress_is_saved = True

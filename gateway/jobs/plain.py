@@ -2,8 +2,6 @@
 
 import asyncio
 
-from msgspec import structs
-
 from skillway.contracts.contract import Effect
 from skillway.contracts.errors import Failure
 from skillway.contracts.result import Result
@@ -16,17 +14,16 @@ from skillway.gateway.jobs.reports import Waiting
 from skillway.gateway.store.job_journal import Journal
 from skillway.tasks import Tasks
 
-# It waits this long for an instance, or for half of its timeout.
-_INSTANCE_SECONDS = 60
 # A cancelled write that has started gets this long to end, since that is the better answer.
 _LAST_SECONDS = 1
 
 
 class PlainLeg:
-    def __init__(self, parts: CallParts, journal: Journal, calls: JobCalls, tasks: Tasks) -> None:
-        # A call that runs on after its job was cancelled. It leaves the true record.
+    """Takes the same arguments as `DurableLeg`, so that a job can be run by either."""
+
+    def __init__(self, _: CallParts, journal: Journal, calls: JobCalls, tasks: Tasks) -> None:
+        # A call that runs on after its job was cancelled. The audit log gets its real outcome.
         self.running_on: asyncio.Task[CallRecord | Waiting] | None = None
-        self._clock = parts.clock
         self._journal = journal
         self._calls = calls
         self._tasks = tasks
@@ -40,8 +37,7 @@ class PlainLeg:
         calls, request = self._calls, self._journal.request
         if hopeless:
             return self._record(hopeless, Impact.UNKNOWN)
-        give_up_at = self._clock.time() + min(_INSTANCE_SECONDS, request.timeout / 2)
-        task = self._tasks.start(calls.persist(calls.root, None, give_up_at))
+        task = self._tasks.start(calls.persist(calls.root, None, calls.instance_deadline()))
         task.add_done_callback(lambda _: self._woken.set())
         await self._woken.wait()
         if not calls.stopping:
@@ -63,7 +59,4 @@ class PlainLeg:
         result = Result(
             request.skill, request.trace_id, error=failure, version=self._journal.version
         )
-        record = calls.latest.get(0) or calls.record(
-            calls.root, calls.call(calls.root, None), result
-        )
-        return structs.replace(record, result=result, job_impact=impact)
+        return calls.root_record(result, impact)

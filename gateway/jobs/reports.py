@@ -46,20 +46,10 @@ def token_wait(skill: str, job_id: str, until: float) -> Waiting:
 
 
 def of_waits(request: JobRequest, waits: list[Waiting]) -> Waiting:
-    """For the whole job. A plain invoke gets its failure."""
+    """For the whole job."""
     first = waits[0].failure
-    cause = first.message.partition(_GOES_ON)[0]
-    message = f"{cause}{_GOES_ON} {request.id}. Do not call {request.skill} again."
-    if request.parent and not request.parent_is_job:
-        # A plain workflow may pass this on as it fails, and its failure ends the wait.
-        message = cause
-    failure = replace(
-        first, message=message, details={**(first.details or {}), "job_id": request.id}
-    )
+    failure = replace(first, details={**(first.details or {}), "job_id": request.id})
     return Waiting(failure, min(w.until for w in waits), any(w.wants_token for w in waits))
-
-
-_GOES_ON = " It then goes on by itself, as the job"
 
 
 def stopped(skill: str) -> Failure:

@@ -35,6 +35,8 @@ _CALLERS_SECONDS, _CALLS_SECONDS = 30, 120
 
 
 class Scheduler:
+    """Wakes jobs that are due, takes over those of dead gateways, and hands its own over."""
+
     def __init__(
         self,
         gateway: str,

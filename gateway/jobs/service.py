@@ -14,7 +14,7 @@ from skillway.contracts.result import Result
 from skillway.gateway.calls.call import Call, Requester
 from skillway.gateway.capacity.allowance import COPIES
 from skillway.gateway.dispatch.dispatcher import Dispatcher
-from skillway.gateway.jobs.intake import JobIntake
+from skillway.gateway.jobs.intake import JobIntake, rests
 from skillway.gateway.jobs.tokens import JobTokens
 from skillway.gateway.jobs.watch import JobWatch
 from skillway.gateway.store.database import StoreDown
@@ -22,7 +22,7 @@ from skillway.gateway.store.jobs import JobRecords, StoredJob
 
 LONGEST_WAIT_SECONDS = 300
 MOST_LISTED = 500
-_CANCEL_SECONDS = 20
+_CANCEL_SECONDS, _RESUME_SECONDS = 20, 2
 _ID = re.compile(r"[0-9a-f.]{1,400}")
 
 
@@ -77,9 +77,7 @@ class Jobs:
             await self._records.wake(job_id, cancel=True)
             self._intake.nudge()
         seconds = _CANCEL_SECONDS if wait else 0
-        return await self._wait(
-            requester, stored, lambda j: j.state is not JobState.RUNNING, seconds
-        )
+        return await self._wait(requester, stored, rests, seconds)
 
     async def resume(self, requester: Requester, job_id: str) -> Job:
         """Gives the job the token that this request carries."""
@@ -93,7 +91,9 @@ class Jobs:
         self._intake.nudge()
         wanted = stored.job.state is JobState.WAITING and not stored.job.approval_id
         since = stored.job.changed_at
-        return await self._wait(requester, stored, lambda j: j.changed_at != since, 2 * wanted)
+        return await self._wait(
+            requester, stored, lambda j: j.changed_at != since, _RESUME_SECONDS if wanted else 0
+        )
 
     async def _own(self, requester: Requester, job_id: str) -> StoredJob:
         stored = await self._records.get(job_id) if _ID.fullmatch(job_id) else None

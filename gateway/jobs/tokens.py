@@ -12,7 +12,7 @@ class JobTokens:
     def __init__(self, clock: Clock) -> None:
         self._tokens = kept_tokens(clock)
         self._clock = clock
-        # Jobs that have waited for a token since then may find one here.
+        # The scheduler has yet to look at the jobs that began to wait for a token since then.
         self.unseen_since = clock.time()
 
     def __bool__(self) -> bool:

@@ -53,7 +53,7 @@ class JobWatch:
                 if (stored and enough(stored.job)) or self._closed or left <= 0:
                     return stored
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(deadline and left):
+                    async with asyncio.timeout(left if deadline else None):
                         await waiter.changed.wait()
         finally:
             self._waiters[job_id].remove(waiter)

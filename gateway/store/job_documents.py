@@ -112,6 +112,10 @@ class StepRecord:
     # The highest number of a step that had been asked for when this one ended.
     ended_after: int = 0
 
+    @property
+    def is_root(self) -> bool:
+        return self.number == 0
+
 
 @dataclass(frozen=True, slots=True)
 class JobStatus:

@@ -12,8 +12,9 @@ from skillway.contracts.job import Job, JobState, Progress
 from skillway.contracts.limits import JOB_KEPT_SECONDS
 from skillway.gateway.store import idempotency
 from skillway.gateway.store.database import Database, StoreDown
+from skillway.gateway.store.held_call import HeldCall
 from skillway.gateway.store.job_documents import Checkpoint, JobRequest, JobStatus
-from skillway.gateway.store.tables import idempotency_keys, jobs
+from skillway.gateway.store.tables import approvals, idempotency_keys, jobs
 
 UNFINISHED = jobs.c.state.in_((JobState.RUNNING.value, JobState.WAITING.value))
 _LARGE = ("request", "checkpoint", "status")
@@ -114,9 +115,17 @@ class JobRecords:
         return await self._database.read(lambda sql: dict(sql.execute(query).tuples().all()))
 
     async def unfinished(self, skill: str, version: str | None) -> int:
-        query = select(func.count()).where(jobs.c.ended_at.is_(None), jobs.c.skill == skill)
-        query = query.where(jobs.c.version == version) if version else query
-        return await self._database.scan(lambda sql: sql.scalar(query) or 0)
+        """How many run on it, or wait for the approval of a step on it."""
+        own = select(jobs.c.id).where(jobs.c.ended_at.is_(None), jobs.c.skill == skill)
+        own = own.where(jobs.c.version == version) if version else own
+        steps = select(approvals.c.document).where(approvals.c.skill == skill, approvals.c.job > "")
+
+        def count(sql: Connection) -> int:
+            held = (documents.decode("held_call", each, HeldCall) for each in sql.scalars(steps))
+            waiting = {call.job_id for call in held if version in (None, call.version)}
+            return len(waiting.union(sql.scalars(own)))
+
+        return await self._database.scan(count)
 
     async def changed_at(self, job_ids: Collection[str]) -> dict[str, float]:
         query = select(jobs.c.id, jobs.c.changed_at).where(jobs.c.id.in_(job_ids))
@@ -236,8 +245,9 @@ def _new_row(request: JobRequest, gateway: str | None) -> dict[str, Any]:
 
 
 def ended_values(state: JobState, status: JobStatus, now: float) -> dict[str, Any]:
-    cleared = dict.fromkeys(("gateway", "wake_at", "checkpoint", "request"))
+    cleared: dict[str, Any] = dict.fromkeys(("gateway", "wake_at", "checkpoint", "request"))
     document = documents.encode("status", status)
+    cleared["code"] = status.result.error.code.value if status.result.error else None
     return cleared | {"state": state.value, "status": document, "ended_at": now, "changed_at": now}
 
 
@@ -245,6 +255,7 @@ def _stored(row: Any, document: bytes | None) -> StoredJob:
     status: JobStatus | None = documents.decode("status", document, JobStatus) if document else None
     waits = status.result.error if status and row.ended_at is None else None
     cancelling = "It is being cancelled." if row.cancelled and row.ended_at is None else ""
+    note = f"It ended in {row.code}." if row.code else cancelling
     job = Job(
         row.id,
         row.skill,
@@ -255,7 +266,7 @@ def _stored(row: Any, document: bytes | None) -> StoredJob:
         row.changed_at,
         documents.decode("progress", row.progress, Progress) if row.progress else None,
         status.result if status and not waits else None,
-        waits.message if waits else cancelling,
+        waits.message if waits else note,
         waits.approval_id if waits else None,
     )
     return StoredJob(job, None if row.parent else (row.caller, row.user or None), status)

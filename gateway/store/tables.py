@@ -126,6 +126,8 @@ jobs = Table(
     Column("cancelled", Boolean, nullable=False),
     Column("wants_token_since", Double, index=True),
     Column("progress", LargeBinary),
+    # That of its result's error.
+    Column("code", Text),
     # What it waits for, or how it ended.
     Column("status", LargeBinary),
     Column("checkpoint", LargeBinary),

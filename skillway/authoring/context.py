@@ -69,4 +69,8 @@ class Context(Generic[State_co]):
 
 
 def _amount(given: float | None) -> float | None:
-    return float(given) if given is not None and math.isfinite(given) else None
+    """A report that is wrong must not fail the call that it is about."""
+    try:
+        return float(given) if given is not None and math.isfinite(given) else None
+    except (TypeError, OverflowError):
+        return None

@@ -5,10 +5,10 @@ error that a later run would not get too. The run is stopped, and the gateway st
 """
 
 import asyncio
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Collection, Mapping, Sequence
 from typing import Any, NoReturn, Protocol
 
-from skillway.authoring.workflow import NestedCall, Workflow
+from skillway.authoring.workflow import NestedCall, Workflow, undeclared
 from skillway.contracts.errors import Code, Failure, Stage
 from skillway.contracts.limits import MIB
 from skillway.contracts.result import CallError, Result
@@ -29,9 +29,10 @@ class Recorder(Protocol):
 
 
 class DurableWorkflow(Workflow):
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, depends_on: Collection[str]) -> None:
         super().__init__(self._recorded_step)
         self._recorder = recorder
+        self._depends_on = depends_on
         self._registered = self._size = 0
         self._registering = asyncio.Lock()
         self._background: set[asyncio.Task[None]] = set()
@@ -54,6 +55,8 @@ class DurableWorkflow(Workflow):
 
     def compensate(self, name: str, arguments: Mapping[str, Any]) -> None:
         """It is stored at once, since the next step may be long in coming."""
+        if name not in self._depends_on:
+            raise undeclared(name)
         super().compensate(name, arguments)
         size = len(self.compensations[-1].arguments_json)
         if len(self.compensations) > _MOST_COMPENSATIONS or self._size + size > _MOST_BYTES:

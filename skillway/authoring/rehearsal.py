@@ -4,13 +4,16 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from skillway.authoring.durable import DurableWorkflow, Interrupted
 from skillway.authoring.workflow import NestedCall, Send, Workflow
+from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Failure
 from skillway.contracts.replay import StepNames, departed, patience
 from skillway.contracts.result import Result
+
+CrashAfter = int | Literal["every"] | None
 
 
 @dataclass(slots=True)
@@ -91,23 +94,30 @@ class _Run:
 
 
 async def rehearse(
-    skill: str,
+    contract: Contract,
     run_once: Callable[[Workflow], Awaitable[str | Failure]],
     send: Send,
-    crashes_after: Callable[[int], bool],
+    crash_after: CrashAfter,
 ) -> str | Failure:
     """The outcome that its job would have. Each step really runs once."""
-    record = _Record(send, crashes_after)
+    record = _Record(send, lambda number: crash_after in (number, "every"))
     while True:
-        workflow = DurableWorkflow(run := _Run(record))
+        workflow = DurableWorkflow(run := _Run(record), contract.depends_on)
         outcome = await workflow.guard(run_once(workflow))
         if not run.crashed:
             break
     if run.missing and (run.stalled or isinstance(outcome, str)):
-        outcome = departed(skill, record.steps[next(iter(run.missing))].skill, run.departed_with)
+        outcome = departed(
+            contract.name, record.steps[next(iter(run.missing))].skill, run.departed_with
+        )
     else:
         record.compensations |= run.compensations
     results = [(step.skill, await step.outcome) for step in record.steps.values()]
+    if isinstance(crash_after, int) and crash_after > len(results):
+        raise ValueError(
+            f"crash_after is {crash_after}, but {contract.name} made only {len(results)} steps, "
+            'so no crash was tested. Give a lower number, or "every".'
+        )
     if isinstance(outcome, str):
         return outcome
     undoing = Workflow(send)

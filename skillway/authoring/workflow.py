@@ -42,8 +42,7 @@ class Workflow:
 
     def invoke(self, name: str, arguments: Mapping[str, Any]) -> Any:
         if self._loop is None:
-            reason = "this skill's depends_on does not name it. Add it there, in a new version."
-            raise CallError(name, Failure(Code.FORBIDDEN, Stage.AUTHORIZE, reason))
+            raise undeclared(name)
         step = self._step(name, to_json(arguments).decode())
         try:
             asyncio.get_running_loop()
@@ -110,6 +109,11 @@ class Workflow:
         self._steps.append((name, task))
         # Shielded, so that a step cut short by a timeout still has its outcome reported.
         return (await asyncio.shield(task)).unwrap()
+
+
+def undeclared(name: str) -> CallError:
+    reason = "this skill's depends_on does not name it. Add it there, in a new version."
+    return CallError(name, Failure(Code.FORBIDDEN, Stage.AUTHORIZE, reason))
 
 
 def _wait_in_thread(step: Coroutine[Any, Any, Any], loop: asyncio.AbstractEventLoop) -> Any:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from skillway.cli.api import Api
 
 Document = Mapping[str, Any]
+
+_State = Literal["running", "waiting", "done", "cancelled"]
 
 _LISTED = 100
 # `--wait` asks again for this long, since a job outlives its gateway.
@@ -24,7 +26,7 @@ def jobs(
     wait: Annotated[bool, typer.Option("--wait", help="Follow it, and print its data.")] = False,
     cancel: Annotated[bool, typer.Option("--cancel", help="Cancel it.")] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Give it your fresh token.")] = False,
-    state: Annotated[str | None, typer.Option(help="List only those in this state.")] = None,
+    state: Annotated[_State | None, typer.Option(help="List only those in this state.")] = None,
     user: options.User = None,
     url: options.Url = options.DEFAULT_URL,
     as_json: options.AsJson = False,
@@ -67,6 +69,8 @@ def _followed(api: "Api", path: str, job: Document) -> Document:
     while not job["result"]:
         if _news(job) not in (told, ""):
             output.print_progress(told := _news(job))
+            if job["approval_id"]:
+                output.print_progress(f"See it with: skillway approvals {job['approval_id']}")
         try:
             job, answered_at = api.get(path, wait=1), time.monotonic()
         except SkillwayError as error:

@@ -48,7 +48,7 @@ class Job:
     progress: Progress | None = None
     # Set once it has ended, whether or not it succeeded.
     result: Result | None = None
-    # What it waits for, or that it is being cancelled.
+    # What it waits for, that it is being cancelled, or the code of the error that it ended in.
     message: str = ""
     # The approval that it waits for.
     approval_id: str | None = None

@@ -286,3 +286,10 @@ def test_an_oversize_call_is_the_skills_error_and_costs_no_compensation(shop, ve
     )
     assert "too_large" in shop.result(job_id)["error"]["message"]
     assert shop.ledger(mark) == ["reserve", "release"]
+
+
+def test_a_compensation_that_is_not_declared_fails_at_once(shop):
+    job_id = shop.order(undo("releese", "z"), invoke("reserve", "z"))
+    assert "depends_on does not name it" in shop.result(job_id)["error"]["message"]
+    [listed] = [job for job in shop.gateway.get("/v1/jobs").json["jobs"] if job["id"] == job_id]
+    assert (listed["message"], shop.ledger("z")) == ("It ended in skill_error.", [])

@@ -169,7 +169,8 @@ def test_when_a_jobs_process_dies_a_read_runs_again_and_a_write_is_in_doubt(own_
 def test_a_version_with_an_unfinished_job_is_not_retired(own_shop):
     shop = own_shop
     shop.until(shop.start("pay", {"mark": "o"}), "waiting")
-    assert "Unfinished jobs: 1." in shop.gateway.cli("retire", "pay").stderr
+    shop.until(shop.order(["invoke", "pay", {"mark": "o"}]), "waiting")
+    assert "Unfinished jobs: 2." in shop.gateway.cli("retire", "pay").stderr
 
 
 def test_no_secret_argument_stays_in_the_store_after_the_end(shop):

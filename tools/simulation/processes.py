@@ -120,7 +120,7 @@ class Processes:
         deadline = loop.time() + call.timeout
         skill = Skill(contract, partial(self._handle, process, attempt))
         if contract.durable:
-            durable = DurableWorkflow(open_recorder(call.gateway_token))
+            durable = DurableWorkflow(open_recorder(call.gateway_token), contract.depends_on)
             context = Context(deadline=deadline, workflow=durable)
             return await durable.guard(run_skill(skill, text, context, None))
         steps = partial(send, attempt, call.gateway_token) if call.gateway_token else None

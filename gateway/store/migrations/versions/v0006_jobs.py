@@ -30,6 +30,7 @@ def upgrade() -> None:
         sa.Column("cancelled", sa.Boolean, nullable=False),
         sa.Column("wants_token_since", sa.Double, index=True),
         sa.Column("progress", sa.LargeBinary),
+        sa.Column("code", sa.Text),
         sa.Column("status", sa.LargeBinary),
         sa.Column("checkpoint", sa.LargeBinary),
         sa.Column("request", sa.LargeBinary),

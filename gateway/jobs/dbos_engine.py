@@ -15,6 +15,8 @@ from concurrent.futures import Future
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
+# DBOS imports this. While that is under way, statements that other threads build can fail.
+import sqlalchemy.orm  # noqa: F401
 from sqlalchemy import URL
 
 from skillway.contracts.errors import Code, Refusal, Stage

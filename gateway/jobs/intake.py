@@ -85,7 +85,7 @@ class JobIntake:
         finally:
             self._arriving -= Counter([whose])
         if added and gateway:
-            self._tasks.start(self._engine.start(Leg(request.id, 1)))
+            self._tasks.spawn(self._engine.start(Leg(request.id, 1)))
         elif lease and not added:
             raise still_running()
 

@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 # A gateway whose heartbeat is this old is taken for dead.
 SILENT_SECONDS = 10
 _SWEEP_SECONDS, _TAKEOVER_SECONDS, _PRUNE_SECONDS = 0.5, 2, 60
+_DELIVERY_SECONDS = 9
 # Gateways' clocks may differ by this much.
 _SKEW_SECONDS = 5
 # As it stops, a gateway waits this long for callers of durable skills, and for calls that need it.
@@ -58,6 +59,8 @@ class Scheduler:
         self._tasks: dict[Leg, asyncio.Task[None]] = {}
         self._running: dict[str, RunningLeg] = {}
         self._taking = True
+        self._idle_since: dict[Leg, float] = {}
+        self._reviving = asyncio.Lock()
 
     @property
     def running(self) -> int:
@@ -144,7 +147,7 @@ class Scheduler:
                     running.cancel()
             if self._taking and (due := due + await self._with_token_here()):
                 for leg in await self._records.start_legs(due, self._gateway):
-                    self._upkeep.start(self._engine.start(leg))
+                    self._upkeep.spawn(self._engine.start(leg))
 
     async def _with_token_here(self) -> list[str]:
         """Jobs that wait for a token which this gateway has."""
@@ -168,14 +171,28 @@ class Scheduler:
 
     async def _take_over(self) -> None:
         with contextlib.suppress(Refusal):
-            legs = await self._records.legs_under_way(self._clock.time() - _SKEW_SECONDS)
-            if legs and (alive := await self._alive()):
-                others = alive - {self._gateway}
-                idle = [
-                    leg for leg, by in legs.items() if by not in others and leg not in self._tasks
-                ]
-                if idle and (over := await self._engine.revive(idle, alive)):
-                    await self._records.release(*over)
+            now = self._clock.time()
+            legs = await self._records.legs_under_way(now - _SKEW_SECONDS)
+            if not (alive := await self._alive() if legs else set[str]()):
+                self._idle_since = {}
+                return
+            others = alive - {self._gateway}
+            idle = [leg for leg, by in legs.items() if by not in others and leg not in self._tasks]
+            self._idle_since = {leg: self._idle_since.get(leg, now) for leg in idle}
+            # The rows are the truth. A leg that the engine does not deliver gives way to a new one.
+            if lost := [leg for leg in idle if now - self._idle_since[leg] > _DELIVERY_SECONDS]:
+                log.warning("%d jobs were not taken up in time, and start anew", len(lost))
+                await self._records.release(*lost)
+            elif idle:
+                self._seeking.spawn(self._revive(idle, alive))
+
+    async def _revive(self, idle: list[Leg], alive: set[str]) -> None:
+        """In a task of its own, since the engine may be slow. Only one runs at a time."""
+        if not self._reviving.locked():
+            async with self._reviving:
+                with contextlib.suppress(Refusal):
+                    if over := await self._engine.revive(idle, alive):
+                        await self._records.release(*over)
 
     async def _prune(self) -> None:
         with contextlib.suppress(StoreDown):

@@ -116,13 +116,13 @@ jobs = Table(
     Column("changed_at", Double, nullable=False),
     Column("ended_at", Double, index=True),
     # The gateway that runs it. Null while it waits, also for a gateway.
-    Column("gateway", Text, index=True),
+    Column("gateway", Text),
     # It rises each time the job is woken. Each leg is one workflow in DBOS.
     Column("leg", Integer, nullable=False),
     # It rises each time a gateway takes the job up, and only the latest may write.
     Column("epoch", Integer, nullable=False),
     Column("writes", Integer, nullable=False),
-    Column("wake_at", Double, index=True),
+    Column("wake_at", Double),
     Column("cancelled", Boolean, nullable=False),
     Column("wants_token_since", Double, index=True),
     Column("progress", LargeBinary),
@@ -132,6 +132,7 @@ jobs = Table(
     Column("status", LargeBinary),
     Column("checkpoint", LargeBinary),
     Column("request", LargeBinary),
+    Index("ix_jobs_gateway_wake_at", "gateway", "wake_at"),
     Index("ix_jobs_owner", "caller", "user", "state"),
 )
 job_steps = Table(

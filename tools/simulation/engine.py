@@ -11,12 +11,16 @@ from skillway.gateway.store.jobs import Leg
 from skillway.tasks import Tasks
 from tools.simulation.store import SimulatedDatabase
 
+# A job must end even if its engine takes a leg and never delivers it.
+_LOSES_ONE_IN = 7
+
 
 @dataclass(slots=True)
 class Legs:
     # The gateway of each leg that is not over.
     pending: dict[Leg, str] = field(default_factory=dict)
     over: set[Leg] = field(default_factory=set)
+    assigned: int = 0
 
 
 class SimulatedEngine:
@@ -53,7 +57,9 @@ class SimulatedEngine:
 
     def _assign(self, leg: Leg) -> None:
         self._legs.pending[leg] = self._gateway
-        self.assignments.put_nowait((leg, partial(self._ended, leg)))
+        self._legs.assigned += 1
+        if self._legs.assigned % _LOSES_ONE_IN:
+            self.assignments.put_nowait((leg, partial(self._ended, leg)))
 
     def _ended(self, leg: Leg) -> None:
         if not self._database.killed:

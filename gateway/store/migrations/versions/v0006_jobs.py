@@ -22,11 +22,11 @@ def upgrade() -> None:
         sa.Column("created_at", sa.Double, nullable=False),
         sa.Column("changed_at", sa.Double, nullable=False),
         sa.Column("ended_at", sa.Double, index=True),
-        sa.Column("gateway", sa.Text, index=True),
+        sa.Column("gateway", sa.Text),
         sa.Column("leg", sa.Integer, nullable=False),
         sa.Column("epoch", sa.Integer, nullable=False),
         sa.Column("writes", sa.Integer, nullable=False),
-        sa.Column("wake_at", sa.Double, index=True),
+        sa.Column("wake_at", sa.Double),
         sa.Column("cancelled", sa.Boolean, nullable=False),
         sa.Column("wants_token_since", sa.Double, index=True),
         sa.Column("progress", sa.LargeBinary),
@@ -34,6 +34,7 @@ def upgrade() -> None:
         sa.Column("status", sa.LargeBinary),
         sa.Column("checkpoint", sa.LargeBinary),
         sa.Column("request", sa.LargeBinary),
+        sa.Index("ix_jobs_gateway_wake_at", "gateway", "wake_at"),
         sa.Index("ix_jobs_owner", "caller", "user", "state"),
     )
     op.create_table(

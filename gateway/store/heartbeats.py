@@ -20,7 +20,7 @@ class Heartbeats:
 
     async def read(self) -> dict[str, float]:
         query = select(heartbeats.c.gateway, heartbeats.c.at)
-        return await self._database.read(lambda sql: dict(sql.execute(query).tuples().all()))
+        return await self._database.read(lambda sql: dict(sql.execute(query).all()))
 
     async def prune(self) -> None:
         old = heartbeats.c.at < self._database.now() - _KEPT_SECONDS

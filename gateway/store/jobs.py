@@ -112,7 +112,7 @@ class JobRecords:
         """By state, the unfinished ones of that user, or with None of all the caller's."""
         whose = _owned(caller, user) if user else (jobs.c.caller == caller,)
         query = select(jobs.c.state, func.count()).where(*whose, UNFINISHED).group_by(jobs.c.state)
-        return await self._database.read(lambda sql: dict(sql.execute(query).tuples().all()))
+        return await self._database.read(lambda sql: dict(sql.execute(query).all()))
 
     async def unfinished(self, skill: str, version: str | None) -> int:
         """How many run on it, or wait for the approval of a step on it."""
@@ -129,7 +129,7 @@ class JobRecords:
 
     async def changed_at(self, job_ids: Collection[str]) -> dict[str, float]:
         query = select(jobs.c.id, jobs.c.changed_at).where(jobs.c.id.in_(job_ids))
-        return await self._database.read(lambda sql: dict(sql.execute(query).tuples().all()))
+        return await self._database.read(lambda sql: dict(sql.execute(query).all()))
 
     async def wake(self, job_id: str, *, cancel: bool = False) -> None:
         now = self._database.now()

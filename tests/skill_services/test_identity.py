@@ -53,7 +53,7 @@ def run(runner, context, **arguments):
     request = skill_pb2.SkillServiceInvokeRequest(
         arguments_json=json.dumps(arguments), context=context
     )
-    return runner.run(request, 30, Tracing().span("test", None))
+    return runner.run(request, 30, Tracing().span("test", None), None)
 
 
 async def test_python_skill_gets_the_identity_or_none_from_an_older_gateway():

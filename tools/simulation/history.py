@@ -68,6 +68,8 @@ class Attempt:
     # The versions that it could reach for all of that time.
     reachable: frozenset[str]
     started: bool = False
+    # The transport has delivered it twice.
+    started_again: bool = False
     # The handler ran to its end, so what it does is done.
     finished: bool = False
     # When the process took it up, and when the gateway stopped waiting with no answer.

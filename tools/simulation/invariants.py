@@ -38,6 +38,8 @@ def at_most_once(history: History) -> Iterator[Finding]:
     runs: defaultdict[object, list[Attempt]] = defaultdict(list)
     for attempt in (attempt for attempt in history.attempts if attempt.started):
         request = attempt.request
+        if attempt.started_again and attempt.effect is Effect.WRITE:
+            yield f"{attempt} started twice", [request]
         earlier = runs[
             (request.caller, request.user, request.skill, request.key) if request.key else request
         ]

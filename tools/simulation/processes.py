@@ -131,6 +131,7 @@ class Processes:
     async def _handle(
         self, process: Process, attempt: Attempt, arguments: dict[str, Any], context: Context
     ) -> dict[str, Any]:
+        attempt.started_again = attempt.started
         attempt.started, conduct, unit = True, attempt.conduct, process.version.unit
         if process.instance.skill == "order":
             await self._order(attempt, {"amount": arguments["amount"]}, context)

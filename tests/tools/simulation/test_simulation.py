@@ -199,7 +199,7 @@ PLANTED_IN_JOBS = [
 ]
 PLANTED = [
     *PLANTED_IN_JOBS,
-    (take_every_call_on_a_broken_stream_for_unsent, "the truth", "a write ran"),
+    (take_every_call_on_a_broken_stream_for_unsent, "at most once", "started twice"),
     (start_calls_however_long_they_waited, "the truth", "long after"),
     (retry_by_the_last_versions_effect, "at most once", "started after"),
     (free_the_key_after_any_error, "at most once", "started after"),

@@ -21,6 +21,7 @@ from skillway.protos import skill_pb2
 # A process that cannot be reached for this long is taken to be dead.
 _UNREACHABLE_SECONDS = 3
 _RETRY_SECONDS = 0.25
+_TRIES_TO_FORGET = 3
 # The time that a process gets to answer about a run which must have ended.
 _ANSWER_SECONDS = 10
 
@@ -59,13 +60,16 @@ class Follower:
 
     async def forget(self, sent: Sent) -> None:
         """Its outcome is stored, or no longer wanted. A read that still runs is cancelled."""
-        if sent.held:
-            request = _request(sent, skill_pb2.RUN_ACTION_FORGET)
-            with (
-                self._balancer.channel_to((sent.address, sent.process)) as channel,
-                contextlib.suppress(grpc.aio.AioRpcError, NotSent),
-            ):
-                await channel.invoke(request, _ANSWER_SECONDS, self._sender.token(sent.skill), "")
+        if not sent.held:
+            return
+        request = _request(sent, skill_pb2.RUN_ACTION_FORGET)
+        with self._balancer.channel_to((sent.address, sent.process)) as channel:
+            for _ in range(_TRIES_TO_FORGET):
+                with contextlib.suppress(grpc.aio.AioRpcError, NotSent):
+                    token = self._sender.token(sent.skill)
+                    await channel.invoke(request, _ANSWER_SECONDS, token, "")
+                    return
+                await asyncio.sleep(_RETRY_SECONDS)
 
 
 def _request(sent: Sent, action: skill_pb2.RunAction) -> skill_pb2.SkillServiceInvokeRequest:

@@ -225,6 +225,8 @@ class JobCalls:
         if sent and step.is_root:
             self._journal.version = sent.version
         await self._journal.save(replace(step, sent=attempts))
+        # A process holds its refusal like any other outcome.
+        self.forget([each for each in step.sent if each.run_id not in ran])
         self._refuse_if_stopped(step)
 
     def _is_stopped(self, step: StepRecord) -> bool:

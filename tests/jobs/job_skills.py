@@ -116,7 +116,7 @@ STEP_SKILLS = [
 ]
 WORKFLOWS = [
     workflow("order", 120, STEPS),
-    workflow("hurried", 2, STEPS),
+    workflow("hurried", 6, STEPS),
     workflow("inner", 120, {name: major for name, major in STEPS.items() if name != "inner"}),
     threaded,
     plain,

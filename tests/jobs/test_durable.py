@@ -47,10 +47,10 @@ def test_a_failure_is_undone_latest_first(shop):
 
 def test_a_branch_that_is_under_way_when_another_fails_is_undone_too(shop):
     slow = [invoke("reserve", "e", until="e"), undo("release", "e"), invoke("charge", "e")]
-    job_id = shop.order(["gather", slow, [["wait", "e-fail"], ["fail"]]])
+    job_id = shop.order(["gather", slow, [["wait", "e-fail"], ["wait", ""], ["fail"]]])
     shop.noted("e", "reserve")
     shop.let_go("e-fail")
-    shop.job(job_id, wait=0.5)
+    eventually(lambda: "waits for \n" in (shop.mesh.folder / "ledger").read_text())
     shop.let_go("e")
     assert shop.result(job_id)["error"]["details"]["undone"] == [{"skill": "release"}]
     assert shop.ledger("e") == ["reserve", "release"]
@@ -78,7 +78,7 @@ def test_a_job_that_times_out_is_undone(shop):
 def test_a_wait_for_a_yes_does_not_count_towards_the_timeout(shop):
     job_id = shop.order(invoke("reserve", "h"), invoke("pay", "h"), name="hurried")
     shop.until(job_id, "waiting")
-    assert shop.job(job_id, wait=3)["state"] == "waiting"
+    assert shop.job(job_id, wait=7)["state"] == "waiting"
     assert shop.answer(job_id).json["data"]["job"] == job_id
     assert shop.ledger("h") == ["reserve", "pay"]
 

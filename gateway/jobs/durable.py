@@ -118,7 +118,7 @@ class DurableLeg:
                     raise Superseded
                 if self._clock.time() >= deadline and not run.failed:
                     self._halt(reports.timed_out(self._skill))
-                halt_at = run.halt_at(stopping=self._stop is not None)
+                halt_at = run.halt_at(deadline, stopping=self._stop is not None)
                 if self._clock.time() >= halt_at:
                     break
                 await self.steps.change(min(halt_at, math.inf if calls.stopping else deadline))

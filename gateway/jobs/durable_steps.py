@@ -107,6 +107,8 @@ class DurableSteps:
         if isinstance(made, Result):
             await self._keep_order(run, name)
             run.heard_at, run.has_news = self._parts.clock.time(), True
+            if step := self._known.get((name, False)):
+                run.may_owe_undo |= self._current(step).impact != Impact.NONE
             return made
         if made:
             run.waits.append(made)
@@ -119,6 +121,8 @@ class DurableSteps:
     ) -> None:
         run = self._run_of(parent)
         run.compensations += (Compensation(run.compensation_names.next(*c), *c) for c in calls)
+        if calls:
+            run.may_owe_undo = False
         if failed:
             run.failed = self._calls.stopping = True
         with self._working_for(run):

@@ -36,6 +36,8 @@ class FunctionRun:
     heard_at: float = 0
     # The last thing that happened is that it was given a step's outcome.
     has_news: bool = False
+    # A step has changed something, and no compensation has been registered since.
+    may_owe_undo: bool = False
     is_full: bool = False
     failed: bool = False
     over: bool = False
@@ -49,8 +51,8 @@ class FunctionRun:
     def _is_behind(self) -> bool:
         return bool(self.missing and (self.blocked or self.held_outcomes or self.waits))
 
-    def halt_at(self, *, stopping: bool) -> float:
-        """When to halt it, unless it is heard from before."""
+    def halt_at(self, deadline: float, *, stopping: bool) -> float:
+        """When to halt it, unless it is heard from before. The deadline is its job's."""
         since = max(self.heard_at, self.started_at)
         if self.active:
             return math.inf
@@ -58,6 +60,8 @@ class FunctionRun:
             return since + _AFTER_OUTCOME_SECONDS
         if self._is_behind or (self.missing and stopping):
             return since + patience(self.missing) + (_AFTER_OUTCOME_SECONDS if stopping else 0)
+        if stopping and self.has_news and self.may_owe_undo:
+            return max(since + _AFTER_OUTCOME_SECONDS, deadline)
         if stopping:
             return since + (_AFTER_OUTCOME_SECONDS if self.has_news else _BEFORE_UNDO_SECONDS)
         if self.waits:

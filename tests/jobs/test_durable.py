@@ -67,6 +67,18 @@ def test_a_cancelled_job_lets_its_step_end_and_undoes_that_too(shop):
     assert shop.ledger("f") == ["reserve", "release"]
 
 
+@pytest.mark.slow
+def test_a_cancelled_job_waits_for_a_compensation_that_is_slow_to_follow_its_step(shop):
+    script = invoke("reserve", "late"), ["wait", "late"], undo("release", "late")
+    job_id = shop.order(*script, invoke("charge", "late"))
+    shop.noted("late", "reserve")
+    shop.gateway.request("DELETE", f"/v1/jobs/{job_id}", None, {"X-Timeout": "1.5"})
+    assert shop.job(job_id, wait=7)["state"] == "running"
+    shop.let_go("late")
+    shop.until(job_id, "cancelled")
+    assert shop.ledger("late") == ["reserve", "waits for", "release"]
+
+
 def test_a_job_that_times_out_is_undone(shop):
     job_id = shop.order(
         invoke("reserve", "g"), undo("release", "g"), ["wait", "never"], name="hurried"

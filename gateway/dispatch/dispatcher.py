@@ -51,9 +51,9 @@ class Dispatcher:
         return (await self.record_of(call)).result
 
     async def record_of(self, call: Call) -> CallRecord:
-        known, state = call.skill in self._catalogue.snapshot, self._begin(call)
+        state, parent = self._begin(call), call.requester.identity.parent
         only_reads = self._catalogue.only_reads(call.skill)
-        if (parent := call.requester.identity.parent) and known and not only_reads:
+        if parent and not only_reads and call.skill in self._catalogue.snapshot:
             # If the workflow ends first, this is all that is known of the step.
             parent.steps[state.id] = Step(call.skill, Impact.UNKNOWN, _compensates(call))
         if only_reads and call.idempotency_key is None and not call.as_job:

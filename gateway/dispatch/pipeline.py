@@ -66,19 +66,16 @@ class Pipeline:
 
     async def follow(self, state: CallState) -> Result:
         """Raises `Refusal` only if no handler has started."""
-        call, limits = state.call, self._access.limits
+        call = state.call
         if call.job:
             return await self._follow_for_job(state, call.job)
-        self._authorize(call)
-        json_text.check_size(call.arguments_json, limits)
-        identity, kind = call.requester.identity, _kind(call)
-        self._admission.enter(call.skill, identity.caller, kind, limits.calls_in_flight)
+        kind = self._admit(call)
         try:
             if scope := call.private_key:
                 return await self._once(state, scope)
             return await self._perform(state, None)
         finally:
-            self._admission.leave(call.skill, identity.caller, kind)
+            self._admission.leave(call.skill, call.requester.identity.caller, kind)
 
     def abandon(self, state: CallState) -> None:
         """The caller has left. What is under way goes on, but nothing further starts."""
@@ -107,6 +104,15 @@ class Pipeline:
             error = replace(error, message=message, details=details)
         return replace(result, error=error)
 
+    def _admit(self, call: Call) -> Hashable:
+        """Checks the call and takes a slot for it. Gives the kind with which it must leave."""
+        identity, limits = call.requester.identity, self._access.limits
+        self._authorize(call)
+        json_text.check_size(call.arguments_json, limits)
+        kind = call.skill, identity.caller, identity.user, call.batched
+        self._admission.enter(call.skill, identity.caller, kind, limits.calls_in_flight)
+        return kind
+
     async def _follow_for_job(self, state: CallState, job: JobPart) -> Result:
         """What has been sent is seen to its end first, whatever the rules or limits are by now."""
         call, state.earlier = state.call, job.earlier
@@ -118,15 +124,12 @@ class Pipeline:
                 state.plan, state.arguments_json = Plan.only(contract), call.arguments_json
         if is_final(state.earlier):
             return await self._conclude(state)
-        caller, kind = call.requester.identity.caller, _kind(call)
         try:
-            self._authorize(call)
-            json_text.check_size(call.arguments_json, self._access.limits)
-            self._admission.enter(call.skill, caller, kind, self._access.limits.calls_in_flight)
+            kind = self._admit(call)
             try:
                 return await self._perform(state, None)
             finally:
-                self._admission.leave(call.skill, caller, kind)
+                self._admission.leave(call.skill, call.requester.identity.caller, kind)
         except Refusal:
             if state.earlier:
                 return self.result_so_far(state)
@@ -305,11 +308,6 @@ class Pipeline:
         needs = self._policy.check(call, contract, arguments)
         accepted = state.id, call, state.span, state.started_at, plan, text
         return AcceptedCall(*accepted, earlier=state.earlier), needs
-
-
-def _kind(call: Call) -> Hashable:
-    identity = call.requester.identity
-    return call.skill, identity.caller, identity.user, call.batched
 
 
 def _needs_job(call: Call) -> bool:

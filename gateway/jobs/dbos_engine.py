@@ -21,6 +21,7 @@ from sqlalchemy import URL
 
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.gateway.jobs.engine import Assignment
+from skillway.gateway.store.database import cause_of
 from skillway.gateway.store.engine import engine_for_dbos
 from skillway.gateway.store.jobs import Leg
 
@@ -115,11 +116,10 @@ class DbosEngine:
             workflow = DBOS.workflow(name="job", max_recovery_attempts=None)(run_leg)
             DBOS.launch()
         except Exception as error:
-            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             log.error(
                 "Jobs cannot run: %s. In PostgreSQL, the store's user must own the schema `dbos`, "
                 "or be allowed to create it.",
-                cause,
+                cause_of(error),
             )
             DBOS.destroy(destroy_registry=True)
             raise

@@ -44,6 +44,11 @@ class StoreDown(Refusal):
         super().__init__(Code.UNAVAILABLE, Stage.EXECUTE, message, advice=TRY_AGAIN, retryable=True)
 
 
+def cause_of(error: Exception) -> str:
+    """The first line of the driver's own error, without the statement."""
+    return str(getattr(error, "orig", error)).strip().partition("\n")[0] or "no answer"
+
+
 def ping(sql: Connection) -> None:
     sql.scalar(select(literal(1)))
 
@@ -178,8 +183,7 @@ class Database:
 
     def failed(self, error: Exception, part: str) -> StoreDown:
         """Notes that a "read" or a "write" failed, and gives the refusal for its caller."""
-        cause = str(getattr(error, "orig", error)).strip().partition("\n")[0] or "no answer"
-        self.outage.report(f"The store failed ({cause}).", part)
+        self.outage.report(f"The store failed ({cause_of(error)}).", part)
         self._failed_at = self._clock.monotonic()
         return StoreDown(tried=True)
 

@@ -78,10 +78,7 @@ class DurableWorkflow(Workflow):
     async def undo(self) -> dict[str, Any]:
         self._ended = True
         await self._register(failed=True)
-        if running := [task for _, task in self._steps if not task.done()]:
-            await asyncio.wait(running)
-            # Their branches of the skill still have to wake up and ask for compensation.
-            await asyncio.sleep(0.05)
+        await self._let_steps_end(None)
         return {}
 
     async def _recorded_step(self, call: NestedCall, _: float) -> Result:

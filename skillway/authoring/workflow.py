@@ -69,10 +69,7 @@ class Workflow:
         if self._send is None or not (self._steps or self.compensations):
             return {}
         deadline = self._clock.time() + COMPENSATION_SECONDS
-        if running := [task for _, task in self._steps if not task.done()]:
-            await asyncio.wait(running, timeout=LATE_STEP_SECONDS)
-            # Their branches of the skill still have to wake up and ask for compensation.
-            await asyncio.sleep(0.05)
+        await self._let_steps_end(LATE_STEP_SECONDS)
         undone, not_undone = [], []
         waiting = deque(reversed(self.compensations))
         while waiting:
@@ -100,6 +97,12 @@ class Workflow:
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
         return error
+
+    async def _let_steps_end(self, seconds: float | None) -> None:
+        if running := [task for _, task in self._steps if not task.done()]:
+            await asyncio.wait(running, timeout=seconds)
+            # Their branches of the skill still have to wake up and ask for compensation.
+            await asyncio.sleep(0.05)
 
     async def _step(self, name: str, arguments_json: str) -> Any:
         if self._ended or self._send is None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import anyio
 from aiohttp import web
+from mcp.server import ServerRequestContext
 from mcp.shared.exceptions import NoBackChannelError
 from mcp.shared.message import ServerMessageMetadata
 from mcp.shared.transport_context import TransportContext
@@ -104,3 +105,11 @@ class Exchange:
         except ConnectionError:
             pass  # The client has left, and aiohttp is about to cancel this handler.
         return self._stream
+
+
+Context = ServerRequestContext[Any, Exchange]
+
+
+def exchange_of(context: Context) -> Exchange:
+    assert context.request is not None
+    return context.request

@@ -6,7 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 import mcp_types as types
-from mcp.server import Server, ServerRequestContext
+from mcp.server import Server
 from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
@@ -21,14 +21,13 @@ from skillway.gateway.dispatch.confirmation import asker_may_confirm
 from skillway.gateway.dispatch.dispatcher import Dispatcher
 from skillway.gateway.fronts.gate import Gate, Operation
 from skillway.gateway.fronts.mcp import confirmation, searching, translation
-from skillway.gateway.fronts.mcp.exchange import Exchange
+from skillway.gateway.fronts.mcp.exchange import Context, Exchange, exchange_of
 from skillway.gateway.fronts.mcp.notices import Changes
 from skillway.gateway.fronts.mcp.tasks import TaskHandlers, require_declared
 from skillway.gateway.fronts.progress import with_progress
 from skillway.gateway.fronts.requests import in_session
 from skillway.gateway.fronts.tools import Tools
 
-Context = ServerRequestContext[Any, Exchange]
 Document = dict[str, Any]
 
 
@@ -58,7 +57,7 @@ class Handlers:
         return server
 
     async def _list(self, context: Context, _: types.PaginatedRequestParams) -> Document:
-        exchange = _exchange(context)
+        exchange = exchange_of(context)
         if exchange.searching:
             contracts = [searching.FIND, searching.CALL]
         else:
@@ -67,7 +66,7 @@ class Handlers:
         return {"resultType": "complete", "tools": [], "cacheScope": "private", "ttlMs": 0}
 
     async def _call(self, context: Context, params: types.CallToolRequestParams) -> Document:
-        exchange = _exchange(context)
+        exchange = exchange_of(context)
         if isinstance(traceparent := (context.meta or {}).get("traceparent"), str):
             exchange.requester = replace(exchange.requester, traceparent=traceparent)
         try:
@@ -84,7 +83,7 @@ class Handlers:
     async def _with_progress(
         self, context: Context, params: types.CallToolRequestParams
     ) -> Document:
-        exchange = _exchange(context)
+        exchange = exchange_of(context)
         exchange.progress_token = (context.meta or {}).get("progress_token")
         if exchange.progress_token is None:
             return await self._answer(context, params)
@@ -92,7 +91,7 @@ class Handlers:
             return await self._answer(context, params)
 
     async def _answer(self, context: Context, params: types.CallToolRequestParams) -> Document:
-        exchange, arguments = _exchange(context), params.arguments or {}
+        exchange, arguments = exchange_of(context), params.arguments or {}
         requester = exchange.requester
         if not exchange.searching:
             skill, arguments_json = params.name, json_text.dumps(arguments)
@@ -118,7 +117,7 @@ class Handlers:
         self, context: Context, result: Result, asked: str | None = None
     ) -> Document:
         """After one answer, a durable skill may come to another step that is held."""
-        exchange = _exchange(context)
+        exchange = exchange_of(context)
         requester = exchange.requester
         while (
             (approval_id := asker_may_confirm(result.error))
@@ -142,7 +141,7 @@ class Handlers:
     async def _listen(
         self, context: Context, params: types.SubscriptionsListenRequestParams
     ) -> Document:
-        exchange = _exchange(context)
+        exchange = exchange_of(context)
         # A client that has declared tasks is told below that none of their notices will come.
         if "taskIds" in (context.params or {}).get("notifications", ()):
             require_declared(context)
@@ -169,9 +168,4 @@ def _in_named_session(context: Context) -> Requester:
         raise Refusal(
             Code.INVALID_ARGUMENTS, Stage.PARSE, '_meta["skillway/session"] must be a string.'
         )
-    return in_session(_exchange(context).requester, session)
-
-
-def _exchange(context: Context) -> Exchange:
-    assert context.request is not None
-    return context.request
+    return in_session(exchange_of(context).requester, session)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import mcp_types as types
-from mcp.server import Server, ServerRequestContext
+from mcp.server import Server
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import Field
@@ -20,7 +20,7 @@ from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.calls.call import Call, Requester
 from skillway.gateway.dispatch.approvals import Approvals
 from skillway.gateway.fronts.mcp import confirmation, translation
-from skillway.gateway.fronts.mcp.exchange import Exchange
+from skillway.gateway.fronts.mcp.exchange import Context, Exchange, exchange_of
 from skillway.gateway.jobs.service import Jobs
 from skillway.gateway.store.held_call import HeldCall
 
@@ -31,7 +31,6 @@ _LONG_SECONDS = 30
 _POLL_MS = {JobState.RUNNING: 1000, JobState.WAITING: 5000}
 _MISSING_CAPABILITY = -32021
 
-Context = ServerRequestContext[Any, Exchange]
 Document = dict[str, Any]
 
 
@@ -149,5 +148,4 @@ def require_declared(context: Context) -> None:
 
 def _exchange(context: Context) -> Exchange:
     require_declared(context)
-    assert context.request is not None
-    return context.request
+    return exchange_of(context)

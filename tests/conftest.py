@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.gateway.notify.receiver import Receiver
 from tests.support.scripted_model import ScriptedModel
+from tests.support.snippets import Snippets, blocks_under
 from tools.harness.mesh import Mesh, local_consul
 from tools.harness.postgres import Postgres
 
@@ -51,6 +52,15 @@ def postgres():
 def hook():
     with Receiver() as started:
         yield started
+
+
+@pytest.fixture
+def manual(request):
+    """The blocks of the manual that the test's markers claim. It must take every one."""
+    markers = reversed(list(request.node.iter_markers("manual")))
+    snippets = Snippets([block for marker in markers for block in blocks_under(*marker.args)])
+    yield snippets
+    assert not snippets.untaken
 
 
 def _mesh(consul, folder):

@@ -23,7 +23,7 @@ DEFAULT_ADDRESS = "127.0.0.1:50051"
 
 
 class Terms(TypedDict, total=False):
-    """What any request may say besides its subject. `timeout` is in seconds."""
+    """The options that every request accepts. `timeout` is in seconds."""
 
     user: str | None
     session: str | None
@@ -37,12 +37,12 @@ class Approval(NamedTuple):
     # "waiting", "approved", "declined", "expired" or "void".
     state: str
     message: str
-    # For its asker, once it has run.
+    # Given only to the asker, once the call has run.
     result: Result | None
 
 
 class _Requests:
-    """All that the two clients share, which is all but the waiting."""
+    """The address, credentials and request options that both clients share."""
 
     def __init__(self, address: str, api_key: str | None, tls: network.Tls | None) -> None:
         if address.startswith(("http://", "https://")):
@@ -73,7 +73,10 @@ class _Requests:
 
 
 class Client(_Requests):
-    """`invoke` and `approve` return a `Result`, whatever happens. The rest raise `CallError`."""
+    """A blocking client of the gateway's gRPC API.
+
+    `invoke` and `approve` return a `Result` even on failure. Other methods raise `CallError`.
+    """
 
     def __init__(
         self,
@@ -119,18 +122,18 @@ class Client(_Requests):
         idempotency_key: str | None = None,
         **terms: Unpack[Terms],
     ) -> Job:
-        """Returns once the call is stored. Nobody has to wait for it after that."""
+        """Starts a call as a job, and returns once the gateway has stored it."""
         request = pb.StartJobRequest(
             call=_invoke_request(name, arguments, version, idempotency_key)
         )
         return _job(self._ask("StartJob", request, terms))
 
     def job(self, job_id: str, wait: float = 0, **terms: Unpack[Terms]) -> Job:
-        """It waits that many seconds, up to 300, for the job to end or to begin waiting."""
+        """Gets a job. Waits up to `wait` seconds (at most 300) for it to end or begin waiting."""
         return _job(self._ask("GetJob", pb.GetJobRequest(id=job_id, wait=wait), terms))
 
     def jobs(self, state: str = "", before: str = "", **terms: Unpack[Terms]) -> list[Job]:
-        """The newest 100, without their results. `before` is the last id of the page before."""
+        """The newest 100 jobs, without results. `before` is the last id of the previous page."""
         reply = self._ask("ListJobs", pb.ListJobsRequest(state=state, before=before), terms)
         return list(map(wire.job_from_proto, reply.jobs))
 
@@ -138,7 +141,7 @@ class Client(_Requests):
         return _job(self._ask("CancelJob", pb.CancelJobRequest(id=job_id), terms))
 
     def resume_job(self, job_id: str, **terms: Unpack[Terms]) -> Job:
-        """Gives a job that waits for its user's token the one that this client sends."""
+        """Resumes a job that is waiting for its user's token, with this client's token."""
         return _job(self._ask("ResumeJob", pb.ResumeJobRequest(id=job_id), terms))
 
     def approve(self, approval_id: str, approve: bool = True, **terms: Unpack[Terms]) -> Result:
@@ -170,7 +173,7 @@ class Client(_Requests):
     def feedback(
         self, trace_id: str, score: float, **terms: Unpack[Terms]
     ) -> pb.SendFeedbackResponse:
-        """Scores a trace's calls from 0, the worst, to 1. Name the same `user` as they did."""
+        """Scores a trace's calls from 0 (worst) to 1. Pass the same `user` as those calls did."""
         request = pb.SendFeedbackRequest(trace_id=trace_id, score=score)
         reply: pb.SendFeedbackResponse = self._ask("SendFeedback", request, terms)
         return reply
@@ -310,7 +313,7 @@ def _invoke_request(
 
 def _tool_calls_request(tool_calls: Iterable[Any], key: str) -> pb.RunToolCallsRequest:
     calls = []
-    # The trip through JSON lets the OpenAI library's objects stand in for dicts.
+    # A round trip through JSON turns the OpenAI library's objects into dicts.
     for call in json_text.loads(to_json(list(tool_calls))):
         name, arguments = call["function"]["name"], call["function"].get("arguments") or ""
         text = arguments if isinstance(arguments, str) else json_text.dumps(arguments)

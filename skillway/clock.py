@@ -5,6 +5,8 @@ from typing import Protocol
 
 
 class Clock(Protocol):
+    """A source of wall-clock and monotonic time. The `time` module is one."""
+
     def time(self) -> float:
         """Unix time."""
 

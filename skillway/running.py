@@ -40,12 +40,12 @@ class _Json(logging.Formatter):
 
 
 def run_until_stopped(work: Callable[[asyncio.Event], Awaitable[None]], logs: LogFormat) -> None:
-    """The first signal sets the event. A second Ctrl-C ends the process at once."""
+    """Runs `work(stop)`. The first signal sets `stop`, and a second Ctrl-C exits at once."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Json() if logs is LogFormat.JSON else _Text())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("skillway").setLevel(logging.INFO)
-    # gRPC's core would print each failed connection, which the log already tells of once.
+    # gRPC's core would print every failed connection, which our own log already reports once.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     _raise_open_files_limit()
 
@@ -65,7 +65,7 @@ def run_until_stopped(work: Callable[[asyncio.Event], Awaitable[None]], logs: Lo
 
 
 def stopping_signals() -> list[signal.Signals]:
-    """SIGHUP is among them unless it is ignored, as under `nohup`."""
+    """The signals that stop a process. SIGHUP is left out if it is ignored, as under `nohup`."""
     hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
     return [signal.SIGINT, signal.SIGTERM, *hangup]
 

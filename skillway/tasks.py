@@ -1,4 +1,4 @@
-"""Background work that has an owner, and faults that are told once."""
+"""Background tasks that have an owner, and outages that are logged only once."""
 
 import asyncio
 import contextlib
@@ -25,13 +25,14 @@ class Tasks:
         await self.close()
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Runs the work in the background, and logs its error if it fails."""
         task = asyncio.create_task(work)
         self._running.add(task)
         task.add_done_callback(self._ended)
         return task
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        """Like `spawn`, for work whose error is for whoever still waits for it, and not the log."""
+        """Like `spawn`, but an error is left to whoever awaits the task, and is not logged."""
         task = asyncio.create_task(work)
         self._running.add(task)
         task.add_done_callback(self._running.discard)
@@ -39,7 +40,7 @@ class Tasks:
         return task
 
     async def to_its_end(self, work: Coroutine[Any, Any, T]) -> T:
-        """The work's result. If whoever waits is cancelled, the work goes on."""
+        """Awaits the work's result. If the awaiting task is cancelled, the work goes on."""
         await asyncio.wait([task := self.start(work)])
         return task.result()
 
@@ -57,7 +58,7 @@ class Tasks:
         self.spawn(repeat())
 
     async def wait(self, seconds: float | None = None) -> None:
-        """Until all have ended, or for that long."""
+        """Waits until all tasks have ended, or for at most `seconds`."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while self._running:

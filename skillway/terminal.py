@@ -12,5 +12,5 @@ class LogFormat(StrEnum):
 
 
 def printable(text: object) -> str:
-    """Without the characters by which text could take over a terminal."""
+    """Escapes the control characters with which a text could take over a terminal."""
     return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", str(text))

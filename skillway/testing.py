@@ -87,7 +87,7 @@ class Service:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        # A failed assertion is not thrown into the lifespan, which would then skip its closing.
+        # Do not throw a failed assertion into the lifespan, which would then skip its cleanup.
         await self._stack.aclose()
 
     def __enter__(self) -> Self:
@@ -107,7 +107,7 @@ class Service:
                 runner.get_loop().run_until_complete(self._holder)
 
     def invoke(self, skill: Skill, arguments: Mapping[str, Any], **options: Any) -> Result:
-        """Takes what the function `invoke` takes."""
+        """Calls the skill with the lifespan's state. Takes the options of the function `invoke`."""
         if self._runner is None:
             raise RuntimeError("Call `invoke` inside `with`, or await `ainvoke` in `async with`.")
         return self._runner.run(self.ainvoke(skill, arguments, **options))
@@ -116,7 +116,7 @@ class Service:
         return await ainvoke(skill, arguments, **{"state": self.state, **options})
 
     async def _hold(self, opened: asyncio.Event) -> None:
-        """One task opens and closes the lifespan, which a task group inside it demands."""
+        """Opens and closes the lifespan in one task, as a task group inside it requires."""
         try:
             async with self:
                 opened.set()
@@ -137,7 +137,7 @@ async def _call(
     async def send(call: NestedCall, deadline: float) -> Result:
         try:
             other = _dependency(skill, call.skill, others)
-            # As in the mesh, a step's progress reaches nobody, and a durable one is its own job.
+            # As in the mesh, a step's progress is dropped, and a durable step is a job of its own.
             own_job = {"job_id": _new_job_id()} if other.contract.durable else {}
             inherited = fields | {"on_progress": None} | own_job
             return await _call(other, call.arguments_json, others, inherited)

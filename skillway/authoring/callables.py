@@ -13,7 +13,10 @@ from skillway.contracts.errors import ContractError
 
 
 class Function:
-    """`namespace` holds the local names that its hints may use."""
+    """A uniform view of a function, method, class, partial or callable object.
+
+    `namespace` holds the local names that the callable's type hints may refer to.
+    """
 
     def __init__(self, given: Callable[..., Any], namespace: Mapping[str, Any]) -> None:
         if isinstance(given, classmethod):
@@ -37,7 +40,7 @@ class Function:
             or inspect.getdoc(inner)
             or ""
         )
-        # The caller's own `list` or `id` is not what a hint means.
+        # A local variable named `list` or `id` must not shadow the builtin in a type hint.
         self._namespace = {
             key: held for key, held in namespace.items() if key not in vars(builtins)
         }
@@ -45,7 +48,7 @@ class Function:
         self._check()
 
     def hint(self, name: str, default: Any) -> Any:
-        """One at a time, since the hint of a bound parameter need not be defined."""
+        """Resolves one hint alone, since the hint of a bound parameter may not be resolvable."""
         if inspect.isclass(self._source):
             return get_type_hints(self._source, include_extras=True).get(name, default)
         written = getattr(self._source, "__annotations__", {})
@@ -60,7 +63,7 @@ class Function:
         return get_type_hints(one, names, local, include_extras=True)[name]
 
     def _open_parameters(self, inner: Any, partials: list[partial[Any]]) -> list[Parameter]:
-        """What a partial binds, often a client or a key, is not the caller's to see or to set."""
+        """The parameters that no partial binds. A bound value, such as a key, stays private."""
         bound = {
             name: value for each in reversed(partials) for name, value in each.keywords.items()
         }

@@ -13,7 +13,7 @@ from skillway.contracts.secrets import MASK
 if TYPE_CHECKING:
     import typing_extensions
 
-    # The default lets a bare `Context` pass strict checks. `typing` has it from Python 3.13.
+    # The default lets a bare `Context` pass strict checks. `typing` supports it from Python 3.13.
     State_co = typing_extensions.TypeVar("State_co", covariant=True, default=Any)
 else:
     State_co = TypeVar("State_co", covariant=True)
@@ -47,7 +47,7 @@ class Context(Generic[State_co]):
     on_progress: ProgressSink | None = field(default=None, repr=False)
 
     def progress(self, message: str, done: float | None = None, total: float | None = None) -> None:
-        """Tell whoever listens how far the call has come. It is never awaited, and never blocks."""
+        """Reports how far the call has come. Do not await this method, which never blocks."""
         text = str(message)
         if self.access_token:
             text = text.replace(self.access_token, MASK)
@@ -64,12 +64,12 @@ class Context(Generic[State_co]):
         return self.workflow.invoke(name, arguments)
 
     def compensate(self, name: str, arguments: Mapping[str, Any]) -> None:
-        """Have this call made if the skill later fails or times out. The latest runs first."""
+        """Registers a call to make if the skill later fails or times out. The latest runs first."""
         self.workflow.compensate(name, arguments)
 
 
 def _amount(given: float | None) -> float | None:
-    """A report that is wrong must not fail the call that it is about."""
+    """None for anything but a finite number, so that a bad report cannot fail the call."""
     try:
         return float(given) if given is not None and math.isfinite(given) else None
     except (TypeError, OverflowError):

@@ -9,18 +9,18 @@ from pydantic_core import SchemaSerializer, SchemaValidator
 
 Core = dict[str, Any]
 
-# What a core schema holds under these keys is no schema.
+# The values under these keys are data, even if they look like schemas.
 _DATA = {"default", "metadata", "expected", "members", "config", "custom_error_context"}
-# Unless told not to, pydantic uses what it built for each model before the changes.
+# Without this option, pydantic reuses each model's prebuilt validator and ignores our changes.
 _AFRESH: dict[str, Any] = {"_use_prebuilt": False}
 
 
 def rewritten(
     part: Any, change: Callable[[Core], Any], leave: Callable[[Core], bool] = lambda _: False
 ) -> Any:
-    """`part` with `change` applied to each schema, innermost first, or itself if none changed.
+    """Applies `change` to each schema in `part`, innermost first, and copies only what changes.
 
-    A schema to `leave` is not looked into.
+    Schemas for which `leave` returns true are skipped, along with everything inside them.
     """
     if type(part) in (list, tuple):
         items = [rewritten(item, change, leave) for item in part]
@@ -51,7 +51,10 @@ def serializer_of(schema: Any) -> SchemaSerializer:
 
 
 def _with_stand_in(schema: Core) -> Core:
-    """For releases that lack `_AFRESH`: a class with the same instances, and no serializer."""
+    """Swaps a model's class for a virtual base class, which has no prebuilt serializer.
+
+    This is for releases of pydantic that lack the option in `_AFRESH`.
+    """
     if schema["type"] not in ("model", "dataclass"):
         return schema
     stand_in = ABCMeta(schema["cls"].__name__, (), {})

@@ -37,7 +37,7 @@ class ContractFields(TypedDict, total=False):
 
 
 class FunctionSkill(Skill, Generic[P, R]):
-    """Calling it calls the function, so its author's tests need no mesh."""
+    """A function made into a skill. It stays callable, so its author's tests need no mesh."""
 
     def __init__(
         self, function: Callable[P, R], fields: ContractFields, namespace: Mapping[str, Any]
@@ -49,7 +49,7 @@ class FunctionSkill(Skill, Generic[P, R]):
         read = Function(function, namespace)
         if read.name == "<lambda>" and "name" not in fields:
             raise ContractError('A lambda has no name, so pass name="..." to skill().')
-        # An object's attributes are its state, and a copy of them would go stale.
+        # Do not copy a callable object's attributes: they are its state, and would go stale.
         update_wrapper(self, function, updated=["__dict__"] if inspect.isroutine(function) else [])
         self._function: Callable[P, R] = function
         self._signature = Signature(read)

@@ -16,9 +16,10 @@ _UNTYPED = ResultWriter(Any)
 
 
 class Skill:
-    """`handler(arguments, context)` may be `async def`, or plain `def` to run in a thread.
+    """A contract and its handler, `handler(arguments, context)`.
 
-    `ready`, if given, says whether this one skill can serve now; it may be async.
+    The handler may be `async def`, or plain `def` to run in a thread. `ready`, if given, says
+    whether this skill can serve now, and may be async too.
     """
 
     def __init__(
@@ -33,7 +34,7 @@ class Skill:
         return f"<Skill {self.contract}>"
 
     def bind(self, arguments_json: str, context: Context) -> Callable[[], Any]:
-        """The work of one call, not yet started."""
+        """Parses the arguments, and returns a function that runs the handler with them."""
         return partial(self.handler, json_text.loads(arguments_json), context)
 
     def render(self, value: Any) -> str:

@@ -1,8 +1,8 @@
-"""Splits a docstring into a skill's description and those of its parameters.
+"""Splits a docstring into a skill's description and the descriptions of its parameters.
 
 docstring_parser reads the parameters, but drops or misplaces the prose that follows them. That
-prose often says when not to use the skill, so it is put back. What it returns and raises, and its
-Python examples, are left out.
+prose often says when not to use the skill, so this module puts it back. Python examples and the
+sections on return values and exceptions are left out.
 """
 
 import re
@@ -64,19 +64,19 @@ def _with_keyword_sections(text: str) -> Docstring | None:
 def _google_prose(text: str) -> str:
     first = _GOOGLE.titles_re.search(text)
     rest = _CODE.sub("", text[first.start() :] if first else "")
-    # A block is a line at the margin, and the indented or blank lines under it.
+    # A block is an unindented line, with the indented or blank lines under it.
     prose, runs_on = "", False
     for block in re.split(r"(?m)^(?=\S)", rest):
         is_section = _GOOGLE.titles_re.match(block) or _LEFT_OUT.match(block)
         left_out = bool(is_section) or (runs_on and not _HEADING.match(block))
         prose += "" if left_out else block
-        # A section with nothing indented under it goes on at the margin, up to a blank line.
+        # A section whose body is not indented continues up to the next blank line.
         runs_on = left_out and block.count("\n") == 1
     return prose
 
 
 def _fields_and_prose(text: str, mark: str) -> tuple[str, str]:
-    """A field ends at a directive, or at a paragraph that starts at the margin."""
+    """Separates the fields from the prose. A directive or an unindented paragraph ends a field."""
     fields = text[text.find(f"\n{mark}") + 1 :] if not text.startswith(mark) else text
     blocks = re.split(rf"(?m)^(?={mark}|\.\. )|(?<=\n\n)(?=\S)", fields)
     prose = "".join(b for b in blocks if not (b.startswith(mark) or _LEFT_OUT.match(b)))
@@ -85,7 +85,7 @@ def _fields_and_prose(text: str, mark: str) -> tuple[str, str]:
 
 def _remarks(parsed: Docstring) -> Iterator[str]:
     for section in (each for each in parsed.meta if each.args):
-        # Google's style makes a parameter of a `Note:` that is indented as far as they are.
+        # In Google's style, a `Note:` at the indent of the parameters is parsed as a parameter.
         indented = parsed.style is DocstringStyle.GOOGLE and section.args[-1].istitle()
         title = section.args[-1 if indented else 0]
         if title.lower() in _REMARKS and section.description:

@@ -1,7 +1,7 @@
-"""Makes pydantic read what a parameter's JSON Schema asks for, where it would not by itself.
+"""Makes pydantic accept the JSON that a parameter's published schema asks for.
 
-It publishes `Literal[Color.RED]` as the member's value, for one, and then accepts only the member.
-A required value that no JSON can stand for is refused, since each call would fail.
+For example, pydantic publishes `Literal[Color.RED]` as the member's value, but accepts only the
+member itself. A required type that has no JSON form is refused here, since every call would fail.
 """
 
 from collections.abc import Callable, Mapping
@@ -19,7 +19,7 @@ _HOLDING = ("schema", "fields", "items_schema", "values_schema")
 
 
 class NoJsonFormError(Exception):
-    """The message says what JSON cannot hold, and what to use."""
+    """A type has no JSON form. The message says which type to use instead."""
 
 
 def reading_json(schema: Any) -> Any:
@@ -30,7 +30,7 @@ def reading_json(schema: Any) -> Any:
 
 
 def as_key(value: Any) -> str:
-    """A JSON value as the name of a field."""
+    """A JSON value, written as the key of an object."""
     return value if isinstance(value, str) else to_json(value).decode()
 
 
@@ -42,7 +42,7 @@ def _reads_by_itself(schema: Core) -> bool:
 
 
 def _refuse_unreadable(schema: Core, config: Mapping[str, Any], unseen: dict[str, Core]) -> None:
-    """It follows only what a call must hold, so neither defaults nor unions."""
+    """Raises if a required value has no JSON form. Optional values and unions are not checked."""
     schema = unseen.pop(schema.get("schema_ref", ""), schema)
     config = schema.get("config", config)
     if schema["type"] in ("default", "nullable") or not schema.get("required", True):
@@ -90,7 +90,7 @@ def _is_only_at_a_path(field: Core, config: Mapping[str, Any]) -> bool:
 
 
 def _is_plain_member(tag: Any) -> bool:
-    """That of a `StrEnum` or an `IntEnum` equals its value already."""
+    """Excludes members of a `StrEnum` or an `IntEnum`, which already equal their values."""
     return isinstance(tag, Enum) and not isinstance(tag, _SCALARS)
 
 

@@ -1,4 +1,4 @@
-"""Opens a service's `lifespan`, the same in a served process and in its author's tests."""
+"""Opens a service's `lifespan`, both in a served process and in its author's tests."""
 
 import inspect
 from collections.abc import Callable
@@ -13,12 +13,12 @@ from typing import Any
 
 from skillway.contracts.errors import SkillwayError
 
-# It takes no arguments, and is a generator or returns a context manager. Either may be async.
+# A function without arguments that is a generator or returns a context manager, sync or async.
 Lifespan = Callable[[], Any]
 
 
 async def open_lifespan(lifespan: Lifespan, stack: AsyncExitStack) -> Any:
-    """The state that it yields. It closes with the stack."""
+    """Enters the lifespan on the stack, and returns the state that it yields."""
     made = lifespan()
     if inspect.isasyncgen(made):
         return await stack.enter_async_context(asynccontextmanager(lambda: made)())

@@ -44,31 +44,31 @@ class ResultWriter:
             self.schema = SchemaGenerator().generate(core, mode="serialization")
 
     def write(self, value: Any) -> str:
-        """NaN and infinity are written as such, so that the check of the output names them."""
+        """The value as JSON. NaN and infinity are kept, so the output check can report them."""
         value = collected(value)
         try:
             text = self._serializer.to_json(value, by_alias=True, warnings="error")
         except PydanticSerializationError:
-            # A dict in the place of a model must lose the fields that the model leaves out.
+            # Convert a dict to the declared model, which drops the fields that the model lacks.
             with contextlib.suppress(ValidationError):
                 value = self._adapter.validate_python(value, from_attributes=True)
             text = self._leniently(value)
         if b"null" in text:
-            # pydantic writes NaN as null, and each model decides that for itself.
+            # pydantic may have written NaN as null, depending on each model's own config.
             plain = self._serializer.to_python(value, by_alias=True, warnings=False)
             if _may_hold_nan(plain):
                 return json.dumps(_restored(json.loads(text), plain), separators=(",", ":"))
         return text.decode()
 
     def _leniently(self, value: Any) -> bytes:
-        # A value of the wrong type is written as it is: checking the output then names the field.
+        # Write a value of the wrong type as it is, so that the output check can name the field.
         with contextlib.suppress(PydanticSerializationError):
             return self._serializer.to_json(value, by_alias=True, warnings=False)
         return self._serializer.to_json(_without_binary(value), by_alias=True, warnings=False)
 
 
 def collected(value: Any) -> Any:
-    """A generator as a list. It can be read only once, and reading it runs its author's code."""
+    """Drains an iterator into a list. This runs the author's code, and works only once."""
     return list(value) if isinstance(value, Iterator) else value
 
 
@@ -86,13 +86,13 @@ def _with_base64(schema: Core) -> Core:
 
 def _base64(value: Any) -> str:
     if not isinstance(value, bytes | bytearray | memoryview):
-        # In a union, this has pydantic try the next member.
+        # In a union, this error makes pydantic try the next member.
         raise PydanticSerializationUnexpectedValue("Expected bytes")
     return base64.b64encode(value).decode()
 
 
 def _without_binary(value: Any) -> Any:
-    """For bytes that no type declares: they stay text if they are UTF-8."""
+    """Converts bytes that no type declares: to text if they are UTF-8, and otherwise to base64."""
     if isinstance(value, bytes | bytearray):
         try:
             return value.decode()
@@ -108,7 +108,7 @@ def _without_binary(value: Any) -> Any:
 
 
 def _may_hold_nan(plain: Any) -> bool:
-    """Many times quicker than a search in Python."""
+    """Searches serialized text, which is many times quicker than walking the value in Python."""
     text = to_json(plain, bytes_mode="hex", serialize_unknown=True)
     return b"NaN" in text or b"Infinity" in text
 

@@ -1,4 +1,4 @@
-"""One run of a skill's handler, the same in a served process and in its author's tests."""
+"""Runs a skill's handler once, both in a served process and in its author's tests."""
 
 import asyncio
 import contextvars
@@ -32,7 +32,7 @@ async def run_skill(
     timeout: float | None,
     in_thread: RunInThread = asyncio.to_thread,
 ) -> str | Failure:
-    """The skill's data as JSON, or how it failed, once its finished steps were undone."""
+    """Returns the skill's data as JSON. On a failure, first undoes the workflow's steps."""
     if not context.access_token:
         return await _run(skill, arguments_json, context, timeout, in_thread)
     mask = TokenMask(context.access_token)
@@ -78,13 +78,13 @@ def _failure(
         return Failure(Code.TIMEOUT, Stage.EXECUTE, f"{contract.name} ran out of time.")
     if isinstance(error, Refusal):
         return error.failure
-    # An ExceptionGroup is what a TaskGroup makes of its steps' errors.
+    # A TaskGroup wraps its steps' errors in an ExceptionGroup.
     if isinstance(error, ExceptionGroup) and error.split(SkillError)[1] is None:
         return _failure(error.exceptions[0], contract, arguments_json, context, late)
     if isinstance(error, SkillError):
         details = to_jsonable_python(dict(error.details or {}), fallback=str)
         return Failure(Code.SKILL_ERROR, Stage.EXECUTE, str(error), details=details or None)
-    # The token goes first, since a secret argument that matches a part of it would hide the rest.
+    # Mask the token first. Masking a secret that is part of the token would leave the rest visible.
     text = TokenMask(context.access_token).text("".join(traceback.format_exception(error)))
     if contract.has_secrets:
         arguments = json_text.loads(arguments_json)

@@ -26,14 +26,14 @@ from skillway.contracts.schemas import objects_in
 
 _LARGE_TEXT = 20_000
 _AS_USUAL = contextlib.nullcontext()
-# pydantic reads a JSON number through a float, even for a Decimal. A string keeps its digits.
+# pydantic reads a JSON number through a float, even for a Decimal, but keeps a string's digits.
 _quoting_long_fractions = msgspec.json.Decoder(
     float_hook=lambda text: float(text) if Decimal(repr(float(text))) == Decimal(text) else text
 ).decode
 
 
 class Signature:
-    """A function's description and schemas, and the way from JSON to its arguments."""
+    """Derives a function's description and schemas, and converts JSON to its arguments."""
 
     def __init__(self, function: Function) -> None:
         self._name = function.name
@@ -60,7 +60,7 @@ class Signature:
             with self._explaining("a parameter's type"):
                 self._read_fields(fields)
         except ContractError:
-            # pydantic does not say which field it failed at.
+            # pydantic does not say which field failed, so try each field alone.
             for slot, field in fields.items():
                 with self._explaining(f"the type of '{self._parameter_of[slot]}'"):
                     self._read_fields({slot: field})
@@ -87,7 +87,7 @@ class Signature:
         return [keywords.pop(name) for name in self._positional], keywords
 
     def _read_fields(self, fields: dict[str, Any]) -> None:
-        # A dataclass or TypedDict among the parameters inherits this, and keeps its own names.
+        # Nested dataclasses and TypedDicts inherit this config, so unknown names map to themselves.
         config = ConfigDict(extra="forbid", alias_generator=lambda f: self._parameter_of.get(f, f))
         model: type[BaseModel] = create_model("Arguments", __config__=config, **fields)
         self.input_schema = model.model_json_schema(schema_generator=SchemaGenerator)

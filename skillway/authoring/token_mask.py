@@ -26,7 +26,7 @@ _current: ContextVar["TokenMask | None"] = ContextVar("token_mask", default=None
 
 
 class TokenMask:
-    """Replaces the latest tokens that it was given, as they are or escaped for JSON or a URL."""
+    """Masks the most recently added tokens, both plain and escaped for JSON or a URL."""
 
     def __init__(self, token: str | None = None) -> None:
         self._spellings: deque[str] = deque(maxlen=_MOST_SPELLINGS)
@@ -38,7 +38,7 @@ class TokenMask:
             self._spellings.extend(_spellings(token))
 
     def text(self, text: str) -> str:
-        # A copy, since a skill's thread may log while a token is being added.
+        # Iterate over a copy, since a skill's thread may log while a token is being added.
         for spelling in tuple(self._spellings):
             text = text.replace(spelling, MASK)
         return text
@@ -81,11 +81,11 @@ class _MaskedRecords:
 
 
 def _mask_record(record: logging.LogRecord, mask: TokenMask) -> None:
-    """A record that holds no token keeps its arguments and its exception."""
+    """Masks the record in place. A record without a token keeps its arguments and exception."""
     try:
         message = record.getMessage()
     except Exception:
-        # The handler would report a wrong format string by printing its arguments.
+        # Logging reports a bad format string by printing the arguments, so check those too.
         message = f"{record.msg!r} % {record.args!r}"
     if (masked := mask.text(message)) != message:
         record.msg, record.args = masked, None

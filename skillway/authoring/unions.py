@@ -1,9 +1,10 @@
 """Keeps pydantic from taking exponential time over a recursive union, such as a filter tree.
 
-pydantic validates a value as every member of a plain union, and goes on into a member's children
-even when its `op` is already wrong. So each level of a tree multiplies the work. Here such a union
-first picks the one member whose required and literal fields the value has. If several remain they
-are all tried, as before, but only for a bounded time. The published JSON Schema does not change.
+pydantic validates a value against every member of a plain union, and descends into a member's
+children even when its `op` is already wrong. So each level of a tree multiplies the work. This
+module rewrites such a union to first pick the one member whose required and literal fields the
+value has. If several members remain, all are tried, but only for a bounded time. The published JSON
+Schema does not change.
 """
 
 import time
@@ -19,7 +20,7 @@ from skillway.authoring.core_schemas import Core, rewritten, validator_of
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.schemas import objects_in
 
-# Starts each tag that is added here. pydantic puts tags into the locations of its errors.
+# The prefix of the tags added here, so that they can be removed from the paths in errors.
 TAG = "skillway:"
 
 # The whole union, for a value that selects no single member.
@@ -36,13 +37,13 @@ _AROUND_FIELDS = {"model", "dataclass", "function-after"}
 _AROUND_TYPES = {"default", "function-before", "function-after", "function-wrap"}
 
 _Core = Mapping[str, Any]
-# pydantic hands a discriminator nothing but the value, so the deadline travels here.
+# pydantic passes a discriminator only the value, so the deadline goes in a context variable.
 _deadline: ContextVar[float] = ContextVar("deadline")
 
 
 @dataclass(frozen=True, slots=True)
 class _Field:
-    # Its name and its alias.
+    # The field's name and its alias.
     keys: tuple[str, ...]
     required: bool
     literals: tuple[str, ...]
@@ -52,7 +53,7 @@ class _Field:
         if not given:
             return self.required
         wrong = self.literals and not any(each in self.literals for each in given)
-        # With a default, the field may be read from its other key, which is absent.
+        # A field with a default may be read from its other key, and is valid if that is absent.
         return bool(wrong) and (self.required or self.keys[-1] in value)
 
 
@@ -78,7 +79,7 @@ def json_validator(model: type[BaseModel], core: _Core) -> Callable[[str], Any]:
 class _Rewriter:
     def __init__(self, definitions: dict[str, _Core]) -> None:
         self._definitions = definitions
-        # Those definitions from which references can be followed for ever.
+        # Find the definitions that lead to a cycle of references.
         references = {name: _references(part) for name, part in definitions.items()}
         self.recursive = set(references)
         while ends := {name for name in self.recursive if not references[name] & self.recursive}:
@@ -114,7 +115,7 @@ class _Rewriter:
         )
 
     def _fields(self, member: _Core) -> list[_Field]:
-        """Empty for a member that could accept anything, such as one with a `before` validator."""
+        """The member's fields, or none if it may accept anything, as a `before` validator may."""
         member = self._resolved(member)
         while member["type"] in _AROUND_FIELDS and not member.get("custom_init"):
             member = self._resolved(member["schema"])
@@ -129,7 +130,7 @@ class _Rewriter:
         ]
 
     def _field(self, name: str, field: _Core, total: bool) -> _Field:
-        # The default and the validators lie around the field's type, outermost first.
+        # The default and the validators wrap the field's type, outermost first.
         layers = [field["schema"]]
         while layers[-1]["type"] in _AROUND_TYPES and "schema" in layers[-1]:
             layers.append(layers[-1]["schema"])

@@ -1,8 +1,8 @@
-"""Builds: one version of a skill, deployed again and again, as in 1.0.0+4f2a9c1. No I/O.
+"""Builds: several deployments of one version of a skill, named as in 1.0.0+4f2a9c1.
 
 A caller that asks for 1.0.0 may get any of its builds. So a new build must be able to serve the
-callers of each build that was registered before it. The reverse is not asked, since a build may add
-an optional field, and the build before it must still be able to restart.
+callers of each build that was registered before it. The reverse is not required, since a build may
+add an optional field, and the build before it must still be able to restart.
 """
 
 import re
@@ -18,7 +18,7 @@ _ID = re.compile(r"[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*")
 
 
 def check_build_id(build: str) -> None:
-    """An ID is never mended, since a pipeline goes on to name the build by what it gave here."""
+    """Refuses a bad ID rather than correcting it, since a pipeline reuses the ID that it gave."""
     if not _ID.fullmatch(build):
         mended = re.sub(r"[^0-9A-Za-z]+", "-", build).strip("-")[:LONGEST_BUILD]
         raise ContractError(
@@ -33,7 +33,7 @@ def check_build_id(build: str) -> None:
 
 
 def as_build(contract: Contract, build: str | None) -> Contract:
-    """The contract under the version that this build gives it."""
+    """The contract with the build's ID appended to its version."""
     if build is None or build_of(contract.version) == build:
         return contract
     if build_of(contract.version):
@@ -45,7 +45,7 @@ def as_build(contract: Contract, build: str | None) -> Contract:
 
 
 def broken_build(new: Contract, registered: Iterable[Contract]) -> Contract | None:
-    """The latest other build of the same version whose callers the new one would break."""
+    """The latest other build of the same version whose callers `new` would break, if any."""
     base = base_of(new.version)
     others = [c for c in registered if base_of(c.version) == base and c.version != new.version]
     for other in sorted(others, key=contract_order, reverse=True):

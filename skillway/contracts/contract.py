@@ -58,7 +58,7 @@ def riskiest(effects: Iterable[str]) -> Effect:
 
 @dataclass(frozen=True, eq=False)
 class Contract:
-    """A name and version, and all that a caller may rely on. Equal contracts share a digest."""
+    """One version of a skill, and all that a caller may rely on. Equal contracts share a digest."""
 
     name: str
     version: str
@@ -78,7 +78,8 @@ class Contract:
 
     def __post_init__(self) -> None:
         for name, kind in _FIELD_TYPES.items():
-            # The trip through JSON checks the type, and leaves the author no way to change it.
+            # A round trip through JSON checks the type, and makes a copy that the author cannot
+            # mutate.
             try:
                 value = msgspec.json.decode(json_text.dumps(getattr(self, name)), type=kind)
             except (msgspec.DecodeError, TypeError, RecursionError) as error:
@@ -247,7 +248,7 @@ class Contract:
 
 
 def once_per_contract(derive: Callable[[Contract], T]) -> Callable[[Contract], T]:
-    """Keeps the function's value on the contract, as `cached_property` does for its own."""
+    """Caches the function's result on the contract, like a `cached_property`."""
     name = f"{derive.__module__}.{derive.__qualname__}"
 
     @wraps(derive)
@@ -266,11 +267,12 @@ def contract_order(contract: Contract) -> tuple[Version, float, str]:
 
 
 def predates(contract: Contract, other: Contract) -> bool:
-    """Of two copies of one contract, whether the first has the truer time of registration.
+    """Whether `contract` is a copy of `other` with a more trustworthy time of registration.
 
-    Copies differ when a process registers again in a Consul that lost its data, so the earlier time
-    is true. An unknown time is the earliest, since it comes from a release that kept none. For a
-    build it is the latest: such a release drops the time when it restores a contract.
+    The times differ when a process registers again in a Consul that lost its data, and then the
+    earlier time is the true one. A missing time counts as the earliest, since the contract was
+    registered by a release that stored no times. For a build it counts as the latest: such a
+    release cannot have registered the build, and only dropped the time while restoring it.
     """
     unknown = float("inf") if build_of(contract.version) else 0.0
     return contract == other and (

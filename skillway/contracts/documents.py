@@ -1,4 +1,4 @@
-"""How values lie in Consul and in the store. Each carries the version of its format."""
+"""Encodes the values kept in Consul and in the store. Each carries the version of its format."""
 
 from typing import Any
 
@@ -35,13 +35,13 @@ def decode(kind: str, document: bytes, value_type: Any) -> Any:
 
 
 def encode_contract(contract: Contract) -> bytes:
-    # The time lies beside the contract, where a release that does not know it ignores it.
+    # The time is stored beside the contract, not in it, so that older releases ignore it.
     beside = {"registered_at": contract.registered_at} if contract.registered_at else {}
     return msgspec.json.encode({"format": FORMAT, "contract": contract.to_dict(), **beside})
 
 
 def decode_contract(document: bytes, expected: Contract | None = None) -> Contract:
-    """If the document holds the `expected` contract, its schemas need not be checked again."""
+    """Decodes a contract. If it equals `expected`, the costly check of its schemas is skipped."""
     text = bytes(decode("contract", document, msgspec.Raw))
     try:
         if expected and text == msgspec.json.encode(expected.to_dict()):

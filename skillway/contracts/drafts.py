@@ -1,10 +1,10 @@
-"""Keywords of older drafts of JSON Schema, in the words of 2020-12."""
+"""Translates keywords of older drafts of JSON Schema to draft 2020-12."""
 
 from typing import Any
 
 
 def reword(node: dict[str, Any]) -> None:
-    """Changes one schema in place, and not those inside it."""
+    """Translates one schema in place, but not its subschemas."""
     for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if isinstance(node.get(flag), bool) and node.pop(flag) and bound in node:
             node[flag] = node.pop(bound)

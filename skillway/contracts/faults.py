@@ -1,9 +1,9 @@
 """Finds where a value breaks its schema, in bounded time.
 
-The search asks the library which fields and items are wrong, and goes only into those. It visits
-each pair of a schema's part and a place in the value once, so the branches of a recursive union
-share what they find. After many steps it follows just one wrong child of each value. At its limit
-it names the nearest value that it knows to be wrong.
+The search asks jsonschema-rs which fields and items are invalid, and descends only into those. It
+visits each pair of a subschema and a path once, so the branches of a recursive union share their
+results. After `_BROAD_STEPS` it follows only one invalid child of each value. After `_MOST_STEPS`
+it stops, and names the deepest value that it knows to be invalid.
 """
 
 import time
@@ -23,32 +23,33 @@ from skillway.contracts.work import Work
 
 Path = tuple[str | int, ...]
 
-# In the place of a keyword: a value is wrong, and the search did not learn why.
+# These three stand in for a keyword in a `Fault`. The value is invalid, and the search did not
+# learn why:
 UNEXPLAINED = "unexplained"
-# Likewise: the value was too much work to check.
+# The value was too much work to check:
 LIMIT = "limit"
-# Likewise: it fits no branch of an `anyOf` or a `oneOf`.
+# The value fits no branch of an `anyOf` or a `oneOf`:
 UNION = "union"
 
 _BROAD_STEPS = 800
 _MOST_STEPS = 1600
 # A step over a large value is slow, so those steps are bounded by time too.
 _MOST_SECONDS = 0.04
-# Whoever reads the faults recurses into unions.
+# These bound the recursion of the code that reads the faults.
 _LONGEST_PATH = 100
 _MOST_NESTED_UNIONS = 150
 _SMALL_VALUE = 200
 _MOST_TAGS = 32
 _LONGEST_TAG = 256
 
-# Keywords that are checked without going into the value. Those of one group need each other.
+# Keywords that are checked without descending into the value. Each group is checked together.
 _GROUPS = (
     ("type",), ("const",), ("enum",), ("format",), ("pattern",), (PATTERN,), ("minLength",),
     ("maxLength",), ("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum"),
     ("multipleOf",), ("minItems",), ("maxItems",), (UNIQUE_ITEMS,), ("minProperties",),
     ("maxProperties",), ("dependentRequired",),
 )  # fmt: skip
-# Keywords that the search does not go into. They are blamed when nothing else is wrong.
+# Keywords that the search does not descend into. They are blamed when nothing else is wrong.
 _OPAQUE = (
     "unevaluatedProperties", "unevaluatedItems", "propertyNames", "contains", "not",
     "dependencies", "$dynamicRef", "$recursiveRef",
@@ -64,7 +65,7 @@ class Fault:
     keyword: str
     # What the schema has under the keyword, or the names of the missing or surplus fields.
     expected: Any = None
-    # The library's check of this keyword alone, which can word it.
+    # A validator for this keyword alone, which supplies the error message.
     check: jsonschema_rs.Validator | None = None
     # For a union, what is wrong with the value as each branch.
     branches: tuple[list["Fault"], ...] = field(default=(), repr=False)
@@ -78,7 +79,7 @@ _Check = tuple[str, jsonschema_rs.Validator]
 
 
 class FaultFinder:
-    """What searches of one schema share: a validator for each of its parts."""
+    """Finds faults against one schema, and caches a validator for each subschema."""
 
     def __init__(self, schema: BoundedSchema) -> None:
         self.root = schema.document
@@ -91,7 +92,7 @@ class FaultFinder:
         self._tags: dict[int, list[tuple[str, set[str]]]] = {}
 
     def faults(self, value: Any, most: int, work: Work) -> list[Fault]:
-        """For a value that is wrong. It returns at least one fault."""
+        """The faults of a value that is known to be invalid. There is always at least one."""
         faults = [] if work.names_undecided else _Search(self, most, work).run(value)
         if work.exceeded and not any(fault.keyword in (LIMIT, UNION) for fault in faults):
             faults = [fault for fault in faults if fault.keyword != UNEXPLAINED]
@@ -99,7 +100,7 @@ class FaultFinder:
         return faults or [Fault((), value, UNEXPLAINED)]
 
     def test(self, part: Any) -> Callable[[Any], bool]:
-        """Says whether a value is valid against one part of the schema."""
+        """A predicate for whether a value is valid against one subschema."""
         compiled = self._parts.get(self._pointers[id(part)]) if isinstance(part, dict) else None
         return compiled.is_valid if compiled else lambda _: part is not False
 
@@ -120,7 +121,7 @@ class FaultFinder:
         """The branches of a union, without those that a field such as `kind` rules out."""
         if not isinstance(value, dict):
             return branches
-        # Case is ignored, since cleaning can put it right.
+        # Ignore case, since argument cleaning can correct it.
         agreements = [
             [
                 value[name].strip().casefold() in allowed
@@ -176,7 +177,7 @@ class _Search:
                 continue
             key = id(part), path
             if (answer := known.get(key)) is None:
-                # A schema that refers to itself in place finds this, and so ends.
+                # This placeholder ends the recursion of a schema that refers directly to itself.
                 known[key] = []
                 stack.append((key, self._visit(part, child, path)))
         return list(answer)

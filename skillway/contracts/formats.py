@@ -1,4 +1,4 @@
-"""Where a schema is read more widely than its letter, so that Python's own values fit it."""
+"""Relaxes some formats and patterns, so that the values that Python writes fit them."""
 
 import re
 from collections.abc import Callable
@@ -13,13 +13,13 @@ _DURATION = re.compile(
     r"[-+]?P(?!$)(#Y)?(#M)?(#W)?(#D)?(T(?!$)(#H)?(#M)?(#S)?)?".replace("#", r"\d++(?:\.\d++)?"),
     re.ASCII,
 )
-# pydantic 2.12 and 2.13 give a Decimal a pattern that starts so. Other releases give it none.
+# pydantic 2.12 and 2.13 give a Decimal a pattern with this prefix. Other releases give it none.
 _DECIMAL_START = r"^(?!^[-+.]*$)[+-]?0*"
 _WITH_EXPONENT = r"|^[+-]?\d+(\.\d*)?[eE][+-]?\d+$"
 
 
 def wider_formats(dialect: str) -> dict[str, Callable[[str], bool]]:
-    """For a schema with this `$schema`. A format that its draft lacks stays unchecked."""
+    """The relaxed checks for a `$schema`. A format that its draft lacks stays unchecked."""
     if "draft-04" in dialect or "draft-06" in dialect:
         return {}
     if "draft-07" in dialect:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """For work that never awaits. JSON has no cycles, so a collection would find nothing in it."""
+    """Pauses garbage collection, which finds nothing in JSON. Never await inside the block."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -32,7 +32,7 @@ def canonical(value: Any) -> bytes:
 
 
 def legible(line: str) -> str:
-    """For a person who must approve it: no character is invisible, or reorders the others."""
+    """Escapes invisible and reordering characters, so that an approver sees the true text."""
     if line.isprintable():
         return line
     return "".join(c if c.isprintable() else f"\\u{ord(c):04x}" for c in line)
@@ -58,7 +58,7 @@ def count_values(text: bytes | bytearray) -> int:
     rough = _separators(text)
     if rough < _FEW_VALUES:
         return rough
-    # Those inside strings do not count. Splitting is quick unless there are very many strings.
+    # Discount separators inside strings. Splitting is quick unless there are very many strings.
     unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
     if unescaped.count(b'"') > _MANY_QUOTES:
         return rough
@@ -112,7 +112,7 @@ def _loads_large(text: str) -> Any:
 def _deeper_than(value: dict[str, Any], most: int) -> bool:
     level: list[Any] = [value]
     for _ in range(most):
-        # These are the items of each list and the values of each dict, found at C's speed.
+        # `get_referents` gives the items of each list and the values of each dict, at C speed.
         level = gc.get_referents(*level)
         if not level:
             break

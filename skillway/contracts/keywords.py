@@ -27,7 +27,7 @@ _with_whole_floats_as_integers = msgspec.json.Decoder(
 
 
 class _Pattern:
-    """`pattern`, if it backtracks."""
+    """Replaces `pattern` for a regular expression that needs backtracking."""
 
     def __init__(self, parent_schema: Any, value: str, schema_path: Any) -> None:
         self._pattern = Pattern(value)
@@ -38,7 +38,7 @@ class _Pattern:
 
 
 class _UniqueItems:
-    """The library hashes numbers as floats, so it takes quadratic time for 64-bit ids."""
+    """Replaces `uniqueItems`, for which jsonschema-rs takes quadratic time on 64-bit ids."""
 
     def __init__(self, parent_schema: Any, value: Any, schema_path: Any) -> None:
         pass
@@ -67,13 +67,16 @@ _KEYWORDS: dict[str, Any] = {
 
 
 class BoundedSchema:
-    """If `counts_work` is set, its validators must run with `current_work` set."""
+    """A schema compiled with the replacement keywords.
+
+    If `counts_work` is true, its validators must run inside `work.counted()`.
+    """
 
     def __init__(self, schema: Schema, *, check_formats: bool) -> None:
         self.document: dict[str, Any] = json_text.loads(json_text.dumps(dict(schema)))
         parts: list[Any] = subschemas(self.document)
         references = " ".join(str(part["$ref"]) for part in parts if "$ref" in part)
-        # Draft 4 has no `const`, and a branch that is referred to must stay where it is.
+        # Draft 4 has no `const`, and merging would break a `$ref` that points into a union.
         may_merge = "draft-04" not in str(schema.get("$schema")) and "Of/" not in references
         for part in parts:
             if may_merge:
@@ -94,7 +97,7 @@ class BoundedSchema:
         try:
             self._compiled = jsonschema_rs.validator_for(self.document, **self._options)
         except ValueError:
-            # A pattern that backtracks lies where only a `$ref` by URI leads.
+            # A backtracking pattern was not replaced, since only a `$ref` by URI leads to it.
             self._options["pattern_options"] = None
             self._compiled = jsonschema_rs.validator_for(self.document, **self._options)
         self.is_valid: Callable[[Any], bool] = (
@@ -125,7 +128,7 @@ class BoundedSchema:
         return jsonschema_rs.JsonTextValidator(self.document, **self._options)
 
     def _names_can_be_matched(self, value: Any) -> bool:
-        """`patternProperties` cannot be replaced, so its patterns first get a bounded trial."""
+        """Tries each field name within the budget, as `patternProperties` cannot be replaced."""
         work = current_work.get()
         waiting = [value]
         while waiting and not work.exceeded:

@@ -1,4 +1,4 @@
-"""How a contract carries what only MCP has words for, from the adapter to the /mcp front.
+"""Carries MCP-only features in a contract, from the MCP adapter to the /mcp front.
 
 A skill with the tag `mcp:content` returns an MCP result as its data:
 `{"content": [blocks], "structuredContent": ...}`. Its hints and title are tags too.
@@ -19,7 +19,7 @@ _STRUCTURED = "#/properties/structuredContent"
 
 def effect_of(annotations: Mapping[str, Any]) -> Effect:
     if annotations.get("readOnlyHint"):
-        # Hints that contradict each other are taken at their most harmful.
+        # If the hints contradict each other, assume the most harmful effect.
         return Effect.WRITE if annotations.get("destructiveHint") else Effect.READ
     return Effect.IDEMPOTENT if annotations.get("idempotentHint") else Effect.WRITE
 
@@ -42,7 +42,7 @@ def annotations_of(contract: Contract) -> dict[str, Any]:
     hints = ((hint, on) for hint in _HINTS for on in (False, True))
     annotations |= {hint: on for hint, on in hints if _hint_tag(hint, on) in contract.tags}
     if contract.effect == Effect.READ and annotations.get("destructiveHint"):
-        # The operator has overruled this hint, and a client must not get a contradiction.
+        # The operator has declared the tool a read, so drop the hint that contradicts this.
         del annotations["destructiveHint"]
     return annotations
 

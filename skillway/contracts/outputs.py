@@ -1,4 +1,4 @@
-"""Reads a result as text wherever it can: 4 MB of small rows are 100 MB as Python values."""
+"""Checks a result as text where possible: 4 MB of small rows take 100 MB as Python values."""
 
 import contextlib
 import json
@@ -32,7 +32,7 @@ def output_problems(text: str, validator: Validator | None) -> list[Problem]:
             return validator.problems(data) if validator else []
         if _surely_valid(text, validator):
             return []
-        # The values are freed before the collector is back.
+        # The parsed values are freed before collection resumes, so they are never scanned.
         with collector_paused():
             return _parsed_problems(text, validator)
     except (ValueError, RecursionError):
@@ -59,7 +59,7 @@ def _not_a_number(text: str) -> Problem | None:
 
 
 def _first_constant(value: Any) -> list[Any] | None:
-    """The steps to it, and then the constant."""
+    """The path to the first NaN or infinity, followed by that constant."""
     if isinstance(value, dict | list):
         for step, child in value.items() if isinstance(value, dict) else enumerate(value):
             if found := _first_constant(child):
@@ -88,6 +88,6 @@ def _spellings(name: str) -> set[str]:
 
 
 def _has_value(text: str, key: str) -> bool:
-    # Inside a string, a quote has a backslash before it.
+    # The lookbehind skips a match inside a string, where the quote is escaped.
     quoted = re.escape(key)
     return bool(re.search(rf'{quoted}(?<!\\{quoted})\s*+:\s*+(?!null|""|\[\s*+\])', text))

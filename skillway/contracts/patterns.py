@@ -1,8 +1,9 @@
 """Matches a schema's regular expressions in bounded time.
 
-Most patterns run on an engine that takes linear time. One with a lookaround or a backreference
-needs an engine that backtracks, whose own limit is for one string. Here that limit starts low and
-is raised while the whole value has steps left. It counts steps, not time, so all gateways agree.
+Most patterns run on an engine that takes linear time. A pattern with a lookaround or a
+backreference needs a backtracking engine, whose step limit applies to one string at a time. This
+module starts with a low limit, and raises it as long as the budget of the whole value lasts. The
+budget counts steps, not time, so all gateways reach the same verdict.
 """
 
 import re
@@ -15,7 +16,7 @@ from skillway.contracts.work import Work
 _SHORT_STRING = 128
 _FIRST_LIMIT_IF_SHORT = 256
 _FIRST_LIMIT_IF_LONG = 16
-# What a string adds to the steps left, so that any number of ordinary strings can be checked.
+# Each string adds this much to the budget, so that any number of ordinary strings can be checked.
 _STEPS_A_STRING = 256
 _STEPS_A_CHARACTER = 4
 # Between two steps, a repetition such as `.*` may scan the whole string.
@@ -24,8 +25,8 @@ _TOKEN = re.compile(
     r"\\.|\[(?:\\.|[^\]\\])*+\]|(?P<look>\(\?<?[=!])|(?P<repeat>[*+]|\{\d*,\}|\{[\d,]*\d{3}\})|.",
     re.DOTALL,
 )
-# The engine does not count a lookahead that succeeds, though it may scan the whole string. A
-# negative one that always holds is put before it, and is counted.
+# The engine counts no step for a lookahead that succeeds, though it may scan the whole string. So
+# each lookahead is prefixed with a negative one that always holds, which does count.
 _COUNTED_LOOKAHEAD = r"(?![^\s\S])(?="
 
 
@@ -56,7 +57,7 @@ class Pattern:
         self._engines: dict[int, jsonschema_rs.Validator] = {}
 
     def matches(self, text: str, work: Work) -> bool:
-        """False too if there are no steps left to tell, which `work` then says."""
+        """Whether the text matches. False too if the budget runs out, which `work` records."""
         short = len(text) <= _SHORT_STRING
         limit = _FIRST_LIMIT_IF_SHORT if short else _FIRST_LIMIT_IF_LONG
         if short and self._engine(limit).is_valid(text):
@@ -75,14 +76,14 @@ class Pattern:
         work.backtracking_steps += _STEPS_A_STRING + _STEPS_A_CHARACTER * len(text)
         price = 1 + len(text) // _SCANNED_IN_A_STEP if self._scans else 1
         while True:
-            # A pattern that looks ahead at each character needs as many steps as there are.
+            # A pattern that looks ahead at each character needs a step for each character.
             wanted = max(4 * tried, 0 if self._scans else 2 * len(text))
-            # Powers of two, since each limit needs an engine of its own.
+            # Round down to a power of two, since each limit needs its own compiled engine.
             limit = 1 << min(wanted, work.backtracking_steps // price).bit_length() >> 1
             if limit <= tried:
                 return None
             if (verdict := self._verdict(text, limit)) is not None:
-                # The engine does not say how many of the steps it took.
+                # The engine does not report its steps, so charge the last limit that was too low.
                 work.backtracking_steps -= tried * price
                 return verdict
             work.backtracking_steps -= limit * price
@@ -106,7 +107,10 @@ class Pattern:
 
 
 def _may_scan(pattern: str) -> bool:
-    """Whether it has a long repetition without a lookaround inside, whose turns are no steps."""
+    """Whether the pattern has a long repetition whose turns the engine does not count as steps.
+
+    The turns are counted only if the repeated group holds a lookaround.
+    """
     # For each group that is open, whether it holds a lookaround.
     groups = [False]
     after_lookaround = False

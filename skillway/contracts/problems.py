@@ -1,4 +1,4 @@
-"""Words the faults of a value: where each is, and what to send instead. No value is repeated."""
+"""Turns faults into messages that say what to send instead. A message never quotes the value."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from skillway.contracts.keywords import PATTERN, UNIQUE_ITEMS
 
 MOST_PROBLEMS = 10
 _MOST_CHARACTERS = 600
-# More of them would not fit in a reason.
+# More options of an enum would not fit in `_MOST_CHARACTERS`.
 _MOST_OPTIONS = 300
 _FORMAT_EXAMPLES = {
     "date": "2026-01-05",
@@ -39,13 +39,15 @@ _REASONS = {
 }
 _UNEXPLAINED = "it does not fit its schema; finding the cause passes the limit on that search"
 
-# How near a branch of a union comes to fitting: how deep its first fault lies, and of what kind.
+# How close a union's branch comes to fitting: the depth and the kind of its shallowest fault.
 _Nearness = tuple[int, int]
 _WRONG_TYPE, _WRONG_TAG, _OTHER = range(3)
 
 
 @dataclass(frozen=True, slots=True)
 class Problem:
+    """One thing that is wrong with a value, worded for its sender."""
+
     path: str
     reason: str
     # Whether the value was too much work to check, rather than found wrong.
@@ -67,7 +69,7 @@ def path_text(steps: Sequence[str | int]) -> str:
 
 
 class _Wording:
-    """Branches share their faults, so each union is judged and worded only once."""
+    """Words faults. Branches share their faults, so the work on each union is cached."""
 
     def __init__(self) -> None:
         self._nearest: dict[Fault, tuple[_Nearness, list[list[Fault]]]] = {}
@@ -106,7 +108,7 @@ class _Wording:
         is_tag = fault.keyword == "const" or (fault.keyword == "enum" and len(fault.expected) == 1)
         if is_tag and depth == len(union.path) + 1:
             return depth - 1, _WRONG_TAG
-        # A type that is wrong further down is as good a cause as any other.
+        # A wrong type ranks low only at the union's own level.
         return depth, _WRONG_TYPE if fault.keyword == "type" and depth == len(
             union.path
         ) else _OTHER

@@ -1,7 +1,8 @@
-"""Tells which recorded step a durable skill asks for when it runs again. No I/O.
+"""Identifies the recorded step that a durable skill asks for when it runs again.
 
-A step is known by its skill, its arguments and how often the run has asked for those before. Its
-place in the run would not do, since branches under `asyncio.gather` may ask in another order.
+A step is identified by its skill, its arguments, and how many identical calls the run has already
+made. Its position in the run would not do, since branches under `asyncio.gather` may make their
+calls in another order.
 """
 
 import hashlib
@@ -32,10 +33,10 @@ class StepNames:
 
 
 def patience(missing: Mapping[str, float]) -> float:
-    """For how long a run may be silent before the steps that it has not repeated count as left out.
+    """How long a run may be silent before the steps that it has not repeated count as left out.
 
-    It takes the seconds that each of them followed the start of its own run, since a branch of
-    the skill may be busy or asleep for that long.
+    `missing` gives, for each such step, the seconds from the start of the original run to that
+    step. A branch of the skill may be busy or asleep for that long again.
     """
     return min(_LEAST_PATIENCE_SECONDS + max(missing.values(), default=0), _MOST_PATIENCE_SECONDS)
 

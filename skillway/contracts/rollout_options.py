@@ -1,6 +1,6 @@
 """Checks of a rollout's options, which the config file and the HTTP API share.
 
-Each returns the value, or raises `ValueError` with a message that names the way out.
+Each check returns the value, or raises `ValueError` with a message that says what to write.
 """
 
 import re
@@ -16,7 +16,7 @@ _LONGEST_TEXT = 512
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": _DAY}
 _DURATION = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,12})?)([smhd])")
 _WHO = re.compile(r"(role|user|caller):\S(.*\S)?")
-# A skill's name before it accepts the field for that skill alone.
+# An optional skill name in front limits the path to that skill.
 _PATH = re.compile(r"([\w-]+ )?(output|error)(\.[^.\[\]]+|\[\])*")
 
 

@@ -1,9 +1,9 @@
 """Validation against JSON Schema in bounded time, with errors that say what to send instead.
 
-jsonschema-rs decides whether a value is valid. It remembers what it found at each `$ref`, so that
-takes time in proportion to the value, apart from the few keywords that `keywords.py` replaces.
-Its errors are another matter: their number is exponential in the depth of a recursive union, and
-each copies its part of the value. So `faults.py` finds what is wrong, and `problems.py` words it.
+jsonschema-rs decides whether a value is valid. It caches its result at each `$ref`, so the verdict
+takes linear time, apart from the few keywords that `keywords.py` replaces. Its errors are not used:
+their number is exponential in the depth of a recursive union, and each copies its part of the
+value. Instead, `faults.py` finds what is wrong, and `problems.py` words it.
 """
 
 from collections.abc import Callable
@@ -38,7 +38,7 @@ class Validator:
             return self._schema.is_valid(value) and not work.exceeded
 
     def problems(self, value: Any) -> list[Problem]:
-        """Empty if the value is valid. A value that is too much work to check is not."""
+        """Empty if the value is valid. A value that is too much work to check is invalid."""
         if not self._schema.counts_work and self._schema.is_valid(value):
             return []
         faults = self._faults(value, MOST_PROBLEMS)
@@ -55,7 +55,7 @@ class Validator:
         return Shape.of(self._schema.document)
 
     def test_of(self, part: Any) -> Callable[[Any], bool]:
-        """For one of `shape`'s schemas. Call the test inside `counted()`."""
+        """A validity predicate for one of `shape`'s schemas. Call it inside `counted()`."""
         return self._finder.test(part)
 
     def accepts_text(self, text: str) -> bool:

@@ -1,4 +1,4 @@
-"""Takes known secrets out of error texts. What is too long to search is left out, never shown."""
+"""Removes known secrets from error texts. A text that is too costly to search is withheld."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,8 @@ from skillway.contracts.json_text import dumps
 MASK = "***"
 LEFT_OUT = "(left out: searching it for this call's secrets passes the limit on that work)"
 
-# A step is one character searched for one secret, about a nanosecond. These are in steps too.
+# The budget and the costs below are in steps. A step is one character searched for one secret, and
+# takes about a nanosecond.
 _MOST_STEPS = 30_000_000
 _LOOKUP = 100
 _PART = 1_000
@@ -18,7 +19,7 @@ _MAY_BE_ESCAPED = re.compile(r"[^ !#-&(-\[\]-~]")
 
 
 class Scrubber:
-    """For one document. Its texts share one budget, in their order."""
+    """Removes secrets from one document. Its texts draw on one budget, in order."""
 
     def __init__(self, secrets: list[Any]) -> None:
         spellings = set(_scalars(secrets)) - {""}
@@ -31,7 +32,7 @@ class Scrubber:
         self._steps = _MOST_STEPS
 
     def scrubbed(self, document: Any) -> Any:
-        """A list at the top keeps its length, so that it can be unpacked."""
+        """A masked copy. A top-level list keeps its length, so that it can be unpacked."""
         if isinstance(document, list):
             return [self._part(part) for part in document]
         return self._part(document)

@@ -20,7 +20,7 @@ __all__ = ["MASK", "Secrets", "has_secrets", "masked", "scrubbed"]
 
 
 class Secrets:
-    """Where one schema has its secrets. Parts of a value that cannot hold one are never visited."""
+    """Masks the secret fields of one schema. Parts of a value that cannot hold any are skipped."""
 
     def __init__(self, schema: Schema) -> None:
         self._root = schema
@@ -31,7 +31,7 @@ class Secrets:
         return self._mask(value, [])
 
     def scrubbed(self, text: Any, value: Any) -> Any:
-        """A text, or a document of texts, without the value's secrets, as they are or quoted."""
+        """Masks the value's secrets, plain or escaped, in a text or a document of texts."""
         found: list[Any] = []
         self._mask(value, found)
         return Scrubber(found).scrubbed(text) if found else text
@@ -54,7 +54,7 @@ def scrubbed(text: Any, value: Any, schema: Schema) -> Any:
 
 
 class _Places:
-    """The places that one walk has met, so that all rows of a list share theirs."""
+    """Caches each `_Place` during one walk, so that all rows of a list share the same ones."""
 
     def __init__(self, root: Schema, leading: set[int]) -> None:
         self.root = root
@@ -131,13 +131,13 @@ def _is_secret(schema: Schema) -> bool:
 
 
 def _may_be_secret(schema: Schema, root: Schema) -> bool:
-    """A reference by an address that cannot be followed here may lead to one."""
+    """Whether the schema is a secret, or has an unresolvable reference that may lead to one."""
     address = str(schema.get("$ref", "#"))
     return _is_secret(schema) or not (address.startswith("#") or resolve(address, root))
 
 
 def _leading_to_secrets(root: Schema) -> set[int]:
-    """The identity of each part of the schema that is a secret, or holds or refers to one."""
+    """The `id()` of each subschema that is a secret, or contains or refers to one."""
     parts = subschemas(root)
     holders = defaultdict(list)
     for part in parts:

@@ -1,6 +1,6 @@
-"""The schemas that may apply at each place of a value, for walks that visit every place.
+"""Says which schemas may apply at each position in a value, for code that walks the whole value.
 
-Each is worked out once, so that all rows of a list share theirs.
+Each `Shape` is cached, so all rows of a list share the same ones.
 """
 
 from collections import defaultdict
@@ -14,16 +14,16 @@ _MOST_KNOWN = 10_000
 
 
 class Shape:
-    """Make the one for a whole schema with `Shape.of`."""
+    """The schemas that may apply at one position. `Shape.of` gives the shape of the root."""
 
     def __init__(
         self, root: Schema, known: "dict[Any, Shape]", schemas: list[Any], branches: list[Schema]
     ) -> None:
         self._root = root
         self._known = known
-        # Those that are written at this place. It must fit at least one.
+        # The schemas written for this position. A value must fit at least one.
         self.schemas = schemas
-        # The same, with all that they refer to and all members of their unions.
+        # Those schemas, plus everything that they refer to and all members of their unions.
         self.branches = branches
         self.objects = [branch for branch in branches if "properties" in branch]
         self.types = {kind for branch in branches for kind in types_of(branch)}
@@ -33,7 +33,7 @@ class Shape:
         return cls(root, {}, [root], list(applying(root, root)))
 
     def narrowed(self, value: Mapping[str, Any]) -> "Shape":
-        """Without the members of a union that this object cannot be."""
+        """This shape without the union members that the object's fields rule out."""
         if len(self.objects) < 2:
             return self
         return self._shape(self.schemas, [b for b in self.branches if _fits(b, value)])
@@ -58,7 +58,7 @@ class Shape:
 
     @cached_property
     def is_choice(self) -> bool:
-        """Whether an object or array can be valid here without fitting all that its parts say."""
+        """Whether a valid object or array here may still break some of the branches."""
         unions = (b.get(keyword, ()) for b in self.branches for keyword in ("anyOf", "oneOf"))
         return (
             len(self.objects) > 1
@@ -67,7 +67,7 @@ class Shape:
         )
 
     def surely_governs(self, name: str) -> bool:
-        """False if the field's shape may come of a condition or a pattern that it does not meet."""
+        """False if the field's shape may come from a condition or pattern that does not apply."""
         return name in self._unconditional if name in self.declared else not self._has_patterns
 
     @cached_property
@@ -98,7 +98,7 @@ class Shape:
 
     @cached_property
     def items(self) -> "list[Shape]":
-        """Those of a tuple's places, and last that of any further item."""
+        """The shape of each position in a tuple, followed by the shape of any further item."""
         tuples = [leading_items(branch) for branch in self.branches]
         return [
             self._place(
@@ -126,7 +126,7 @@ class Shape:
     def _shape(self, schemas: list[Any], branches: list[Schema]) -> "Shape":
         key = frozenset(map(id, schemas)), frozenset(map(id, branches))
         if key not in self._known:
-            # Values can pick any subset of a union's members.
+            # Bound the cache, since values can select any subset of a union's members.
             if len(self._known) >= _MOST_KNOWN:
                 self._known.clear()
             self._known[key] = Shape(self._root, self._known, schemas, branches)

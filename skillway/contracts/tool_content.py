@@ -1,4 +1,4 @@
-"""A skill's data as a model should read it: each thing once, and no file as base64 text."""
+"""Turns a skill's data into text for a model, without repetition or base64 files."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ import msgspec
 
 from skillway.contracts import json_text
 
-# How each kind of image that providers take begins in base64, in both of its alphabets.
+# The base64 prefix of each image type that model providers accept, in both base64 alphabets.
 _IMAGE_TYPES = {
     "iVBORw0KGg": "image/png",
     "/9j/": "image/jpeg",
@@ -26,13 +26,15 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/]{40,}+=*+")
 _STANDARD_ALPHABET = str.maketrans("-_", "+/")
 _BLOCK_TYPES = ("text", "image", "audio", "resource", "resource_link")
 _MCP_ONLY = ("annotations", "_meta", "icons")
-# Each takes time on the event loop, and no model is told so many.
+# Each block and file takes time on the event loop, and no model could use more than these.
 _MOST_BLOCKS, _MOST_FILES = 10_000, 1_000
 
 
 @dataclass(frozen=True, slots=True)
 class ToolContent:
-    # It has a short placeholder for each file.
+    """A result as a model should see it."""
+
+    # Each file is replaced by a short placeholder.
     text: str
     # As data: URLs, for a model that can be shown them.
     images: tuple[str, ...] = ()
@@ -60,7 +62,11 @@ def of_data(data_json: str) -> ToolContent:
 
 
 def of_error(error: Mapping[str, Any]) -> ToolContent:
-    """A wrapped MCP tool's error has the tool's text as its message, and its result as details."""
+    """An error as a model should see it.
+
+    A wrapped MCP tool's error has the tool's text as its message and its whole result as details,
+    so that text is dropped from the details.
+    """
     files, shown = _Files(), dict(error)
     if "details" in error and (result := _mcp_result(json_text.dumps(error["details"]))):
         del shown["details"]
@@ -91,7 +97,7 @@ class _Files:
     def content(self, text: str) -> ToolContent:
         if self._placeholders:
             text = _BASE64.sub(lambda run: self._placeholders.get(run[0], run[0]), text)
-        # Looking for the first characters is far quicker than the pattern, and most have none.
+        # Most results hold no file, and a substring search is far quicker than the pattern.
         if any(start in text for start in (*_IMAGE_TYPES, ";base64,")):
             text = _FILE_IN_STRING.sub(lambda m: '"' + self.add(m["data"], m["type"]), text)
         return ToolContent(text, tuple(self._images))
@@ -99,7 +105,7 @@ class _Files:
 
 def _image_type(data: str) -> str | None:
     kind = next((kind for start, kind in _IMAGE_TYPES.items() if data.startswith(start)), None)
-    # Sound and video files begin as WebP does. The four letters of its name come after that.
+    # WAV and AVI files start with "RIFF" too. "XRUJQ" is the base64 of the "WEBP" that follows.
     return None if kind == "image/webp" and data[11:16] != "XRUJQ" else kind
 
 
@@ -115,7 +121,7 @@ def _mcp_result(text: str) -> _McpResult | None:
 
 
 def _mcp_text(result: _McpResult, files: _Files, said: str | None = None) -> str:
-    """`said` is given where the model already has the text blocks."""
+    """The result as text. Text blocks are left out if the model already has them in `said`."""
     blocks = [block for block in result.content if said is None or block.get("type") != "text"]
     parts = ["The tool failed."] if result.is_error else []
     parts += [_block_text(block, files) for block in blocks]
@@ -140,7 +146,7 @@ def _block_text(block: Mapping[str, Any], files: _Files) -> str:
 
 
 def _repeats(structured: Any, blocks: Sequence[Mapping[str, Any]]) -> bool:
-    """MCP asks servers to give structured content as text too, which they do in several ways."""
+    """Whether the blocks repeat the structured content, which MCP servers do in several ways."""
     texts = [block["text"] for block in blocks if isinstance(block.get("text"), str)]
     if not blocks:
         return False

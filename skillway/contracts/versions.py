@@ -39,12 +39,12 @@ def build_of(version: str) -> str:
 
 
 def precedence(version: str) -> Version:
-    """What semantic versions are ordered by. All builds of one version have the same."""
+    """The sort key of a semantic version. All builds of one version have the same key."""
     return Version.parse(base_of(version))
 
 
 def oldest_first(versions: Iterable[str]) -> list[str]:
-    """Builds of one version go by their text. `contract_order` knows which came first."""
+    """Sorts versions, with builds in alphabetical order. `contract_order` sorts builds by age."""
     return sorted(versions, key=lambda version: (precedence(version), version))
 
 

@@ -1,4 +1,4 @@
-"""What checking one value may cost, beyond the time that is in proportion to its size."""
+"""Budgets for the parts of validation whose cost is not linear in the size of the value."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ BACKTRACKING_STEPS = 1_000_000
 
 @dataclass(slots=True)
 class Work:
-    """What is left for one value. All of its strings and items draw on it."""
+    """The remaining budget for validating one value. All of its strings and items draw on it."""
 
     alternatives: int = MOST_ALTERNATIVES
     backtracking_steps: int = BACKTRACKING_STEPS
@@ -20,7 +20,8 @@ class Work:
     exceeded: str | None = None
     # Each pattern and string whose match was given up.
     undecided: set[tuple[str, str]] = field(default_factory=set)
-    # Whether one of them is the name of a field, which the library must then never be given.
+    # Whether a field name is among them. jsonschema-rs would match it with no limit, so the search
+    # for faults must not run.
     names_undecided: bool = False
 
     def try_alternatives(self, count: int) -> bool:
@@ -33,7 +34,7 @@ class Work:
         return self.alternatives >= 0
 
 
-# jsonschema-rs hands a custom keyword nothing but the value, so its budget travels here.
+# jsonschema-rs passes a custom keyword only the value, so the budget goes in a context variable.
 current_work: ContextVar[Work] = ContextVar("current_work")
 
 

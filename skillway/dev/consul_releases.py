@@ -24,7 +24,7 @@ def settings_for(release: Version) -> dict[str, Any]:
     """For a server that shares its host with others, and may be off for a long time."""
     settings: dict[str, Any] = {}
     if release >= Version(1, 14, 0):
-        # Every server would listen on 8503.
+        # Otherwise every server would try to listen on port 8503.
         settings["ports"] = {"grpc_tls": -1}
     if release >= Version(1, 15, 3):
         # By default, a server that has been off for a week refuses to start.

@@ -80,7 +80,7 @@ async def _reload_on_save(processes: list[DevProcess], stop: asyncio.Event) -> N
         ignore_permission_denied=True,
     ):
         files = {Path(name) for _, name in saved}
-        # A neighbour that is not served itself may be imported by those that are.
+        # A file that is not served itself may be imported by served files in the same folder.
         shared = {file.parent for file in files - paths if not file.name.startswith("test_")}
         touched = [
             process
@@ -92,7 +92,7 @@ async def _reload_on_save(processes: list[DevProcess], stop: asyncio.Event) -> N
 
 
 async def _route_what_is_served(gateway: Gateway, processes: list[DevProcess]) -> None:
-    """An author who raises a version has chosen it, so no split is asked for."""
+    """Routes calls to the versions in the files, so that an author never has to run `split`."""
     if any(process.loading for process in processes):
         return
     served = defaultdict(set)
@@ -103,7 +103,7 @@ async def _route_what_is_served(gateway: Gateway, processes: list[DevProcess]) -
         route, oldest = gateway.catalogue.routes.get(skill), oldest_first(versions)[0]
         if skill not in gateway.catalogue.snapshot or (route is None and len(versions) == 1):
             continue
-        # Of two versions that start together, either may have been the first to register.
+        # If two versions start together, either may have registered first. Prefer the older.
         by_chance = route and route.change.action is Action.CREATE and route.stable != oldest
         if route is None or by_chance or not _can_serve(gateway, route, versions):
             await _give_all(gateway, skill, oldest)

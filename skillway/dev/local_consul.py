@@ -17,7 +17,10 @@ _START_SECONDS = 60
 
 
 class LocalConsul:
-    """With `keep`, its data survives a restart. `config` is merged into the agent's own."""
+    """Runs a Consul agent as a child process.
+
+    With `keep`, its data survives a restart. `config` is merged into the agent's configuration.
+    """
 
     def __init__(
         self, folder: Path, *, keep: bool = False, config: Mapping[str, Any] | None = None
@@ -53,7 +56,7 @@ class LocalConsul:
                 command if self._keep else [*command, "-dev"],
                 stdout=output,
                 stderr=output,
-                # Ctrl-C must not reach it before the skills have deregistered.
+                # Ctrl-C must not reach Consul before the skills have deregistered.
                 start_new_session=True,
             )
 
@@ -72,7 +75,7 @@ class LocalConsul:
         raise SkillwayError("Consul did not start:\n" + "\n".join(last_words))
 
     def stop(self) -> None:
-        # Its data survives this, and a clean exit can take many seconds.
+        # Consul's data survives a kill, and a clean exit can take many seconds.
         if self.process:
             self.process.kill()
             self.process.wait()

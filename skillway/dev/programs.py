@@ -28,7 +28,7 @@ def installed_program(name: str, package: str) -> Path:
         if not complete.exists():
             print(f"Installing {package} from conda-forge into {prefix} ...", file=sys.stderr)
             try:
-                # On a thread, since the caller may be running an event loop of its own.
+                # Use a thread, since the caller may already be running an event loop.
                 with ThreadPoolExecutor(1) as thread:
                     thread.submit(asyncio.run, _install(package, prefix)).result()
             except Exception as error:

@@ -1,4 +1,4 @@
-"""One skill process under `skillway dev`. Run as a module, it is that process."""
+"""Starts a skill process for `skillway dev`. That process runs this module as `__main__`."""
 
 import asyncio
 import contextlib
@@ -27,6 +27,8 @@ _STOP_SECONDS = 5
 
 
 class DevProcess:
+    """A child process that serves the skills of one file or folder, and can be restarted."""
+
     def __init__(self, path: Path, environment: Mapping[str, str], tasks: Tasks) -> None:
         self.path = path
         self.loading = True
@@ -76,10 +78,10 @@ class DevProcess:
 async def _serve(services: list[Service], line: socket.socket, stop: asyncio.Event) -> None:
     names = [(s.contract.name, s.contract.version) for service in services for s in service.skills]
     line.sendall(json.dumps(names).encode() + b"\n")
-    # The line becomes readable only when `dev` is gone.
+    # The socket becomes readable only when `dev` has exited.
     asyncio.get_running_loop().add_reader(line, stop.set)
     async with Connection(ConsulSettings.from_environment(), Mesh()) as consul:
-        # Versions never change, except while their author is still writing them.
+        # A version is normally immutable, but in development each save may change its contract.
         for name in names:
             await ContractStore(consul).forget(*name)
         async with python_runners(services, None) as runners:

@@ -1,8 +1,8 @@
-"""What both ends of the shared stream of calls need from gRPC, and agree on."""
+"""What the gateway and a skill's process agree on for their shared stream of calls."""
 
 from typing import Any, Protocol
 
-# Of calls, or of answers, in one message.
+# The most calls, or answers, in one message.
 MOST_IN_MESSAGE = 128
 
 
@@ -13,4 +13,4 @@ class Duplex(Protocol):
         """The next message, or `grpc.aio.EOF`."""
 
     async def write(self, message: Any) -> None:
-        """Waits for as long as the other end has no room for the message."""
+        """Sends the message, waiting while the other end has no room for it."""

@@ -34,7 +34,7 @@ _CHANNEL_OPTIONS = (
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
 )
-# A frozen process keeps its sockets open; only an unanswered ping gives it away.
+# A frozen process keeps its sockets open, so only an unanswered ping reveals it.
 KEEPALIVE_OPTIONS = (
     ("grpc.keepalive_time_ms", 1000),
     ("grpc.keepalive_timeout_ms", 3000),
@@ -45,6 +45,8 @@ KEEPALIVE_OPTIONS = (
 
 @dataclass(frozen=True, slots=True)
 class Address:
+    """A host and port. An IPv6 host is kept without its brackets."""
+
     host: str
     port: int
 
@@ -59,7 +61,7 @@ class Address:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     def advertised(self, host: str | None) -> "Address":
-        """Where others reach a server that listens here."""
+        """The address at which others can reach a server that listens on this one."""
         if host:
             return Address.parse(str(Address(host, self.port)))
         if self.host not in ("0.0.0.0", "::"):
@@ -117,7 +119,7 @@ def grpc_server(
     address: Address, tls: Tls | None, *options: tuple[str, Any]
 ) -> tuple[grpc.aio.Server, Address]:
     """A server that is bound but not started, and its address with the port that it got."""
-    # gRPC's own error names no cause.
+    # Try the address first, since gRPC's own error does not say why binding failed.
     listening_socket(address).close()
     server = grpc.aio.server(options=list(dict(_SERVER_OPTIONS + options).items()))
     try:

@@ -1,4 +1,4 @@
-"""The short-lived tokens with which a gateway shows a skill that it is a gateway."""
+"""The short-lived tokens with which a gateway authenticates to a skill."""
 
 import hashlib
 import time
@@ -40,7 +40,7 @@ def signer_of(token: str) -> str | None:
 
 
 def valid_until(token: str, public_key: bytes, mesh: str, skill: str) -> float:
-    """Unix time at which the token stops opening this skill; 0 if it never did."""
+    """Unix time until which the token is valid for this skill, or 0 if it is not valid."""
     try:
         claims = jwt.decode(
             token,

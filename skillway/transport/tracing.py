@@ -1,4 +1,4 @@
-"""OpenTelemetry traces. With no collector set, ids still travel but no span is built."""
+"""OpenTelemetry traces. With no collector set, ids are still passed on but no span is built."""
 
 import os
 import random
@@ -32,10 +32,10 @@ class Span:
         pass
 
     def set(self, attributes: Attributes) -> None:
-        """Values that are None are left out."""
+        """Sets attributes on the span, skipping those that are None."""
 
     def fail(self, error_type: str) -> None:
-        """Only the kind of error is recorded: its text may hold what a caller sent."""
+        """Marks the span as failed. The error's text is left out, as it may quote a caller."""
 
 
 class _RecordedSpan(Span):
@@ -49,7 +49,7 @@ class _RecordedSpan(Span):
         self._span = span
 
     def __enter__(self) -> Self:
-        # Makes it current, so that a skill's own instrumentation nests under it.
+        # Make the span current, so that a skill's own instrumentation nests under it.
         self._attached = context.attach(trace.set_span_in_context(self._span))
         return self
 
@@ -66,6 +66,8 @@ class _RecordedSpan(Span):
 
 
 class Tracing:
+    """Starts spans, which are recorded only if there is a tracer."""
+
     def __init__(self, tracer: trace.Tracer | None = None) -> None:
         self._tracer = tracer
 
@@ -96,7 +98,7 @@ class Tracing:
 
 
 def current_traceparent() -> str | None:
-    """That of the span which the calling program has open, if any."""
+    """The `traceparent` of the calling program's current span, if any."""
     carrier: dict[str, str] = {}
     propagate.inject(carrier)
     return carrier.get("traceparent")

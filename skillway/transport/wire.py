@@ -162,7 +162,7 @@ def job_from_proto(message: gateway_pb2.Job) -> Job:
 
 
 def result_to_status(result: Result, failure: Failure) -> status_pb2.Status:
-    """Clients refuse metadata over 8 KiB, so a long error loses its details, then its end."""
+    """Packs an error into a gRPC status. Clients refuse over 8 KiB, so a long error is cut."""
     details = {
         name: part for name, part in (failure.details or {}).items() if name != "input_schema"
     }
@@ -178,7 +178,7 @@ def result_to_status(result: Result, failure: Failure) -> status_pb2.Status:
 
 
 def result_from_error(error: Any, skill: str) -> Result:
-    """The result that a failed RPC to a gateway carries, or one that says what is known."""
+    """The result in a failed RPC's metadata, or an error that says if the call may have run."""
     for key, value in error.trailing_metadata() or ():
         if key == STATUS_DETAILS:
             message = gateway_pb2.InvokeResponse()
@@ -188,7 +188,8 @@ def result_from_error(error: Any, skill: str) -> Result:
         what = skill or "the request"
         cause = f"Cannot reach the gateway, so {what} was not run ({error.details()})."
         return Result(skill, "", error=Failure(Code.UNAVAILABLE, Stage.ROUTE, cause, True))
-    # gRPC refuses these itself, with the same status as for a reply that is too large.
+    # gRPC itself refuses an oversized request, with the same status as for an oversized reply. Only
+    # the text tells them apart.
     if str(error.details()).startswith(
         ("SERVER: Received message larger", "received metadata size")
     ):

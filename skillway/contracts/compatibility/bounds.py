@@ -16,7 +16,8 @@ _SIZES = {
     "array": ("Items", "items"),
     "object": ("Properties", "fields"),
 }
-# A keyword, the sign that makes it a lower bound, whether it excludes its value, and its words.
+# Each row has a keyword, the sign that makes it a lower bound, whether it is exclusive, and its
+# wording in a message.
 _RANGES = (
     ("minimum", 1, False, "at least"),
     ("exclusiveMinimum", 1, True, "above"),
@@ -90,13 +91,13 @@ def _text_gaps(shape: Shape, rules: dict[str, Any], is_output: bool) -> Iterator
 
 
 def _may_be_decimal(shape: Shape, is_output: bool) -> bool:
-    """Whether this is how a release of pydantic that writes no pattern shows a Decimal."""
+    """Whether the shape may be a Decimal from a release of pydantic that gives it no pattern."""
     beside_number = any(part.rules.get("type") == ["number"] for part in shape.parts("anyOf"))
     return not shape.rules("format") and (is_output or beside_number)
 
 
 def _tightest(shape: Shape, side: int) -> tuple[Fraction, bool] | None:
-    """The shape's lower bound (of its negatives, for side -1), and whether it is exclusive."""
+    """The tightest lower bound (side 1) or negated upper bound (-1), and if it is exclusive."""
     found = [
         (sign * _exact(limit), exclusive)
         for keyword, sign, exclusive, _ in _RANGES

@@ -10,7 +10,7 @@ from skillway.contracts.schemas import Schema, closed
 
 
 def breaking_changes(old: Contract, new: Contract) -> list[Break]:
-    """Empty when `new` accepts all that `old` accepted, and keeps all that it promised."""
+    """Empty if `new` accepts every input that `old` did, and keeps all of `old`'s promises."""
     accepted = _gaps(closed(old.input_schema), closed(new.input_schema), is_output=False)
     found = as_breaks(accepted, "input")
     if old.output_schema and new.output_schema is None:

@@ -10,6 +10,8 @@ _MOST_DEPTH = 120
 
 
 class Budget:
+    """Raises `UndecidableError` once a comparison has taken too many steps or gone too deep."""
+
     def __init__(self) -> None:
         self._steps = 0
         self._depth = 0

@@ -112,7 +112,8 @@ def _keyword_changes(path: str, keyword: str, was: Any, now: Any) -> Iterator[Ch
         yield path, keyword, f"no longer has the {keyword} {shown(was)}"
     elif keyword == "enum":
         before, after = dict.fromkeys(map(shown, was)), dict.fromkeys(map(shown, now))
-        # Gaining a value breaks an output and losing one an input; the other is never a break.
+        # Gaining a value breaks an output, and losing one breaks an input. Only those changes get
+        # the keyword "enum", which marks them as already listed among the breaks.
         gained, lost = ("gained", "enum") if path.startswith("input") else ("enum", "lost")
         if added := [value for value in after if value not in before]:
             yield path, gained, f"may now be {listed(added)}"
@@ -124,7 +125,7 @@ def _keyword_changes(path: str, keyword: str, was: Any, now: Any) -> Iterator[Ch
 
 def _from_to(was: Any, now: Any) -> str:
     if isinstance(was, str) and isinstance(now, str):
-        # Of two long texts, show the place where they part.
+        # In long texts, start shortly before the first difference.
         common = next((i for i, (a, b) in enumerate(zip(was, now, strict=False)) if a != b), None)
         start = (min(len(was), len(now)) if common is None else common) - 60
         if start > 40:

@@ -14,7 +14,7 @@ class Break:
 
     path: str
     reason: str
-    # The schema keyword at fault, by which a diff avoids telling of the same change twice.
+    # The schema keyword at fault. A diff uses it to avoid listing the same change twice.
     keyword: str = field(default="", compare=False, repr=False)
 
     def __str__(self) -> str:
@@ -23,6 +23,8 @@ class Break:
 
 @dataclass(frozen=True, slots=True)
 class Difference:
+    """Any change between two contracts, breaking or not."""
+
     path: str
     reason: str
     breaking: bool = False

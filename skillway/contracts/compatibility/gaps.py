@@ -9,12 +9,14 @@ from typing import Self
 
 from skillway.contracts.compatibility.findings import Break, listed
 
-# The keyword of a gap that is about which values or types are allowed at all.
+# The keyword for a gap in which values or types are allowed at all.
 VALUES = "type"
 
 
 @dataclass(frozen=True, slots=True)
 class Gap:
+    """One gap: the keyword at fault, its wording for an input and for an output, and its path."""
+
     keyword: str
     as_input: str
     as_output: str
@@ -38,7 +40,7 @@ def undecided(keyword: str, why: str) -> Gap:
 
 
 def as_breaks(gaps: Iterable[Gap], part: str) -> list[Break]:
-    """One break a gap, save that the values refused at one path are told together."""
+    """One break for each gap, except that the values refused at one path share a break."""
     reasons: dict[tuple[str, str], list[str]] = {}
     for gap in dict.fromkeys(gaps):
         reason = gap.as_input if part == "input" else gap.as_output

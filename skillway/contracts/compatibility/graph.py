@@ -20,7 +20,8 @@ _PARTS = (
     "properties", "patternProperties", "additionalProperties", "propertyNames", "prefixItems",
     "items", "allOf", "unevaluatedProperties", "unevaluatedItems",
 )  # fmt: skip
-# Each of these groups becomes a node of its own, so that an unchanged one is seen to be unchanged.
+# Each of these groups becomes its own node, so that it can be recognised as unchanged even if the
+# keywords beside it change.
 _GROUPS = (
     ("anyOf",), ("oneOf",), ("not",), ("if", "then", "else"), ("dependentSchemas",),
     ("contains", "minContains", "maxContains"),
@@ -44,6 +45,8 @@ class UndecidableError(Exception):
 
 @dataclass(eq=False)
 class Node:
+    """One subschema: its own constraints, and edges to the subschemas inside it."""
+
     rules: dict[str, Any] = field(default_factory=dict)
     # Subschemas by keyword, then by name or index; a keyword with one subschema uses "".
     parts: dict[str, dict[str, "Node"]] = field(default_factory=dict)
@@ -59,7 +62,7 @@ class Node:
         return self.named(keyword).get("")
 
     def admits(self, scalar: Any) -> bool:
-        """Whether this node's own rules, without its parts, let the value through."""
+        """Whether the value passes this node's own rules, ignoring its subschemas."""
         if "enum" in self.rules and (isinstance(scalar, bool), scalar) not in self._scalars:
             return False
         return self._validator is None or self._validator.is_valid(scalar)
@@ -175,7 +178,7 @@ def _rules(schema: Schema) -> dict[str, Any]:
     if rules.get("format") == "password":
         del rules["format"]
     required = set(rules.pop("required", ()))
-    # OpenAPI and pydantic both demand a union's tag, even where a default leaves it unlisted.
+    # OpenAPI and pydantic both require a union's tag, even if a default keeps it out of `required`.
     tag = schema.get("discriminator")
     if "oneOf" in schema and isinstance(tag, Mapping) and isinstance(tag.get("propertyName"), str):
         required.add(tag["propertyName"])
@@ -183,7 +186,7 @@ def _rules(schema: Schema) -> dict[str, Any]:
 
 
 def _modern(written: Schema, draft: int) -> Schema:
-    """The same constraints in the words of draft 2020-12."""
+    """The same constraints in the keywords of draft 2020-12."""
     if draft <= 7 and "$ref" in written:
         return {"$ref": written["$ref"]}
     unknown = {key for since, keywords in _SINCE.items() if draft < since for key in keywords}

@@ -40,7 +40,8 @@ class Inclusion:
             return self._known[key]
         if not (wide.rules or wide.parts) or any(self._overlap.same(n, wide) for n in narrow):
             return []
-        # A recursive schema meets this pair again further down, where it is assumed to hold.
+        # A recursive schema meets this pair again further down, where it is assumed to have no
+        # gaps.
         earlier = len(self._known)
         self._known[key] = []
         self._assumed.discard(key)
@@ -48,6 +49,7 @@ class Inclusion:
             shapes = shapes_of(narrow, self._budget)
             found = _first(gap for shape in shapes for gap in self._shape_gaps(shape, wide))
         if found and key in self._assumed:
+            # The assumption was wrong, so forget the verdicts of "no gaps" that may rest on it.
             self._budget.spend(len(self._known) // 16)
             for later in list(self._known)[earlier:]:
                 if not self._known[later]:
@@ -111,7 +113,7 @@ class Inclusion:
         if not shape.single and (values := integers_in(shape)) is not None:
             singles = (replace(shape, value=value) for value in values)
             return _first(gap for single in singles for gap in self._union_gaps(single, wide))
-        # The form that comes nearest explains best: for `X | None`, what changed within X.
+        # The closest branch explains best. For `X | None`, it tells what changed within X.
         return min(misses, key=lambda miss: self._distance(shape, *miss))[1]
 
     def _fits_no_other(self, shape: Shape, fitting: Node, branches: list[Node]) -> bool:

@@ -20,6 +20,8 @@ _CLOSED = Gap(
 
 
 class Members:
+    """Finds the gaps in an object's fields or an array's items. `gaps` compares their values."""
+
     def __init__(
         self, gaps: Callable[[Nodes, Node], list[Gap]], budget: Budget, *, keep_fields: bool
     ) -> None:

@@ -9,6 +9,8 @@ _FIELD_DEPTH = 2
 
 
 class Overlap:
+    """Makes these proofs for one comparison, within its budget, and caches their results."""
+
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self._same: dict[tuple[Node, Node], bool] = {}
@@ -22,7 +24,7 @@ class Overlap:
             if self._same.get(pair):
                 continue
             if pair in self._same or left.fingerprint != right.fingerprint:
-                # Whatever leads to a difference differs too, which spares later searches.
+                # Every pair that leads to this one differs too. Cache that for later searches.
                 step: tuple[Node, Node] | None = pair
                 while step:
                     self._same[step] = False

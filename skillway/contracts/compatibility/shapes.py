@@ -65,7 +65,7 @@ class Shape:
 
     @cached_property
     def open_ended(self) -> bool:
-        """Whether undeclared fields are to be expected: it is a map, or it declares none."""
+        """Whether undeclared fields are expected, as in a map or an object that declares none."""
         others = self.parts("additionalProperties") + self.parts("unevaluatedProperties")
         if self.parts("patternProperties"):
             return True

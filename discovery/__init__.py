@@ -1,1 +1,1 @@
-"""All that knows Consul."""
+"""All code that talks to Consul."""

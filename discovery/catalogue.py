@@ -19,15 +19,19 @@ Listener = Callable[[set[str]], None]
 
 
 class Catalogue:
-    """A version keeps the contract that it was first seen with, unless `versions_may_change`."""
+    """Merges instances, contracts and routes into immutable snapshots of the mesh.
+
+    A version keeps the contract that it was first seen with, unless `versions_may_change`. An
+    instance that registers another digest is left out of the snapshot, and so gets no calls.
+    """
 
     def __init__(self, clock: Clock, *, versions_may_change: bool = False) -> None:
         self.versions_may_change = versions_may_change
         self._clock = clock
         self.snapshot: Snapshot = {}
-        # The highest revision seen of each, which Consul may have lost.
+        # Each skill's route at the highest revision seen, even if Consul has since lost it.
         self.routes: dict[str, Route] = {}
-        # By skill, the listed instances that bring another contract than their version has.
+        # By skill, the listed instances whose digest differs from that of their version's contract.
         self.clashing: dict[str, list[Instance]] = {}
         self.idle_builds = IdleBuilds(clock)
         self._gained_at: defaultdict[str, dict[str, float]] = defaultdict(dict)
@@ -48,7 +52,7 @@ class Catalogue:
         return self._contracts.get(skill, {}).get(version)
 
     def contracts_of(self, skill: str) -> Iterable[Contract]:
-        """Of every version that has not been forgotten, also one without an instance or weight."""
+        """The contract of every known version, even one without an instance or weight."""
         return self._contracts.get(skill, {}).values()
 
     def contracts(self) -> list[Contract]:
@@ -62,7 +66,11 @@ class Catalogue:
         return {instance.version for instance in self._instances.get(skill, {}).values()}
 
     def set_listed(self, listed: Mapping[str, Instance]) -> None:
-        """Take Consul's whole list. An instance that left it stays until `forget` is called."""
+        """Takes Consul's full list of instances.
+
+        An instance that has left the list stays as `UNLISTED` until `forget` is called, since
+        Consul may only have lost its data.
+        """
         before, self._listed = self._listed, listed
         changed = [found for key, found in listed.items() if before.get(key) is not found]
         for instance in changed:
@@ -89,7 +97,7 @@ class Catalogue:
         routes: Iterable[Route] = (),
         contracts: Iterable[Contract] = (),
     ) -> None:
-        """A route is taken only if it outranks the one held."""
+        """Adds routes and contracts. A route replaces the known one only if it outranks it."""
         changed = set()
         for route in routes:
             held = self.routes.get(route.skill)
@@ -116,7 +124,7 @@ class Catalogue:
         gained_at: Mapping[str, Mapping[str, float]],
         idle_since: Mapping[str, Mapping[str, float]],
     ) -> None:
-        """Take what was saved, before Consul has been read."""
+        """Loads the state that was saved in the store, before Consul has been read."""
         for instance in instances:
             remembered = replace(instance, standing=Standing.UNLISTED)
             self._instances[instance.skill].setdefault(instance.id, remembered)
@@ -177,7 +185,7 @@ class Catalogue:
 
 
 def _former_in_view(route: Route) -> set[str]:
-    """Of each version's past builds, only the last that was stable: there may be hundreds."""
+    """The formerly stable versions, but only the last build of each, as there may be hundreds."""
     former = [version for version in route.former if version not in route.retired]
     last_stable = {base_of(version): version for version in former}
     return {*last_stable.values(), *(version for version in former if not build_of(version))}

@@ -1,8 +1,8 @@
-"""The connection to Consul, whose errors are translated here once.
+"""The connection to Consul, and the one place where its errors are translated.
 
-An agent takes 200 connections from one address, which all processes of a host share. A gateway
-opens up to 8. A skill process makes its requests one at a time, so it keeps 2: one for keys, and
-one for its registration. It has a third if it must register again while it reads keys.
+By default an agent accepts 200 connections from one address, which all processes of a host share. A
+gateway opens up to 8. A skill process makes its requests one at a time, so it keeps 2: one for
+keys, and one for its registration. It opens a third if it must register again while it reads keys.
 """
 
 import asyncio
@@ -24,7 +24,7 @@ from skillway.discovery.mesh import Mesh
 
 REQUEST_SECONDS = 10
 OPERATIONS_PER_TRANSACTION = 64
-# A gateway's three watches each hold one for good.
+# A gateway's three watches each hold one connection permanently.
 _CONNECTIONS = 8
 
 
@@ -50,14 +50,14 @@ class Entry:
 
 
 class Connection:
-    """One process's way to Consul, for one mesh."""
+    """One process's connection to Consul, for one mesh."""
 
     def __init__(self, settings: ConsulSettings, mesh: Mesh) -> None:
         self.mesh = mesh
         self.settings = settings
         self.api: Any = ConsulClient(settings, _CONNECTIONS)
-        # For what only one agent knows. Where an address leads to several agents, one connection
-        # still stays with one of them.
+        # For requests about one agent's local state. A single connection stays with one agent, even
+        # if the address is balanced over several.
         self.agent_api: Any = ConsulClient(settings, 1)
 
     async def __aenter__(self) -> Self:
@@ -94,7 +94,7 @@ class Connection:
         return [Entry.of(item) for item in items or ()]
 
     async def keys(self, prefix: str) -> list[str]:
-        """In order, and without reading their values."""
+        """The keys under the prefix, sorted. Their values are not read."""
         _, keys = await self.ask(f"list {prefix}", self.api.kv.get(prefix, keys=True))
         return sorted(keys or ())
 

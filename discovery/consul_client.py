@@ -12,7 +12,7 @@ from skillway.discovery.consul_settings import ConsulSettings
 
 
 class ConsulClient(consul.aio.Consul):  # type: ignore[misc]
-    """It opens connections as it needs them, and never more than `connections`."""
+    """A Consul client that opens connections on demand, up to `connections`."""
 
     def __init__(self, settings: ConsulSettings, connections: int) -> None:
         self._settings = settings
@@ -44,7 +44,7 @@ class _Transport(consul.aio.HTTPClient):  # type: ignore[misc]
     async def _request(
         self, callback: Any, method: str, uri: str, headers: dict[str, str] | None, **more: Any
     ) -> Any:
-        # Some of py-consul's requests send no token, and none would notice a new one.
+        # Add the token here, as some of py-consul's requests omit it and none notices a new one.
         if token := self._settings.current_token():
             headers = {**(headers or {}), "X-Consul-Token": token}
         return await super()._request(callback, method, uri, headers, **more)

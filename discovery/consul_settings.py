@@ -45,6 +45,8 @@ class TokenFile:
 
 @dataclass(frozen=True, slots=True)
 class ConsulSettings:
+    """The address, token and TLS settings for reaching Consul."""
+
     # For a Unix socket, the host is its path, percent-encoded, and the port is 0.
     address: Address
     token: str | TokenFile | None = field(default=None, repr=False)
@@ -53,7 +55,7 @@ class ConsulSettings:
     verify: bool | str = True
     client_certificate: tuple[str, str] | None = None
     socket: str | None = None
-    # What a reverse proxy puts before /v1.
+    # The prefix that a reverse proxy puts before /v1.
     path: str = ""
 
     @classmethod
@@ -80,7 +82,7 @@ class ConsulSettings:
 
     @property
     def location(self) -> str:
-        """For messages."""
+        """The address as it is shown in messages."""
         return _UNIX + self.socket if self.socket else f"{self.address}{self.path}"
 
     @property
@@ -94,7 +96,7 @@ class ConsulSettings:
 
 
 def _parse(place: str, https: bool) -> tuple[URL, Address]:
-    """Without a port it is 80, or 443 with TLS, as for the `consul` command."""
+    """The default port is 80, or 443 with TLS, as for the `consul` command."""
     with contextlib.suppress(ValueError, SkillwayError):
         url = URL(place if "://" in place else f"http://{place}")
         if url.scheme in ("http", "https") and not (url.user or url.query_string):

@@ -1,4 +1,9 @@
-"""Contracts in Consul's KV store, where a name and version never change their contract."""
+"""Contracts in Consul's KV store, where a name and version never change their contract.
+
+A contract is written by compare-and-set, and only if its key is empty or damaged. A process that
+brings a different contract for a stored version is refused at start, and so is a new build that
+would break callers of an earlier one. `contract_sync.py` covers the case that Consul loses a key.
+"""
 
 import contextlib
 import os.path
@@ -28,6 +33,8 @@ _ORDER_SECONDS = 0.001
 
 
 class ContractStore:
+    """Reads and publishes one mesh's contracts."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self.prefix = connection.mesh.prefix("contracts")
@@ -39,7 +46,7 @@ class ContractStore:
 
     def parse(self, name: Name, entry: Entry) -> Contract:
         contract = documents.decode_contract(entry.value)
-        # A team may write only its own keys, so the key decides whose contract this is.
+        # ACLs guard the key and not its value, so the contract must match its key.
         if (contract.name, contract.version) != name:
             raise documents.Unreadable(f"it is that of {contract}")
         return contract
@@ -60,9 +67,9 @@ class ContractStore:
 
         Returns them as they are stored, each with the time of its first registration.
         """
-        # One request at a time, since each further connection would stay open.
+        # Send one request at a time, since each extra connection would stay open.
         places = [await self._stored_or_index(contract) for contract in contracts]
-        # One that has a time was accepted before, and Consul has lost it since.
+        # A contract with a registration time was admitted before, and Consul has since lost it.
         new = [
             contract
             for contract, place in zip(contracts, places, strict=True)
@@ -76,10 +83,10 @@ class ContractStore:
         ]
 
     async def _admit(self, new: Sequence[Contract]) -> dict[Contract, Contract]:
-        """Gives each its time of registration, or refuses one that breaks an earlier build."""
+        """Stamps each with its registration time, or refuses one that breaks an earlier build."""
         if not new:
             return {}
-        # One listing spares a request for each version that has no build yet.
+        # A single listing shows which versions have earlier builds, so only those need reading.
         shared = os.path.commonprefix([contract.name for contract in new])  # noqa: RUF071
         names = filter(None, map(self.name_of, await self._connection.keys(self.prefix + shared)))
         stored = {(skill, base_of(version)) for skill, version in names}
@@ -109,7 +116,7 @@ class ContractStore:
         return self._connection.mesh.key("contracts", skill, version)
 
     async def put(self, contract: Contract, index: int) -> bool:
-        """Stores it if its key is still at the index; 0 means that it must not exist."""
+        """Stores the contract if its key is still at `index`, where 0 means absent."""
         key = self._key(contract.name, contract.version)
         return await self._connection.put(key, documents.encode_contract(contract), index)
 
@@ -150,9 +157,13 @@ class ContractStore:
             await visit(contract, ())
 
     async def _in_use(self, skill: str, starting_with: str = "") -> list[Contract]:
-        """Of builds that differ in nothing but their ID, only the latest. There may be hundreds."""
+        """The skill's contracts that are still in use, optionally only those with a version prefix.
+
+        Of builds that differ only in their ID, just the latest is returned, as there may be
+        hundreds.
+        """
         route = (await RouteStore(self._connection).read(skill)).route
-        # A version that was rolled back can still be called by name, and so can close a circle.
+        # The check for cycles includes rolled-back versions, which can still be called by name.
         left_out = (route.abandoned if starting_with else route.retired) if route else ()
         distinct: dict[tuple[str, bytes], tuple[float, bytes]] = {}
         for entry in await self._connection.entries(self._key(skill, starting_with)):

@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 
 class ContractSync:
+    """Fetches new contracts into the catalogue, and restores those that Consul has lost."""
+
     def __init__(self, store: ContractStore, catalogue: Catalogue) -> None:
         self._store = store
         self._catalogue = catalogue
@@ -36,7 +38,7 @@ class ContractSync:
         self._unusable: TTLCache[Name, bool] = TTLCache(10_000, 60)
 
     def take_keys(self, keys: Iterable[str] | None) -> None:
-        """The keys that Consul now has."""
+        """Notes the contract keys that Consul now has, for the next `repair`."""
         before, self._keys = self._keys, set(keys or ())
         self._compare_all |= not before <= self._keys
         self._unknown.update(filter(None, map(self._store.name_of, self._keys - before)))
@@ -93,7 +95,7 @@ class ContractSync:
         if lost and not self._catalogue.versions_may_change:
             if restored := sum(await each(lost, lambda pair: self._store.put(*pair))):
                 log.warning("Consul had lost or changed %d contracts; restored them.", restored)
-            # Another process wrote one of them first, and what it wrote is not known yet.
+            # Another process won a write, so read everything again to learn what it wrote.
             self._compare_all |= restored < len(lost)
 
     def _report(self, name: Name, problem: documents.Unreadable) -> None:

@@ -4,6 +4,8 @@ from skillway.discovery.connection import Connection
 
 
 class CountStore:
+    """Publishes this gateway's counts of one kind, and reads those of the other gateways."""
+
     def __init__(self, connection: Connection, kind: str, gateway: str) -> None:
         self._connection = connection
         self._mesh = connection.mesh

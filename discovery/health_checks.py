@@ -10,6 +10,8 @@ _RIGHTS_FRESH_SECONDS = 10
 
 
 class HealthChecks:
+    """Lists the mesh's checks, and tells an empty mesh from a token that may not read it."""
+
     def __init__(self, connection: Connection) -> None:
         self._api = connection.api
         self._filter = (
@@ -24,7 +26,7 @@ class HealthChecks:
         if checks:
             self._trust_empty_until = 0
         elif time.monotonic() > self._trust_empty_until:
-            # A token without the rights also gets an empty list, but then it sees no node either.
+            # A token without the rights also gets an empty list, but it sees no nodes either.
             _, nodes = await self._api.catalog.nodes()
             if not nodes:
                 raise ConsulDenied(

@@ -1,8 +1,8 @@
-"""Which builds are out of use, and since when. No I/O.
+"""Tracks which builds are out of use, and since when. No I/O.
 
-Each gateway counts for itself, from the same routes and instances, and starts from the times in the
-store. So their counts differ by minutes at most. A gateway stops restoring a build a day before it
-would forget it, so that it never writes back what another gateway has just forgotten.
+Each gateway tracks this for itself, from the same routes and instances, and starts from the times
+in the store. So gateways differ by minutes at most. A gateway stops restoring a build a day before
+it would forget that build, so it never writes back what another gateway has just forgotten.
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -23,7 +23,7 @@ class IdleBuilds:
         self._since: dict[str, Mapping[str, float]] = {}
 
     def of(self, skill: str) -> Mapping[str, float]:
-        """For each idle build, the Unix time since which it has been so."""
+        """For each idle build of the skill, the Unix time at which it became idle."""
         return self._since.get(skill, {})
 
     def skills(self) -> list[str]:
@@ -48,7 +48,7 @@ class IdleBuilds:
         return {version for version, since in self.of(skill).items() if since <= latest}
 
     def is_expiring(self, skill: str, version: str) -> bool:
-        """Whether another gateway may have forgotten it already."""
+        """Whether the build is so long idle that another gateway may have forgotten it."""
         since = self.of(skill).get(version)
         return since is not None and self._clock.time() - since >= (KEPT_DAYS - 1) * _DAY_SECONDS
 
@@ -56,7 +56,7 @@ class IdleBuilds:
 def _needed_by(route: Route | None) -> set[str | None]:
     if route is None:
         return set()
-    # A caller that asks for an earlier major version gets the last of it that was stable.
+    # A caller that asks for an earlier major version gets its last stable release.
     last_stable = {int(major_of(version)): version for version in route.former}
     weighted = {int(major_of(version)) for version in route.weights}
     fallbacks = (

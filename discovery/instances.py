@@ -11,32 +11,34 @@ from skillway.contracts.versions import is_version
 from skillway.discovery.mesh import Mesh
 from skillway.transport.network import Address
 
-# The status by which a skill says so. "critical" is also that of a missed heartbeat.
+# The check status that a skill reports when it is not ready. "critical" means a missed heartbeat.
 NOT_READY = "warning"
 
 
 class Standing(StrEnum):
     """What Consul says of an instance.
 
-    A missed heartbeat is not among these. It may be Consul's fault, and a gateway watches each
-    process itself.
+    A missed heartbeat does not change the standing. The miss may be Consul's fault, and a gateway
+    watches each process itself.
     """
 
     LISTED = "listed"
-    # By its own word, or because an operator put it or its node in maintenance.
+    # The skill reported this, or an operator put the instance or its node in maintenance.
     NOT_READY = "not_ready"
-    # Consul no longer has it, which proves nothing after Consul lost its data.
+    # Consul no longer lists the instance. It may still be running, if Consul lost its data.
     UNLISTED = "unlisted"
 
 
 @dataclass(frozen=True, slots=True)
 class Instance:
+    """One version of one skill, as served by one process."""
+
     id: str
     skill: str
     version: str
     digest: str
     address: str
-    # Drawn at random when the process starts. Its health is served under this name.
+    # A random id of the process. gRPC health checks use it as the service name.
     process: str
     standing: Standing = Standing.LISTED
     # Whether its runtime uses a call's `access_token`, instead of a credential of its own.
@@ -52,7 +54,7 @@ class Instance:
         return cls(identifier, name, version, contract.digest, *where, Standing.LISTED, True, True)
 
     def labels(self, mesh: Mesh) -> dict[str, str]:
-        """Registered as tags too: a health check shows those, so one watch tells all."""
+        """The instance's Meta. It is registered as tags too, since health checks show only tags."""
         return {
             "format": "1",
             "mesh": mesh.name,

@@ -1,6 +1,7 @@
-"""A Consul lock that picks the one gateway which decides.
+"""A Consul lock that elects the one gateway which decides rollouts.
 
-It spares the others the work. Safety does not rest on it: a decision is a compare-and-set.
+The lock only spares the other gateways the work. Safety does not rest on it, since each decision is
+written by compare-and-set.
 """
 
 import contextlib
@@ -9,12 +10,14 @@ import time
 from skillway.contracts import documents
 from skillway.discovery.connection import Connection, ConsulDenied, ConsulError
 
-# Consul's least TTL, after which it takes as long again to free the lock.
+# Consul's minimum TTL. Consul may take twice this long to free the lock.
 _SESSION_SECONDS = 10
 _SILENT_SECONDS = 5
 
 
 class Lock:
+    """A session-based lock, which a rival breaks if its holder stops renewing it."""
+
     def __init__(self, connection: Connection, name: str, holder: str) -> None:
         self._connection = connection
         self._api = connection.api
@@ -24,7 +27,7 @@ class Lock:
         self._seen_index, self._seen_at = 0, 0.0
 
     async def hold(self) -> bool:
-        """Take or keep the lock. Call it at least once a second: a silent holder loses it."""
+        """Tries to take or keep the lock. Call it every second, since a silent holder loses it."""
         ask, session = self._connection.ask, await self._live_session()
         heartbeat = documents.encode("lock", {"holder": self._holder, "at": time.time()})
         if await ask(f"lock {self._key}", self._api.kv.put(self._key, heartbeat, acquire=session)):
@@ -33,7 +36,7 @@ class Lock:
         if item and item["ModifyIndex"] != self._seen_index:
             self._seen_index, self._seen_at = item["ModifyIndex"], time.monotonic()
         elif item and item.get("Session") and time.monotonic() - self._seen_at > _SILENT_SECONDS:
-            # Without the right to do so, the session's TTL frees the lock a little later.
+            # If the token may not end the session, its TTL frees the lock a little later.
             with contextlib.suppress(ConsulDenied):
                 await ask("end a session", self._api.session.destroy(item["Session"]))
         return False

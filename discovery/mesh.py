@@ -10,6 +10,8 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}")
 
 @dataclass(frozen=True, slots=True)
 class Mesh:
+    """A mesh's name, which prefixes all of its services and keys."""
+
     name: str = "skillway"
 
     def __post_init__(self) -> None:
@@ -20,7 +22,7 @@ class Mesh:
         return f"{self.name}-{skill}"
 
     def key(self, kind: str, *parts: str) -> str:
-        # No version has an underscore, so none is mistaken for one with build metadata.
+        # A build's + is written as _. No version has an underscore, so this can be reversed.
         return "/".join((self.name, "v1", kind, *parts)).replace("+", "_")
 
     def prefix(self, kind: str, *parts: str) -> str:

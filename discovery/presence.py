@@ -1,11 +1,12 @@
-"""Sees that all live gateways of a mesh use one store.
+"""Ensures that all live gateways of a mesh use one store.
 
-Idempotency keys and approvals hold only among gateways that share a store. So each gateway keeps an
-entry in Consul that names its store, and renews it. Where two stores are live, the gateways of the
-one that has been in use for longer stay, and the others refuse to start, or stop.
+Idempotency keys and approvals hold only among gateways that share a store. So each gateway keeps
+renewing an entry in Consul that names its store. If two stores are live, the store with the
+longest-running gateway wins, and the gateways of the other store refuse to start, or stop.
 
-A copy of a store has the same name. So each gateway also writes a heartbeat to its store, and then
-puts that in its entry. A gateway whose heartbeats do not arrive in our store has another.
+A copy of a store has the same id as the original. So each gateway also writes a heartbeat to its
+store, and then publishes that heartbeat's time in its entry. If a gateway's published heartbeats do
+not show up in our store, it is using another one.
 """
 
 import asyncio
@@ -22,9 +23,9 @@ from skillway.tasks import Outage
 
 _RENEW_SECONDS = 2
 _LOOK_SECONDS = 0.25
-# An entry that has not been renewed for this long is that of a gateway that has died.
+# A gateway whose entry has not been renewed for this long counts as dead.
 _SILENT_SECONDS = 3 * _RENEW_SECONDS
-# One that has not changed for this long is deleted.
+# An entry that has not changed for this long is deleted.
 _STALE_SECONDS = 60
 _REQUEST_SECONDS = 3
 
@@ -36,21 +37,21 @@ class _Gateway:
     host: str
     started_at: float
     renewed_at: float
-    # Its latest heartbeat that its store has taken.
+    # The time of the latest heartbeat that the gateway wrote to its store.
     stored_at: float
 
 
 @dataclass(frozen=True, slots=True)
 class _Sighting:
     gateway: _Gateway
-    # By this gateway's monotonic clock.
+    # When the entry was last seen to change, by our monotonic clock.
     since: float
-    # It has been seen to change, so it is not merely left over.
+    # Whether the entry has been seen to change, which proves that its gateway is alive.
     renewed: bool
 
 
 class Heartbeats(Protocol):
-    """Kept in the store. The methods raise `Refusal` while that is down."""
+    """The gateways' heartbeats in the store. The methods raise `Refusal` if the store is down."""
 
     async def write(self, gateway: str, at: float) -> None: ...
 
@@ -58,6 +59,8 @@ class Heartbeats(Protocol):
 
 
 class Presence:
+    """Announces this gateway in Consul, and detects gateways that use another store."""
+
     def __init__(
         self, connection: Connection, gateway: str, store: str, heartbeats: Heartbeats, clock: Clock
     ) -> None:
@@ -72,13 +75,13 @@ class Presence:
 
     async def join(self) -> None:
         """Returns once no gateway of another store is live, or raises `SkillwayError`."""
-        # Without Consul a gateway starts from its store, and `stay` finds out later.
+        # If Consul is down, the gateway starts anyway, and `stay` finds any rival later.
         with contextlib.suppress(ConsulError, TimeoutError):
             while await self._renew():  # noqa: ASYNC110 (it polls Consul)
                 await asyncio.sleep(_LOOK_SECONDS)
 
     async def stay(self) -> None:
-        """Ends only by raising `SkillwayError`, when this gateway must give way."""
+        """Keeps renewing the entry. Raises `SkillwayError` when this gateway must give way."""
         denied = Outage(
             "Until then, a gateway with another store goes unnoticed.",
             "Gateways with another store are noticed again.",
@@ -99,7 +102,7 @@ class Presence:
                 await self._connection.delete(self._key)
 
     async def _renew(self) -> bool:
-        """Whether a gateway of another store may be live."""
+        """Renews our entry, and returns whether a gateway of another store may be live."""
         own = self._own = replace(self._own, renewed_at=self._clock.time())
         with contextlib.suppress(Refusal):
             await self._heartbeats.write(self._id, own.renewed_at)

@@ -35,6 +35,8 @@ _PROBES = 16
 
 
 class Registration:
+    """Publishes a process's contracts, registers its instances, and sends their heartbeats."""
+
     def __init__(self, connection: Connection, contracts: Mapping[Instance, Contract]) -> None:
         self._connection = connection
         self._agent = connection.agent_api.agent
@@ -45,7 +47,7 @@ class Registration:
         self._token = connection.settings.current_token()
         self._heartbeats = Tasks()
         self._outage = Outage("Calls are still served.", "Registered in Consul again.")
-        # Instances take turns, so that a process with a thousand does not flood its agent.
+        # Instances take turns, so that a process with a thousand skills does not flood its agent.
         round_seconds = max(3, math.ceil(len(contracts) / _HEARTBEATS_A_SECOND))
         self._per_heartbeat = math.ceil(len(contracts) / round_seconds)
         self._ttl = f"{3 * round_seconds + 1}s"
@@ -55,10 +57,11 @@ class Registration:
         give_up = time.monotonic() + _START_TIMEOUT_SECONDS
         while True:
             try:
-                # A process that may not read the gateways' keys would refuse every call.
+                # Fail early if the token cannot read the gateways' keys, as every call would be
+                # refused.
                 await fetch_keys(self._connection)
                 stored = await ContractStore(self._connection).publish([*self._contracts.values()])
-                # Kept with their times of first registration, in case Consul loses them.
+                # Keep the stored copies, whose registration times are needed if Consul loses them.
                 self._contracts = dict(zip(self._contracts, stored, strict=True))
                 for position, instance in enumerate(self._contracts):
                     await self._register(instance)
@@ -71,7 +74,7 @@ class Registration:
             await asyncio.sleep(0.5)
 
     async def heartbeat(self, ready: Mapping[Instance, bool]) -> None:
-        """Call every `HEARTBEAT_SECONDS`. After any failure, all is registered again."""
+        """Call every `HEARTBEAT_SECONDS`. After a failure, it registers all instances again."""
         await self._heartbeats.to_its_end(self._heartbeat(ready))
 
     async def stop(self) -> None:
@@ -88,7 +91,7 @@ class Registration:
         self._ready.update(ready)
         token = self._connection.settings.current_token()
         try:
-            # The agent updates the catalog with the token that registered the service.
+            # A new token needs a new registration, as the agent keeps using the one it was given.
             if self._lost or token != self._token:
                 for instance in self._contracts:
                     await self._register_again(instance)
@@ -129,7 +132,7 @@ class Registration:
             await ContractStore(self._connection).publish([self._contracts[instance]])
         except ContractError as error:
             log.error("%s", error)
-        # Registered even so, or every heartbeat would fail. Gateways ignore a digest that differs.
+        # Register despite a clash, or every heartbeat would fail. Gateways ignore the instance.
         await self._register(instance)
 
     async def _register(self, instance: Instance) -> None:

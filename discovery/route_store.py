@@ -1,8 +1,9 @@
 """Routes in Consul's KV store: written by compare-and-set, the latest revisions kept as history.
 
-One transaction holds only a few dozen routes. A change of more is written as one compressed batch,
-which every reader takes together with the routes' own keys, and gateways then copy to those keys.
-Each change also moves one key for the whole mesh, so that a batch cannot overlook another change.
+One transaction holds only a few dozen routes. A larger change is written as one compressed batch.
+Every reader merges the batch with the routes' own keys, and gateways then copy it to those keys.
+Each change also updates `edits/latest` by compare-and-set, so a batch fails if any route has
+changed since it was read.
 """
 
 import contextlib
@@ -14,12 +15,12 @@ from skillway.contracts import documents
 from skillway.contracts.route import Route
 from skillway.discovery.connection import OPERATIONS_PER_TRANSACTION, Connection, Entry
 
-# A route takes two operations.
+# A route takes two operations: one for its own key and one for its history.
 _ROUTES_PER_WRITE = OPERATIONS_PER_TRANSACTION // 2 - 1
 # A transaction may be 512 KiB, and holds each route twice in base64.
 _BYTES_PER_WRITE = 150_000
 _MOST_READ_SINGLY = 3
-# Older revisions are in the audit log alone.
+# Older revisions are kept only in the audit log.
 HISTORY_REVISIONS = 100
 
 
@@ -38,7 +39,7 @@ class StoredRoute:
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """Routes as they were read, for a change that fails if any route has been changed since."""
+    """The routes that a change is based on. The change fails if any route has changed since."""
 
     edit_index: int
     stored: Mapping[str, StoredRoute]
@@ -60,6 +61,8 @@ def in_transactions(writes: Iterable[tuple[Route, int]]) -> list[list[tuple[Rout
 
 
 class RouteStore:
+    """Reads and writes one mesh's routes and their history."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._mesh = connection.mesh
@@ -103,7 +106,7 @@ class RouteStore:
         return Reading(edit.index if edit else 0, stored, batch)
 
     async def change(self, routes: Sequence[Route], reading: Reading) -> bool:
-        """All are stored, or none. False if another change has come first."""
+        """Stores all the routes or none. Returns False if another change has come first."""
         edit = self._edit_key, documents.encode("edit", routes[0].change.at), reading.edit_index
         if len(in_transactions([(route, 0) for route in routes])) == 1:
             return await self.write([(r, reading.stored[r.skill].index) for r in routes], edit)

@@ -17,8 +17,8 @@ class SkillView:
     name: str
     route: Route | None
     # Oldest first: the versions that have an instance or a place in the route, and are not retired.
-    # Builds of one version are in the order of their first registration. Of those with no
-    # instance or weight, only the last that was stable is here.
+    # Builds of one version are in the order of their first registration. Of the builds with no
+    # instance or weight, only the last that was stable is included.
     contracts: Mapping[str, Contract]
     instances: Mapping[str, tuple[Instance, ...]]
     # Unix time at which a gateway first saw each version's latest instance.

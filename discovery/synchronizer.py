@@ -27,6 +27,8 @@ _DEFERENCE_SECONDS = 2
 
 
 class Synchronizer:
+    """Watches Consul for the catalogue, creates first routes, and restores what Consul loses."""
+
     def __init__(
         self,
         connection: Connection,
@@ -120,7 +122,7 @@ class Synchronizer:
 
     async def _repair(self) -> None:
         if not self.has_read and self._routes_behind():
-            # What this gateway saved may be old. Those that kept running restore theirs first.
+            # Our saved routes may be stale, so let gateways that kept running restore theirs first.
             await asyncio.sleep(_DEFERENCE_SECONDS)
         await self._contracts.repair()
         await publish_key(self._connection, self._public_key)
@@ -139,7 +141,7 @@ class Synchronizer:
         return behind
 
     async def _restore_routes(self) -> None:
-        """This is also how a batch's routes reach their own keys."""
+        """Writes back routes that Consul has lost, and copies a batch's routes to their keys."""
         written = await self._write(self._routes_behind())
         if restored := [route for route in written if route != self._batch.get(route.skill)]:
             log.warning("Consul had lost or set back %d routes; restored them.", len(restored))
@@ -157,7 +159,7 @@ class Synchronizer:
             self._on_created(route)
 
     async def _write(self, routes: list[tuple[Route, int]]) -> list[Route]:
-        """Those that were written. The watch brings whatever beat the others to it."""
+        """Returns the routes that were written. The watch brings newer ones for the rest."""
         written: list[Route] = []
         for batch in in_transactions(routes):
             if await self._routes.write(batch):

@@ -17,11 +17,16 @@ _LEAST_PAUSE, _LONGEST_PAUSE = 0.02, 0.4
 
 
 def next_index(previous: int, answered: int) -> int:
-    """An index above the server's would sleep through changes, and one of 0 would never wait."""
+    """The index for the next query. It resets if Consul's went back, and is otherwise above 0.
+
+    A query with an index above the server's would miss changes, and one with 0 never blocks.
+    """
     return 0 if answered < previous and previous > 1 else max(answered, 1)
 
 
 class Watch:
+    """Repeats a blocking query and passes each answer to `apply`. Errors are logged and retried."""
+
     def __init__(
         self,
         connection: Connection,
@@ -56,7 +61,7 @@ class Watch:
                 self._outage.clear(self._what)
                 self.answered_at = time.time()
                 index = next_index(index, int(answered))
-                # A large mesh in constant change must not take the time that calls need.
+                # Pause in proportion to the work, so that a large, busy mesh cannot starve calls.
                 cost = time.thread_time() - started
                 pause = min(max(100 * cost, _LEAST_PAUSE), _LONGEST_PAUSE)
             self.tried.set()

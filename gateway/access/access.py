@@ -41,11 +41,13 @@ _EVERYTHING = Grants((), Patterns(["*"]), Patterns(["*"]), metrics=True)
 
 
 class Access:
+    """Authenticates requests, and holds the config in force with its rules and upstreams."""
+
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self._oidc: Oidc | None = None
         self._nested: dict[str, Identity] = {}
-        # Why the file as it is now cannot be used, if it cannot.
+        # Why the current file cannot be used, or "" if it can.
         self.config_problem = ""
         self._take(read_config(path) if path else LoadedConfig(Config(), {}))
 
@@ -60,7 +62,7 @@ class Access:
         return self._loaded.targets
 
     async def authenticate(self, authorization: str | None, user: str | None) -> Identity:
-        """`user` is whom the caller says it acts for. A token's own user overrides it."""
+        """`user` is the user that the caller claims to act for. A token's own user overrides it."""
         scheme, _, credential = (authorization or "").partition(" ")
         credential = credential.strip() if scheme.lower() == "bearer" else ""
         if credential.startswith(_NESTED_PREFIX):
@@ -104,7 +106,7 @@ class Access:
             del self._nested[token]
 
     async def reload(self) -> None:
-        """Call every `RELOAD_SECONDS`. Reading anew also notices a key's file, or a new link."""
+        """Call every `RELOAD_SECONDS`. Rereading also catches a changed key file or symlink."""
         if self._path is None:
             return
         try:
@@ -149,7 +151,7 @@ class Access:
         return identity
 
     def _grants(self, roles: Sequence[str]) -> Grants:
-        """Of a token's roles, which may be hundreds, only those that the config declares grant."""
+        """The grants of a token's roles. Roles that the config does not declare are ignored."""
         config = self._loaded.config
         known = tuple(sorted(config.roles.keys() & roles))
         if known not in self._by_roles:
@@ -166,7 +168,7 @@ class Access:
 
 
 def _trusted_until(_: str, identity: Identity, now: float) -> float:
-    """Its issuer may withdraw the key that signed it."""
+    """When a checked token must be checked again, since its issuer may withdraw the key."""
     return min(identity.token.expires_at if identity.token else now, now + KEYS_FRESH_SECONDS)
 
 

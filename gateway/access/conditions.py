@@ -11,7 +11,7 @@ from typing import Any
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_optional, ext_strings
 
-# The fields that a condition reads of a variable. None if it may read any.
+# The fields of a variable that a condition reads, or None if it may read any.
 Fields = frozenset[str] | None
 
 # The values of the variables.
@@ -30,15 +30,17 @@ class Unevaluable(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Condition:
+    """A compiled condition, with the parts of a call that it reads."""
+
     _expression: cel.Expression
     arguments: Fields
     claims: Fields
     reads_roles: bool
 
     def holds(self, facts: Facts) -> bool:
-        """Raises `Unevaluable`."""
+        """Evaluates the condition. Raises `Unevaluable` if it gives neither true nor false."""
         try:
-            # An error comes back as a value too, which is its text.
+            # Most errors are not raised, but returned as a value that holds their text.
             answer = self._expression.eval(data=facts)
         except RuntimeError as error:
             raise Unevaluable(str(error)) from None
@@ -51,14 +53,14 @@ class Condition:
 
 @lru_cache(4096)
 def compiled(text: str) -> Condition:
-    """Raises `ValueError`, with the place and the cause."""
+    """Compiles a condition. Raises `ValueError` with the position and cause of a mistake."""
     try:
         checked = _environment(to_compile=True).compile(text)
     except RuntimeError as error:
         raise ValueError(_explained(text, str(error))) from None
     if checked.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
         raise ValueError("this is not a condition; write one that is true or false")
-    # The compiler leaves these for the first call, which would then be denied.
+    # The compiler does not check regular expressions, and a bad one would deny every call.
     for pattern in _PATTERN.findall(text):
         tried = _environment().compile(f"''.matches({pattern})").eval().value()
         if not isinstance(tried, bool):
@@ -69,7 +71,7 @@ def compiled(text: str) -> Condition:
 
 
 def any_of(texts: Sequence[str]) -> Condition | None:
-    """One condition that is false only if all are. None if it is past CEL's limits of size."""
+    """The conditions joined by `||`, or None if that exceeds CEL's limits on size."""
     try:
         return compiled(" || ".join(f"(\n{text}\n)" for text in texts))
     except ValueError:
@@ -82,7 +84,7 @@ def union_of_fields(*fields: Fields) -> Fields:
 
 
 def _fields(variable: str, text: str) -> Fields:
-    """Any use of the variable that is not plainly one field's counts as a use of all."""
+    """The fields that the text reads. Any other use of the variable counts as reading all."""
     by_dot = rf"\b{variable}\.\??(\w+)\b(?!\s*\()"
     by_index = rf"\b{variable}\[\??{_TEXT}\]"
     asked_for = rf"(?:^|&&|\|\||\()\s*{_TEXT} in {variable}\b(?![.\[])"
@@ -139,7 +141,8 @@ def _environment(*, to_compile: bool = False) -> cel.Env:
     own = [cel.FunctionDecl("sum", [total])]
     own += (_mixed_numbers(s, f.__name__, cel.Type.DOUBLE, f) for s, f in _ARITHMETIC.items())
     if to_compile:
-        # Only the compiler lacks these, and the runtime refuses to be given them twice.
+        # The runtime has these comparisons built in, and refuses duplicates. The compiler lacks
+        # them.
         own += (_mixed_numbers(s, name, cel.Type.BOOL, None) for s, name in _ORDER.items())
     extensions = [
         ext_strings.ExtStrings(),

@@ -62,7 +62,7 @@ def secure_url(text: str) -> str:
 
 
 def webhook_url(text: str) -> str:
-    """Its errors do not quote the URL, since a webhook's URL is often its password."""
+    """Checks a webhook's URL. Errors do not quote it, since the URL is often a secret."""
     try:
         url = URL(text)
         host = url.host if text.isprintable() and " " not in text else None
@@ -142,7 +142,7 @@ def _limits(values: dict[str, int]) -> dict[str, int]:
 Pattern = Annotated[str, AfterValidator(_pattern)]
 RateLimits = dict[Pattern, Annotated[str, AfterValidator(_rate)]]
 Url = Annotated[str, AfterValidator(secure_url)]
-# Without a colon, so that no name here is that of a caller with a token.
+# Colons are reserved for the names of OIDC callers.
 Name = Annotated[str, Field(pattern=r"^[\w][\w.@-]{0,127}$")]
 Limit = Annotated[int, Field(strict=True, gt=0)]
 Variable = Annotated[str, AfterValidator(_variable)]

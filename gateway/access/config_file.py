@@ -1,4 +1,4 @@
-"""Reads the config file. Whatever is wrong in it is refused, with its line."""
+"""Reads the config file, and reports any mistake with its line number."""
 
 import hashlib
 import os
@@ -46,6 +46,8 @@ Place = Sequence[str | int]
 
 @dataclass(frozen=True, slots=True)
 class LoadedConfig:
+    """A valid config, with the keys and secrets that it refers to."""
+
     config: Config
     # Each caller's name, by the digest of its key.
     callers: Mapping[bytes, str]
@@ -61,7 +63,7 @@ class _Mistake(Exception):
 
 
 class _StrictLoader(yaml.SafeLoader):
-    """Refuses what YAML would drop without a word: a repeated key, and a leading `!`."""
+    """Refuses what YAML would silently drop: a repeated key, and a leading `!`."""
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         event = self.peek_event()  # type: ignore[no-untyped-call]
@@ -104,7 +106,7 @@ def read_config(path: Path, environment: Mapping[str, str] = os.environ) -> Load
 
 
 def read_without_secrets(path: Path) -> Config:
-    """For trying a file on a machine that lacks the keys and secrets which it names."""
+    """Reads the config alone, for trying it on a machine that lacks its keys and secrets."""
     content = _content(path)
     with _with_line(path, content):
         return _parsed(content)
@@ -154,7 +156,7 @@ def _validated(document: object) -> Config:
     try:
         config = Config.model_validate(document)
     except ValidationError as invalid:
-        # A misspelt key is also a missing one, and the misspelling is the cause.
+        # A misspelt key also shows up as a missing one, so report the misspelling first.
         error = min(invalid.errors(), key=lambda found: found["type"] != "extra_forbidden")
         place = error["loc"]
         if error["type"] != "extra_forbidden":

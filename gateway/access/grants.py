@@ -26,7 +26,10 @@ def grants_of(config: Config, names: Sequence[str], own_rates: Mapping[str, str]
 
 
 def _direct(pattern: str, role: RoleConfig) -> Patterns:
-    """`nested` takes skills out of the role's own pattern, unless that is the narrower one."""
+    """The skills of one pattern that the role may call directly.
+
+    The role's `nested` patterns are taken out, except those that are broader than this pattern.
+    """
     taken = (other for other in role.nested if other == pattern or pattern not in Patterns([other]))
     return Patterns([pattern]).without(Patterns(taken))
 

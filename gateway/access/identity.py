@@ -1,4 +1,4 @@
-"""Who a request comes from, and which skills that opens."""
+"""Who a request comes from, and which skills it may call."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -18,7 +18,7 @@ class Patterns:
     def __init__(self, patterns: Iterable[str] = (), expression: str | None = None) -> None:
         self.patterns = tuple(dict.fromkeys(patterns))
         either = "|".join(re.escape(pattern).replace(r"\*", _ANY) for pattern in self.patterns)
-        # Unlike `patterns`, this also tells what has been left out.
+        # Unlike `patterns`, the expression also reflects what `without` has excluded.
         self.expression = expression or (_ANY if "*" in self.patterns else either or "(?!)")
         self._everything = self.expression == _ANY
         self._compiled = re.compile(self.expression)
@@ -44,13 +44,15 @@ Rates = tuple[tuple[Patterns, RateLimitItem], ...]
 
 @dataclass(frozen=True, slots=True)
 class Grants:
+    """What an identity's roles allow, taken together."""
+
     roles: tuple[str, ...] = ()
     skills: Patterns = field(default_factory=Patterns)
     admin: Patterns = field(default_factory=Patterns)
     metrics: bool = False
     rate_limits: Rates = ()
     user_rate_limits: Rates = ()
-    # Those of its workflows' steps, if a role has `nested` skills.
+    # The grants for a workflow's steps, if any role has `nested` skills.
     nested: "Grants | None" = None
 
     @property
@@ -68,22 +70,24 @@ class Token:
 
 @dataclass(frozen=True, slots=True)
 class Claims:
-    """What a user's token says, in the part that each reader gets."""
+    """The claims of a user's token, in the subsets that rules, skills and the audit log get."""
 
     # For rules.
     all: Mapping[str, Any] = field(default_factory=dict)
-    # For skills: those of `pass_claims`, as JSON. Empty if there are none.
+    # For skills: the claims in `pass_claims`, as JSON, or "" if there are none.
     passed_json: str = ""
-    # For the audit log: those, and the ones that rules read. None marks one that the token lacks.
+    # For the audit log: the passed claims and those that rules read. A missing claim is None.
     recorded: Mapping[str, Any] = field(default_factory=dict)
-    # All of its roles, of which `Grants` has only those that the config declares.
+    # All of the token's roles. `Grants` has only those that the config declares.
     roles: tuple[str, ...] = ()
-    # Whether the audit log gets all of them, which may be hundreds.
+    # Whether the audit log gets all of those roles, of which there may be hundreds.
     roles_recorded: bool = True
 
 
 @dataclass(frozen=True, slots=True)
 class Identity:
+    """Who makes a call, and with which rights. A nested call also has its `parent`."""
+
     caller: str
     user: str | None
     grants: Grants

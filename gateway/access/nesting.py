@@ -18,12 +18,12 @@ class Purpose(StrEnum):
 
     @property
     def is_trial(self) -> bool:
-        """Whether no caller is behind the call, who could answer for it or use its result."""
+        """Whether the gateway makes the call for a rollout, with no caller waiting for it."""
         return self not in (Purpose.CALLER, Purpose.COMPENSATION)
 
 
 class Impact(StrEnum):
-    """What a call has left behind."""
+    """Whether a call has taken effect."""
 
     NONE = auto()
     # It may or may not have taken effect.
@@ -38,7 +38,7 @@ class Step:
     skill: str
     impact: Impact
     compensation: bool = False
-    # The ids of the approvals that it, or a call nested in it, waits for.
+    # The ids of the approvals that this step, or a call nested in it, waits for.
     held: tuple[str, ...] = ()
 
 
@@ -50,12 +50,12 @@ class Parent:
     # The skills that led here, the direct parent last.
     chain: tuple[Contract, ...]
     session: str | None
-    # Unix time after which it may make no more calls.
+    # Unix time after which the skill may make no more nested calls.
     deadline: float
-    # It comes from chat, and no person has said yes to it.
+    # Whether the call comes from chat without a person's confirmation.
     unconfirmed_chat: bool
     purpose: Purpose
-    # By call id, in the order of their start. The dispatcher fills it in.
+    # The nested calls so far, by call id and in order of start. The dispatcher fills this in.
     steps: dict[str, Step]
     # The id of the outermost call.
     root_id: str

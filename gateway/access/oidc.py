@@ -26,7 +26,7 @@ MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
 
 @dataclass(frozen=True, slots=True)
 class Verified:
-    """What a good token says."""
+    """What a valid token says."""
 
     caller: str
     user: str
@@ -36,6 +36,8 @@ class Verified:
 
 
 class Oidc:
+    """Verifies one issuer's tokens, and caches its keys."""
+
     def __init__(self, config: OidcConfig) -> None:
         self.config = config
         self._keys: dict[str | None, jwt.PyJWK] = {}
@@ -57,7 +59,7 @@ class Oidc:
                 issuer=self.config.issuer,
                 leeway=_CLOCK_SKEW_SECONDS,
             )
-            # The leeway is for a token that seems to come from the future, never for an old one.
+            # The leeway is meant for a token issued "in the future", so check expiry without it.
             if float(payload["exp"]) <= time.time():
                 raise jwt.ExpiredSignatureError("Signature has expired")
         except (jwt.PyJWTError, TypeError, ValueError) as error:
@@ -84,7 +86,7 @@ class Oidc:
         if key_id in self._keys:
             return self._keys[key_id]
         if self._outage.active:
-            # The token may well be good, and a new one would fare no better.
+            # The token may be valid, so do not tell the caller to get a new one.
             message = "The gateway cannot fetch the issuer's keys, so it cannot check this token."
             raise Refusal(
                 Code.UNAVAILABLE, Stage.AUTHORIZE, message, advice=TRY_AGAIN, retryable=True

@@ -16,17 +16,21 @@ _Key = tuple[str | None, str | None, str, RateLimitItem]
 
 
 class RateLimiter:
-    """Moving windows. The storage of `limits` never forgets a key, and walks all of them often."""
+    """Moving-window rate limits.
+
+    The in-memory storage of the `limits` library is not used, since it never forgets a key and
+    often walks all of them.
+    """
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        # The times of the calls in each window, the oldest first. They are kept apart, so that a
-        # caller cannot push its own window out by naming many users.
+        # The times of the calls in each window, oldest first. Callers and users have separate
+        # caches, so that a caller cannot evict its own window by naming many users.
         self._callers: LRUCache[_Key, list[float]] = LRUCache(_MOST_USER_WINDOWS)
         self._users: LRUCache[_Key, list[float]] = LRUCache(_MOST_USER_WINDOWS)
 
     def count(self, identity: Identity, skill: str) -> None:
-        """A call that any limit refuses counts against none."""
+        """Counts a call, or raises `Refusal`. A refused call counts against no limit."""
         caller, grants, now = identity.caller, identity.grants, self._clock.monotonic()
         # A verified user is the same person through every client.
         person = None if identity.verified else caller, identity.user

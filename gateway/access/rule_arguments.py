@@ -1,8 +1,8 @@
 """A call's arguments as its skill will understand them, which is how rules must see them.
 
 A field that is left out has its default. Where a field takes a number or a text, as a `Decimal`
-does, a text that spells a number is that number. A number has its field's type however it is
-written, so that dividing 599 does not differ from dividing 599.5.
+does, a text that spells a number becomes that number. A number gets its field's type however it is
+written, so that CEL does not use integer division for 599 and float division for 599.5.
 """
 
 import contextlib
@@ -12,17 +12,21 @@ from typing import Any
 
 from skillway.contracts.shapes import Shape
 
-# CEL cannot convert this, so a rule that reads it fails, and denies.
+# The default of a field whose branches disagree. CEL cannot convert this object, so a rule that
+# reads the field fails, and denies the call.
 _UNKNOWN_DEFAULT = object()
 
-# The shapes whose defaults a value is part of.
+# The shapes whose defaults are being filled in around a value. This stops endless recursion.
 _Filling = tuple[Shape, ...]
 
 
 def readings(
     shape: Shape, arguments: Mapping[str, Any], fields: frozenset[str] | None
 ) -> list[dict[str, Any]]:
-    """Those fields, or all. If an id became an integer, a second reading keeps it as text."""
+    """The given fields, or all, as rules see them.
+
+    If a text such as "007" became an integer, a second reading follows that keeps it as text.
+    """
     converted: list[str] = []
     found = [_object(shape, arguments, converted, (), fields)]
     if converted:
@@ -44,7 +48,7 @@ def _value(shape: Shape, value: Any, converted: list[str] | None, filling: _Fill
 
 
 def _number(value: str | float, integers: list[str] | None) -> str | float:
-    """With `integers` it is an integer if it is whole, and is noted there."""
+    """Converts to a float or, if `integers` is given, to an integer where whole, noted there."""
     with contextlib.suppress(ArithmeticError):
         if (number := Decimal(value)).is_finite():
             if integers is None:

@@ -28,17 +28,21 @@ MOST_VALUES = 50_000
 
 @dataclass(frozen=True, slots=True)
 class Denied:
-    # Its place in `rules`, from 0.
+    """A rule refuses the call."""
+
+    # The rule's index in `rules`.
     rule: int
     message: str
-    # Why the rule could not be evaluated, if so. It may quote the arguments.
+    # Why the rule could not be evaluated, if that was the cause. It may quote the arguments.
     failure: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class NeedsApproval:
+    """One or more rules hold the call for approval."""
+
     rules: tuple[int, ...]
-    # For each of them, who may give its yes.
+    # The groups of approvers. The call needs an approval from each group.
     by: tuple[tuple[str, ...], ...]
     within: float
 
@@ -60,11 +64,11 @@ class SkillRules:
     rules: tuple[Rule, ...]
     arguments: Fields
     claims: Fields
-    # Most calls pass every rule, which one evaluation can tell.
+    # All conditions joined by `||`. Most calls match no rule, which one evaluation then shows.
     any_holds: Condition | None
 
     def unrecorded(self, claims: Collection[str], all_roles: bool) -> str | None:
-        """What they read of a token that its call's audit row lacks, given what that has."""
+        """Names something that the rules read but an audit row lacks, given what the row has."""
         if missing := sorted((self.claims or frozenset()).difference(claims)):
             return f"the claim {missing[0]!r}"
         if not all_roles and any(rule.condition.reads_roles for rule in self.rules):
@@ -83,7 +87,7 @@ class RuleSet:
         conditions = [rule.condition for _, rule in self._rules]
         self.claims = union_of_fields(*(condition.claims for condition in conditions))
         self.read_roles = any(condition.reads_roles for condition in conditions)
-        # Only for registered skills, which bounds it.
+        # Only registered skills are looked up, which bounds this cache.
         self._by_skill: dict[str, SkillRules] = {}
 
     def of(self, skill: str) -> SkillRules:
@@ -104,7 +108,7 @@ class RuleSet:
         arguments: Mapping[str, Any],
         compensation: bool,
     ) -> Verdict:
-        """For arguments that the contract accepts. Any denial wins over any approval."""
+        """Judges arguments that the contract accepts. Any denial wins over any approval."""
         own = self.of(contract.name)
         if not own.rules:
             return None
@@ -154,7 +158,7 @@ def _decide(rules: Sequence[Rule], readings: Sequence[Facts]) -> Verdict:
 
 
 def _holds_as_text(rule: Rule, facts: Facts) -> bool:
-    """An id such as "007" may be compared with a text, too."""
+    """Tries the reading that keeps "007" as text. Here a failure does not deny the call."""
     try:
         return rule.condition.holds(facts)
     except Unevaluable:
@@ -166,5 +170,5 @@ def _only(fields: Fields, values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def described(groups: Sequence[Sequence[str]]) -> str:
-    """Whose yes is needed, as in "role:manager or user:ada, and role:director"."""
+    """Whose approval is needed, as in "role:manager or user:ada, and role:director"."""
     return ", and ".join(" or ".join(group) for group in groups)

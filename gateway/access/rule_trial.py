@@ -33,6 +33,8 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """What the config would have done with one call, and why."""
+
     outcome: Outcome
     # The part of the file that decides, such as "rules.0".
     by: str = ""
@@ -40,7 +42,7 @@ class Finding:
 
 
 def reached_rules(record: Record) -> bool:
-    """False also for the second record of a call, as when it is approved or repeated."""
+    """Whether the call got as far as the rules. An approved or repeated call counts only once."""
     repeated = record.get("replayed") or record.get("approval_id")
     own = record.get("purpose") not in (None, Purpose.COMPENSATION)
     invalid = record["outcome"] == "invalid_arguments" or record.get("stage") in _BEFORE_RULES
@@ -48,6 +50,8 @@ def reached_rules(record: Record) -> bool:
 
 
 class RuleTrial:
+    """Tries a config's roles, upstreams and rules on records of the audit log."""
+
     def __init__(self, config: Config) -> None:
         self._config = config
         self._rules = RuleSet(config.rules)
@@ -60,7 +64,7 @@ class RuleTrial:
     def judge(self, record: Record, contract: Contract | None) -> Finding:
         """`contract` is None if its version is gone. Only a skill with rules needs one."""
         skill, identity = record["skill"], self._identity(record)
-        # Without all of a token's roles, the one that allows the skill may be among the missing.
+        # If roles were left out of the record, one of those may have allowed the skill.
         all_roles = not identity.verified or ("roles" in record and not record.get("roles_cut"))
         if self._config.authenticates and skill not in identity.grants.skills:
             if not all_roles:
@@ -89,7 +93,7 @@ class RuleTrial:
         )
 
     def unmatched(self, skills: Collection[str]) -> Iterator[str]:
-        """A misspelt pattern guards nothing, and no call shows that."""
+        """Warns of patterns that match no skill, since a misspelt one silently guards nothing."""
         config = self._config
         places = [
             *((f"rules.{n}.skills", rule.skills) for n, rule in enumerate(config.rules)),
@@ -102,7 +106,7 @@ class RuleTrial:
                     yield f"{place}: {pattern!r} matches no skill that you can see."
 
     def unknown_fields(self, contracts: Iterable[Contract]) -> Iterator[str]:
-        """Behind `has()`, a misspelt field makes a rule that never holds."""
+        """Warns of unknown arguments, since a misspelt one in `has()` silently disables a rule."""
         declared: defaultdict[int, set[str]] = defaultdict(set)
         for contract in contracts:
             for rule in self._rules.of(contract.name).rules:
@@ -143,5 +147,5 @@ def _lacking(record: Record, own: SkillRules, contract: Contract, all_roles: boo
 
 
 def _plain(value: Any) -> Any:
-    """With fractions as the gateway reads them, whatever the record was read with."""
+    """Turns any `Decimal` into a float, as the gateway has it when it applies rules."""
     return json_text.loads(json_text.encode(value))

@@ -15,9 +15,9 @@ _LEAST_KEY_BYTES = 24
 class Target:
     """A webhook that gets notifications."""
 
-    # Names its queue in the store, and is the same at every gateway.
+    # The id of its queue in the store, which is the same at every gateway.
     key: str
-    # Names it in logs and metrics, by its place in the file.
+    # Its position in the file, such as `notify.0`, for logs and metrics.
     name: str
     config: NotifyConfig
     url: str = field(repr=False)
@@ -25,7 +25,7 @@ class Target:
 
 
 def target_keys(entries: Sequence[NotifyConfig]) -> Iterator[str]:
-    """An entry keeps its queue when its secret, its patterns or the value of `url_env` change."""
+    """Each entry's queue id, which survives a change of its secret, patterns or `url_env` value."""
     seen: Counter[str] = Counter()
     for entry in entries:
         address = entry.url or f"${entry.url_env}"

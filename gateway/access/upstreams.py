@@ -1,6 +1,6 @@
-"""Exchanges a user's token for one that is good at a skill's upstream (RFC 8693).
+"""Exchanges a user's token for one that is valid at a skill's upstream (RFC 8693).
 
-No token is logged or stored, and nothing that the issuer answers is quoted but its error's code.
+No token is logged or stored. Of the issuer's answer, only the error code is ever quoted.
 """
 
 import asyncio
@@ -32,7 +32,7 @@ _MARGIN_SECONDS = 60
 _UNSTATED_LIFE_SECONDS = 60
 _BEARER = re.compile(r"[\w.~+/-]{1,32768}=*", re.ASCII)
 _ERROR_CODE = re.compile(r"[a-z_]{1,40}")
-# These are about the gateway's own client, and no user can mend them.
+# These errors mean that the gateway's own client is misconfigured, which no user can fix.
 _MISCONFIGURED = ("invalid_client", "unauthorized_client", "unsupported_grant_type")
 
 

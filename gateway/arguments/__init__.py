@@ -1,4 +1,4 @@
-"""Puts right what a model wrote as arguments, wherever only one reading exists. No I/O."""
+"""Corrects the arguments that a model wrote, wherever only one reading exists. No I/O."""
 
 from datetime import datetime
 from typing import Any
@@ -14,7 +14,7 @@ __all__ = ["clean_arguments", "shown_schema"]
 
 
 def shown_schema(contract: Contract) -> Schema:
-    """Its input schema as every model is shown it."""
+    """The contract's input schema in the form that every model is shown."""
     return portable(contract).schema
 
 

@@ -35,15 +35,17 @@ _CHINESE = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Clock:
+    """What a phrase says about the time of day."""
+
     # Empty when the phrase contradicts itself, as "15am" does.
     readings: tuple[time, ...]
-    # The digits after the seconds' point, as they were written.
+    # The fractional digits of the seconds, as they were written.
     fraction: str = ""
     zone: timezone | None = None
 
 
 def read_clock(phrase: str, *, twenty_four_hours: bool) -> Clock | None:
-    """`twenty_four_hours` says that even "9:00" is on that clock, as it is after "2026-01-05"."""
+    """With `twenty_four_hours`, even "9:00" is read on the 24-hour clock, as after "2026-01-05"."""
     if phrase.removeprefix("at ") in ("noon", "midday", "12 noon", "中午", "正午"):
         return Clock((time(12),))
     if phrase.removeprefix("at ") in ("midnight", "午夜"):
@@ -64,7 +66,7 @@ def read_clock(phrase: str, *, twenty_four_hours: bool) -> Clock | None:
 
 
 def _may_be_a_range(parts: dict[str, str], twenty_four_hours: bool) -> bool:
-    """Whether what looks like an offset could be an end, as in "09:00-10:00"."""
+    """Whether what looks like a UTC offset could be the end of a range, as in "09:00-10:00"."""
     offset = parts.get("offset", "")
     if not offset.startswith("-") or "utc" in parts or "second" in parts:
         return False

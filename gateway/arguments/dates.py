@@ -1,7 +1,7 @@
 """Turns a spoken or oddly spelled date into RFC 3339, if it has exactly one reading.
 
-The grammar is small and must match the whole text. General date parsers skip what they do not
-know and guess the rest, which books a meeting on the wrong day without a word.
+The grammar is small and must match the whole text. General date parsers skip what they do not know
+and guess the rest, which can silently book a meeting on the wrong day.
 """
 
 import re
@@ -22,7 +22,7 @@ _CONTRACTIONS = {
     "今早": "今天早上", "明早": "明天早上",
 }  # fmt: skip
 _CONTRACTION = re.compile("|".join(_CONTRACTIONS))
-# "3pm today afternoon" is "today afternoon 3pm" turned round.
+# Splits off a trailing part of the day, as in "3pm today afternoon".
 _PART_OF_DAY = re.compile(r"(.*?) ?(morning|afternoon|evening|night|上午|早上|下午|晚上)")
 # Where a day and a time can meet: a space, ISO's "T", or next to a Chinese character.
 _SEAM = re.compile(r" |(?<=\d)t(?=\d)|(?<=[\u4e00-\u9fff])|(?=[\u4e00-\u9fff])")
@@ -34,7 +34,7 @@ _FROM_NOW = [
 
 
 class UnclearDate(Exception):
-    """A date with several readings, or none. `reason` does not repeat it; `readings` may."""
+    """A date with several readings, or none. Only `readings` may reveal the date itself."""
 
     def __init__(self, reason: str, example: str, readings: list[str] | None = None) -> None:
         super().__init__(reason)
@@ -57,7 +57,7 @@ def read_date(text: str, now: datetime) -> str | None:
         if not clock.readings:
             raise UnclearDate("its time does not settle the day", _DATE_EXAMPLE)
         if clock.zone and len(days) == 1:
-            # The day as written, or the day that it then is for the user?
+            # The text may mean the day as written, or the day that it then is in the user's zone.
             days = days | {_in_zone(min(days), clock, now).astimezone(now.tzinfo).date()}
     return _only_day(days, _DATE_EXAMPLE).isoformat()
 
@@ -113,7 +113,7 @@ def _from_now(phrase: str, now: datetime) -> datetime | None:
         return None
     count = {"a": 1, "an": 1, "half an": 0.5, "半": 0.5}.get(match["count"]) or int(match["count"])
     span = timedelta(minutes=count * (60 if match["unit"] in ("hour", "小时") else 1))
-    # In UTC, since an hour is an hour even when the clocks change.
+    # Add in UTC, so that a daylight saving change does not alter the span.
     return (now.astimezone(UTC) + (-span if match["back"] else span)).astimezone(now.tzinfo)
 
 

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 
 from skillway.gateway.arguments.numerals import WEEKDAYS
 
-# None: not a phrase for a day. Empty: a day that the calendar lacks.
+# None if the phrase names no day at all, and empty if the calendar has no such day.
 Readings = set[date] | None
 
 _NAMED = {
@@ -81,7 +81,7 @@ def _calendar_day(parts: dict[str, str], today: date) -> set[date]:
 
 
 def _without_year(month: int, day: int, today: date) -> set[date]:
-    """The coming one, and the last one too if that is nearer."""
+    """The next such date, and also the previous one if it is less than half a year ago."""
     days = _existing(*((today.year + shift, month, day) for shift in (-1, 0, 1)))
     near = {found for found in days if today - _HALF_A_YEAR < found < today}
     return near | set(sorted(found for found in days if found >= today)[:1])
@@ -106,7 +106,7 @@ def _day_of_week(parts: dict[str, str], today: date) -> set[date]:
 
 
 def _loose_weekday(parts: dict[str, str], today: date) -> set[date]:
-    """People count "next Friday" by the week or from today. Often the two agree."""
+    """Reads "next Friday" both by the calendar week and counting from today, as people do."""
     ahead = (_index(parts["weekday"], WEEKDAYS) - today.weekday()) % 7
     counted = {"this": ahead, "next": ahead or 7, "last": ahead - 7}.get(parts.get("shift", ""))
     return _day_of_week(parts, today) | {

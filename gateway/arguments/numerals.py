@@ -1,4 +1,4 @@
-"""Brings the spellings of a date to one: lower case, ASCII digits, single spaces."""
+"""Normalises the spelling of a date: lower case, ASCII digits, single spaces."""
 
 import re
 import unicodedata

@@ -1,8 +1,8 @@
-"""The form of an input schema that models are shown, which every provider takes.
+"""Rewrites an input schema into a portable form, which every model provider accepts.
 
-One tool that a provider refuses fails the whole request. So the top level is a plain object, every
-array has `items`, and every field has a plain name. The form accepts all that the real schema does,
-and may accept more: arguments are always validated against the real one.
+A provider fails the whole request if it refuses one tool. So the top level is a plain object, every
+array has `items`, and every field has a plain name. The portable form accepts all that the real
+schema does, and may accept more. Arguments are always validated against the real schema.
 """
 
 import hashlib
@@ -29,14 +29,16 @@ _ONE = (
 _BY_KEY = ("$defs", "definitions", "patternProperties")
 _BY_FIELD = ("properties", "dependentSchemas")
 _MOST_FORMS_TOLD = 12
-# Each branch may refer to the whole of a large schema, so only so many are looked into.
+# Each branch may refer to the whole of a large schema, so the number of branches read is bounded.
 _MOST_BRANCHES_READ = 32
 
 
 @dataclass(frozen=True, slots=True)
 class Portable:
+    """A portable schema, with what is needed to restore the real field names."""
+
     schema: Schema
-    # The real name of each field that is shown under another.
+    # The real name for each alias.
     real_names: dict[str, str]
     # Where the fields lie, under their real names.
     shape: Shape
@@ -51,14 +53,14 @@ def portable(contract: Contract) -> Portable:
     if schema == real:
         schema = real
     elif "2020-12" not in str(schema.get("$schema")):
-        # It is in the words of today's draft now.
+        # The schema is now in draft 2020-12, so drop the name of the older draft.
         schema = {keyword: held for keyword, held in schema.items() if keyword != "$schema"}
     real_names = {alias: name for name, alias in aliases.items()}
     return Portable(schema, real_names, Shape.of(todays if aliases else {}))
 
 
 def _aliases(root: Schema) -> dict[str, str]:
-    """No alias is a real name anywhere in the schema, so each has one meaning."""
+    """A plain alias for each field name that needs one. No alias equals a real name."""
     names = {name for part in subschemas(root) for name in part.get("properties", ())}
     taken, aliases = set(names), {}
     for name in sorted(name for name in names if not _PLAIN_NAME.fullmatch(name)):
@@ -91,7 +93,7 @@ class _Rewriter:
             if (alias := self._aliases.get(name)) and alias in part["properties"]:
                 part["properties"][alias] = _noted(part["properties"][alias], f"The field {name}.")
         if part.get("oneOf") != real.get("oneOf") and "anyOf" not in part:
-            # Branches that accept more than they did may overlap now.
+            # The rewritten branches accept more, so they may overlap now.
             part["anyOf"] = part.pop("oneOf")
         if not all(map(_is_portable, part.get("patternProperties", ()))):
             patterns = " or ".join(part.pop("patternProperties"))
@@ -125,7 +127,7 @@ class _Rewriter:
 
 
 def _with_one_items(part: dict[str, Any]) -> dict[str, Any]:
-    """A tuple becomes an array of any of its members, with their order in words."""
+    """Gives an array one `items` schema. A tuple's order moves into its description."""
     leading, further = leading_items(part), further_items(part)
     if not leading:
         if "array" in types_of(part) or "items" in part:
@@ -152,7 +154,7 @@ def _kind(schema: Any) -> str:
 
 
 def _flattened(root: Schema) -> dict[str, Any]:
-    """One object with the fields of all branches, and their combinations in words."""
+    """Merges all branches into one object, and describes the valid combinations in words."""
     always = list(_always(root, root))
     top = {k: v for k, v in (always[-1] | dict(root)).items() if k not in _NOT_AT_THE_TOP}
     for keyword in ("$defs", "definitions"):

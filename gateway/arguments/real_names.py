@@ -1,4 +1,4 @@
-"""Gives fields their real names back, where a model was shown others."""
+"""Restores the real names of fields that a model was shown under an alias."""
 
 from typing import Any
 
@@ -20,10 +20,10 @@ def restore_names(holder: Any, shape: Shape, real_names: dict[str, str]) -> bool
                     changed = True
         return changed
     declared = shape.declared
-    # The fields keep their order, so each is put back, under its old name or its real one.
+    # Pop and reinsert every field, renamed or not, to keep their order.
     for name in list(holder):
         field, real = holder.pop(name), real_names.get(name)
-        # With both spellings there are two readings, and validation refuses the alias.
+        # If both names are present, keep the alias, which validation then refuses.
         if real is not None and real in declared and real not in holder:
             name, changed = real, True
         holder[name] = field

@@ -1,4 +1,4 @@
-"""The other spelling of one text, where the schema leaves it a single meaning."""
+"""Converts a string that the schema refuses, if it can mean only one valid value."""
 
 import re
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ _READERS = {"date": read_date, "date-time": read_date_time, "time": read_time}
 
 
 class Respeller:
-    """For one call's arguments. It bounds the time spent on texts that are no dates."""
+    """Converts the strings of one call's arguments, and bounds the time spent on non-dates."""
 
     def __init__(self, now: datetime) -> None:
         self._now = now
@@ -44,7 +44,8 @@ class Respeller:
     def _as_date(self, value: str, form: str) -> str | None:
         if self._characters_left < 0:
             return None
-        # A long text that is no clear date takes the longest to read, so only such texts count.
+        # Long texts that are not clear dates are the slowest to read, so only they use up the
+        # budget.
         cost = len(value) if len(value) > _SHORT_DATE else 0
         self._characters_left -= cost
         if not (moment := _READERS[form](value, self._now)):
@@ -75,7 +76,7 @@ def _if_json(text: str) -> str | None:
 
 
 def _by_name(options: Sequence[Any]) -> dict[str, set[str]]:
-    """The options as JSON, by how they are spelled without regard to case."""
+    """The options as JSON, keyed by their case-folded spelling."""
     named: dict[str, set[str]] = {}
     for option in options:
         if isinstance(option, str | int | float):

@@ -1,6 +1,6 @@
 """Cleans arguments that hold too many values to search for faults, in one walk over them all.
 
-Rows repeat their mistakes, so what a text means at a place of the schema is worked out once.
+Rows repeat their mistakes, so the correction of each text is cached for its position in the schema.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ _UNION_BYTES_FOR_A_STEP, _STEPS_FOR_A_UNION = 32, 8
 
 
 class RowCleaner:
-    """For one call's arguments. Once its steps are spent, it leaves the rest as it is."""
+    """Cleans one call's arguments. Once its budget of steps is spent, it leaves the rest alone."""
 
     def __init__(self, validator: Validator, respeller: Respeller) -> None:
         self._validator = validator
@@ -36,7 +36,7 @@ class RowCleaner:
         self.changed = False
 
     def clean(self, holder: Any, shape: Shape) -> None:
-        """An object or array, in place. Values become `Raw` JSON."""
+        """Cleans an object or array in place. Corrected values become `Raw` JSON."""
         self.steps_left -= _STEPS_FOR_A_CONTAINER
         places: Iterable[tuple[Any, Shape]]
         if shape.is_choice:
@@ -70,7 +70,7 @@ class RowCleaner:
                 self.clean(value, place)
 
     def _meaning(self, value: str | None, place: Shape) -> Any:
-        """None leaves it as it is."""
+        """The corrected value, `_LEFT_OUT` to drop the field, or None to leave it as it is."""
         self.steps_left -= _STEPS_FOR_A_TEXT
         if not place.branches or self._is_valid(value, place):
             return None

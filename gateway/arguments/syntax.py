@@ -1,4 +1,4 @@
-"""Reads almost-JSON. Nothing is ever added, so text that was cut off stays broken."""
+"""Repairs almost-JSON. Nothing is ever appended, so text that was cut off stays invalid."""
 
 import re
 from typing import Any
@@ -26,7 +26,7 @@ _ESCAPED_BREAKS = str.maketrans({"\n": r"\n", "\r": r"\r", "\t": r"\t"})
 
 
 def read_object(text: str, limits: Limits) -> tuple[dict[str, Any], str]:
-    """The object that the text spells, and strict JSON for it: the text itself, if it is that."""
+    """The parsed object and its strict JSON, which is the same text if it needed no repair."""
     try:
         return json_text.parse_arguments(text, limits), text
     except UnicodeError:
@@ -42,7 +42,7 @@ def read_object(text: str, limits: Limits) -> tuple[dict[str, Any], str]:
 def repaired(text: str) -> str:
     """With JSON's quotes and words in place of Python's, and no trailing commas."""
     if '"' not in text and "\\" not in text:
-        # Then every quote delimits a string, and the scan need not stop at each.
+        # Every single quote must be a string delimiter, so replace them all at once.
         text = text.replace("'", '"')
     return _PIECE.sub(_repaired, text, count=_MOST_REPAIRS)
 

@@ -1,7 +1,7 @@
-"""A schema of any draft in the words of 2020-12, which providers check it against.
+"""Translates a schema of any draft to draft 2020-12, which model providers check against.
 
-Every reference of the result leads to the root or to one of its definitions. So any other part can
-be renamed or moved, and no reference breaks.
+Every reference in the result leads to the root or to one of its definitions. So any other part can
+be renamed or moved without breaking a reference.
 """
 
 import hashlib
@@ -22,7 +22,7 @@ _KEPT_REFERENCE = re.compile(r"#(/(\$defs|definitions)/[^/]+)?")
 _DYNAMIC_REFERENCES = ("$dynamicRef", "$recursiveRef")
 _REFERENCES = ("$ref", *_DYNAMIC_REFERENCES)
 _ANCHORS = ("$anchor", "$dynamicAnchor")
-# For a schema that names no address. Relative addresses need one to be joined to.
+# The base URI of a schema without an `$id`, against which relative references are resolved.
 _NOWHERE = "https://schema.invalid/"
 
 
@@ -30,7 +30,8 @@ def in_todays_draft(real: Schema) -> Node:
     root: Node = json_text.loads(json_text.dumps(real))
     dialect = str(root.get("$schema", ""))
     index = _Index(root, "id" if "draft-04" in dialect else "$id")
-    # An anchor could stand twice once parts are moved, or lose the `$id` that set them apart.
+    # Anchors are kept only in a plain schema. Otherwise moving parts or dropping a nested `$id`
+    # could make two anchors collide.
     is_plain = all(node is root or "$id" not in node for node in index.nodes) and all(
         _KEPT_REFERENCE.fullmatch(address.removeprefix(index.home)) for _, address, _ in index.links
     )
@@ -55,7 +56,7 @@ def in_todays_draft(real: Schema) -> Node:
             moved[name], node["$ref"] = target, f"#/$defs/{name}"
     if moved and isinstance(definitions := root.get("$defs", {}), dict):
         root["$defs"] = definitions | moved
-    # A draft does not check the keywords that came after it, so they may hold anything.
+    # An old draft does not check later keywords, so the schema may be invalid in draft 2020-12.
     today = {keyword: held for keyword, held in root.items() if keyword != "$schema"}
     return root if not dialect or jsonschema_rs.meta.is_valid(today) else _names_alone(root)
 
@@ -89,11 +90,11 @@ class _Index:
             self.nodes.append(node)
             written = [node[keyword] for keyword in _REFERENCES if keyword in node]
             self._references += [(node, _joined(base, str(each))) for each in written[:1]]
-            # With no root to look in, references are not followed.
+            # The empty root keeps `parts_of` from following references.
             waiting += ((part, base) for part in parts_of(node, {}))
 
     def _links(self) -> Iterator[tuple[Node, str, Node]]:
-        # The list grows when a reference leads to a part under a keyword of the author's own.
+        # The list grows during this loop if a reference leads to a part under a custom keyword.
         for node, address in self._references:
             base, fragment = urldefrag(address)
             target: Any
@@ -116,7 +117,7 @@ def _joined(base: str, reference: str) -> str:
 
 
 def _names_alone(root: Node) -> Node:
-    """The fields and their descriptions, which every draft has checked."""
+    """A fallback schema with only the fields' names, types and descriptions."""
     fields = {
         name: {k: v for k, v in field.items() if k in ("type", "description")}
         for name, field in root.get("properties", {}).items()

@@ -1,5 +1,7 @@
-"""Respells the values that a schema refuses. It follows the validator's faults, so a value that
-the schema accepts is never looked at."""
+"""Corrects the values that a schema refuses.
+
+It follows the validator's faults, so a value that the schema accepts is never changed.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,7 +39,7 @@ _loads_exactly = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
 @dataclass(frozen=True, slots=True)
 class _Fix:
     path: Path
-    # None takes the field out.
+    # The new value, or None to remove the field.
     json: str | None
 
 
@@ -47,14 +49,14 @@ class _Doubt:
     cause: UnclearDate
 
 
-# None stands for a fault that cleaning cannot help.
+# None stands for a fault that cleaning cannot fix.
 _Finding = _Fix | _Doubt | None
 
 
 def with_clean_values(
     arguments: dict[str, Any], text: str, contract: Contract, limits: Limits, now: datetime
 ) -> tuple[dict[str, Any], str]:
-    """The arguments and their text. Both are returned as they are if nothing can be put right."""
+    """The cleaned arguments and their text, or the originals if nothing can be corrected."""
     respeller, validator = Respeller(now), contract.input_validator
     cleaner = None
     for _ in range(_ROUNDS):
@@ -102,7 +104,7 @@ def _walked(text: str, shape: Shape, cleaner: RowCleaner) -> str:
 
 
 class _Examiner:
-    """Branches of a union share their faults, so each fault is examined only once."""
+    """Finds the fix for each fault. Branches of a union share faults, so results are cached."""
 
     def __init__(self, respeller: Respeller) -> None:
         self._respeller = respeller
@@ -129,7 +131,7 @@ class _Examiner:
 
 
 def _only_reading(branches: list[list[_Finding]]) -> Sequence[_Finding]:
-    """What makes the value fit a branch, unless another branch would read it differently."""
+    """The fixes that make the value fit a branch, unless another branch needs different ones."""
     hopeful = [branch for branch in branches if all(branch)]
     readings = {frozenset(b) for b in hopeful if all(isinstance(found, _Fix) for found in b)}
     if len(readings) == 1:

@@ -1,19 +1,21 @@
 """Bounds the calls in flight, so that no skill and no caller can take the whole gateway.
 
-A call gets a slot while the calls in flight are below the limit, where those that resemble it count
-for more. So calls of one kind stop at half of what all others leave, and any call that differs in
-its skill, its caller, its user or in being part of a batch still finds room.
+A call gets a slot while the calls in flight are below the limit, but calls that resemble it weigh
+more in that count. So calls of one kind can take only half of what all others leave. A call still
+finds room if it differs in its skill, its caller, its user or in being part of a batch.
 """
 
 from collections.abc import Hashable
 
 from skillway.contracts.errors import TRY_AGAIN, Code, Refusal, Stage
 
-# The first calls of a kind find room even where very many other kinds have filled their shares.
+# A kind's first few calls are weighed lightly, so they find room even on a busy gateway.
 _FEW = 4
 
 
 class Admission:
+    """Counts the calls in flight, and refuses a call whose kind already has its share."""
+
     def __init__(self) -> None:
         self.in_flight = 0
         self._by_skill: dict[Hashable, int] = {}
@@ -21,7 +23,7 @@ class Admission:
         self._by_kind: dict[Hashable, int] = {}
 
     def enter(self, skill: str, caller: str, kind: Hashable, limit: int) -> None:
-        """`kind` is equal for calls that nothing tells apart."""
+        """Takes a slot, or raises `Refusal`. Calls that look alike have the same `kind`."""
         of_skill, of_caller = self._by_skill.get(skill, 0), self._by_caller.get(caller, 0)
         of_kind = self._by_kind.get(kind, 0)
         if self.in_flight + _extra_load(of_skill, of_caller, of_kind) >= limit:
@@ -49,7 +51,7 @@ class Admission:
 
 
 def _extra_load(of_skill: int, of_caller: int, of_kind: int) -> float:
-    """What the calls that resemble a new one count for, beyond their number.
+    """The extra weight of the calls in flight that resemble a new call.
 
     Calls of one kind count twice, and so stop at half of the limit. Those of one skill alone stop
     at two thirds, and those of one caller alone at four fifths.

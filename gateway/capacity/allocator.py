@@ -7,6 +7,6 @@ _M_ARENA_MAX = -8
 
 
 def share_freed_memory() -> None:
-    """glibc gives each thread a heap of its own, and each would keep the most that it ever held."""
+    """Limits glibc to one heap. With a heap for each thread, each would stay at its peak size."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

@@ -22,7 +22,8 @@ FREE_BYTES = 48 * KIB
 WAIT_SECONDS = 2
 
 _MODEST_BYTES = MIB
-# How much of the budget each may fill, if it is large and if it is modest.
+# The share of the budget that requests and results may fill, as (large, modest). A request is
+# modest while it holds at most `_MODEST_BYTES`.
 _REQUESTS_PART = 0.6, 0.72
 _RESULTS_PART = 0.92, 1.0
 _OVERDRAFT_SECONDS = 5
@@ -30,6 +31,8 @@ _OVERDRAFT_SECONDS = 5
 
 @dataclass(slots=True)
 class Capacity:
+    """What all allowances of one gateway share."""
+
     budget: ByteBudget
     turns: Turns
     clock: Clock
@@ -37,7 +40,7 @@ class Capacity:
 
 
 class Allowance:
-    """Use it in a `with` block. Outside one it counts nothing."""
+    """One request's share of the byte budget. It counts bytes only inside a `with` block."""
 
     __slots__ = ("_caller", "_capacity", "_free", "_held", "_users")
 
@@ -53,7 +56,7 @@ class Allowance:
         return self
 
     def release(self, *_: object) -> None:
-        """Its bytes are given back once all who have retained it have released it."""
+        """Gives all bytes back once every `retain` has been matched by a release."""
         self._users -= 1
         if self._held and not self._users:
             self.give_back(self._held)
@@ -77,11 +80,11 @@ class Allowance:
         return capacity is not None and capacity.budget.held < capacity.budget.limit() / 4
 
     def separate(self) -> "Allowance":
-        """For a part of the request that ends sooner or later than the rest."""
+        """A new allowance, for a part of the request that ends sooner or later than the rest."""
         return Allowance(self._capacity, self._caller)
 
     def hold_for(self, task: asyncio.Future[Any]) -> None:
-        """Keeps its bytes until a task that may outlive the request has ended."""
+        """Keeps the bytes held until the task ends, which may be after the request does."""
         task.add_done_callback(self.retain().release)
 
     def try_take(self, size: int) -> bool:
@@ -89,7 +92,7 @@ class Allowance:
         return capacity is None or capacity.budget.try_take(self._claim(size, _REQUESTS_PART))
 
     async def take(self, size: int) -> None:
-        """For work that has not run yet. It waits briefly, and then raises `Refusal`."""
+        """Takes bytes for work that has not run yet. Waits briefly, and then raises `Refusal`."""
         if capacity := self._counting(size):
             budget = capacity.budget
             if size > budget.limit():
@@ -108,7 +111,10 @@ class Allowance:
         return capacity is None or await capacity.budget.take(claim, seconds)
 
     async def take_or_overdraw(self, size: int) -> None:
-        """For the result of a write. Where room is slow to come, one at a time overdraws."""
+        """Takes bytes for a write's result, which must not be lost.
+
+        If no room comes, one such result every `_OVERDRAFT_SECONDS` may exceed the budget.
+        """
         while not await self.take_for_result(size, _OVERDRAFT_SECONDS) and self._capacity:
             now = self._capacity.clock.monotonic()
             if now - self._capacity.overdrawn_at >= _OVERDRAFT_SECONDS:
@@ -117,7 +123,7 @@ class Allowance:
         return None
 
     def count(self, size: int) -> None:
-        """For bytes that are in memory already."""
+        """Counts bytes that are already in memory, whether or not there is room."""
         if capacity := self._counting(size):
             capacity.budget.grant(self._claim(size, _RESULTS_PART))
 
@@ -127,7 +133,7 @@ class Allowance:
             self._capacity.budget.give_back(self._caller, size)
 
     async def turn(self, size: int) -> None:
-        """Await it before work on the event loop whose time goes by this size."""
+        """Waits for a turn on the event loop, before work whose cost grows with `size`."""
         if self._capacity and self._capacity.turns.is_heavy(size):
             await self._capacity.turns.take(size)
 

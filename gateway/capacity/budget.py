@@ -1,8 +1,8 @@
 """The budget of bytes in flight.
 
-Requests may fill only a part of it, and results somewhat more. So work that has begun
-can always end, and modest calls find room whatever the large ones do. Within each part, a caller
-may hold three quarters of what the others leave.
+Requests may fill only a part of the budget, and results somewhat more, so work that has begun can
+always finish. Small claims may fill more than large ones, so they always find room. Within each
+part, one caller may hold three quarters of what the other callers leave.
 """
 
 import asyncio
@@ -11,22 +11,26 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 _CALLERS_SHARE = 0.75
-# A request that waits holds a buffer which nothing counts.
+# Waiting requests are bounded, since each holds a buffer that the budget does not count.
 _MOST_WAITING = 256
 
 
 @dataclass(eq=False, slots=True)
 class Claim:
+    """A request for bytes from the budget."""
+
     caller: str
     size: int
     # How much of the budget claims like this one may fill, from 0 to 1.
     part: float
-    # Called at the moment that it is granted.
+    # Called with the size as soon as the claim is granted.
     granted: Callable[[int], None]
     for_result: bool = False
 
 
 class ByteBudget:
+    """Counts the bytes that each caller holds, and queues claims until there is room."""
+
     def __init__(self, limit: Callable[[], int]) -> None:
         self.limit = limit
         self.held = 0
@@ -44,7 +48,7 @@ class ByteBudget:
         return True
 
     async def take(self, claim: Claim, seconds: float) -> bool:
-        """Waits that long for room."""
+        """Waits up to `seconds` for room, and returns whether the claim was granted."""
         if self.try_take(claim):
             return True
         if len(self._waiting) >= _MOST_WAITING and not claim.for_result:
@@ -57,7 +61,7 @@ class ByteBudget:
         return waiter.done()
 
     def grant(self, claim: Claim) -> None:
-        """Whether or not there is room."""
+        """Grants the claim, whether or not there is room."""
         self.held += claim.size
         self._by_caller[claim.caller] += claim.size
         claim.granted(claim.size)

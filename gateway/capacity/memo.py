@@ -1,4 +1,4 @@
-"""Keeps what was worked out from the catalogue, until anything in it changes."""
+"""Caches values derived from the catalogue, until the catalogue changes."""
 
 from collections.abc import Callable, Hashable
 from typing import Generic, Protocol, TypeVar
@@ -10,14 +10,14 @@ from skillway.contracts.limits import KIB, MIB
 T = TypeVar("T")
 
 MOST_BYTES = 32 * MIB
-# So many values fit whatever their size, or a huge catalogue would be listed anew for each request.
+# This many values fit whatever their size, so that even a huge catalogue's listing is cached.
 FEWEST_KEPT = 16
 # Counted for each key, so that empty values are bounded too.
 _ENTRY_BYTES = 4 * KIB
 
 
 class Revised(Protocol):
-    """In a gateway, the balancer."""
+    """Anything with a revision number. In a gateway, this is the balancer."""
 
     revision: int
 

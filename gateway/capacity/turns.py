@@ -1,8 +1,8 @@
 """Lets heavy work onto the event loop one piece at a time.
 
 Parsing and validating a large value blocks the loop. If fifty such values arrived together, every
-other call would wait for all fifty. So each waits for its turn, the smallest first, and after each
-the loop is left to the light work for a moment.
+other call would wait for all fifty. So each value waits for its turn, the smallest first, and after
+each turn there is a short pause in which light work can run.
 """
 
 import asyncio
@@ -19,6 +19,8 @@ _LONGEST_PAUSE_SECONDS = 0.05
 
 
 class Turns:
+    """A priority queue of heavy work that waits for the event loop."""
+
     def __init__(self, tasks: Tasks, clock: Clock) -> None:
         self._tasks = tasks
         self._clock = clock
@@ -38,7 +40,7 @@ class Turns:
             self._costly.discard(skill)
 
     def take(self, size: int) -> asyncio.Future[None]:
-        """The turn lasts until the task that awaits this next waits for something else."""
+        """Queues for a turn, which lasts from this future's completion to the task's next await."""
         turn = asyncio.get_running_loop().create_future()
         heapq.heappush(self._queue, (size, next(self._arrivals), turn))
         if not self._serving:

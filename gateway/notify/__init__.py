@@ -1,1 +1,1 @@
-"""Tells webhooks of events, from the outbox in the store."""
+"""Sends the events in the store's outbox to webhooks."""

@@ -1,6 +1,6 @@
 """Puts `approval.requested` in the outbox when a held call can be answered.
 
-The store says which calls are still to be announced, so none is lost with its gateway.
+The store records which calls are still to be announced, so no event is lost if a gateway dies.
 """
 
 import asyncio
@@ -16,11 +16,13 @@ from skillway.gateway.store.outbox import Notification, Outbox
 
 log = logging.getLogger(__name__)
 
-# How soon it finds those that another gateway has left.
+# How often to look for held calls that another gateway has left unannounced.
 _POLL_SECONDS = 5
 
 
 class ApprovalEvents:
+    """Announces held calls: at once for this gateway's own, and by polling for the others."""
+
     def __init__(self, held_calls: HeldCalls, outbox: Outbox) -> None:
         self._held_calls = held_calls
         self._outbox = outbox

@@ -46,7 +46,7 @@ def _headline(notification: Notification) -> str:
 
 
 def _escaped(text: str) -> str:
-    """Slack's mentions and links need `<`, so escaped text can hold none."""
+    """Escapes the text so that it holds no mention or link, and cuts it to Slack's limit."""
     # A zero-width space also stops servers that take a bare @channel for a mention.
     text = _BROADCAST.sub("@\u200b", html.escape(text, quote=False))
     if len(text) <= _LONGEST_TEXT:

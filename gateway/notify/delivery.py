@@ -25,7 +25,7 @@ _SUBSCRIBE_SECONDS = 30
 
 
 def retry_delay(earlier_failures: int, asked: float) -> float:
-    """Doubles from one second, unless the target asked for longer."""
+    """A delay that doubles from one second, or the longer one that the target asked for."""
     return min(max(2.0 ** min(earlier_failures, 16), asked), LONGEST_WAIT)
 
 

@@ -20,6 +20,8 @@ TIMEOUT_SECONDS = 10
 
 @dataclass(frozen=True, slots=True)
 class Undelivered:
+    """Why a POST failed."""
+
     # Safe to log: it holds nothing of the URL or of the reply's text.
     cause: str
     # The seconds that the target asked us to wait.
@@ -36,7 +38,7 @@ async def post(
         async with (
             aiohttp.ClientSession(
                 timeout=aiohttp.ClientTimeout(total=TIMEOUT_SECONDS),
-                # The way out of a company's network is often the proxy in HTTPS_PROXY.
+                # Honour HTTPS_PROXY, which is often the only way out of a company's network.
                 trust_env=not is_loopback(URL(target.url).host or ""),
                 auto_decompress=False,
             ) as session,
@@ -51,7 +53,7 @@ async def post(
 
 
 def _headers(event_id: str, body: bytes, secret: bytes | None, now: float) -> dict[str, str]:
-    # Hashed, since the standard allows no dot in an id.
+    # The id is hashed, since Standard Webhooks allows no dot in it.
     message_id = f"msg_{hashlib.blake2s(event_id.encode(), digest_size=16).hexdigest()}"
     headers = {
         "Content-Type": "application/json",
@@ -74,7 +76,7 @@ def _refusal(reply: aiohttp.ClientResponse) -> Undelivered:
 
 
 def _cause(error: Exception) -> str:
-    """Never the error's own text, which quotes the URL."""
+    """Describes the error without its own text, which quotes the URL."""
     if isinstance(error, aiohttp.ClientConnectorDNSError):
         return "its host name was not found"
     if isinstance(error, aiohttp.ClientConnectorCertificateError):

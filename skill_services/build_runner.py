@@ -9,7 +9,7 @@ from skillway.transport.tracing import Span
 
 
 class BuildRunner:
-    """The mesh sees the build's contract, while the skill knows only its own."""
+    """Wraps a runner so that the mesh sees the build's contract, and the skill its own."""
 
     def __init__(self, runner: Runner, build: str) -> None:
         self.contract = as_build(runner.contract, build)

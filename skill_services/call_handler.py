@@ -1,4 +1,4 @@
-"""Guards, checks and bounds each call of a process, then runs it, by whichever RPC it came."""
+"""Verifies, admits and runs each call of a process, whichever RPC brought it."""
 
 import asyncio
 from collections.abc import Mapping
@@ -44,6 +44,8 @@ class Rejected(Exception):
 
 
 class CallHandler:
+    """The one entry point of a process's calls: `verify` first, and then `answer`."""
+
     def __init__(
         self,
         runners: Mapping[Instance, Runner],
@@ -72,7 +74,7 @@ class CallHandler:
         await self._kept.wait_until_collected()
 
     async def verify(self, request: skill_pb2.SkillServiceInvokeRequest, token: str) -> bool:
-        """Raises `Rejected`. True if the call may be cancelled once it has started."""
+        """Raises `Rejected`, or returns whether the call may be cancelled once it has started."""
         if not await self._verifier.admits(token, request.skill):
             raise Rejected(grpc.StatusCode.UNAUTHENTICATED, GATEWAYS_ONLY)
         instance, runner = self._served.get(request.instance, (None, None))
@@ -81,7 +83,7 @@ class CallHandler:
             instance and runner and meant == (instance.skill, instance.version, instance.digest)
         ):
             raise Rejected(grpc.StatusCode.NOT_FOUND, "That instance is not at this address.")
-        # A detached run is not cancelled with its call, and a durable skill can run again.
+        # Cancelling is safe for a detached run, which goes on anyway, and for a durable skill.
         return (
             bool(request.run_id)
             or runner.contract.effect == Effect.READ
@@ -94,7 +96,7 @@ class CallHandler:
         traceparent: str | None,
         listener: ProgressSink | None = None,
     ) -> skill_pb2.SkillServiceInvokeResponse:
-        """For a call that is verified."""
+        """Runs a verified call, or follows or forgets the detached run that it names."""
         instance, runner = self._served[request.instance]
         reads = runner.contract.effect == Effect.READ
         if not request.run_id:
@@ -141,14 +143,14 @@ class CallHandler:
                 if isinstance(outcome, Failure):
                     span.fail(outcome.code)
                 elif request.run_id and (token := request.context.access_token):
-                    # The gateway that gets this may not be the one that knows the token.
+                    # Mask here, since the gateway that collects this may never have seen the token.
                     outcome = outcome.replace(token, MASK)
                 return outcome
         finally:
             self._in_flight[instance.id].give_back(request.context.caller)
 
     def _admit(self, instance: Instance, caller: str) -> Failure | None:
-        """Counts the call in, or says why not."""
+        """Takes a slot for the call, or returns why it cannot run."""
         if (
             self._draining
             or not self._readiness.ready[instance]
@@ -167,6 +169,6 @@ class CallHandler:
 def _report_scrubbed(
     listener: ProgressSink, contract: Contract, arguments_json: str, progress: Progress
 ) -> None:
-    """A job's progress is stored, and a chat's is shown, so it is treated like an error's text."""
+    """Masks secret arguments in a progress message, since that is stored or shown."""
     message = contract.secrets.scrubbed(progress.message, json_text.loads(arguments_json))
     listener(replace(progress, message=message))

@@ -12,12 +12,15 @@ from skillway.skill_services.stacks import commonest_stack
 
 T = TypeVar("T")
 
-# As many as asyncio would have.
+# The same number as in asyncio's own default executor.
 _THREADS = min(32, (os.cpu_count() or 1) + 4)
 
 
 class DefaultExecutor(ThreadPoolExecutor):
-    """It cannot tell whose work it runs, so `timeout` is the longest of the process's skills."""
+    """A thread pool that notices when all of its threads are stuck.
+
+    It cannot tell whose work it runs, so `timeout` is the longest among the process's skills.
+    """
 
     def __init__(self, timeout: float) -> None:
         super().__init__(_THREADS, "asyncio")

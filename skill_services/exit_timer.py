@@ -11,22 +11,22 @@ from typing import NoReturn
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.25
-# The thread goes first, since it can say why.
+# The alarm fires after the thread's deadline, since only the thread can log the reason.
 _ALARM_DELAY_SECONDS = 1
 
 
 class ExitTimer:
-    """Its thread is never stopped, since Python's own exit is among the things that may hang."""
+    """Exits at a deadline. Its thread is never stopped, since Python's own exit may hang too."""
 
     def __init__(self) -> None:
         self._due = math.inf, ""
         threading.Thread(target=self._wait, name="exit-timer", daemon=True).start()
 
     def set(self, at: float, reason: str) -> None:
-        """Replaces the earlier time, by `time.monotonic`. Safe in a signal handler."""
+        """Sets or replaces the deadline, on `time.monotonic`. Safe in a signal handler."""
         self._due = at, reason
-        # Code that keeps the GIL stops the thread, and then the kernel's alarm ends the process.
-        # A skill that handles SIGALRM itself keeps the alarm for its own use.
+        # Code that holds the GIL stops the thread, so the kernel's alarm is the fallback. It is not
+        # set if a skill handles SIGALRM itself.
         if signal.getsignal(signal.SIGALRM) is signal.SIG_DFL:
             signal.alarm(math.ceil(max(at - time.monotonic(), 0)) + _ALARM_DELAY_SECONDS)
 

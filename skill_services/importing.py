@@ -74,7 +74,7 @@ def _root_of(path: Path) -> Path:
 
 
 def _refuse_shared_names(modules: Sequence[ModuleType]) -> None:
-    """A process has one module of each name, so one folder would silently run the other's code."""
+    """Refuses two folders with a module of one name, as one would get the other's code."""
     files = [Path(module.__file__) for module in modules if module.__file__]
     roots = {str(_root_of(file)) for file in files}
     for file in files if len(roots) > 1 else ():

@@ -14,12 +14,14 @@ _QUIET_SECONDS = 10
 
 
 class KeptOutcomes:
+    """Large outcomes that wait for the `Collect` RPC, each until it expires."""
+
     def __init__(self) -> None:
         self._kept: dict[str, tuple[SkillServiceInvokeResponse, asyncio.TimerHandle]] = {}
         self._collected = asyncio.Event()
 
     async def wait_until_collected(self) -> None:
-        """It gives up once none has been collected for a while, since the gateway may have died."""
+        """Gives up if nothing is collected for a while, since the gateway may have died."""
         with contextlib.suppress(TimeoutError):
             while self._kept:
                 self._collected.clear()

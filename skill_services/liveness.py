@@ -1,6 +1,6 @@
-"""Finds the skills that are stuck, and tells the log and the probes.
+"""Finds the skills that are stuck, and reports them to the log and to health probes.
 
-A blocked event loop needs no verdict from here: it answers neither a probe nor a gateway.
+A blocked event loop needs no detection here, since it answers neither a probe nor a gateway.
 """
 
 import logging
@@ -52,7 +52,7 @@ class Liveness:
             await self._set(name, not (self.stuck or self._draining))
 
     async def announce_stop(self) -> None:
-        """Gateways hear of it this way sooner than through Consul."""
+        """Reports the drain in the health service, which gateways see sooner than Consul."""
         self._draining = True
         await self.update()
         # A stuck process is stopped in order to restart it. NOT_SERVING would tell gateways of a

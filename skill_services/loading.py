@@ -84,7 +84,10 @@ def _hook(module: ModuleType, name: str) -> Callable[..., Any] | None:
 
 
 def _with_lifespans(service: Service, modules: list[Service]) -> list[Service]:
-    """With no lifespan here, a skill gets that of the module that defines or imports it."""
+    """Groups skills by lifespan. If their module has none, each gets that of another module.
+
+    That is the module that defines the skill, or else one that imports it.
+    """
     if service.lifespan:
         return [service]
     groups: dict[Lifespan | None, list[Skill]] = {}
@@ -92,11 +95,11 @@ def _with_lifespans(service: Service, modules: list[Service]) -> list[Service]:
         home = sys.modules.get(skill.__module__)
         is_home = home is not None and any(member is skill for member in _members(home))
         lifespan = _hook(home, "lifespan") if home and is_home else None
-        # One that takes an argument is a web app's, in a module that was not asked to be served.
+        # A lifespan with a parameter belongs to a web app that happens to share the module.
         if lifespan and inspect.signature(lifespan).parameters:
             lifespan = None
         offered = {each.lifespan for each in modules if each.lifespan and skill in each.skills}
-        # Of several, none is more right than the others.
+        # If several importing modules have a lifespan, the choice is ambiguous, so use none.
         if lifespan is None and len(offered) == 1:
             lifespan = offered.pop()
         groups.setdefault(lifespan, []).append(skill)

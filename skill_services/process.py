@@ -32,6 +32,8 @@ _LAST_REPLY_SECONDS = 5
 
 @dataclass(frozen=True, slots=True)
 class Listening:
+    """Where and how a skill process accepts calls."""
+
     address: network.Address
     advertise: str | None = None
     tls: network.Tls | None = None

@@ -1,4 +1,4 @@
-"""Takes a call's progress from any thread and at any rate, and passes on a bounded part of it."""
+"""Throttles a call's progress reports, which may come from any thread and at any rate."""
 
 import asyncio
 from collections import deque
@@ -10,7 +10,7 @@ _INTERVAL_SECONDS, _MOST_AT_ONCE = 0.1, 8
 
 
 class ProgressRelay:
-    """Use it in a `with` block. The last reports are passed on as the block ends."""
+    """Gives a `with` block a thread-safe sink, and flushes the last reports at its end."""
 
     def __init__(self, sink: ProgressSink) -> None:
         self._sink = sink

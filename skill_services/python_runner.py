@@ -29,6 +29,8 @@ from skillway.transport.tracing import Span
 
 
 class PythonRunner:
+    """The `Runner` of a Python skill."""
+
     def __init__(
         self,
         skill: Skill,
@@ -78,7 +80,7 @@ class PythonRunner:
         )
         in_thread = partial(self.threads.run, caller=call.caller, timeout=call.timeout / 2)
         if durable:
-            # The gateway keeps its time, and lets a step under way end before it stops the run.
+            # No timeout here: the gateway times a durable run, and lets a step in flight end first.
             run = run_skill(self._skill, request.arguments_json, context, None, in_thread)
             return await durable.guard(run)
         return await run_skill(self._skill, request.arguments_json, context, timeout, in_thread)

@@ -14,6 +14,8 @@ _TIMEOUT_SECONDS = 5
 
 
 class Readiness:
+    """Runs the skills' `ready` checks, and keeps the latest verdict of each instance."""
+
     def __init__(self, runners: Mapping[Instance, Runner], tasks: Tasks) -> None:
         self._checks = {i: r.ready_checks for i, r in runners.items() if r.ready_checks}
         self._tasks = tasks

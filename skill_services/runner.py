@@ -23,8 +23,10 @@ class Stuck:
 
 
 class Runner(Protocol):
+    """Runs the calls of one version of one skill."""
+
     contract: Contract
-    # All must hold. Skills may share one, which is then asked once for them all.
+    # All must pass. A check that several skills share is run once for all of them.
     ready_checks: Sequence[ReadyCheck]
 
     async def run(
@@ -34,12 +36,12 @@ class Runner(Protocol):
         span: Span,
         report: ProgressSink | None,
     ) -> str | Failure:
-        """The data as JSON, or a failure. `unavailable` and `overloaded` mean never started."""
+        """The data as JSON, or a failure. `unavailable` and `overloaded` mean it never started."""
 
     def stuck(self) -> Stuck | None:
-        """Asked several times a second, so it does no I/O."""
+        """Why the skill is stuck, if it is. Called several times a second, so it does no I/O."""
 
 
 def is_durable(contract: Contract, request: SkillServiceInvokeRequest) -> bool:
-    """A rollout's copy of a call is no job, so it runs as a plain workflow."""
+    """Whether to run it durably. A rollout's copy of a call is no job, so it runs plainly."""
     return contract.durable and bool(request.context.job_id)

@@ -2,8 +2,8 @@
 
 A message can wait in gRPC's buffers for as long as this process is blocked. By then its caller may
 have been told of a timeout, and have checked that nothing happened. So a call is dropped if its
-deadline has passed. That deadline is on the gateway's clock, which need not agree with this one:
-the quickest message so far tells the difference.
+deadline has passed. That deadline is on the gateway's clock, which need not agree with ours. The
+offset between the clocks is estimated from the message with the shortest delay so far.
 """
 
 import asyncio
@@ -33,7 +33,7 @@ _MOST_UNSENT = 8 * MOST_IN_MESSAGE
 
 class Handler(Protocol):
     async def verify(self, request: SkillServiceInvokeRequest, token: str) -> bool:
-        """Raises `Rejected`. True if the call may be cancelled once it has started."""
+        """Raises `Rejected`, or returns whether the call may be cancelled once it has started."""
 
     async def answer(
         self, request: SkillServiceInvokeRequest, traceparent: str, listener: ProgressSink | None
@@ -41,7 +41,7 @@ class Handler(Protocol):
 
 
 class ServedStream:
-    """`tasks` gets the calls that may outlive the stream."""
+    """Serves one `Exchange` RPC. Its calls run in `tasks`, since they may outlive the stream."""
 
     def __init__(self, rpc: Duplex, handler: Handler, tasks: Tasks, clock: Clock) -> None:
         self._rpc = rpc
@@ -72,7 +72,7 @@ class ServedStream:
             running, self._running = self._running, {}
             for task in (writing, *filter(None, running.values())):
                 task.cancel()
-            # A write fails only once the stream has ended, which is no news here.
+            # Discard the writer's error, which only means that the stream has ended.
             writing.add_done_callback(lambda _: writing.cancelled() or writing.exception())
 
     def _take(self, message: ExchangeRequest) -> None:
@@ -82,7 +82,7 @@ class ServedStream:
             self._queued.set()
         self._ahead_of_gateway = min(self._ahead_of_gateway, ahead)
         for part in message.calls:
-            # A part keeps its whole message in memory, and this call may run for long.
+            # Copy the call, since a sub-message keeps its whole parent in memory while it runs.
             (call := StreamedCall()).CopyFrom(part)
             self._running[call.id] = self._tasks.spawn(self._serve(call))
         for number in message.cancelled:
@@ -107,7 +107,7 @@ class ServedStream:
         except Exception:
             log.exception("A call of %r failed", call.request.skill[:80])
         finally:
-            # It is missing if the gateway no longer waits for it.
+            # The id is missing if the gateway no longer waits for this call.
             if call.id in self._running:
                 del self._running[call.id]
                 self._unsent.append((call.id, response, 0 if response else status.value[0]))
@@ -122,7 +122,7 @@ class ServedStream:
         return self._clock.monotonic() - self._busy_since > _BUSY_SECONDS
 
     async def _let_answers_out(self) -> None:
-        """Where handlers hold the event loop, a message's calls start one at a time.
+        """Pauses between calls while handlers hold the event loop, so answers can go out.
 
         Otherwise the first answer could not be written until the last handler had run.
         """
@@ -132,7 +132,7 @@ class ServedStream:
                 self._busy_since = self._clock.monotonic()
 
     async def _keep_writing(self) -> None:
-        """The first message answers the gateway's greeting, and is empty."""
+        """Writes answers and progress. The first message is an empty reply to the greeting."""
         while True:
             await self._queued.wait()
             message = ExchangeResponse()

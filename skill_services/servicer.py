@@ -19,7 +19,7 @@ RpcContext = grpc.aio.ServicerContext[Any, Any]
 
 
 class SkillServicer(skill_pb2_grpc.SkillServiceServicer, runtime_pb2_grpc.RuntimeServiceServicer):
-    """With `gateway_name`, a client's TLS certificate must carry that name as well."""
+    """With `gateway_name`, a client needs that name in its TLS certificate as well as a token."""
 
     def __init__(
         self,

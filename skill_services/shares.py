@@ -4,9 +4,10 @@ from collections import Counter
 
 
 class Shares:
-    """A caller gets another slot only while it holds fewer than are free, and fewer than `each`.
+    """Slots that callers share fairly.
 
-    So callers that already hold many always leave some for a caller that holds none.
+    A caller gets another slot only while it holds fewer than are free, and fewer than `each`. So
+    callers that already hold many always leave some for a caller that holds none.
     """
 
     def __init__(self, total: int, each: int) -> None:

@@ -1,4 +1,4 @@
-"""Runs skills that another process serves, in any language, behind this one's guard."""
+"""Runs skills that another local process serves, in any language, with this one as its sidecar."""
 
 import asyncio
 import logging
@@ -26,7 +26,8 @@ _SILENT = Stuck(
     "Look there for a handler that blocks, and restart it.",
     in_this_process=False,
 )
-# Any other code would tell the gateway that the call never started, which cannot be checked.
+# The error codes that are passed on. Some others would tell the gateway that the call never
+# started, which cannot be checked.
 _ANSWERS = (Code.SKILL_ERROR, Code.INVALID_ARGUMENTS, Code.TIMEOUT)
 
 
@@ -42,7 +43,7 @@ class _Upstream:
 
     @property
     def usable(self) -> bool:
-        # Only `ready` reconnects, so a process that took over the port gets no call unchecked.
+        # Only `ready` reconnects, so a new process on the same port gets no call until verified.
         return self._unchanged and self._channel.get_state() is grpc.ChannelConnectivity.READY
 
     async def describe(self) -> None:

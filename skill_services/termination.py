@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 STUCK_SECONDS = 60
 _BEAT_SECONDS = 0.5
-# These come on top of the longest call: for a blocked loop to answer it, and for a whole drain.
+# Added to the longest call's time, as the limits on a blocked loop and on a whole drain.
 _BLOCKED_MARGIN_SECONDS = 5
 _DRAIN_MARGIN_SECONDS = 30
 
@@ -51,14 +51,14 @@ class _ExitDeadlines:
         self._set_timer()
 
     def on_signal(self, number: int, _: FrameType | None) -> None:
-        """Python runs this even inside a blocked handler. The loop still gets the signal too."""
+        """Python runs this even while a handler blocks the loop. The loop gets the signal too."""
         if number == signal.SIGINT and self._stopped_at < math.inf:
             os._exit(130)
         self._stopped_at = min(self._stopped_at, time.monotonic())
         self._set_timer()
 
     def end_beats(self) -> None:
-        """What is left, such as closing a lifespan, may block the loop."""
+        """Leaves only the drain's deadline, since closing a lifespan may block the loop."""
         self._beat_at, self._stopped_at = math.inf, min(self._stopped_at, time.monotonic())
         self._set_timer()
 
@@ -79,7 +79,7 @@ class _ExitDeadlines:
 
 @asynccontextmanager
 async def bounded_exit(runners: Sequence[Runner], stop: asyncio.Event) -> AsyncIterator[None]:
-    """Wrap the serving in this. The process must exit afterwards, or it is made to."""
+    """Wraps the serving, and forces the process to exit if it hangs during or after that."""
     limits = _ExitDeadlines(runners, stop)
     for number in stopping_signals():
         signal.signal(number, limits.on_signal)

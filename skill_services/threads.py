@@ -34,7 +34,7 @@ class _Job:
 
 
 class SkillThreads:
-    """A thread cannot be stopped, so it stays taken after its call has timed out."""
+    """One skill's thread pool. A thread cannot be stopped, so it stays taken after a timeout."""
 
     def __init__(self, contract: Contract) -> None:
         self._contract = contract
@@ -45,7 +45,7 @@ class SkillThreads:
         self._stuck: Stuck | None = None
 
     async def run(self, work: Callable[[], Any], caller: str, timeout: float) -> Any:
-        """Work that gets no thread in time is refused, and so is known never to have started."""
+        """Runs the work in a thread. If none is free within `timeout`, refuses it unstarted."""
         if not self._shares.take(caller):
             try:
                 async with asyncio.timeout(timeout):
@@ -56,7 +56,7 @@ class SkillThreads:
                     f"({THREADS_PER_CALLER} at most). Try again shortly."
                 )
                 raise Refusal(Code.OVERLOADED, Stage.EXECUTE, message, retryable=True) from None
-        # The contract's timeout, so that a caller's short deadline cannot make the skill stuck.
+        # Use the contract's timeout, so that a caller's short deadline cannot mark the skill stuck.
         job = _Job(caller, time.monotonic() + self._contract.timeout)
         try:
             running = asyncio.get_running_loop().run_in_executor(self._pool, job.run, work)

@@ -17,6 +17,8 @@ _GRACE_SECONDS = 60
 
 
 class TokenVerifier:
+    """Checks gateways' tokens against the public keys in Consul."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._keys: dict[str, bytes] = {}
@@ -43,7 +45,7 @@ class TokenVerifier:
         return bool(until)
 
     async def refresh(self) -> None:
-        """Ends after a read that began after this call. Callers share reads."""
+        """Reads the keys again. Concurrent callers share a read that began after they asked."""
         asked_at = time.monotonic()
         async with self._reading:
             if self._read_at > asked_at:

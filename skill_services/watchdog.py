@@ -1,4 +1,4 @@
-"""Says in the log where the event loop is blocked, which the loop itself cannot."""
+"""Logs where the event loop is blocked, from a thread, since the loop itself cannot."""
 
 import asyncio
 import faulthandler
@@ -32,11 +32,11 @@ async def watch_loop() -> None:
 def _watch(loop: asyncio.AbstractEventLoop, loop_thread: int, done: threading.Event) -> None:
     answered = threading.Event()
     answered.set()
-    # Ticks are counted in place of time, so that a process that was suspended is not blamed.
+    # Count ticks rather than time, so that a suspended process is not reported as blocked.
     missed, asked_at = 0, 0.0
     while not done.is_set():
-        # Code that keeps the GIL stops this thread too. faulthandler's thread needs no GIL, and
-        # prints every stack unless it is put off in time.
+        # Code that holds the GIL stops this thread too. faulthandler's thread needs no GIL, and
+        # prints every stack unless this call keeps postponing it.
         faulthandler.dump_traceback_later(_GIL_HELD_SECONDS, file=_STDERR)
         if answered.is_set():
             if missed >= _BLOCKED_TICKS:

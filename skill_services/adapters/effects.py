@@ -1,4 +1,4 @@
-"""The operator's word on what adapted skills do, from `--effect PATTERN=EFFECT`."""
+"""The operator's overrides of adapted skills' effects, from `--effect PATTERN=EFFECT`."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class EffectOverrides:
         return None
 
     def check_matched(self, names: Sequence[str]) -> None:
-        """Refuses a pattern that matches none of these, since a typo would leave a wrong effect."""
+        """Refuses a pattern that matches no name, since a typo would leave a wrong effect."""
         for pattern, effect in self.rules:
             if not any(fnmatchcase(name, pattern) for name in names):
                 some = ", ".join(list(dict.fromkeys(names))[:10])

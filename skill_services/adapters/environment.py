@@ -8,7 +8,7 @@ from skillway.contracts.errors import SkillwayError
 HEADERS_VARIABLE = "SKILLWAY_UPSTREAM_HEADERS"
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 HEADER_VALUE = re.compile(r"[\x20-\x7e]*")
-# Found in the name of a header or parameter that probably holds a credential.
+# Matches the name of a header or parameter that probably holds a credential.
 SECRET_NAME = re.compile("auth|key|token|secret|cookie|password|signature", re.IGNORECASE)
 
 
@@ -30,6 +30,6 @@ def upstream_headers() -> dict[str, str]:
 
 
 def child_environment() -> dict[str, str]:
-    """A wrapped program gets its own settings, but not the mesh's, which hold tokens."""
+    """The environment for a wrapped program, without the mesh's settings, which hold tokens."""
     ours = ("SKILLWAY_", "CONSUL_", "OTEL_")
     return {name: value for name, value in os.environ.items() if not name.startswith(ours)}

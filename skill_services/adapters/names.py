@@ -25,12 +25,12 @@ def spelled_safely(name: str) -> str:
 
 
 def skill_name(prefix: str, name: str) -> str:
-    """The name itself if it is allowed. Either way it does not depend on the other tools."""
+    """The name itself if it is valid, or else a hashed form. Neither depends on other tools."""
     return prefix + name if NAME.fullmatch(prefix + name) else marked(prefix, name, name)
 
 
 def marked(prefix: str, name: str, identity: str) -> str:
-    """An allowed name, whose end tells it from others that would be spelled the same."""
+    """A valid name, with a hash that tells it from others that would be spelled the same."""
     stem = prefix + spelled_safely(name)
     if not NAME.match(stem):
         stem = f"_{stem}"

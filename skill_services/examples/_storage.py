@@ -23,7 +23,7 @@ def data_folder() -> Path:
 
 
 def owner(caller: str, user: str | None) -> str:
-    """A key for one caller's one user, safe as a file name. Two callers' users never meet."""
+    """A key for one user of one caller, safe as a file name. Callers never share a user's key."""
     return hashlib.sha256(json.dumps([caller, user]).encode()).hexdigest()[:32]
 
 
@@ -46,6 +46,6 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         with closing(sqlite3.connect(self._path, timeout=20)) as connection, connection:
-            # Locks at once, so that what a skill checked still holds when it writes.
+            # Lock at once, so that what a skill has checked still holds when it writes.
             connection.execute("BEGIN IMMEDIATE")
             yield connection

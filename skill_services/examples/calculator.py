@@ -88,7 +88,7 @@ def _digits(value: Fraction) -> float:
 
 def _power(base: Number, exponent: Number) -> Number:
     if isinstance(base, Fraction) and isinstance(exponent, Fraction) and exponent.denominator == 1:
-        # Judged before it is worked out: 9**9**9 would take minutes.
+        # Check the size first, since computing 9**9**9 would take minutes.
         if _digits(base) * abs(exponent) <= _MOST_DIGITS:
             return base**exponent.numerator
         if base.denominator == 1 and exponent > 0:

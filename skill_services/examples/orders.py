@@ -67,7 +67,7 @@ async def order_place(item: Item, context: Context, quantity: Quantity = 1) -> O
     """Order an item from the sample shop, and pay from the user's wallet of play money."""
     # Unlike a random id, this is the same when the skill runs again.
     order = {"order_id": f"o-{str(context.job_id)[-12:]}"}
-    # Asked for first: the order may come to exist even if the answer to order_create is lost.
+    # Register the undo first, since the order may exist even if order_create's answer is lost.
     context.compensate("order_cancel", order)
     await context.invoke("order_create", order | {"item": item, "quantity": quantity})
     paid = Order(**await context.invoke("payment_charge", order))
@@ -116,7 +116,7 @@ def order_list(context: Context) -> Account:
         return Account([Order(*row) for row in rows], _wallet_usd(shop, whose))
 
 
-# The steps are internal: no model is offered them, and the yes to order_place covers them.
+# These steps are internal: no model is offered them, and confirming order_place covers them.
 @skill(version="1.0.0", effect="idempotent", confirm=False, tags=["internal"])
 def order_create(order_id: str, item: Item, quantity: Quantity, context: Context) -> Order:
     """Record an unpaid order under an id that the caller chose."""
@@ -150,7 +150,7 @@ def payment_refund(order_id: str, context: Context) -> None:
             _set_status(shop, whose, order_id, "unpaid")
 
 
-# With `confirm`, it is held for a yes. A rule in the gateway's config says that a manager gives it.
+# `confirm` holds this step for approval. A rule in the gateway's config can require a manager.
 @skill(version="1.0.0", effect="read", confirm=True, tags=["internal"])
 def order_approve(order_id: str, total_usd: int) -> None:
     """Let a large order stand. It does nothing itself: the yes that it waits for is the point."""

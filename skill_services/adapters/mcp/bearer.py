@@ -13,7 +13,7 @@ _token_of_call: ContextVar[str | None] = ContextVar("token_of_call", default=Non
 
 
 class TokenRefused(httpx2.RequestError):
-    """The SDK hides a reply's status, but gives this as the cause of the request's error."""
+    """The server answered 401 or 403. The SDK hides the status, but keeps this as a cause."""
 
     def __init__(self, status: int, request: httpx2.Request) -> None:
         super().__init__(f"the user's token was answered with {status}", request=request)
@@ -24,7 +24,7 @@ class TokenRefused(httpx2.RequestError):
 
 
 class Bearer(httpx2.Auth):
-    """A call's request has that call's token. Those of the session itself have the latest one."""
+    """Sends each call's own token, and the latest token with the session's other requests."""
 
     def __init__(self, token: str) -> None:
         self.mask = TokenMask(token)

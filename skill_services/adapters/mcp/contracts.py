@@ -23,7 +23,7 @@ _MOMENT = re.compile(r"\d{4}-\d\d-\d\d|\d\d:\d\d")
 
 @dataclass(frozen=True, slots=True)
 class Terms:
-    """What the operator says of all the tools."""
+    """The operator's options, which apply to all of a server's tools."""
 
     version: str
     prefix: str
@@ -40,7 +40,7 @@ def contract_of(entry: Entry, terms: Terms) -> Contract:
     name, hinted = skill_name(terms.prefix, tool.name), mcp_form.effect_of(annotations)
     effect = terms.effects.effect_of(name, tool.name) or hinted
     if riskier(effect, than=hinted):
-        # The operator does not trust the hints, so clients of /mcp are not told that it is safe.
+        # The operator has overruled the hints, so do not tell /mcp clients that the tool is safe.
         annotations.pop("destructiveHint", None)
     description, output = tool.description or "", tool.output_schema
     return Contract(
@@ -56,7 +56,7 @@ def contract_of(entry: Entry, terms: Terms) -> Contract:
 
 
 def changes(old: Contract, new: Contract) -> list[str]:
-    """The fields that differ in more than their words.
+    """The contract's fields that differ in more than descriptions and titles.
 
     Servers put the time of day, or a list of what they hold, into descriptions. Neither changes
     what a call may send or gets back.
@@ -93,7 +93,7 @@ def _input_schema(given: dict[str, Any]) -> dict[str, Any]:
     if isinstance(kind, list) and "object" in kind:
         schema = schema | {"type": "object"}
     if schema.keys() <= {"type", "$schema", "title", "description"}:
-        # In MCP this takes any arguments. In a contract it would take none.
+        # In MCP such a schema accepts any arguments, but in a contract it would accept none.
         return schema | {"additionalProperties": True}
     return schema
 

@@ -34,7 +34,7 @@ def _upgraded(schema: Node) -> Node:
         node = waiting.pop()
         for mend in (_empty_values, _identifiers, _draft_3, reword):
             mend(node)
-        # With no root to look in, references are not followed, so each part is met once.
+        # The empty root keeps `parts_of` from following references, so each part is visited once.
         waiting += parts_of(node, {})
     return root
 

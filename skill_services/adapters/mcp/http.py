@@ -1,4 +1,4 @@
-"""MCP's two transports over HTTP, with the statuses that the SDK would hide or die of."""
+"""MCP's two transports over HTTP, with the error statuses that the SDK hides or mishandles."""
 
 import logging
 import math
@@ -27,7 +27,7 @@ _ENDPOINT_SECONDS = 10
 
 
 class StatusError(httpx2.RequestError):
-    """The SDK gives this as the cause of the request's error. It quotes nothing of the URL."""
+    """An HTTP error status, which the SDK keeps as an error's cause. It never quotes the URL."""
 
     def __init__(self, response: httpx2.Response) -> None:
         self.status = response.status_code
@@ -36,15 +36,17 @@ class StatusError(httpx2.RequestError):
 
 
 class _FailedPost(OAuthError):
-    """Of the SDK's public errors, only this kind fails one request and leaves its stream open."""
+    """A failed POST. The SDK keeps its stream open only after an `OAuthError`, hence the base."""
 
 
 class NotSse(Exception):
-    """The URL does not speak the older transport."""
+    """The URL does not speak the older SSE transport."""
 
 
 @dataclass(frozen=True)
 class HttpServer:
+    """An MCP server at a URL, with the operator's headers."""
+
     url: str
     headers: dict[str, str]
     tls: ssl.SSLContext
@@ -54,14 +56,14 @@ class HttpServer:
         self, sse: bool, on_end: Callable[[], None], bearer: Bearer | None
     ) -> AsyncIterator[Any]:
         url, headers = (_without_credentials(self.url), {}) if bearer else (self.url, self.headers)
-        # It would log every request's whole URL, which may hold a key.
+        # At INFO, httpx2 logs every request's whole URL, which may hold a key.
         logging.getLogger("httpx2").setLevel(logging.WARNING)
         http = (_SseClient if sse else _Client)(
             on_end,
             headers=headers,
             auth=bearer,
             verify=self.tls,
-            # A call's own deadline ends it, so reading has none.
+            # No read timeout is needed, since each call has its own deadline.
             timeout=httpx2.Timeout(None, connect=5),
             limits=httpx2.Limits(max_connections=Limits().calls_in_flight),
         )
@@ -71,7 +73,7 @@ class HttpServer:
 
 @contextmanager
 def uniform_errors() -> Iterator[None]:
-    """Makes a request that failed on the older transport raise as it would on the newer."""
+    """Makes a request that failed over SSE raise the same error as over Streamable HTTP."""
     try:
         yield
     except _FailedPost as error:
@@ -143,7 +145,7 @@ async def _sse(url: str, http: httpx2.AsyncClient) -> AsyncIterator[Any]:
     connecting = sse_client(url, httpx_client_factory=given, max_sse_event_size=MESSAGE_BYTES)
     opened = False
     try:
-        # A server of the newer transport may open a stream too, but names no endpoint in it.
+        # A Streamable HTTP server may open a stream too, but never names an endpoint in it.
         with anyio.fail_after(_ENDPOINT_SECONDS) as opening:
             async with connecting as streams:
                 opened, opening.deadline = True, math.inf

@@ -1,7 +1,8 @@
 """Reads an MCP server's list of tools, each as the server wrote it.
 
-The SDK refuses a whole page if one tool on it is malformed. So on its way to the SDK each entry is
-replaced by a well-formed one that carries the original, and entries are judged one by one later.
+The SDK refuses a whole page if one tool on it is malformed. So before the SDK sees a page, each
+entry is replaced by a well-formed one that carries the original. The originals are checked one by
+one later.
 """
 
 from typing import Any
@@ -20,20 +21,21 @@ _ORIGINAL = "skillway/original"
 
 
 def protect_page(result: dict[str, Any]) -> None:
-    """Takes any result before the SDK reads it, and changes only a page of tools."""
+    """Wraps the entries in place if the result is a page of tools. Other results are untouched."""
     if "tools" not in result or not isinstance(entries := result["tools"] or [], list):
         return
     for entry in entries if "resultType" not in result else ():
-        # Before 2026-07-28 this is no schema, and promises no structured content.
+        # Before protocol 2026-07-28, an empty `outputSchema` promises no structured content.
         if isinstance(entry, dict) and not entry.get("outputSchema"):
             entry.pop("outputSchema", None)
     result["tools"] = [_well_formed(entry) for entry in entries]
 
 
 async def list_tools(client: Client) -> list[Entry]:
-    """An empty cursor is a cursor, but many servers mean by it that the list has ended.
+    """Lists all pages of tools.
 
-    So it is followed, and the list ends there if the server refuses it or starts over.
+    An empty cursor is valid, but many servers use it to mean that the list has ended. So it is
+    followed, and the list ends there if the server refuses it or starts over.
     """
     entries: list[Entry] = []
     names: set[str] = set()
@@ -59,7 +61,7 @@ async def list_tools(client: Client) -> list[Entry]:
 
 
 def name_of(entry: Entry) -> str:
-    """Empty if it has none."""
+    """The tool's name, or "" if it has none."""
     name = entry.get("name") if isinstance(entry, dict) else None
     return name if isinstance(name, str) else ""
 

@@ -15,7 +15,7 @@ _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.2, 10
 
 
 class Pacing:
-    """Each method gives the next pause. All have jitter, so that replicas do not ask together."""
+    """Gives the pause before the next request, with jitter so that replicas spread out."""
 
     def __init__(self, random: Random, poll_seconds: float = POLL_SECONDS) -> None:
         # The least time between listings, however many notices and failed calls ask for one.
@@ -25,7 +25,7 @@ class Pacing:
         self._retry = _FIRST_RETRY_SECONDS
 
     def after_answer(self) -> float:
-        """The pace returns slowly, or every second listing would meet the rate limit again."""
+        """Speeds up again only slowly, or every second listing would hit the rate limit."""
         self._interval = max(self._poll_seconds, self._interval * 0.75)
         return self._interval * self._random.uniform(0.8, 1)
 
@@ -42,7 +42,7 @@ class Pacing:
 
 
 def retry_after(headers: Mapping[str, str], now: float) -> float:
-    """The seconds that a reply asks for, as a number or as a date. 0 if it asks for none."""
+    """The seconds in a reply's Retry-After, which is a number or a date, or 0 if it has none."""
     text, seconds = headers.get("retry-after", ""), 0.0
     try:
         seconds = float(text)

@@ -1,8 +1,8 @@
 """Gives each caller and user a session of their own, so that none sees another's state.
 
-A session is found by its owner alone, and never passes to another. Only a session with no call in
-flight is closed. One that replaces another starts after that one has ended, so the limit also holds
-for processes that take a while to stop.
+A session is looked up by its owner alone, and never passes to another owner. Only a session with no
+call in flight is closed. A new session that displaces an old one starts after the old one has
+ended, so the limit also holds for processes that take a while to stop.
 """
 
 import asyncio
@@ -26,7 +26,8 @@ from skillway.tasks import Tasks
 HTTP_SESSIONS, PROCESSES = 256, 32
 IDLE_SECONDS = 30 * 60
 _SWEEP_SECONDS = 1
-# Of a call's time. Giving up before its deadline lets it say for certain that it was not run.
+# The share of a call's time that it waits for its session to open. By giving up before its
+# deadline, it can report for certain that it was not run.
 _SHARE_FOR_OPENING = 0.8
 
 
@@ -34,7 +35,7 @@ _SHARE_FOR_OPENING = 0.8
 class _Owner:
     caller: str
     user: str | None
-    # Naming a user must not lead into the session of one who signed in.
+    # A caller that merely names a user must not get the session of that user signed in.
     verified: bool
     # A session that has had a user's token never gets the operator's credential, nor the reverse.
     is_oidc_caller: bool
@@ -57,6 +58,8 @@ class _Slot:
 
 
 class SessionPool:
+    """A bounded pool of sessions with one MCP server, one for each caller and user."""
+
     def __init__(
         self, upstream: Upstream, matches: Matches, size: int, clock: Clock = SYSTEM_CLOCK
     ) -> None:
@@ -65,7 +68,7 @@ class SessionPool:
         self._size = size
         self._clock = clock
         self._tasks = Tasks()
-        # This also has the sessions that take no more calls, until they have ended.
+        # All sessions, including those that take no more calls but have not yet ended.
         self._slots: set[_Slot] = set()
         self._latest: dict[_Owner, _Slot] = {}
 
@@ -83,7 +86,7 @@ class SessionPool:
     async def call(
         self, tool: str, arguments: dict[str, Any], context: Context
     ) -> types.CallToolResult:
-        # A server may forget a session at any time, and then says so without running the call.
+        # Retry once if the server has forgotten the session, which means the call did not run.
         for _ in range(2):
             with suppress(Reopen):
                 return await self._attempt(tool, arguments, context)
@@ -115,7 +118,7 @@ class SessionPool:
         return slot
 
     def _evict(self) -> asyncio.Task[None]:
-        """The caller that holds the most gives one up, so its many users displace only its own."""
+        """Closes an idle session of the caller with the most, so no caller crowds out others."""
         idle = [slot for slot in self._slots if not slot.calls]
         if not idle:
             raise no_room(

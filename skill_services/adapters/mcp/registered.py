@@ -1,4 +1,4 @@
-"""Lets an adapter start again, or beside a replica, although the server's words have changed."""
+"""Lets an adapter restart, or start beside a replica, after the server rewords its tools."""
 
 import asyncio
 import logging
@@ -23,7 +23,7 @@ _CONSUL_SECONDS = 5
 async def under_registered_words(
     skills: Sequence[Skill], store: ContractStore, build: str | None
 ) -> list[Skill]:
-    """Each with its registered contract, where that differs from its own in words alone."""
+    """The skills, each with its registered contract if that differs only in its wording."""
     give_up = time.monotonic() + _CONSUL_SECONDS
     while True:
         try:
@@ -44,7 +44,7 @@ async def under_registered_words(
 
 
 async def _agreed(own: list[Contract], store: ContractStore, build: str | None) -> list[Contract]:
-    """It publishes them too, since a replica that starts at the same time may get there first."""
+    """Publishes the contracts, and adopts the wording of any that were registered first."""
     while True:
         try:
             await store.publish([as_build(contract, build) for contract in own])

@@ -46,7 +46,7 @@ async def call_tool(
 
 
 def fault_of(error: MCPError) -> Exception:
-    """What a call ends in. Anything but a lost connection or session is a crash."""
+    """The error that a call ends in. Anything but a lost connection or session is a crash."""
     cause = _http_cause(error)
     if is_session_lost(error) or _never_connected(cause):
         return not_started("Its MCP server is down.")
@@ -66,7 +66,7 @@ def is_servers_answer(error: MCPError) -> bool:
 
 
 def is_session_lost(error: BaseException) -> bool:
-    """The server has forgotten the session, and did not run the request."""
+    """Whether the server has forgotten the session, and so did not run the request."""
     return isinstance(error, SessionNotFoundError) or _status(error) in (404, 410)
 
 
@@ -114,7 +114,7 @@ def explain(error: BaseException) -> str:
     if status := _status(error):
         return f"answered {status}"
     if cause := _http_cause(error):
-        # Its text may quote a header.
+        # The error's text may quote a header, so give only its type.
         return f"cannot be reached ({type(cause).__name__})"
     if isinstance(error, ConnectionClosedError):
         return "has exited or hung up"
@@ -126,7 +126,7 @@ def _never_connected(cause: httpx2.RequestError | None) -> bool:
 
 
 def _resumes(cause: httpx2.RequestError) -> bool:
-    """Such a request asks for the rest of a call that the server has already taken."""
+    """Whether the request only resumes the stream of a call that the server already took."""
     return "last-event-id" in cause.request.headers
 
 

@@ -30,10 +30,10 @@ class Reopen(Exception):
 
 
 class Session:
-    """`run` holds it open until `close`, or until it is lost. It is never opened twice."""
+    """A session that `run` holds open until it is closed or lost. It is never reopened."""
 
     def __init__(self, upstream: Upstream, matches: Matches, token: str | None) -> None:
-        # Once false, it gets no new calls. Those that it has may still finish.
+        # Once this is false, the session gets no new calls, but those in flight may finish.
         self.usable = True
         self._upstream = upstream
         self._matches = matches
@@ -130,7 +130,7 @@ class Session:
             raise ValueError("its command now starts a release with other tools")
 
     async def _watch(self, client: Client) -> None:
-        """A process or stream that has left a call unanswered must show that it does not hang."""
+        """Checks that a process or stream still answers, after it has left a call unanswered."""
         while True:
             await self._check_now.wait()
             self._check_now.clear()

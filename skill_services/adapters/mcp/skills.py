@@ -1,4 +1,4 @@
-"""An MCP server's tools as skills, whose calls go to the session that their user should have."""
+"""An MCP server's tools as skills. Each call goes to its user's session, or the shared one."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager

@@ -25,7 +25,7 @@ from skillway.skill_services.adapters.mcp.listing import protect_page
 
 @dataclass(frozen=True, slots=True)
 class Greeting:
-    """One way to begin a session: the SDK's mode, and whether by the older SSE transport."""
+    """One way to begin a session: the SDK's mode, and whether to use the older SSE transport."""
 
     mode: str
     sse: bool = False
@@ -36,10 +36,12 @@ CURRENT, LEGACY, SSE = Greeting("auto"), Greeting("legacy"), Greeting("legacy", 
 
 @dataclass(frozen=True)
 class Target:
+    """An MCP server's URL or command, and the handshakes to try with it."""
+
     # For messages. It leaves out a URL's query and a command's arguments, which may hold secrets.
     label: str
     server: HttpServer | StdioServerParameters
-    # Tried in turn. Servers on early SDKs die of `server/discover`, so LEGACY follows CURRENT.
+    # Tried in turn. Servers on early SDKs crash on `server/discover`, so LEGACY follows CURRENT.
     greetings: tuple[Greeting, ...]
 
     @property
@@ -50,9 +52,9 @@ class Target:
     async def connect(
         self, greeting: Greeting, on_end: Callable[[], None], bearer: Bearer | None = None
     ) -> AsyncIterator[Any]:
-        """`on_end` is called when the server is seen to have gone, which the SDK tells nobody.
+        """Opens the transport's streams. A bearer (HTTP only) replaces the operator's credentials.
 
-        A bearer, which needs HTTP, replaces the operator's credentials.
+        `on_end` is called when the server has gone, which the SDK does not report.
         """
         streams: AbstractAsyncContextManager[Any] = (
             self.server.streams(greeting.sse, on_end, bearer)
@@ -96,7 +98,7 @@ def parse_target(text: str) -> Target:
 
 def _at_url(text: str) -> Target:
     url = urlsplit(text)
-    # Made once, since loading the authorities for each session would block the event loop.
+    # Make the TLS context once, since loading CAs for each session would block the event loop.
     server = HttpServer(text, upstream_headers(), httpx2.create_ssl_context())
     # Some SSE servers answer a POST with their stream too, which would use up the time to start.
     sse_first = url.path.rstrip("/").endswith("/sse")
@@ -105,7 +107,7 @@ def _at_url(text: str) -> Target:
 
 
 def _prepare(message: types.JSONRPCMessage, mask: TokenMask | None) -> None:
-    """A token is masked before the SDK reads it, since it copies an error into its span."""
+    """Masks tokens and wraps tool listings before the SDK, which copies errors into spans."""
     if isinstance(message, types.JSONRPCResponse):
         if mask:
             message.result = mask.document(message.result)

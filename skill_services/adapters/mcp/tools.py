@@ -14,14 +14,14 @@ _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError
 
 
 class Tools:
-    """Follows a server's listings. Its keys are the server's own names for the tools."""
+    """Tracks a server's tools across listings, keyed by the server's own names for them."""
 
     def __init__(self, terms: Terms) -> None:
         self.contracts: dict[str, Contract] = {}
         self.unchanged: set[str] = set()
         self._terms = terms
         self._latest: list[Entry] | None = None
-        # Those of the latest listing, so that one tool's new words do not rebuild all the others.
+        # The latest listing's contracts, cached so that rewording one tool rebuilds only that one.
         self._built: dict[str, tuple[Entry, Contract]] = {}
         self._warned: set[str] = set()
         self._reworded: set[str] = set()

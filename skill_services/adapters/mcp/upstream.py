@@ -1,8 +1,8 @@
 """Keeps the operator's connection to an MCP server alive, and its list of tools fresh.
 
-Listing the tools is also the check of health. A listing that is rate-limited only slows the next
-ones. After two other failures in a row the connection takes no new calls, and it is closed only
-when those that it has are over. So a listing never cuts off a call.
+Listing the tools doubles as the health check. A listing that is rate-limited only slows the next
+ones. After two other failures in a row, the connection takes no new calls, and is closed once its
+calls in flight are over. So a failed listing never cuts off a call.
 """
 
 import asyncio
@@ -29,7 +29,10 @@ log = logging.getLogger(__name__)
 
 
 class Upstream:
-    """`on_tools` gets each listing, and always before a new connection takes a call."""
+    """The operator's own connection to an MCP server, which reconnects when it fails.
+
+    `on_tools` gets each listing. A new connection takes no call before its first listing.
+    """
 
     def __init__(
         self,
@@ -40,9 +43,9 @@ class Upstream:
     ) -> None:
         self.target = target
         self.tools: list[Entry] = []
-        # How a further session should greet the server.
+        # The handshake that worked, for further sessions to use.
         self.negotiated = self._greeting = target.greetings[0]
-        # A server that runs one call at a time is not hung until it has outlasted that call.
+        # A server may run one call at a time, so it counts as hung only after a call's timeout.
         self.hung_seconds = call_seconds + POLL_SECONDS
         self._on_tools = on_tools
         self._pacing = pacing
@@ -50,9 +53,9 @@ class Upstream:
         self._calls = 0
         self._idle = asyncio.Event()
         self._check_now = asyncio.Event()
-        # Set when the connection must be replaced, for the reason beside it.
+        # The event is set when the connection must be replaced, and the reason says why.
         self._ended, self._reason = asyncio.Event(), ""
-        # On the event loop's clock: until when the server has asked to be left alone.
+        # The end of the server's Retry-After, on the event loop's clock.
         self._quiet_until = 0.0
 
     @property
@@ -100,7 +103,7 @@ class Upstream:
                 self._idle.set()
 
     def check(self) -> None:
-        """Lists the tools as soon as is polite, which also shows whether the server is up."""
+        """Asks for a listing as soon as pacing allows, which also shows if the server is up."""
         self._check_now.set()
 
     def restart(self) -> None:
@@ -109,7 +112,7 @@ class Upstream:
             self._end("its process is of an earlier release")
 
     async def _first_connection(self, started: asyncio.Future[None]) -> Exception:
-        """Finds the greeting that the server takes. Returns what ended that connection."""
+        """Tries each handshake, serves on the first that works, and returns what ended that."""
         greetings = list(self.target.greetings)
         give_up = anyio.current_time() + requests.START_SECONDS
         errors: dict[bool, Exception] = {}
@@ -125,7 +128,7 @@ class Upstream:
                 errors[greetings.pop(0).sse] = error
             else:
                 del greetings[0]
-        # Where an SSE stream is offered, the newer transport's error says only that it is not.
+        # Prefer the SSE error: on an SSE server, the other says only that the transport is wrong.
         problem = self._problem(errors.get(True) or errors[False])
         raise SkillwayError(
             f"{problem}. Check that it works by itself, and any credentials that it needs."
@@ -139,7 +142,7 @@ class Upstream:
             error = await self._connection(started)
 
     async def _connection(self, started: asyncio.Future[None]) -> Exception:
-        """Returns what ended it."""
+        """Connects and serves until the connection fails, and returns the error."""
         self._ended.clear()
         client = Client(
             self.target.connect(self._greeting, lambda: self._end("it has exited or hung up")),
@@ -169,7 +172,7 @@ class Upstream:
         return TimeoutError()
 
     async def _first_listing(self, client: Client, give_up: float) -> list[Entry]:
-        """A new handshake would use up the rate limit again, so the session is kept meanwhile."""
+        """Waits out a rate limit in the same session, as a new handshake would hit it again."""
         while True:
             try:
                 return await list_tools(client)
@@ -237,7 +240,7 @@ class Upstream:
         self._on_tools(tools)
 
     async def _listen(self, client: Client) -> None:
-        """Since 2026-07-28, notices come only when asked for. Checking works without them."""
+        """Subscribes to tool changes, as protocol 2026-07-28 requires. Polling is the fallback."""
         with suppress(Exception):
             async with client.listen(tools_list_changed=True) as notices:
                 try:

@@ -61,7 +61,7 @@ class Api:
         self._reachable = False
 
     async def ready(self) -> bool:
-        """Whether its port takes connections. No request is safe to send to an unknown API."""
+        """Whether the port accepts connections. No request is safe to send to an unknown API."""
         async with self._probing:
             if time.monotonic() - self._probed_at > _PROBE_SECONDS:
                 try:
@@ -100,7 +100,7 @@ class Api:
         headers = dict(request.headers)
         TraceContextTextMapPropagator().inject(headers)
         url = URL(str(self._base).rstrip("/") + request.target, encoded=True)
-        # A redirect would take the credentials, and the call, somewhere that nobody chose.
+        # Following a redirect would send the credentials and the call to an unchecked address.
         async with self._session.request(
             request.method, url, headers=headers, data=request.body, allow_redirects=False
         ) as response:

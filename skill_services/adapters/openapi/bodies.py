@@ -34,13 +34,13 @@ _PLAIN_JSON = ("application/json", "application/merge-patch+json")
 _TOKEN = "[A-Za-z0-9!#$&^_.+-]+"
 _ANNOTATIONS = {"description", "deprecated", "writeOnly"}
 _MEDIA_TYPE_KEYS = {"schema", "encoding", "example", "examples", "description"}
-# A schema with only these keywords puts no limit on a text, apart from its type.
+# Keywords that constrain nothing about a text, apart from its type.
 _ANY_TEXT = _ANNOTATIONS | {"type", "title", "format", "default", "nullable", "example", "examples"}
 FILE_WORDS = "The file's content, in base64."
 
 
 class Encoding(Enum):
-    """How a body is written, the most wanted first."""
+    """How a body is written, in order of preference."""
 
     JSON = auto()
     FORM = auto()
@@ -119,7 +119,7 @@ def read_body(document: Document, content: Node, schemas: Schemas, notes: list[s
 
 
 def _limits_text(document: Document, media_type: str, holder: Node) -> bool:
-    """Whether the API wants more of a text/* body than any string."""
+    """Whether the document constrains a text/* body beyond being a string."""
     schema = document.part(holder, "schema")
     if is_markup(media_type) or not isinstance(schema, Mapping):
         return is_markup(media_type)
@@ -197,7 +197,7 @@ def _fields(
         untyped = []
         if multipart and not document.release.startswith(("2", "3.0")):
             untyped = _untyped(schemas, own, stated)
-        # Documents also leave out the type of plain text, so only a media type settles it.
+        # Documents often leave plain text untyped too, so only a media type proves it is a file.
         found += untyped if any(stated) else []
         upload = _upload(leaves, found) if found or not untyped else Upload.IF_NAMED
         files += found
@@ -209,7 +209,7 @@ def _fields(
             any("array" in part.get("type", ()) for part in own),
             _part_headers(document, name, encoding, notes) if multipart else {},
         )
-    # Only now, since several fields may share one schema.
+    # Change the schemas only after the loop, since several fields may share one.
     for schema in files:
         _as_base64(schema)
     return fields
@@ -243,7 +243,7 @@ def _is_text(media_type: str) -> bool:
 
 
 def _as_base64(schema: dict[str, Any]) -> dict[str, Any]:
-    # These speak of the bytes, not of their base64.
+    # These keywords describe the bytes, not their base64.
     for keyword in ("format", "minLength", "maxLength", "pattern"):
         schema.pop(keyword, None)
     words = str(schema.get("description", "")).removesuffix(FILE_WORDS).strip()

@@ -35,7 +35,7 @@ from skillway.skill_services.adapters.openapi.styles import (
 _FILENAME = re.compile(r'[^\x00-\x1f\x7f/\\"]{1,255}')
 _TEXT = "text/plain; charset=utf-8"
 _JSON = "application/json"
-# Python's own table, so that a request does not depend on the host's.
+# Use Python's built-in table, so that a request does not depend on the host's files.
 _KNOWN_TYPES = mimetypes.MimeTypes()
 
 
@@ -115,7 +115,7 @@ def _part(field: Field, name: str, media_type: str, content: bytes, **more: str)
     if not HEADER_VALUE.fullmatch(name):
         raise WrongValue("the names of its fields must be plain ASCII")
     part = BytesPayload(content, content_type=media_type, headers=dict(field.headers))
-    # RFC 7578 has names in UTF-8 as they are, and few servers undo percent-encoding here.
+    # RFC 7578 sends names as plain UTF-8, and few servers would undo percent-encoding here.
     part.set_content_disposition("form-data", False, "utf-8", name=name, **more)
     return part
 

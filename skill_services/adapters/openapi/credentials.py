@@ -69,7 +69,7 @@ class Credentials:
 
     @property
     def places(self) -> set[Place]:
-        """Where no argument may go."""
+        """The places that are reserved for credentials, where no argument may go."""
         return {*self._always, *(scheme.place for scheme in self._schemes.values())}
 
     def places_for(self, operation: Node) -> set[Place]:
@@ -82,7 +82,7 @@ class Credentials:
         return bool(ways) and all(ways)
 
     def for_operation(self, operation: Node) -> dict[Place, str]:
-        """The first of the operation's ways to sign in for which the environment has it all."""
+        """The first of the operation's security options that the environment can fully supply."""
         ways = self._ways(operation)
         for way in filter(None, ways):
             schemes = [self._schemes.get(name) for name in way]
@@ -101,7 +101,7 @@ class Credentials:
         return self._always
 
     def scrubbed(self, text: str) -> str:
-        """APIs echo requests, above all in errors, and callers must not learn the credentials."""
+        """Masks the credentials, since APIs echo requests, above all in errors."""
         for secret in self._secrets:
             text = secret.sub(MASK, text)
         return text
@@ -111,7 +111,7 @@ class Credentials:
 
 
 def as_user(token: str) -> dict[Place, str]:
-    """All that a call with a user's token sends. Any configured header might be a credential."""
+    """The only credential sent with a user's token, since any configured header may be one."""
     return {("header", "authorization"): f"Bearer {token}"}
 
 
@@ -153,7 +153,7 @@ def _parts_of(secret: str) -> Iterator[str]:
 
 
 def _any_spelling(secret: str) -> re.Pattern[str]:
-    """As it is, or with any character escaped as JSON or a URL would."""
+    """Matches the secret as it is, or with any character escaped for JSON or a URL."""
     escaped = (rf"(?:\\?{re.escape(c)}|(?:\\u00|%)(?i:{ord(c):02x}))" for c in secret)
     return re.compile("".join(escaped))
 

@@ -29,7 +29,7 @@ MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
 
 
 class Document:
-    """The main file's data in `root`. Other files are read when a reference first needs them."""
+    """An OpenAPI document. `root` is the main file, and others are read when first needed."""
 
     def __init__(self, path: Path) -> None:
         if path.parts[:1] in (("http:",), ("https:",)):
@@ -70,7 +70,7 @@ class Document:
         return node
 
     def followed(self, node: Any) -> Any:
-        """The thing itself, if this is a reference to one."""
+        """The node that a reference leads to, or the node itself if it is no reference."""
         for _ in range(_LONGEST_CHAIN):
             if not (isinstance(node, Mapping) and isinstance(node.get("$ref"), str)):
                 return node
@@ -80,7 +80,7 @@ class Document:
         raise Unmappable("its references go round in a circle")
 
     def part(self, node: Node, key: str) -> Any:
-        """A mapping or list under that key, which documents of many files often refer to."""
+        """The mapping or list under the key, with any reference followed. Empty if absent."""
         return self.followed(node.get(key)) or {}
 
     def text(self, node: Node, key: str) -> str:
@@ -128,7 +128,7 @@ class Document:
 
 
 def unknown_keys(node: Node, known: set[str]) -> str:
-    """A list for the log, which is empty if each key is known or an extension."""
+    """The keys that are neither known nor `x-` extensions, as text for the log."""
     return ", ".join(f"`{key}`" for key in node if key not in known and not key.startswith("x-"))
 
 
@@ -143,7 +143,7 @@ def _is_url(reference: str) -> bool:
 
 
 def _mappings(data: Any) -> Iterator[dict[str, Any]]:
-    """Each one once, however many YAML aliases lead to it."""
+    """Every mapping in the data, once, however many YAML aliases lead to it."""
     seen: set[int] = set()
     waiting = [data]
     while waiting:

@@ -47,7 +47,7 @@ class Entry:
 
 @contextmanager
 def reporting(what: str) -> Iterator[None]:
-    """Logs why something cannot be served, so that the rest still is."""
+    """Logs why one part cannot be served, and swallows the error so that the rest can be."""
     try:
         yield
     except (Unmappable, ContractError) as error:
@@ -58,7 +58,7 @@ def reporting(what: str) -> Iterator[None]:
 
 def entries_of(document: Document) -> list[Entry]:
     entries: list[Entry] = []
-    # Azure's documents keep the paths that have a query apart.
+    # Azure's documents list the paths that have a query under `x-ms-paths`.
     for section in ("paths", "x-ms-paths"):
         with reporting(f"`{section}`"):
             for path, item in document.part(document.root, section).items():
@@ -80,7 +80,7 @@ def _at(document: Document, path: str, item: Node) -> Iterator[Entry]:
 
 
 def named(entries: list[Entry], prefix: str) -> dict[str, Entry]:
-    # Of a title in another script, too little would be left to tell it from the others.
+    # A non-ASCII title would lose most of its letters, so `skill_name` gives it a hash.
     plain = [
         skill_name(prefix, spelled_safely(entry.title) if entry.title.isascii() else entry.title)
         for entry in entries

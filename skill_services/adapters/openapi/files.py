@@ -1,4 +1,4 @@
-"""Reads one JSON or YAML file of a document as JSON's data."""
+"""Reads one JSON or YAML file of a document into JSON values."""
 
 import re
 from pathlib import Path
@@ -10,11 +10,11 @@ import yaml
 from skillway.contracts.errors import SkillwayError
 from skillway.contracts.odd_spaces import odd_space_hint
 
-# YAML takes such a space for a letter. As indentation, after a colon or at the end of a word, it
-# often leaves a valid file that says something else.
+# YAML reads a Unicode space as a letter. As indentation, after a colon or at the end of a word,
+# such a space often leaves a valid file with another meaning.
 _ODD = r"(?:[^\S\x00-\x7f]|\u200b)"
 _MISREAD = re.compile(rf"^(?:[\w$-]+:|-|){_ODD}|^\S+{_ODD}$")
-# Any other value may be prose, in which such a space does no harm.
+# Only these keys' values are checked. Others may be prose, where such a space does no harm.
 _EXACT = {"$ref", "name", "in", "required", "type", "format", "style", "explode", "schema", "items"}
 _EXACT |= {"operationId", "url", "scheme", "nullable", "readOnly", "openapi", "swagger", "enum"}
 
@@ -25,7 +25,7 @@ class _OddSpace(Exception):
 
 
 class _Loader(yaml.CSafeLoader):
-    """OpenAPI's YAML is JSON's data: `NO`, `on`, `12:30` and dates are text, and so is any key."""
+    """Reads YAML as JSON values: `NO`, `on`, `12:30`, dates and all keys stay strings."""
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
 
@@ -74,7 +74,7 @@ def read_file(path: Path) -> Any:
 
 
 def _hint(text: str, first: int, last: int) -> str:
-    """About those lines alone, since an earlier one may have a harmless space in its prose."""
+    """A hint about these lines only, since others may have a harmless space in their prose."""
     lines = (line if first <= n <= last else "" for n, line in enumerate(text.split("\n")))
     return odd_space_hint("\n".join(lines).encode())
 

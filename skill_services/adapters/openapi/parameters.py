@@ -18,14 +18,14 @@ from skillway.skill_services.adapters.openapi.media_types import essence, is_jso
 from skillway.skill_services.adapters.openapi.paths import PLACEHOLDER, Template
 from skillway.skill_services.adapters.openapi.styles import DELIMITERS, Style, WrongValue, expanded
 
-# The first is the default.
+# The styles allowed in each location. The first is the default.
 _STYLES = {
     "path": ("simple", "label", "matrix", *DELIMITERS),
     "header": ("simple", *DELIMITERS),
     "cookie": ("form",),
     "query": ("form", "deepObject", *DELIMITERS),
 }
-# These say who is asking, or where and how the request travels.
+# Arguments may not set these headers, which say who is asking or how the request travels.
 _RESERVED_HEADER = re.compile(
     "accept|accept-encoding|authorization|connection|content-(type|length|encoding)|cookie|expect"
     "|forwarded|host|te|trailer|transfer-encoding|upgrade|traceparent|tracestate|proxy-.*"
@@ -114,7 +114,7 @@ def default_headers(
     defaults = {}
     for node in declared:
         location, name = place = place_of(node["in"], node["name"])
-        # We always send an Accept, so the server would never apply that one's default itself.
+        # We always send Accept, so its default must come from us even if it is optional.
         if location != "header" or not (node.get("required") or name == "accept"):
             continue
         offered = is_offered(node, reserved)
@@ -171,7 +171,7 @@ def parameter_of(argument: str, node: Node, *, required: bool) -> Parameter:
 
 
 def style_of(node: Node, location: str, name: str) -> Style:
-    """Of a parameter, or of the `encoding` of a form's field, whose location is "query"."""
+    """The style of a parameter, or of a form field's `encoding` (with the location "query")."""
     usual = _STYLES[location][0]
     style = node.get("style") or usual
     explode = bool(node.get("explode", style == usual == "form"))

@@ -17,6 +17,8 @@ _LISTED = re.compile(r"\{[?&]([^{}]*)\}")
 
 @dataclass(frozen=True)
 class Template:
+    """A path template, split into its path, fixed query and listed query parameters."""
+
     path: str
     # Pieces such as `beta=true`, `uploads` or `q={text}`.
     query: tuple[str, ...]
@@ -40,10 +42,10 @@ class Template:
 
 
 class Paths:
-    """The document's paths for one method. `/users/{id}` must not turn into `/users/export`."""
+    """The document's paths for one method, so that `/users/{id}` cannot reach `/users/export`."""
 
     def __init__(self, keys: Sequence[str]) -> None:
-        # A request reaches an operation with a query only by having that query.
+        # Paths with a fixed query are left out, since a path value alone cannot reach them.
         templates = [Template.parse(key) for key in keys if key.startswith("/")]
         paths = [template.path for template in templates if not template.query]
         self._patterns = [(_fixed_length(path), _pattern(path)) for path in paths]

@@ -19,20 +19,20 @@ _DEEPEST = 3
 
 
 class ReadOnly:
-    """Answers for the schemas of one document, each worked out once."""
+    """Finds the read-only fields of one document's schemas, and caches them."""
 
     def __init__(self, document: Document) -> None:
         self._document = document
-        # The schema is kept with its answer, so that its id is not used again.
+        # Each entry keeps its schema alive, so that Python cannot reuse the `id()` in its key.
         self._known: dict[tuple[int, int], tuple[Any, Fields]] = {}
 
     def fields(self, schema: Any, depth: int = _DEEPEST) -> Fields:
-        """The empty path is among them if the schema itself is read-only."""
+        """The paths of the read-only fields. The empty path stands for the schema itself."""
         if not isinstance(schema, Mapping):
             return NO_FIELDS
         key = (id(schema), depth)
         if key not in self._known:
-            # A schema may be a part of itself.
+            # This placeholder ends the recursion of a schema that contains itself.
             self._known[key] = (schema, NO_FIELDS)
             self._known[key] = (schema, frozenset(self._find(schema, depth)))
         return self._known[key][1]
@@ -57,7 +57,7 @@ class ReadOnly:
         if schema.get("readOnly"):
             yield ()
         for part in self._parts(schema):
-            # `readOnly: false` beside a reference overrides what that says.
+            # `readOnly: false` beside a reference overrides the schema that it refers to.
             yield from self.fields(part, depth) - ({()} if "readOnly" in schema else set())
         for keyword in ("oneOf", "anyOf"):
             if branches := schema.get(keyword):

@@ -1,4 +1,4 @@
-"""Writes arguments into an HTTP request, so that each stays a value. No I/O."""
+"""Builds an HTTP request in which no argument can alter the request's structure. No I/O."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -46,7 +46,7 @@ def build_request(
     reserved: set[Place],
     paths: Paths,
 ) -> Request:
-    """`reserved` is where credentials may go, whether or not this request has one there."""
+    """`reserved` has every place where a credential may go, even if this request sends none."""
     headers = {"accept": "application/json, */*;q=0.5", **operation.default_headers}
     listed: dict[str, list[str]] = {"query": [], "cookie": []}
     segments = {}

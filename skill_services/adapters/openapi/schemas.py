@@ -27,7 +27,7 @@ _VALUES |= {"contentMediaType", "contentEncoding", "deprecated"}
 _UNCHECKED = {"$dynamicRef", "$recursiveRef", "dependencies", "additionalItems"}
 # These apply other schemas to the same value.
 _SAME_VALUE = {"$ref", "allOf", "anyOf", "oneOf", "then", "else"}
-# Far more than fits a contract. It stops YAML aliases that multiply.
+# Far more than fit in a contract. This stops YAML aliases that expand exponentially.
 _MOST_NODES = 100_000
 
 
@@ -45,14 +45,14 @@ class Schemas:
         self._nodes = 0
 
     def inlined(self, schema: Any) -> Any:
-        """An argument's schema, with its fields in sight rather than behind a reference."""
+        """Converts an argument's schema, with a top-level reference replaced by its target."""
         if isinstance(schema, Mapping) and schema.keys() <= {"$ref", "description"}:
             schema = self._document.followed(schema)
         self._note_subtypes(schema)
         return self._convert(schema)
 
     def definitions(self) -> dict[str, Any]:
-        """All that the schemas converted so far refer to."""
+        """Converts and returns every schema that those converted so far refer to."""
         while self._waiting:
             reference = self._waiting.pop()
             target = self._document.target_of(reference)
@@ -62,7 +62,7 @@ class Schemas:
         return self._definitions
 
     def _convert(self, schema: Any, hidden: Fields = NO_FIELDS) -> Any:
-        """`hidden` are the fields that other schemas for the same value call read-only."""
+        """`hidden` has the fields that other schemas for the same value mark as read-only."""
         self._count()
         if isinstance(schema, bool):
             return schema
@@ -163,7 +163,7 @@ class Schemas:
 
 
 def _mention(schema: dict[str, Any], names: list[str]) -> None:
-    """Some APIs do want such a field, such as the id in a reference to another object."""
+    """Mentions dropped read-only fields, since some APIs do want one, such as a linked id."""
     if names:
         words = f"The API may also want {', '.join(names)}, which it otherwise sets itself."
         schema["description"] = f"{schema.get('description', '')}\n\n{words}".lstrip()

@@ -64,7 +64,7 @@ def joined(style: Style, value: Any, escape: Escape, separator: str = ",") -> st
         fields = zip(texts[::2], texts[1::2], strict=True)
         return separator.join(f"{escape(key)}={escape(text)}" for key, text in fields)
     if delimiter := DELIMITERS.get(style.name):
-        # The delimiter is itself escaped, so escaping an item would not set it apart.
+        # The delimiter gets escaped too, so it could not be told from one inside an item.
         if any(delimiter in text for text in texts):
             raise WrongValue(f"its items are joined by {delimiter!r}, so they cannot hold one")
         return escape(delimiter).join(map(escape, texts))
@@ -95,7 +95,7 @@ def _texts(value: dict[str, Any] | list[Any]) -> list[str]:
 
 
 def repeated(name: str, value: Any) -> Iterator[tuple[str, str]]:
-    """For a value of which the document says nothing: a flat list repeats its name."""
+    """Pairs for a value with no declared style: a flat list repeats its name."""
     if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
         return ((name, text_of(item)) for item in items_of(value))
     return bracketed(name, value)

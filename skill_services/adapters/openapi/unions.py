@@ -2,8 +2,8 @@
 
 `oneOf` refuses a value that fits two branches. Documents often use it for branches that cannot be
 told apart, such as two objects whose fields are all optional, and then no call could go through.
-Branches overlap here if a value written for one, with only that one's fields, may fit the other.
-So `oneOf: [{required: [a]}, {required: [b]}]` stays, and still refuses a value with both.
+Two branches count as overlapping if a value with only one branch's fields may also fit the other.
+So `oneOf: [{required: [a]}, {required: [b]}]` stays, and still refuses a value with both fields.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _TYPE_OF = {type(None): "null", bool: "boolean", int: "integer", float: "fractio
 _DISTINCT_FORMATS = {"date", "date-time", "time", "duration", "uuid", "email", "ipv4", "ipv6"}
 _LIMITS = {"number": ("minimum", "maximum"), "string": ("minLength", "maxLength")}
 _LIMITS |= {"array": ("minItems", "maxItems")}
-# Past these, branches are taken to overlap, which at worst leaves a check to the API.
+# Past these limits, branches count as overlapping, which at worst leaves a check to the API.
 _DEEPEST = 4
 _MOST_SHAPES = 256
 
@@ -68,7 +68,7 @@ def loosen_overlaps(root: dict[str, Any]) -> None:
 
 
 def _has_overlap(union: Schema, root: Schema) -> bool:
-    # What is said beside the branches holds for each of them.
+    # Keywords beside the union apply to each of its branches.
     beside = {key: union[key] for key in ("type", "required") if key in union}
     branches = [_shapes([beside, branch], root) for branch in union["oneOf"]]
     return any(

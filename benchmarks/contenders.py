@@ -1,4 +1,4 @@
-"""Starts skillway as shipped, and the limits that it is held against."""
+"""Starts skillway as shipped, and the baselines that it is compared with."""
 
 import json
 import socket

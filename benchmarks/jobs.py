@@ -16,7 +16,7 @@ from tools.harness.mesh import Mesh
 
 WAITING, _MADE_FOR_REAL = 10_000, 250
 _TIMED_JOBS = 200
-# It covers the upkeep that runs once a minute.
+# Long enough to include the upkeep that runs once a minute.
 _IDLE_SECONDS = 60
 _CONFIG = f"{contenders.CONFIG}limits: {{jobs: {2 * WAITING}}}"
 # The columns that tell the copy of a waiting job from the original.
@@ -26,7 +26,7 @@ _IDS = {"jobs": ("id",), "job_steps": ("job",), "approvals": ("id", "job", "repe
 def run(folder: Path) -> None:
     with Mesh(folder) as mesh:
         (folder / "other").mkdir()
-        # A mesh of its own, so that its gateway's store never holds a job.
+        # Use a second mesh, so that its gateway's store never holds a job.
         with Mesh(folder / "other", "other", mesh.consul) as other:
             busy, unused = _start(mesh), _start(other)
             _make_waiting_jobs(busy, folder / "store.db")
@@ -46,7 +46,7 @@ def _start(mesh: Mesh) -> Gateway:
 
 
 def _job(gateway: Gateway, skill: str, number: int, poll_seconds: float = 10) -> Any:
-    """Starts one, and gives it once it has ended or waits."""
+    """Starts a job, and returns it once it has ended or is waiting."""
     reply = gateway.request("POST", f"/v1/skills/{skill}/jobs", {"arguments": {"number": number}})
     assert reply.status == 202, reply.text
     job = reply.json
@@ -56,7 +56,7 @@ def _job(gateway: Gateway, skill: str, number: int, poll_seconds: float = 10) ->
 
 
 def _make_waiting_jobs(gateway: Gateway, store: Path) -> None:
-    # The first job starts DBOS. A job that already waits holds a request for the whole poll.
+    # The first job starts DBOS. Polls are short, since a waiting job holds one to its end.
     made, started = [_job(gateway, "held", 0, 0.2)], time.perf_counter()
     with ThreadPoolExecutor(32) as pool:
         made += pool.map(lambda n: _job(gateway, "held", n, 0.2), range(1, _MADE_FOR_REAL))
@@ -106,7 +106,7 @@ def _compare_reads(busy: Gateway, unused: Gateway) -> None:
 
 
 def _time_jobs(gateway: Gateway, skill: str, title: str) -> None:
-    """One at a time, from the request that starts it to the reply that holds its result."""
+    """Times jobs one at a time, from the request that starts each to the reply with its result."""
     before, seconds = cpu_seconds(gateway.process.pid), []
     for number in range(_TIMED_JOBS):
         started = time.perf_counter()

@@ -51,7 +51,7 @@ def memory_mib(pid: int) -> float:
 
 
 def measure(contender: Contender, calls: int, in_flight: int) -> Measure:
-    """One reply is read and checked. An error has another length, so the rest are checked by it."""
+    """Checks one reply in full, and the rest by length, since an error's length differs."""
     with tempfile.TemporaryDirectory() as folder:
         body, log = Path(folder, "body"), Path(folder, "log")
         body.write_bytes(contender.body)
@@ -96,7 +96,7 @@ def _run(command: Sequence[object]) -> bytes:
 
 
 def _own_cpu_seconds(process: psutil.Process) -> float:
-    """Linux has a clock for each process that counts nanoseconds. psutil's steps by 10 ms."""
+    """Uses Linux's per-process clock, which counts nanoseconds. psutil's ticks are 10 ms."""
     if sys.platform != "linux":
         return sum(process.cpu_times()[:2])
     clock = ctypes.c_int()

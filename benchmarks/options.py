@@ -10,6 +10,6 @@ class Options:
     rows: Sequence[str]
     skills: Sequence[int]
     in_flight: Sequence[int]
-    # Unset, each section has its own.
+    # If None, each section uses its own default.
     rounds: int | None
     seconds: float | None

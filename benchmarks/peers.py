@@ -15,7 +15,7 @@ from tools.harness.ports import reserved_port
 
 FASTMCP = "fastmcp==4.2.*"
 CONTEXTFORGE = "mcp-contextforge-gateway==1.0.7"
-# Otherwise both would load the certificates again on every call.
+# With these variables set, both peers would reload the certificates on every call.
 _PLAIN = ("env", "-u", "SSL_CERT_FILE", "-u", "SSL_CERT_DIR")
 _CONTEXTFORGE_OFF = (
     *("RATE_LIMITING_ENABLED", "DB_METRICS_RECORDING_ENABLED", "TOKEN_USAGE_LOGGING_ENABLED"),

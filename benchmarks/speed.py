@@ -1,4 +1,4 @@
-"""What a call costs in skillway, against the limit, the floor and the peers."""
+"""What a call costs in skillway, compared with a direct call, bare proxies and other gateways."""
 
 import statistics
 from collections import defaultdict
@@ -20,7 +20,7 @@ Rounds = dict[str, list[Measure]]
 def rounds(
     entrants: Sequence[Contender], in_flight: int, times: int = ROUNDS, seconds: float = _SECONDS
 ) -> Rounds:
-    """They take turns, so that a busy moment of the machine falls on all alike."""
+    """Measures the entrants in turns, so that a busy moment of the machine hits all alike."""
     pace = {each.name: measure(each, 4 * max(in_flight, 50), in_flight).rate for each in entrants}
     measured = defaultdict(list)
     for _ in range(times):

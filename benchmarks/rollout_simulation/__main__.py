@@ -17,7 +17,7 @@ class Row:
     canary: str
     traffic: str
     simulate: Callable[[int], Run]
-    # A costly row runs only this part of the rollouts that were asked for.
+    # A costly row runs only this fraction of the rollouts that were asked for.
     part: float = 1
 
 

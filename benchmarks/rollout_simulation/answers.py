@@ -23,8 +23,7 @@ class Case:
     name: str
     # The share of the canary's answers whose total is wrong.
     wrong: float = 0
-    # Whether some fields differ in every answer. A shadow then always asks the stable version
-    # again.
+    # Whether some fields differ in every answer, which makes a shadow ask the stable version twice.
     ids: bool = True
 
 
@@ -71,7 +70,7 @@ def _count_both(draw: random.Random, tally: Tally, *, timed: bool) -> None:
 
 
 def _answers(draw: random.Random, case: Case, call: int) -> list[Result]:
-    """Of the stable version, the canary and the stable version again, 80 ms apart."""
+    """Answers of the stable version, the canary and the stable version again, 80 ms apart."""
     start = call + draw.random()
     return [
         _answer(draw, case, start + 0.08 * turn, turn == 1 and draw.random() < case.wrong)

@@ -37,7 +37,7 @@ def simulate_busy(build: Build, seed: int) -> Run:
     draw, controller = random.Random(f"{build.name}/busy/{seed}"), Controller(len(build.popularity))
     units = in_step = in_all = 0
     while (rollout := controller.rollout).active and in_all < _MOST_CALLS:
-        # A look at 100 skills costs as much as thousands of calls, so looks are far apart.
+        # Judging 100 skills costs as much as thousands of calls, so ticks are far apart.
         batch = max(300, in_step // 2)
         units, in_all = units + _call(draw, controller, build, batch), in_all + batch
         controller.tick(in_all / CALLS_PER_SECOND)
@@ -46,7 +46,7 @@ def simulate_busy(build: Build, seed: int) -> Run:
 
 
 def simulate_quiet(build: Build, seed: int) -> Run:
-    """All skills together get 40 calls a day, under `--within 7d`. Counts the canary's."""
+    """All skills share 40 calls a day, under `--within 7d`. Counts the canary's calls."""
     draw = random.Random(f"{build.name}/quiet/{seed}")
     controller = Controller(len(build.popularity), within=7 * _DAY)
     # Both sizes divide the 28 calls of an early step.

@@ -31,7 +31,7 @@ _BURST_STARTS = _BURST_ENDS * _IN_BURST / (1 - _IN_BURST)
 
 
 class SentBackInMemory(SentBack):
-    """That of a single gateway, which needs no store."""
+    """The sessions that one gateway has sent back, kept without a store."""
 
     def __init__(self) -> None:
         super().__init__(None, None)

@@ -36,7 +36,7 @@ class Case:
     previous: float = FAULTS
     # The new version's share at other times.
     usual: float = FAULTS
-    # How long a fault takes. If the trouble ends meanwhile, the try on the previous one succeeds.
+    # How long a fault takes. If the trouble ends meanwhile, the previous version's try succeeds.
     seconds: float = 0
 
 

@@ -12,7 +12,7 @@ class Run:
     state: RolloutState
     # The canary's calls or sessions until the end. Each simulation says which of them it counts.
     units: int
-    # Those that a pause has named.
+    # The changed fields that a pause has named.
     fields: tuple[str, ...] = ()
 
 

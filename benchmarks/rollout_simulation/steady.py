@@ -25,7 +25,7 @@ OUTAGE = range(20, 80)
 class Traffic:
     name: str
     session_calls: int = 1
-    # For each eligible call, so many that were kept off the canary, or that named it.
+    # For each eligible call, the number of calls that were kept off the canary, or named it.
     kept_off: float = 0
     naming: float = 0
 
@@ -84,8 +84,10 @@ def _arrivals(
 
 
 def simulate_fixed_threshold(case: Case, seed: int) -> Run:
-    """The usual rule, on single calls: each minute at 99% success or better is a step up, and the
-    fifth below it is a roll-back. It watches faults only."""
+    """Simulates the usual rule for comparison, on single calls and counting only faults.
+
+    Each minute at 99% success or better is a step up. The fifth minute below that is a roll-back.
+    """
     draw = random.Random(f"{case.name}/fixed/{seed}")
     weights, failed_checks, canary_calls, minutes_in_step = [5, 25, 50], 0, 0, 0
     while weights and failed_checks < 5:

@@ -1,4 +1,4 @@
-"""The skills of the wide benchmark. They count their runs, which shows up any replay."""
+"""The skills of the wide benchmark. They count their runs, which exposes any cached reply."""
 
 from collections import Counter
 

@@ -27,7 +27,7 @@ async def in_tasks(send: Callable[[], Awaitable[None]], in_flight: int, seconds:
             done += 1
         return done
 
-    # All end before a failure is raised, so that none runs on into the next row.
+    # Wait for all tasks before raising a failure, so that none runs on into the next row.
     counts = await asyncio.gather(*(work() for _ in range(in_flight)), return_exceptions=True)
     for count in counts:
         if isinstance(count, BaseException):

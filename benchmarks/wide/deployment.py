@@ -35,7 +35,7 @@ class Deployment:
         return self.gateway.invoke("runs").data
 
     def flush_audit(self) -> None:
-        """Reading the log writes the waiting rows first, which spares waiting for its timer."""
+        """Flushes by reading the log, which writes the waiting rows without waiting for a timer."""
         reply = self.gateway.get("/v1/audit?limit=1")
         assert reply.status == 200, reply.text
 

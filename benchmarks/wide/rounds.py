@@ -13,8 +13,8 @@ from benchmarks.wide.senders import Sender, sender
 
 ROUNDS, SECONDS = 3, 0.4
 _WARM_UP_SECONDS = 0.1
-# A turn lasts until all in flight are answered, which takes many seconds in the slowest rows.
-# Unless a number of rounds is asked for, none begins once a row has taken this many times its due.
+# A turn lasts until all requests in flight are answered, which takes many seconds in the slowest
+# rows. Unless `--rounds` is given, no round begins once a row has taken this many times its plan.
 _OVERRUN = 2.5
 
 

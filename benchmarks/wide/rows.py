@@ -15,14 +15,14 @@ from skillway.protos import gateway_pb2 as pb
 
 _TOTAL = str(sum(ARGUMENTS.values()))
 _TOPICS = ("weather", "population", "area", "history")
-# In a listing, every so-manyth name is looked for, since each look reads the whole reply.
+# Only every 20th name is checked in a listing, since each search reads the whole reply.
 _NAMES_APART = 20
 
 
 @dataclass(frozen=True)
 class HttpRequest:
     path: str
-    # Without one, it is a GET.
+    # None makes the request a GET.
     body: bytes | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
 

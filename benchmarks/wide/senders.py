@@ -37,7 +37,7 @@ def sender(row: Row, target: Deployment, in_flight: int) -> AbstractAsyncContext
 
 @asynccontextmanager
 async def _on_the_wire(row: WireRow, target: Deployment, in_flight: int) -> AsyncIterator[Sender]:
-    """Replies stay bytes, since decoding them would take the cores from what is measured."""
+    """Replies are not decoded, since that would take CPU from the processes being measured."""
     session = aiohttp.ClientSession(
         target.gateway.url,
         connector=aiohttp.TCPConnector(limit=0),

@@ -46,7 +46,7 @@ class Stage:
             self._wait_for([victim])
 
     def stop_reading(self) -> None:
-        """Its event loop is blocked, while gRPC's own threads go on answering pings."""
+        """Blocks an instance's event loop, while gRPC's own threads go on answering pings."""
         with self._victim() as victim:
             block = self._mesh.write(f"block-{victim.pid}", "")
             for gateway in self.gateways:
@@ -80,7 +80,7 @@ class Stage:
         self.load.let_pass(_CALLS_A_FAULT)
 
     def kill_consul(self) -> None:
-        """It comes back empty."""
+        """Kills Consul, and starts it again with no data."""
         consul = self._mesh.consul
         consul.stop()
         self.load.let_pass(_CALLS_A_FAULT)
@@ -101,7 +101,7 @@ class Stage:
     def _victim(self) -> Iterator[Process]:
         victim = self._random.choice(self._instances)
         self.broken |= {i["id"] for skill in SKILLS for i in self._listed(0, skill, victim)}
-        # It is hit just after it has begun a write.
+        # Inject the fault just after the victim has begun a write.
         seen = len(self._ledger.read_text())
         eventually(lambda: f" {victim.pid}\n" in self._ledger.read_text()[seen:])
         yield victim

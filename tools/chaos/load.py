@@ -37,7 +37,7 @@ class Load:
             thread.join()
 
     def let_pass(self, calls: int) -> None:
-        """Time is counted in calls, so that a slow machine tests as much as a fast one."""
+        """Waits for calls rather than time, so a slow machine tests as much as a fast one."""
         goal = len(self.told) + calls
         eventually(lambda: len(self.told) >= goal, 120, f"{calls} more calls")
 

@@ -1,6 +1,4 @@
-"""A build that keeps its contract but computes a wrong total is caught before any caller
-meets it.
-"""
+"""A replay catches a build that keeps its contract but computes a wrong total."""
 
 from tools.demo.terminal import heading, run
 from tools.harness.gateway import Gateway

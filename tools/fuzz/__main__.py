@@ -24,7 +24,7 @@ def main() -> int:
 
 
 def _fuzz(name: str, seconds: int) -> bool:
-    """libFuzzer ends its process, so each target gets its own."""
+    """Runs the target in a process of its own, since libFuzzer exits when it is done."""
     target = TARGETS[name]
     with tempfile.TemporaryDirectory() as folder:
         corpus, words = Path(folder, "corpus"), Path(folder, "words")

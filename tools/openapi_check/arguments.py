@@ -27,13 +27,13 @@ FORMATS = {
     "byte": "aGk/Pg==",
 }
 FILE = base64.b64encode(b"\x89PNG\r\n\x1a\n\x00\xff").decode()
-# It needs escaping everywhere, and is still allowed in a path, a header and a delimited list.
+# This text needs escaping everywhere, yet is allowed in a path, a header and a delimited list.
 TEXT = "a&b=c+d%"
 TRIES = 40
 
 
 def arguments_for(contract, chance, depth):
-    """With every optional field down to that depth of objects. None if no try fits."""
+    """Arguments with every optional field down to `depth`, or None if no attempt is valid."""
     schema = closed(contract.input_schema)
     for _ in range(TRIES):
         try:
@@ -110,7 +110,8 @@ class _Maker:
         optional = [name for part in parts for name in part.get("properties", ())]
         required = set(names)
         if depth > 0:
-            # Branches that only require fields are there to keep them apart.
+            # Branches that only require fields exclude each other, so sometimes omit optional
+            # fields.
             is_exclusive = "not" in keywords or any(
                 "required" in branch for branch in keywords.get("oneOf", ())
             )

@@ -22,7 +22,7 @@ from skillway.testing import ainvoke
 from tools.openapi_check.arguments import arguments_for
 
 VALIDATORS = ("openapi-core==0.23.1", "bravado-core==6.4.1", "qs-codec==1.6.3")
-# Of optional fields: none, and then all of them down to the fields of the body's objects.
+# How deep optional fields are filled in: not at all, and then down into the body's objects.
 DEPTHS = (0, 3)
 
 

@@ -25,7 +25,7 @@ class Experience:
 
 
 class Bystander:
-    """The gateway has no callers, so it cannot tell this one from the load."""
+    """Measures how the load affects others. Without keys, the gateway cannot tell it apart."""
 
     def __init__(self, http_address: str, grpc_address: str) -> None:
         context = get_context("spawn")
@@ -36,7 +36,7 @@ class Bystander:
         self._process.start()
 
     def experience(self) -> Experience:
-        """Since it was last asked."""
+        """What the bystander has seen since the last call of this method."""
         self._pipe.send(True)
         return self._pipe.recv()
 

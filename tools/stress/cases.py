@@ -1,4 +1,4 @@
-"""Each case gives the outcomes that it met. One that finds a wrong answer raises."""
+"""The stress cases. Each returns the outcomes that it got, and raises on a wrong answer."""
 
 import asyncio
 import gzip

@@ -1,4 +1,4 @@
-"""The ways in which a case reaches the gateway. Each gives the outcomes that it was told of."""
+"""The ways in which a case reaches the gateway. Each returns the outcomes that it got."""
 
 import asyncio
 import contextlib
@@ -67,7 +67,7 @@ class Load:
         )
 
     async def rpc(self, times: int, method: str, request: Any) -> Outcomes:
-        """Each on a connection of its own."""
+        """Sends the request that many times at once, each on a connection of its own."""
         message = request.SerializeToString()
         options = [("grpc.use_local_subchannel_pool", 1), ("grpc.max_receive_message_length", -1)]
 
@@ -82,7 +82,7 @@ class Load:
         return await together(times, send)
 
     async def stall(self, times: int, sent: bytes, address: str | None = None) -> Outcomes:
-        """Sends this and then reads nothing for a while."""
+        """Opens that many connections, sends the bytes on each, and then reads nothing for 8 s."""
         host, _, port = (address or self.gateway.http).rpartition(":")
         loop = asyncio.get_running_loop()
 

@@ -54,7 +54,10 @@ class Callers:
         return replace(order, killed=frozenset(self._killed_steps[killed_before:]))
 
     def _start(self, order: Order) -> Order:
-        """Besides the replies that kills lose, one in ten is ignored and one is hung up on."""
+        """Starts the order's job, and repeats the request until a gateway has accepted it.
+
+        For one order in ten the first reply is ignored, and for another the caller hangs up.
+        """
         body = json.dumps({"arguments": {"number": order.number, "fails": order.meant_to_fail}})
         headers = {"Idempotency-Key": f"order-{order.number}", "Content-Type": "application/json"}
         for turn, gateway in enumerate(self._in_turn(order.number)):

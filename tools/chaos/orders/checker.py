@@ -25,7 +25,7 @@ class Order:
 
     number: int
     meant_to_fail: bool
-    # The ids that its starts were answered with.
+    # The job ids that its start requests returned.
     jobs: frozenset[str]
     # "success" or an error's code. None if it never ended.
     outcome: str | None

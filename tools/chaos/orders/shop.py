@@ -45,7 +45,7 @@ class Shop:
         return [Entry(s, int(order), job, int(pid)) for s, order, job, pid in map(str.split, lines)]
 
     def aim(self, kill: Kill, seen: int) -> tuple[Entry, Process] | None:
-        """A write that is under way, past the first `seen`, and that order's process to kill."""
+        """Finds a write in flight after the first `seen` entries, and the process to kill."""
         skills = COMPENSATIONS.values() if kill.during_undo else STEPS
         for entry in reversed(self.entries()[seen:]):
             if entry.skill in skills:
@@ -55,7 +55,7 @@ class Shop:
 
     def kill_and_replace(self, role: str, entry: Entry, victim: Process) -> None:
         if role == "step":
-            # It is listed first, so that no caller hears of the death before it is.
+            # Record the kill first, so that no caller sees the death before it is listed.
             self.killed_steps.append(victim.pid)
         died_at = time.monotonic()
         victim.kill()

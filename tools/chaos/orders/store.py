@@ -7,7 +7,7 @@ import psycopg
 
 
 class StoreView:
-    """Threads may share it."""
+    """Queries on the gateways' PostgreSQL store. Threads may share one instance."""
 
     def __init__(self, connection: psycopg.Connection) -> None:
         self._connection = connection

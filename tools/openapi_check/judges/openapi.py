@@ -61,7 +61,7 @@ def _errors(spec, sent):
                 yield ValueError(f"the header {said['name']} is missing")
     release = "V30" if str(spec["openapi"]).startswith("3.0") else "V31"
     finder = SimpleNamespace(find=lambda method, url: found)
-    # It knows only application/json as JSON, and in 3.1 it does not take bytes for a string.
+    # openapi-core knows only application/json as JSON, and in 3.1 refuses bytes for a string.
     readers = {"application/json-patch+json": lambda content, **_: json.loads(content)}
     if release == "V31":
         readers["application/octet-stream"] = lambda content, **_: content.decode("latin-1")

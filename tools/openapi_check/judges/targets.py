@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 
 def path_values(sent):
-    """The operation is known, since keys that differ only after # cannot be found by a URL."""
+    """The path parameters of a request, checked against the key that was recorded with it."""
     template, _, fixed = sent["key"].partition("#")[0].partition("?")
     path, _, query = sent["target"].partition("?")
     pieces = re.split(r"\{([^{}]*)\}", template)

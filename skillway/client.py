@@ -22,7 +22,7 @@ from skillway.transport.tracing import current_traceparent
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 
 
-class Terms(TypedDict, total=False):
+class RequestOptions(TypedDict, total=False):
     """The options that every request accepts. `timeout` is in seconds."""
 
     user: str | None
@@ -41,7 +41,7 @@ class Approval(NamedTuple):
     result: Result | None
 
 
-class _Requests:
+class _BaseClient:
     """The address, credentials and request options that both clients share."""
 
     def __init__(self, address: str, api_key: str | None, tls: network.Tls | None) -> None:
@@ -51,28 +51,28 @@ class _Requests:
         self._address = address.removeprefix(network.TLS_SCHEME)
         self._api_key = api_key or os.getenv("SKILLWAY_API_KEY")
 
-    def _options(self, terms: Terms) -> dict[str, Any]:
-        if unknown := terms.keys() - Terms.__annotations__.keys():
+    def _rpc_options(self, options: RequestOptions) -> dict[str, Any]:
+        if unknown := options.keys() - RequestOptions.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
         headers = {
             "authorization": self._api_key and f"Bearer {self._api_key}",
-            "x-time-zone": terms.get("time_zone"),
+            "x-time-zone": options.get("time_zone"),
             "traceparent": current_traceparent(),
         }
         metadata: list[tuple[str, str | bytes]] = [(k, v) for k, v in headers.items() if v]
         # Plain metadata is ASCII only.
         for name, value in (
-            ("x-user-id", terms.get("user")),
-            ("x-session-id", terms.get("session")),
+            ("x-user-id", options.get("user")),
+            ("x-session-id", options.get("session")),
         ):
             if value:
                 metadata.append(
                     (name, value) if value.isascii() else (f"{name}-bin", value.encode())
                 )
-        return {"metadata": metadata, "timeout": terms.get("timeout")}
+        return {"metadata": metadata, "timeout": options.get("timeout")}
 
 
-class Client(_Requests):
+class Client(_BaseClient):
     """A blocking client of the gateway's gRPC API.
 
     `invoke` and `approve` return a `Result` even on failure. Other methods raise `CallError`.
@@ -105,11 +105,11 @@ class Client(_Requests):
         *,
         version: str | None = None,
         idempotency_key: str | None = None,
-        **terms: Unpack[Terms],
+        **options: Unpack[RequestOptions],
     ) -> Result:
         request = _invoke_request(name, arguments, version, idempotency_key)
         try:
-            return wire.result_from_proto(self._stub.Invoke(request, **self._options(terms)))
+            return wire.result_from_proto(self._stub.Invoke(request, **self._rpc_options(options)))
         except grpc.RpcError as error:
             return wire.result_from_error(error, name)
 
@@ -120,79 +120,89 @@ class Client(_Requests):
         *,
         version: str | None = None,
         idempotency_key: str | None = None,
-        **terms: Unpack[Terms],
+        **options: Unpack[RequestOptions],
     ) -> Job:
         """Starts a call as a job, and returns once the gateway has stored it."""
         request = pb.StartJobRequest(
             call=_invoke_request(name, arguments, version, idempotency_key)
         )
-        return _job(self._ask("StartJob", request, terms))
+        return _job(self._call("StartJob", request, options))
 
-    def job(self, job_id: str, wait: float = 0, **terms: Unpack[Terms]) -> Job:
+    def job(self, job_id: str, wait: float = 0, **options: Unpack[RequestOptions]) -> Job:
         """Gets a job. Waits up to `wait` seconds (at most 300) for it to end or begin waiting."""
-        return _job(self._ask("GetJob", pb.GetJobRequest(id=job_id, wait=wait), terms))
+        return _job(self._call("GetJob", pb.GetJobRequest(id=job_id, wait=wait), options))
 
-    def jobs(self, state: str = "", before: str = "", **terms: Unpack[Terms]) -> list[Job]:
+    def jobs(
+        self, state: str = "", before: str = "", **options: Unpack[RequestOptions]
+    ) -> list[Job]:
         """The newest 100 jobs, without results. `before` is the last id of the previous page."""
-        reply = self._ask("ListJobs", pb.ListJobsRequest(state=state, before=before), terms)
+        reply = self._call("ListJobs", pb.ListJobsRequest(state=state, before=before), options)
         return list(map(wire.job_from_proto, reply.jobs))
 
-    def cancel_job(self, job_id: str, **terms: Unpack[Terms]) -> Job:
-        return _job(self._ask("CancelJob", pb.CancelJobRequest(id=job_id), terms))
+    def cancel_job(self, job_id: str, **options: Unpack[RequestOptions]) -> Job:
+        return _job(self._call("CancelJob", pb.CancelJobRequest(id=job_id), options))
 
-    def resume_job(self, job_id: str, **terms: Unpack[Terms]) -> Job:
+    def resume_job(self, job_id: str, **options: Unpack[RequestOptions]) -> Job:
         """Resumes a job that is waiting for its user's token, with this client's token."""
-        return _job(self._ask("ResumeJob", pb.ResumeJobRequest(id=job_id), terms))
+        return _job(self._call("ResumeJob", pb.ResumeJobRequest(id=job_id), options))
 
-    def approve(self, approval_id: str, approve: bool = True, **terms: Unpack[Terms]) -> Result:
+    def approve(
+        self, approval_id: str, approve: bool = True, **options: Unpack[RequestOptions]
+    ) -> Result:
         request = pb.ApproveRequest(approval_id=approval_id, approve=approve)
         try:
             return wire.result_from_proto(
-                self._stub.Approve(request, **self._options(terms)).result
+                self._stub.Approve(request, **self._rpc_options(options)).result
             )
         except grpc.RpcError as error:
             return wire.result_from_error(error, "")
 
-    def approval(self, approval_id: str, **terms: Unpack[Terms]) -> Approval:
+    def approval(self, approval_id: str, **options: Unpack[RequestOptions]) -> Approval:
         request = pb.GetApprovalRequest(approval_id=approval_id)
-        return _approval(self._ask("GetApproval", request, terms))
+        return _approval(self._call("GetApproval", request, options))
 
     def tools(
-        self, query: str = "", limit: int = 0, **terms: Unpack[Terms]
+        self, query: str = "", limit: int = 0, **options: Unpack[RequestOptions]
     ) -> list[dict[str, Any]]:
         """The skills as tools, in OpenAI's form."""
-        return _tools(self._ask("ListTools", pb.ListToolsRequest(query=query, limit=limit), terms))
+        return _tools(
+            self._call("ListTools", pb.ListToolsRequest(query=query, limit=limit), options)
+        )
 
     def run_tool_calls(
-        self, tool_calls: Iterable[Any], *, idempotency_key: str = "", **terms: Unpack[Terms]
+        self,
+        tool_calls: Iterable[Any],
+        *,
+        idempotency_key: str = "",
+        **options: Unpack[RequestOptions],
     ) -> list[dict[str, str]]:
         """Takes a model's tool calls in OpenAI's form, and returns the answering messages."""
         request = _tool_calls_request(tool_calls, idempotency_key)
-        return _messages(self._ask("RunToolCalls", request, terms))
+        return _messages(self._call("RunToolCalls", request, options))
 
     def feedback(
-        self, trace_id: str, score: float, **terms: Unpack[Terms]
+        self, trace_id: str, score: float, **options: Unpack[RequestOptions]
     ) -> pb.SendFeedbackResponse:
         """Scores a trace's calls from 0 (worst) to 1. Pass the same `user` as those calls did."""
         request = pb.SendFeedbackRequest(trace_id=trace_id, score=score)
-        reply: pb.SendFeedbackResponse = self._ask("SendFeedback", request, terms)
+        reply: pb.SendFeedbackResponse = self._call("SendFeedback", request, options)
         return reply
 
-    def skills(self, **terms: Unpack[Terms]) -> list[pb.SkillListing]:
-        return list(self._ask("ListSkills", pb.ListSkillsRequest(), terms).skills)
+    def skills(self, **options: Unpack[RequestOptions]) -> list[pb.SkillListing]:
+        return list(self._call("ListSkills", pb.ListSkillsRequest(), options).skills)
 
-    def contract(self, name: str, version: str = "", **terms: Unpack[Terms]) -> Contract:
+    def contract(self, name: str, version: str = "", **options: Unpack[RequestOptions]) -> Contract:
         request = pb.GetContractRequest(skill=name, version=version)
-        return wire.contract_from_proto(self._ask("GetContract", request, terms).contract)
+        return wire.contract_from_proto(self._call("GetContract", request, options).contract)
 
-    def _ask(self, method: str, request: Any, terms: Terms) -> Any:
+    def _call(self, method: str, request: Any, options: RequestOptions) -> Any:
         try:
-            return getattr(self._stub, method)(request, **self._options(terms))
+            return getattr(self._stub, method)(request, **self._rpc_options(options))
         except grpc.RpcError as error:
             raise _call_error(error, method) from None
 
 
-class AsyncClient(_Requests):
+class AsyncClient(_BaseClient):
     """`Client`, for asyncio. Make it inside the event loop that will use it."""
 
     def __init__(
@@ -222,11 +232,13 @@ class AsyncClient(_Requests):
         *,
         version: str | None = None,
         idempotency_key: str | None = None,
-        **terms: Unpack[Terms],
+        **options: Unpack[RequestOptions],
     ) -> Result:
         request = _invoke_request(name, arguments, version, idempotency_key)
         try:
-            return wire.result_from_proto(await self._stub.Invoke(request, **self._options(terms)))
+            return wire.result_from_proto(
+                await self._stub.Invoke(request, **self._rpc_options(options))
+            )
         except grpc.RpcError as error:
             return wire.result_from_error(error, name)
 
@@ -237,69 +249,81 @@ class AsyncClient(_Requests):
         *,
         version: str | None = None,
         idempotency_key: str | None = None,
-        **terms: Unpack[Terms],
+        **options: Unpack[RequestOptions],
     ) -> Job:
         request = pb.StartJobRequest(
             call=_invoke_request(name, arguments, version, idempotency_key)
         )
-        return _job(await self._ask("StartJob", request, terms))
+        return _job(await self._call("StartJob", request, options))
 
-    async def job(self, job_id: str, wait: float = 0, **terms: Unpack[Terms]) -> Job:
-        return _job(await self._ask("GetJob", pb.GetJobRequest(id=job_id, wait=wait), terms))
+    async def job(self, job_id: str, wait: float = 0, **options: Unpack[RequestOptions]) -> Job:
+        return _job(await self._call("GetJob", pb.GetJobRequest(id=job_id, wait=wait), options))
 
-    async def jobs(self, state: str = "", before: str = "", **terms: Unpack[Terms]) -> list[Job]:
-        reply = await self._ask("ListJobs", pb.ListJobsRequest(state=state, before=before), terms)
+    async def jobs(
+        self, state: str = "", before: str = "", **options: Unpack[RequestOptions]
+    ) -> list[Job]:
+        reply = await self._call(
+            "ListJobs", pb.ListJobsRequest(state=state, before=before), options
+        )
         return list(map(wire.job_from_proto, reply.jobs))
 
-    async def cancel_job(self, job_id: str, **terms: Unpack[Terms]) -> Job:
-        return _job(await self._ask("CancelJob", pb.CancelJobRequest(id=job_id), terms))
+    async def cancel_job(self, job_id: str, **options: Unpack[RequestOptions]) -> Job:
+        return _job(await self._call("CancelJob", pb.CancelJobRequest(id=job_id), options))
 
-    async def resume_job(self, job_id: str, **terms: Unpack[Terms]) -> Job:
-        return _job(await self._ask("ResumeJob", pb.ResumeJobRequest(id=job_id), terms))
+    async def resume_job(self, job_id: str, **options: Unpack[RequestOptions]) -> Job:
+        return _job(await self._call("ResumeJob", pb.ResumeJobRequest(id=job_id), options))
 
     async def approve(
-        self, approval_id: str, approve: bool = True, **terms: Unpack[Terms]
+        self, approval_id: str, approve: bool = True, **options: Unpack[RequestOptions]
     ) -> Result:
         request = pb.ApproveRequest(approval_id=approval_id, approve=approve)
         try:
-            reply = await self._stub.Approve(request, **self._options(terms))
+            reply = await self._stub.Approve(request, **self._rpc_options(options))
         except grpc.RpcError as error:
             return wire.result_from_error(error, "")
         return wire.result_from_proto(reply.result)
 
-    async def approval(self, approval_id: str, **terms: Unpack[Terms]) -> Approval:
+    async def approval(self, approval_id: str, **options: Unpack[RequestOptions]) -> Approval:
         request = pb.GetApprovalRequest(approval_id=approval_id)
-        return _approval(await self._ask("GetApproval", request, terms))
+        return _approval(await self._call("GetApproval", request, options))
 
     async def tools(
-        self, query: str = "", limit: int = 0, **terms: Unpack[Terms]
+        self, query: str = "", limit: int = 0, **options: Unpack[RequestOptions]
     ) -> list[dict[str, Any]]:
         request = pb.ListToolsRequest(query=query, limit=limit)
-        return _tools(await self._ask("ListTools", request, terms))
+        return _tools(await self._call("ListTools", request, options))
 
     async def run_tool_calls(
-        self, tool_calls: Iterable[Any], *, idempotency_key: str = "", **terms: Unpack[Terms]
+        self,
+        tool_calls: Iterable[Any],
+        *,
+        idempotency_key: str = "",
+        **options: Unpack[RequestOptions],
     ) -> list[dict[str, str]]:
         request = _tool_calls_request(tool_calls, idempotency_key)
-        return _messages(await self._ask("RunToolCalls", request, terms))
+        return _messages(await self._call("RunToolCalls", request, options))
 
     async def feedback(
-        self, trace_id: str, score: float, **terms: Unpack[Terms]
+        self, trace_id: str, score: float, **options: Unpack[RequestOptions]
     ) -> pb.SendFeedbackResponse:
         request = pb.SendFeedbackRequest(trace_id=trace_id, score=score)
-        reply: pb.SendFeedbackResponse = await self._ask("SendFeedback", request, terms)
+        reply: pb.SendFeedbackResponse = await self._call("SendFeedback", request, options)
         return reply
 
-    async def skills(self, **terms: Unpack[Terms]) -> list[pb.SkillListing]:
-        return list((await self._ask("ListSkills", pb.ListSkillsRequest(), terms)).skills)
+    async def skills(self, **options: Unpack[RequestOptions]) -> list[pb.SkillListing]:
+        return list((await self._call("ListSkills", pb.ListSkillsRequest(), options)).skills)
 
-    async def contract(self, name: str, version: str = "", **terms: Unpack[Terms]) -> Contract:
+    async def contract(
+        self, name: str, version: str = "", **options: Unpack[RequestOptions]
+    ) -> Contract:
         request = pb.GetContractRequest(skill=name, version=version)
-        return wire.contract_from_proto((await self._ask("GetContract", request, terms)).contract)
+        return wire.contract_from_proto(
+            (await self._call("GetContract", request, options)).contract
+        )
 
-    async def _ask(self, method: str, request: Any, terms: Terms) -> Any:
+    async def _call(self, method: str, request: Any, options: RequestOptions) -> Any:
         try:
-            return await getattr(self._stub, method)(request, **self._options(terms))
+            return await getattr(self._stub, method)(request, **self._rpc_options(options))
         except grpc.RpcError as error:
             raise _call_error(error, method) from None
 

@@ -15,7 +15,7 @@ from skillway.gateway.calls.outcome import AttemptOutcome, Blame, Ending
 from skillway.gateway.calls.plan import Draw, Plan
 from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.rollout.observation import outcome_of
-from skillway.gateway.rollout.outcome import Outcome
+from skillway.gateway.telemetry.signals import Outcome
 
 STABLE = Contract("tool", "1.0.0", "A tool.", {}, effect=Effect.READ)
 CANARY = Contract("tool", "1.1.0", "A reworded tool.", {}, effect=Effect.READ)
@@ -58,7 +58,7 @@ def record_of(
 
 @cache
 def possible_records(canary: bool, faults: float) -> list[CallRecord]:
-    """Equally likely ones."""
+    """A list of records, each of them equally likely."""
     size = 10_000
     rates = {
         Code.SKILL_CRASHED: faults,
@@ -78,7 +78,7 @@ def possible_records(canary: bool, faults: float) -> list[CallRecord]:
 
 @cache
 def possible_outcomes(canary: bool, faults: float, session_calls: int = 1) -> list[Outcome]:
-    """Of equally likely calls, or of a large sample of sessions."""
+    """Equally likely outcomes: of single calls, or of a large sample of sessions."""
     if session_calls == 1:
         found = (outcome_of(_ROLLOUT, record) for record in possible_records(canary, faults))
         return [outcome for outcome in found if outcome]

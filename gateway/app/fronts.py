@@ -19,6 +19,7 @@ from skillway.gateway.app.chat import open_index, open_model
 from skillway.gateway.app.control import Control
 from skillway.gateway.app.mcp import build_mcp
 from skillway.gateway.app.settings import Settings
+from skillway.gateway.control.health_report import HealthReporter
 from skillway.gateway.control.review import Review
 from skillway.gateway.dispatch.lifecycle import Lifecycle
 from skillway.gateway.fronts.console.endpoints import console_endpoints
@@ -38,6 +39,7 @@ from skillway.gateway.fronts.http.openapi.document import openapi_endpoint
 from skillway.gateway.fronts.http.rollouts import review_endpoints, rollout_endpoints
 from skillway.gateway.fronts.http.routes import route_endpoints
 from skillway.gateway.fronts.http.sign_in import ProtectedResource, sign_in_endpoints
+from skillway.gateway.fronts.http.usage import usage_endpoint
 from skillway.gateway.fronts.listing import Listings
 from skillway.gateway.fronts.spool import DiskBudget
 from skillway.gateway.fronts.tools import Tools
@@ -90,16 +92,18 @@ async def build_fronts(
     disk = DiskBudget(lambda: access.limits.bytes_in_flight)
     listings = Listings(router, balancer)
     tools = Tools(router, finder.search, dispatcher, access, tracing)
+    reporter = HealthReporter(catalogue, router, balancer, store.usage, SYSTEM_CLOCK)
     protected = ProtectedResource(access, settings.public_url)
     endpoints = [
-        *health_endpoints(lifecycle, metrics),
+        *health_endpoints(lifecycle, metrics, reporter),
         *call_endpoints(access, listings, operations, tools, dispatcher, disk),
         *job_endpoints(access, jobs),
-        *route_endpoints(operations, control.editor),
+        *route_endpoints(operations, control.editor, SYSTEM_CLOCK),
         *approval_endpoints(approvals),
-        *audit_endpoints(store.audit),
+        *audit_endpoints(store.audit, store.scores, SYSTEM_CLOCK),
+        usage_endpoint(store.usage, store.audit, SYSTEM_CLOCK),
         *chat_endpoints(access, chat),
-        *rollout_endpoints(control.commands, control.history, control.feedback),
+        *rollout_endpoints(control.commands, control.history, control.feedback, SYSTEM_CLOCK),
         *review_endpoints(Review(operations, catalogue)),
         *build_mcp(
             gate,
@@ -117,8 +121,8 @@ async def build_fronts(
         *console_endpoints(access),
         *sign_in_endpoints(protected),
         identity_endpoint(access),
-        openapi_endpoint(),
     ]
+    endpoints.append(openapi_endpoint(endpoints))
     service = GatewayService(
         access,
         listings,

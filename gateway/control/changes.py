@@ -6,7 +6,15 @@ from dataclasses import replace
 
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.rollout import Rollout, RolloutState
-from skillway.contracts.route import EVERY_VERSION, Action, Change, Route, Weights, members_of
+from skillway.contracts.route import (
+    EVERY_VERSION,
+    Action,
+    Change,
+    Route,
+    UndoPoint,
+    Weights,
+    members_of,
+)
 
 
 def check_weights(weights: Weights) -> None:
@@ -24,13 +32,17 @@ def split(route: Route, weights: Weights, change: Change) -> Route:
     return _by_hand(moved, change, withdrawn=route.withdrawn | zeroed)
 
 
-def undo(route: Route, change: Change) -> Route:
+def undo_point(route: Route) -> UndoPoint:
     if not route.undo_points:
         raise conflict(
             f"{route.skill} has no split, rollout or deploy left to undo. A stand-in needs no "
             "undo: start the stable version again, and that takes its calls back."
         )
-    *earlier, point = route.undo_points
+    return route.undo_points[-1]
+
+
+def undo(route: Route, change: Change) -> Route:
+    point = undo_point(route)
     if (
         (rollout := route.rollout)
         and rollout.state is RolloutState.PROMOTED
@@ -44,7 +56,7 @@ def undo(route: Route, change: Change) -> Route:
         change,
         withdrawn=route.withdrawn | (route.weights.keys() - point.weights.keys()),
         retired=route.retired - point.weights.keys(),
-        undo_points=tuple(earlier),
+        undo_points=route.undo_points[:-1],
         **({"rollout": undone} if undone else {}),
     )
 
@@ -126,10 +138,13 @@ def undone_with(route: Route, routes: Mapping[str, Route]) -> list[Route]:
 
 
 def require_revision(route: Route | None, revision: int | None) -> None:
+    """Revision 0 stands for a skill that has no route yet."""
     if route and revision not in (None, route.revision):
+        change = route.change
         raise conflict(
             f"The route of {route.skill} has moved on from revision {revision} to {route.revision} "
-            f"({route.change.action} by {route.change.by}: {route.change.reason}) Look at it again."
+            f"({change.action} by {change.user or change.by}: {change.reason.removesuffix('.')}). "
+            "Nothing was changed. Look at it again."
         )
 
 

@@ -9,6 +9,7 @@ from skillway.contracts.contract import NAME, Contract
 from skillway.contracts.documents import Unreadable
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.route import Action, Change, Route, Weights
+from skillway.contracts.times import iso_time
 from skillway.contracts.versions import is_version, major_of
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.connection import ConsulError
@@ -19,8 +20,6 @@ from skillway.gateway.control.editing import RouteEditor, consul_down
 from skillway.gateway.store.audit import AuditLog
 from skillway.gateway.store.jobs import JobRecords
 from skillway.gateway.upstream.balancer import Balancer
-
-_RECENT_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,8 +112,9 @@ class Operations:
                 f"{contract} would break callers of {stable.version}: "
                 f"{'; '.join(map(str, breaks[:10]))}."
                 + (f" Skills that depend on it: {', '.join(dependants)}." if dependants else "")
-                + " With --allow-breaking, only sessions that are shown it and callers that ask "
-                f"for it get it while {stable.version} has weight.",
+                + " If you allow a breaking version, only sessions that are shown it and callers "
+                f"that ask for it get it while {stable.version} has weight.",
+                details={"override": "allow_breaking"},
             )
 
     async def undo(self, order: Order, skill: str) -> Route:
@@ -129,7 +129,12 @@ class Operations:
                         f"Undo would go back to {skill} {point.stable}, which was shut down in a "
                         "deploy and has no healthy instance. Start one first."
                     )
-            for other in changes.undone_with(route, self._catalogue.routes):
+                if point.stable != route.stable and point.stable in route.disabled:
+                    raise changes.conflict(
+                        f"Undo would go back to {skill} {point.stable}, which is disabled. "
+                        "Enable it first."
+                    )
+            for other in self.undone_with(route):
                 target = (point := other.undo_points[-1]).stable
                 gone = point.drained and not self._balancer.serves(other.skill, target)
                 if target != other.stable and (gone or target in other.disabled | other.retired):
@@ -140,6 +145,10 @@ class Operations:
             return changes.undo(route, change)
 
         return await self._revise(order, skill, revise)
+
+    def undone_with(self, route: Route) -> list[Route]:
+        """The other routes that an undo of this one would change."""
+        return changes.undone_with(route, self._catalogue.routes)
 
     async def disable(self, order: Order, skill: str, version: str | None) -> Route:
         if version:
@@ -157,12 +166,15 @@ class Operations:
             order, skill, lambda route: changes.enable(route, version, change)
         )
 
-    async def retire(self, order: Order, skill: str, version: str | None, force: bool) -> Route:
+    async def retire(
+        self, order: Order, skill: str, version: str | None, force: bool, since: float = 0
+    ) -> Route:
+        """Without `force`, it is refused if the version has had a call since that time."""
         route = self.route(skill)
         if version:
             await self.contract(skill, version)
         if not force and version not in route.weights:
-            await self._refuse_if_in_use(order.by, route, version)
+            await self._refuse_if_in_use(order.by, route, version, since)
         change = self.change_by(order, Action.RETIRE, f"Retired {version or 'every version'}.")
 
         def revise(route: Route) -> Route:
@@ -191,13 +203,14 @@ class Operations:
         hidden = len(found) - len(named)
         return [*named, f"{hidden} that you may not see"] if hidden else named
 
-    async def _refuse_if_in_use(self, by: Identity, route: Route, version: str | None) -> None:
+    async def _refuse_if_in_use(
+        self, by: Identity, route: Route, version: str | None, since: float
+    ) -> None:
         major = major_of(version) if version else None
         replaced = any(major_of(weighted) == major for weighted in route.weights)
         dependants = [] if replaced else self.dependants(by, route.skill, major)
-        callers = await self._audit.callers_of(
-            route.skill, version, self._clock.time() - _RECENT_SECONDS
-        )
+        since = max(since, self._audit.kept_since)
+        callers = await self._audit.callers_of(route.skill, version, since)
         jobs = await self._jobs.unfinished(route.skill, version)
         if dependants or callers or jobs:
             raise Refusal(
@@ -205,10 +218,14 @@ class Operations:
                 Stage.ROUTE,
                 f"{route.skill} {version or ''}".rstrip() + " is still in use. "
                 f"Skills that depend on it: {', '.join(dependants) or 'none'}. "
-                f"Callers in the last 24 hours: {', '.join(callers) or 'none'}. "
-                f"Unfinished jobs: {jobs or 'none'}. "
-                "Retire it all the same with --force.",
-                details={"dependants": dependants, "callers": callers, "jobs": jobs},
+                f"Callers since {iso_time(since)[:16]} UTC: {', '.join(callers) or 'none'}. "
+                f"Unfinished jobs: {jobs or 'none'}.",
+                details={
+                    "dependants": dependants,
+                    "callers": callers,
+                    "jobs": jobs,
+                    "override": "force",
+                },
             )
 
     async def _revise(self, order: Order, skill: str, revise: Callable[[Route], Route]) -> Route:
@@ -239,5 +256,5 @@ class Operations:
         if view := self._catalogue.snapshot.get(skill):
             message = f"{skill} has no version {version!r}. It has {', '.join(view.contracts)}."
         else:
-            message = f"There is no skill {skill[:80]!r}. `skillway skills` lists them."
+            message = f"There is no skill {skill[:80]!r}. Check its spelling."
         return Refusal(Code.UNKNOWN_SKILL, Stage.ROUTE, message)

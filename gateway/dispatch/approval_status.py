@@ -42,8 +42,7 @@ def waiting_status(held: HeldCall) -> ApprovalStatus:
     if held.approved:
         message = (
             f"{held.skill} is approved and has not run: it waits for a live token of its user. "
-            "Unless a gateway still has one, its asker runs it with a fresh one, by "
-            f"`skillway approvals {held.id} --approve` or POST /v1/approvals/{held.id}."
+            "Unless a gateway still has one, its asker must sign in and approve it too."
         )
         return ApprovalStatus(held, ApprovalState.APPROVED, message, is_open=True)
     return ApprovalStatus(

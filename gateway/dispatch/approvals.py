@@ -24,6 +24,7 @@ from skillway.gateway.dispatch.held_runs import HeldRuns, call_of
 from skillway.gateway.dispatch.policy import Policy
 from skillway.gateway.store.approvals import HeldCalls
 from skillway.gateway.store.held_call import ApprovalState, EndedCall, HeldCall
+from skillway.gateway.store.paging import Position
 from skillway.gateway.telemetry.auditing import Auditor
 from skillway.tasks import Tasks
 
@@ -48,12 +49,15 @@ class Approvals:
     _tasks: Tasks
     _clock: Clock
 
-    async def pending(self, identity: Identity) -> list[HeldCall]:
+    async def pending(
+        self, identity: Identity, after: Position | None
+    ) -> tuple[list[HeldCall], Position | None]:
         return await self._held_calls.pending(
             (identity.caller, identity.user),
             identity.grants.admin.patterns,
             approvers.names_of(identity),
             lambda held: approvers.may_see(identity, held),
+            after,
         )
 
     async def status(self, requester: Requester, approval_id: str) -> ApprovalStatus:
@@ -102,9 +106,13 @@ class Approvals:
 
     async def _waiting(self, identity: Identity, approval_id: str) -> HeldCall:
         held = await self._held_calls.get(approval_id) if _ID.fullmatch(approval_id) else None
-        if held is None or not approvers.may_see(identity, held):
-            raise _not_waiting()
-        return held
+        if held and approvers.may_see(identity, held):
+            return held
+        found = await self._held_calls.look_up(approval_id) if _ID.fullmatch(approval_id) else None
+        if isinstance(found, EndedCall) and approvers.may_see(identity, found.held):
+            ended = status_of(found, self._clock.time()).message
+            raise Refusal(Code.NOT_FOUND, Stage.CONFIRM, f"This call no longer waits. {ended}")
+        raise _not_waiting()
 
     async def _decline(self, requester: Requester, held: HeldCall) -> Answered | None:
         identity, state = requester.identity, ApprovalState.DECLINED

@@ -4,14 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from skillway.contracts.contract import Contract
+from skillway.contracts.contract import Contract, Effect
 from skillway.contracts.limits import KIB
+from skillway.contracts.rollout import RolloutState
 from skillway.contracts.route import plain_number
 from skillway.discovery.snapshot import SkillView, compatible
 from skillway.gateway.access.identity import Identity
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.capacity.memo import Memo
 from skillway.gateway.routing.router import Router
+from skillway.gateway.upstream.backend import InstanceState
 from skillway.gateway.upstream.balancer import Balancer
 
 T = TypeVar("T")
@@ -24,15 +26,20 @@ class InstanceListing:
     healthy: bool
     # Its breaker is open: it gets only a probe, or calls that no other instance can take.
     ejected: bool
+    state: InstanceState
 
 
 @dataclass(frozen=True, slots=True)
 class VersionListing:
     version: str
     weight: float
-    effect: str
+    effect: Effect
+    # It changes with any change of the contract.
+    digest: str
     stable: bool
     disabled: bool
+    # It was rolled back or set to weight 0 by hand, and so never stands in.
+    withdrawn: bool
     # It would break callers of the stable version.
     breaking: bool
     # It takes the share of the stable version, whose instances have all drained.
@@ -44,8 +51,11 @@ class VersionListing:
 class SkillListing:
     name: str
     description: str
-    # The state of its latest rollout, if it has had one.
-    rollout: str | None
+    # Of its route, if it has one. A change may name it, and is then refused once it is outdated.
+    revision: int | None
+    # The state and id of its latest rollout, if it has had one.
+    rollout: RolloutState | None
+    rollout_id: str | None
     versions: list[VersionListing]
 
 
@@ -86,17 +96,26 @@ class Listings:
             return VersionListing(
                 version,
                 weight=plain_number(route.weights.get(version, 0)) if route else 0,
-                effect=contract.effect,
+                effect=Effect(contract.effect),
+                digest=contract.digest,
                 stable=bool(route and route.stable == version),
                 disabled=bool(route and route.is_disabled(version)),
+                withdrawn=bool(route and version in route.withdrawn - {route.canary}),
                 breaking=bool(route) and not compatible(view.stable, contract),
                 standing_in=bool(stand_in and stand_in.contract is contract),
                 instances=[
-                    InstanceListing(b.instance.id, b.instance.address, b.healthy, b.ejected)
+                    InstanceListing(
+                        b.instance.id, b.instance.address, b.healthy, b.ejected, b.state
+                    )
                     for b in self._balancer.backends(contract)
                 ],
             )
 
-        rollout = route.rollout.state if route and route.rollout else None
-        versions = [version_of(contract) for contract in view.contracts.values()]
-        return SkillListing(view.name, view.stable.description, rollout, versions)
+        return SkillListing(
+            view.name,
+            view.stable.description,
+            revision=route.revision if route else None,
+            rollout=route.rollout.state if route and route.rollout else None,
+            rollout_id=route.rollout_id if route and route.rollout else None,
+            versions=[version_of(contract) for contract in view.contracts.values()],
+        )

@@ -47,7 +47,7 @@ class Automatic:
             for each in (each for each in found if each not in candidates):
                 blocked[each.route.skill] = (
                     f"{each.stable} has no healthy instance to compare {each.canary.version} with. "
-                    f"Move its calls: skillway split {each.route.skill} {each.canary.version}=100"
+                    f"To go on without a rollout, set the weight of {each.canary.version} to 100."
                 )
             if not candidates:
                 continue

@@ -64,9 +64,7 @@ class Commands:
         route = self._operations.route(skill)
         blocked = self._automatic.blocked.get(skill)
         if route.rollout is None:
-            message = blocked or (
-                f"{skill} has had no rollout. Start one: skillway rollout start {skill} VERSION"
-            )
+            message = blocked or f"{skill} has had no rollout. Start one first."
             raise Refusal(Code.NOT_FOUND, Stage.ROUTE, message)
         members = members_of(route, self._catalogue.routes)
         rollout, evidence = rollout_of(members[0]), await self._evidence(members)
@@ -78,6 +76,11 @@ class Commands:
         if blocked:
             document["reason"] += f" {blocked}"
         return document
+
+    async def options(self, by: Identity, pattern: str, version: str) -> Request:
+        """Those that a rollout would get from the config file and the defaults."""
+        candidates = await self._starting.candidates(by, pattern, version)
+        return self._starting.with_policy(candidates, Request(version))[1]
 
     async def start(self, order: Order, pattern: str, request: Request) -> str:
         """Gives the name of its first skill."""

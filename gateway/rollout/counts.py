@@ -9,7 +9,7 @@ import msgspec
 from cachetools import LRUCache
 
 from skillway.gateway.rollout.comparison import Differences
-from skillway.gateway.rollout.outcome import Outcome, Signal
+from skillway.gateway.telemetry.signals import Outcome, Signal
 
 # So many sessions are published by name, which lets one that uses several gateways count once.
 NAMED_SESSIONS = 2048

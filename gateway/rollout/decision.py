@@ -14,7 +14,7 @@ from skillway.gateway.rollout import passing, reasons
 from skillway.gateway.rollout.changed_fields import changed_fields
 from skillway.gateway.rollout.conditions import Conditions
 from skillway.gateway.rollout.evidence import Evidence, Verdict
-from skillway.gateway.rollout.outcome import Signal
+from skillway.gateway.telemetry.signals import Signal
 
 # Long enough for an instance to restart.
 ABSENCE_SECONDS = 10
@@ -183,7 +183,7 @@ def _at_deadline(rollout: Rollout, evidence: Evidence) -> Promote | Abort:
         # A promotion would skip what is left of the replay, and those who were to go first.
         return Abort(
             f"The time to decide is up, and {rollout.canary_name} is still at weight 0. "
-            "Start it again with a longer --within."
+            "Start it again with a later deadline."
         )
     successes = evidence.so_far.successes
     problem = passing.doubt(rollout, evidence) or _leaning(evidence)

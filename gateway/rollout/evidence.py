@@ -11,7 +11,6 @@ from functools import cached_property
 from skillway.contracts.rollout import Carried, Rollout, Source
 from skillway.contracts.route import Route
 from skillway.gateway.rollout.counts import Counts, Totals, total, totals_by_skill
-from skillway.gateway.rollout.outcome import Signal, seconds_in
 from skillway.gateway.rollout.sequential import (
     Sample,
     log_mean,
@@ -20,6 +19,7 @@ from skillway.gateway.rollout.sequential import (
     stakes_on_worse,
 )
 from skillway.gateway.store.scores import ScoreSum
+from skillway.gateway.telemetry.signals import Signal, seconds_in, seconds_past
 
 QUANTILES = {Signal.LATENCY_P50: 0.5, Signal.LATENCY_P90: 0.9, Signal.LATENCY_P99: 0.99}
 
@@ -48,8 +48,10 @@ class Reading:
     verdict: Verdict
     # Of this step, or of all so far if that is more.
     log_odds_worse: float
-    # The canary's rate if it did just as well as the stable version.
-    par: float
+    # The stable version, measured exactly as the canary is. For latency, `stable` is stricter.
+    par: Sample
+    # For latency, the seconds from which a call counts as bad in `canary` and `par`.
+    threshold: float | None
     # These three are of all steps so far.
     stakes: Sequence[float]
     all_canary: Sample
@@ -216,7 +218,7 @@ class Evidence:
         share = (self.rollout.weight or 50) / 100
 
         def passes(more: int) -> bool:
-            canary = reading.canary.continued(more, reading.par)
+            canary = reading.canary.continued(more, reading.par.rate)
             stable = reading.stable.continued(more * (1 - share) / share, reading.stable.rate)
             return self._passes(reading.signal, canary, stable)
 
@@ -225,22 +227,22 @@ class Evidence:
     def _read(self, signal: Signal) -> Reading:
         stakes: Sequence[float] = self._earlier.stakes.get(signal, ())
         before = self._earlier.samples.get(signal, (0, 0, 0, 0))
-        all_canary, all_stable = Sample(*before[:2]), Sample(*before[2:])
+        all_canary, all_stable, threshold = Sample(*before[:2]), Sample(*before[2:]), None
         if signal is Signal.SCORE:
             for step in range(self.rollout.step):
                 canary, stable = self._scored(step)
                 stakes = stakes_on_worse(canary, stable, stakes)
                 all_canary, all_stable = all_canary + canary, all_stable + stable
             canary, stable = self._scored(self.rollout.step)
-            par = stable.rate
+            par = stable
         elif signal in QUANTILES:
             limit = self.stable.bucket_at(QUANTILES[signal])
             # The canary has one bucket of tolerance.
             canary, stable = self.canary.slower_than(limit + 1), self.stable.slower_than(limit)
-            par = self.stable.slower_than(limit + 1).rate
+            par, threshold = self.stable.slower_than(limit + 1), seconds_past(limit + 1)
         else:
             canary, stable = self.canary.sample(signal), self.stable.sample(signal)
-            par = stable.rate
+            par = stable
         stakes = stakes_on_worse(canary, stable, stakes)
         worse = max(log_odds_worse(canary, stable), log_mean(stakes))
         verdict = self._verdict(signal, canary, stable, worse)
@@ -251,6 +253,7 @@ class Evidence:
             verdict,
             worse,
             par,
+            threshold,
             stakes,
             all_canary + canary,
             all_stable + stable,

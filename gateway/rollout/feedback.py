@@ -8,9 +8,10 @@ import msgspec
 
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.gateway.access.identity import Identity
-from skillway.gateway.store.audit import FLUSH_SECONDS, AuditLog, AuditQuery, AuditRow, Kind
+from skillway.gateway.store.audit import FLUSH_SECONDS, AuditLog
+from skillway.gateway.store.audit_query import AuditQuery
+from skillway.gateway.store.audit_rows import STARTED, AuditRow, Kind
 from skillway.gateway.store.scores import Score, Scores
-from skillway.gateway.telemetry.auditing import STARTED
 from skillway.gateway.telemetry.trials import Trial
 
 _TRACE_ID = re.compile(r"[0-9a-f]{32}")
@@ -56,7 +57,7 @@ class Feedback:
     async def _rows(self, trace_id: str) -> list[AuditRow]:
         query = AuditQuery(["*"], [("trace_id", trace_id), ("kind", Kind.CALL)], limit=_MOST_CALLS)
         for _ in range(_LOOKS):
-            rows, _more = await self._audit.find(query)
+            rows, _ = await self._audit.find(query)
             if rows and all(row.outcome != STARTED for row in rows):
                 break
             await asyncio.sleep(FLUSH_SECONDS)

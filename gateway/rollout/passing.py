@@ -33,7 +33,7 @@ def doubt(rollout: Rollout, evidence: Evidence) -> str | None:
     if evidence.judge_fails:
         return (
             f"the judge {rollout.judge} fails, or gives no score from 0 to 1. "
-            f"`skillway audit --skill {rollout.judge}` shows which"
+            "Its calls are in the audit log"
         )
     return None
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from skillway.contracts.rollout import Rollout, Source
 from skillway.gateway.rollout.evidence import QUANTILES, Evidence, Reading
-from skillway.gateway.rollout.outcome import Signal
 from skillway.gateway.rollout.passing import doubt, listed, soak_left, undecided
+from skillway.gateway.telemetry.signals import Signal
 
 _WORDS = {
     Signal.FAULTS: "faults (crashes, timeouts, lost calls)",
@@ -40,7 +40,7 @@ def why_held(rollout: Rollout, evidence: Evidence, now: float) -> str:
     if waiting and 0 < sessions < _FEW_SESSIONS and calls >= _MANY_CALLS_EACH * sessions:
         text += (
             f" {calls:,} calls came from only {sessions} sessions, which count once each. Name a "
-            "session for each conversation, or use --within."
+            "session for each conversation, or give the rollout a deadline."
         )
     return text
 

@@ -85,7 +85,7 @@ class Recorder:
             "version": rollout.canary_name,
             "reason": rollout.reason,
             "skills": status["skills"],
-            "path": "#/rollouts",
+            "path": f"#/rollouts/{rollout_id}",
         }
         # The outbox no longer knows an older one for a repeat.
         recent = self._clock.time() - at < KEPT_SECONDS / 2

@@ -26,7 +26,9 @@ from skillway.gateway.rollout.counts import Tallies
 from skillway.gateway.rollout.decision import ABSENCE_SECONDS
 from skillway.gateway.rollout.observation import count_trial
 from skillway.gateway.rollout.transitions import is_harmless
-from skillway.gateway.store.audit import AuditLog, AuditQuery, AuditRow, Kind
+from skillway.gateway.store.audit import AuditLog
+from skillway.gateway.store.audit_query import AuditQuery
+from skillway.gateway.store.audit_rows import AuditRow, Kind
 
 _PAUSE_SECONDS = 0.1
 _MOST_AT_ONCE = 32
@@ -97,9 +99,9 @@ class Replayer:
         """Distinct ones, the newest first."""
         query = AuditQuery(["*"], [("skill", stable.name), ("kind", Kind.CALL)], limit=500)
         found: dict[tuple[Any, ...], _Recorded] = {}
-        more, left = True, calls * _ROWS_FOR_A_CALL
-        while more and left > 0 and len(found) < calls:
-            rows, more = await self._audit.find(query)
+        left = calls * _ROWS_FOR_A_CALL
+        while left > 0 and len(found) < calls:
+            rows, before = await self._audit.find(query)
             for row in (row for row in rows if row.outcome in _OUTCOMES and len(found) < calls):
                 details = msgspec.json.decode(row.details, type=_Details)
                 text = str(details.arguments, "utf-8")
@@ -110,8 +112,9 @@ class Replayer:
                     continue
                 key = row.caller, row.user, json_text.canonical(json_text.loads_exactly(text))
                 found.setdefault(key, _Recorded(self._identity(row, details), text))
-            if rows:
-                query, left = replace(query, before=(rows[-1].at, rows[-1].id)), left - len(rows)
+            if before is None:
+                break
+            query, left = replace(query, before=before), left - len(rows)
         return list(found.values())
 
     def _unrecorded(self, row: AuditRow, details: _Details) -> str | None:

@@ -37,6 +37,10 @@ def status(
         "skill": route.skill,
         "revision": route.revision,
         "skills": [member.skill for member in members],
+        "versions": [
+            {"skill": m.skill, "stable": rollout_of(m).stable, "canary": rollout_of(m).canary}
+            for m in members
+        ],
         "uncalled": (shown or {}).get("uncalled", []),
         "canary": rollout.canary,
         "stable": rollout.stable,
@@ -46,6 +50,7 @@ def status(
         "steps": [plain_number(weight) for weight in first.steps],
         "sources": [replace(first, step=step).source.value for step in range(len(first.steps))],
         "step": first.step,
+        "skipped": list(first.skipped),
         "shadowing": first.shadowing,
         "breaking": first.breaking,
         "started_at": iso_time(first.started_at),
@@ -148,7 +153,8 @@ def _signal(evidence: Evidence, reading: Reading) -> Document:
         "name": reading.signal.value,
         "verdict": reading.verdict.value,
         "canary": _sample(reading.canary),
-        "stable": _sample(reading.stable),
+        "stable": _sample(reading.par),
+        "slower_than_ms": reading.threshold and round(reading.threshold * 1000, 1),
         "needs": evidence.needed(reading),
     }
 

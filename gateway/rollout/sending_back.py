@@ -9,8 +9,8 @@ from collections import Counter
 
 from skillway.contracts.route import Route
 from skillway.gateway.calls.record import CallRecord
-from skillway.gateway.rollout.observation import outcome_of
 from skillway.gateway.store.sent_back import SentBack
+from skillway.gateway.telemetry.signals import outcome_of
 
 _BAD_IN_A_ROW = 3
 

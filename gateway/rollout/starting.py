@@ -55,7 +55,8 @@ class Starting:
     async def start(
         self, order: Order, candidates: Sequence[Candidate], asked: Request
     ) -> Sequence[Route]:
-        candidates, request = self._with_policy(order.by, candidates, asked)
+        candidates, request = self.with_policy(candidates, asked)
+        self._require_judge(order.by, request.judge)
         await self._balancer.settle(
             [c for each in candidates for c in (each.stable, each.canary)], 1
         )
@@ -84,12 +85,13 @@ class Starting:
 
     def check(self, by: Identity, candidates: Sequence[Candidate], asked: Request) -> None:
         """Raises what `start` would, but for a rollout that is in the way."""
-        candidates, request = self._with_policy(by, candidates, asked)
+        candidates, request = self.with_policy(candidates, asked)
+        self._require_judge(by, request.judge)
         for each in candidates:
             self._require_serving(by, each, request)
 
-    def _with_policy(
-        self, by: Identity, candidates: Sequence[Candidate], asked: Request
+    def with_policy(
+        self, candidates: Sequence[Candidate], asked: Request
     ) -> tuple[list[Candidate], Request]:
         """With the config file's defaults, of which those that cannot apply are left out."""
         policy = policy_for(candidates[0].route.skill, self._access.config.rollouts)
@@ -101,8 +103,6 @@ class Starting:
             judged, request = list(candidates), replace(request, judge=None)
         if not any(is_harmless(each.stable, each.canary) for each in judged):
             request = replace(request, replay=asked.replay, shadow=asked.shadow)
-        if request.judge:
-            self._require_judge(by, request.judge)
         return judged, request
 
     def _matching(self, by: Identity, pattern: str, version: str) -> list[Contract]:
@@ -133,7 +133,9 @@ class Starting:
             )
         return view.contracts.get(version) if view else None
 
-    def _require_judge(self, by: Identity, name: str) -> None:
+    def _require_judge(self, by: Identity, name: str | None) -> None:
+        if not name:
+            return
         if name not in by.grants.skills:
             raise rules.forbidden(
                 f"{by.caller} may not call {name[:80]}, and so cannot make it a judge."
@@ -166,9 +168,8 @@ class Starting:
         if not self._balancer.healthy(each.stable):
             raise conflict(
                 f"{each.stable} has no healthy instance, so there is "
-                "nothing to compare with. Start "
-                f"one, or move all calls: skillway split {each.route.skill} "
-                f"{each.canary.version}=100"
+                "nothing to compare with. Start one, or set the weight of "
+                f"{each.canary.version} to 100."
             )
 
 

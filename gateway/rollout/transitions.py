@@ -109,7 +109,8 @@ def moved(members: Sequence[Route], move: Move, evidence: Evidence, change: Chan
                 step = rollout.step + 1 if isinstance(move, Advance) else len(rollout.steps) - 1
                 if watched and step == len(rollout.steps) - 1:
                     rollout = replace(rollout, watch_until=change.at + WATCH_SECONDS)
-                return _at_step(route, rollout, step, change)
+                skipped = (*rollout.skipped, *range(rollout.step + 1, step))
+                return _at_step(route, replace(rollout, skipped=skipped), step, change)
             case Pause():
                 fields = move.fields if route is members[0] else ()
                 return _paused(route, replace(rollout, changed_fields=fields), change)
@@ -125,7 +126,14 @@ def moved(members: Sequence[Route], move: Move, evidence: Evidence, change: Chan
 
 
 def promoted(members: Sequence[Route], change: Change) -> list[Route]:
-    return _each(members, change, lambda route, r, c: _at_step(route, r, len(r.steps) - 1, c))
+    """By an operator, so the step under way counts as skipped too."""
+
+    def promote(route: Route, rollout: Rollout, change: Change) -> Route:
+        last = len(rollout.steps) - 1
+        skipped = (*rollout.skipped, *range(rollout.step, last))
+        return _at_step(route, replace(rollout, skipped=skipped), last, change)
+
+    return _each(members, change, promote)
 
 
 def aborted(members: Sequence[Route], change: Change) -> list[Route]:
@@ -172,10 +180,7 @@ def rollout_of(route: Route) -> Rollout:
 
 def active_rollout(route: Route) -> Rollout:
     if route.rollout is None or not route.rollout.active:
-        raise conflict(
-            f"No rollout of {route.skill} is under way. "
-            f"Start one: skillway rollout start {route.skill} VERSION"
-        )
+        raise conflict(f"No rollout of {route.skill} is under way. Start one first.")
     return route.rollout
 
 
@@ -196,7 +201,7 @@ def require_harmless(candidates: Sequence[Candidate], source: Source) -> None:
         cause = f"{candidates[0].canary.name} needs a person's yes for each call"
     raise conflict(
         f"A {source} needs a read skill, since it runs calls again, "
-        f"and {cause}. Leave out --{source}."
+        f"and {cause}. Start without the {source}."
     )
 
 
@@ -260,14 +265,14 @@ def _require_startable(route: Route, canary: Contract) -> None:
     if route.rollout and route.rollout.active:
         raise conflict(
             f"A rollout of {name} {route.rollout.canary} is already {route.rollout.state}. "
-            f"Wait for it, or end it: skillway rollout abort {name}"
+            "Wait for it, or abort it."
         )
     if canary.version == route.stable:
         raise conflict(f"{canary} is already the stable version.")
     if route.weights.keys() - {route.stable, canary.version}:
         raise conflict(
             f"A canary is judged against one version, but {', '.join(route.weights)} have weight. "
-            f"Choose one first: skillway split {name} {route.stable}=100"
+            f"First set the weight of {route.stable} to 100."
         )
     for version in (canary.version, route.stable):
         if route.is_disabled(version):

@@ -195,6 +195,6 @@ def _unrouted(view: SkillView) -> Refusal:
         Code.UNAVAILABLE,
         Stage.ROUTE,
         f"{view.name} is not available, since none of its versions has been given traffic. An "
-        f"operator can choose one: skillway split {view.name} {view.stable.version}=100",
+        f"operator can set the weight of {view.stable.version} to 100.",
         retryable=True,
     )

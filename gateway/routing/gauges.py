@@ -49,11 +49,6 @@ class SkillGauges:
         route = view.route
         if route is None:
             return False
-        enabled = [version for version in route.weights if not route.is_disabled(version)]
-        if not enabled:
+        if all(map(route.is_disabled, route.weights)):
             return None
-        serving = (contract for v, contract in view.contracts.items() if v in enabled)
-        return (
-            any(map(self._balancer.healthy, serving))
-            or self._router.stand_in(view.name) is not None
-        )
+        return bool(self._router.shares(view).sessions)

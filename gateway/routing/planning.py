@@ -56,13 +56,12 @@ def draw(choice: Choice, among: Weights, unit: str | None, random: Random) -> st
 def plan_call(choice: Choice, drawing: Drawing, in_chat: bool, random: Random) -> Plan:
     version, revision, pinned = _assign(choice, drawing, random)
     contract = choice.view.contracts[version]
-    relied_on = contract if pinned else choice.replaced or choice.known
+    relied_on = _relied_on(choice, contract, pinned)
     sent_back = bool(drawing.side and drawing.side.sent_back and contract is choice.known)
     revision = None if choice.named or sent_back else revision
     how = Draw(revision, pinned, choice.named, drawing.unit, drawing.in_session, sent_back)
     if not (versions := choice.planned.get(key := (version, pinned, in_chat))):
-        fallbacks = _fallbacks(choice, contract, relied_on, in_chat)
-        versions = choice.planned[key] = (contract, *fallbacks)
+        versions = choice.planned[key] = order_of_trying(choice, contract, pinned, in_chat)
     replaced = choice.replaced if contract is choice.known else None
     return Plan(
         contract,
@@ -74,6 +73,18 @@ def plan_call(choice: Choice, drawing: Drawing, in_chat: bool, random: Random) -
         choice.rollout,
         choice.previous,
     )
+
+
+def order_of_trying(
+    choice: Choice, assigned: Contract, pinned: bool, in_chat: bool
+) -> tuple[Contract, ...]:
+    """The assigned version, and then those that may take its call instead."""
+    relied_on = _relied_on(choice, assigned, pinned)
+    return assigned, *_fallbacks(choice, assigned, relied_on, in_chat)
+
+
+def _relied_on(choice: Choice, assigned: Contract, pinned: bool) -> Contract:
+    return assigned if pinned else choice.replaced or choice.known
 
 
 def _assign(choice: Choice, drawing: Drawing, random: Random) -> tuple[str, int | None, bool]:

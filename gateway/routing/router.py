@@ -35,6 +35,7 @@ from skillway.gateway.routing.planning import (
     plan_named,
     renewed,
 )
+from skillway.gateway.routing.shares import Shares, shares_of
 from skillway.gateway.routing.stand_in import StandIn, stand_in
 from skillway.gateway.routing.suggestions import Suggestions
 from skillway.gateway.store.database import StoreDown
@@ -105,6 +106,12 @@ class Router:
         except Refusal:
             return False
         return not view.internal and any(view.instances[v] for v in choice.unpinned)
+
+    def shares(self, view: SkillView) -> Shares:
+        try:
+            return shares_of(self._choice(view, None), self._balancer)
+        except Refusal:
+            return Shares()
 
     def stand_in(self, skill: str) -> StandIn | None:
         drained_at = self._balancer.drains.of(skill)

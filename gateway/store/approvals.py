@@ -8,13 +8,14 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, false, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Select, false, func, or_, select, tuple_
 
 from skillway.contracts import documents
 from skillway.contracts.limits import MIB
 from skillway.gateway.store.database import Database
 from skillway.gateway.store.held_call import ApprovalState, EndedCall, HeldCall
 from skillway.gateway.store.jobs import lineage, wake
+from skillway.gateway.store.paging import Position
 from skillway.gateway.store.tables import approvals, ended_approvals
 
 _MOST_LISTED = 500
@@ -119,8 +120,13 @@ class HeldCalls:
         skills: Sequence[str],
         names: Collection[str],
         visible: Callable[[HeldCall], bool],
-    ) -> list[HeldCall]:
-        """The visible ones of this asker, of these skills and for these approvers."""
+        after: Position | None,
+    ) -> tuple[list[HeldCall], Position | None]:
+        """A page of the visible calls of this asker, of these skills and for these approvers.
+
+        The calls that expire soonest are on the first page. The second value is where the next
+        page starts, if there is one.
+        """
         caller, user = asker
         whose = or_(
             approvals.c.user == user if user else false(),
@@ -128,17 +134,22 @@ class HeldCalls:
             self._database.matches(approvals.c.skill, skills),
             *(approvals.c.approvers.contains(f"\n{name}\n", autoescape=True) for name in names),
         )
-        query = self._waiting().where(whose).order_by(approvals.c.expires_at.desc())
+        place = approvals.c.expires_at, approvals.c.id
+        query = self._waiting().where(whose).order_by(*place)
+        if after:
+            query = query.where(tuple_(*place) > tuple(after))
 
-        def find(sql: Connection) -> list[HeldCall]:
-            found, size = [], 0
+        def find(sql: Connection) -> tuple[list[HeldCall], Position | None]:
+            found: list[HeldCall] = []
+            size, last = 0, None
             with sql.scalars(query, execution_options={"yield_per": 8}) as rows:
                 for held in filter(visible, map(_decode, rows)):
+                    if len(found) == _MOST_LISTED or size >= LISTED_BYTES:
+                        last = Position(found[-1].expires_at, found[-1].id)
+                        break
                     found.append(held)
                     size += len(held.shown_json)
-                    if len(found) == _MOST_LISTED or size >= LISTED_BYTES:
-                        break
-            return sorted(found, key=lambda held: -held.created_at)
+            return sorted(found, key=lambda held: -held.created_at), last
 
         return await self._database.read(find)
 

@@ -3,17 +3,17 @@
 import asyncio
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from enum import StrEnum
 from itertools import starmap
-from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, select, tuple_
+from sqlalchemy import ColumnElement, Connection, func, select, true
 
 from skillway.contracts.limits import MIB
 from skillway.gateway.store import bulk
+from skillway.gateway.store.audit_query import AuditQuery
+from skillway.gateway.store.audit_rows import AuditRow, Kind
 from skillway.gateway.store.database import Database, StoreDown
 from skillway.gateway.store.group_commit import GroupCommit, Step
+from skillway.gateway.store.paging import Position
 from skillway.gateway.store.tables import audit
 
 log = logging.getLogger(__name__)
@@ -25,31 +25,8 @@ _MOST_WAITING_BYTES = 32 * MIB
 _BYTES_PER_WRITE = _PAGE_BYTES = 2 * MIB
 _ROW_BYTES = 400
 _ROWS_PER_WRITE = 2000
-
-
-class Kind(StrEnum):
-    CALL = "call"
-    # An earlier call, run again to try a version.
-    REPLAY = "replay"
-    APPROVAL = "approval"
-    ROUTE = "route"
-    # A request other than a call that was turned away.
-    REFUSAL = "refusal"
-
-
-class AuditRow(NamedTuple):
-    """In the order of the table's columns. `details` is a JSON object with all the rest."""
-
-    id: str
-    at: float
-    kind: str
-    caller: str
-    skill: str
-    outcome: str
-    trace_id: str
-    user: str | None
-    version: str | None
-    details: str
+# For one page. Checking a row takes the interpreter away from calls.
+_MOST_EXAMINED = 10_000
 
 
 _NAMES = ", ".join(f'"{name}"' for name in AuditRow._fields)
@@ -59,19 +36,6 @@ _ADD = _INSERT + "NOTHING"
 _REPLACE = _INSERT + (
     "UPDATE SET outcome = excluded.outcome, version = excluded.version, details = excluded.details"
 )
-
-
-@dataclass(frozen=True, slots=True)
-class AuditQuery:
-    # Name patterns, with `*` for any text.
-    skills: Sequence[str]
-    # Columns that must have these values.
-    equal: Sequence[tuple[str, str]] = ()
-    since: float | None = None
-    until: float | None = None
-    # The time and id of the last row of the page before.
-    before: tuple[float, str] | None = None
-    limit: int = 100
 
 
 class AuditLog:
@@ -126,20 +90,42 @@ class AuditLog:
                 self._waiting_bytes -= sum(map(_size, batch))
                 left -= len(batch)
 
-    async def find(self, query: AuditQuery) -> tuple[list[AuditRow], bool]:
-        """A page, the newest first, and whether more may follow. Large rows end it early."""
+    async def find(self, query: AuditQuery) -> tuple[list[AuditRow], Position | None]:
+        """A page, the newest first, and where the next one starts if more may follow.
+
+        Large rows end a page early, and so do many rows that the query does not accept.
+        """
         await self.flush()
-        statement = select(audit).where(*_conditions(query))
-        if "*" not in query.skills:
-            statement = statement.where(self._database.matches(audit.c.skill, query.skills))
-        statement = statement.order_by(audit.c.at.desc(), audit.c.id.desc()).limit(query.limit)
+        statement = select(audit).where(
+            *query.conditions(), of_skills(self._database, query.skills)
+        )
+        statement = statement.order_by(audit.c.at.desc(), audit.c.id.desc())
 
-        def page(sql: Connection) -> list[AuditRow]:
-            with sql.execute(statement, execution_options={"yield_per": 16}) as rows:
-                return _up_to(_PAGE_BYTES, starmap(AuditRow, rows))
+        def page(sql: Connection) -> tuple[list[AuditRow], Position | None]:
+            found, size, options = [], 0, {"yield_per": 16}
+            with sql.execute(statement.limit(_MOST_EXAMINED), execution_options=options) as rows:
+                for examined, row in enumerate(starmap(AuditRow, rows), 1):
+                    if query.accepts(row):
+                        found.append(row)
+                        size += _size(row)
+                    full = len(found) == query.limit or size >= _PAGE_BYTES
+                    if full or examined == _MOST_EXAMINED:
+                        return found, Position(row.at, row.id)
+            return found, None
 
-        found = await self._database.scan(page)
-        return found, len(found) == query.limit or sum(map(_size, found)) >= _PAGE_BYTES
+        return await self._database.scan(page)
+
+    async def count_hidden(self, trace_id: str, skills: Sequence[str]) -> int:
+        """How many of a trace's rows are of other skills than these."""
+        statement = select(func.count()).where(
+            audit.c.trace_id == trace_id, ~of_skills(self._database, skills)
+        )
+        return await self._database.scan(lambda sql: sql.scalar(statement) or 0)
+
+    @property
+    def kept_since(self) -> float:
+        """The time before which rows have been pruned."""
+        return self._database.now() - self._kept_seconds
 
     async def callers_of(self, skill: str, version: str | None, since: float) -> list[str]:
         await self.flush()
@@ -153,12 +139,16 @@ class AuditLog:
         return await self._database.scan(lambda sql: list(sql.scalars(statement)))
 
     async def prune(self) -> None:
-        await self._database.prune(audit, audit.c.at < self._database.now() - self._kept_seconds)
+        await self._database.prune(audit, audit.c.at < self.kept_since)
 
     async def _write_over(self, rows: list[AuditRow]) -> None:
         # PostgreSQL refuses a statement that would change a row twice.
         latest = {row.id: row for row in rows}.values()
         await self._database.write(lambda sql: bulk.change(sql, _REPLACE, latest))
+
+
+def of_skills(database: Database, patterns: Sequence[str]) -> ColumnElement[bool]:
+    return true() if "*" in patterns else database.matches(audit.c.skill, patterns)
 
 
 def _size(row: AuditRow) -> int:
@@ -181,20 +171,3 @@ def insert_intents(sql: Connection, rows: list[AuditRow]) -> list[None]:
 
 
 _INTENT = Step(insert_intents)
-
-
-def _conditions(query: AuditQuery) -> list[ColumnElement[bool]]:
-    conditions = [
-        # The console shows the start of a trace id.
-        audit.c.trace_id.between(value, value.ljust(32, "f"))
-        if name == "trace_id"
-        else audit.c[name] == value
-        for name, value in query.equal
-    ]
-    if query.since is not None:
-        conditions.append(audit.c.at >= query.since)
-    if query.until is not None:
-        conditions.append(audit.c.at < query.until)
-    if query.before:
-        conditions.append(tuple_(audit.c.at, audit.c.id) < query.before)
-    return conditions

@@ -8,17 +8,20 @@ from functools import cache
 from typing import Any, TypeVar
 
 from sqlalchemy import (
+    JSON,
     URL,
     Column,
     ColumnElement,
     Connection,
     Engine,
     Table,
+    cast,
     false,
     literal,
     or_,
     select,
     tuple_,
+    type_coerce,
 )
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import SQLAlchemyError
@@ -116,6 +119,12 @@ class Database:
         return or_(
             false(), *(column.like(p.replace("_", r"\_").replace("*", "%")) for p in patterns)
         )
+
+    def number_in(self, document: Column[str], name: str) -> ColumnElement[int]:
+        """A whole number at the top level of a column that holds JSON text."""
+        parsed = type_coerce(document, JSON) if self._sqlite else cast(document, JSON)
+        number: ColumnElement[int] = parsed[name].as_integer()
+        return number
 
     async def read(self, work: Callable[[Connection], T], timeout: float = TIMEOUT_SECONDS) -> T:
         self.require_up()

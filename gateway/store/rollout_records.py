@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, literal, select, tuple_
 
 from skillway.contracts import documents
 from skillway.gateway.store.database import Database
@@ -68,9 +68,16 @@ class RolloutRecords:
         found = await self._database.read(lambda sql: sql.scalars(query).all())
         return [_decode("rollout_event", document) for document in found]
 
-    async def latest(self, wanted: Callable[[Document], bool], most: int) -> list[Document]:
-        """The newest first."""
-        query = select(rollouts.c.document).order_by(rollouts.c.started_at.desc())
+    async def latest(
+        self, wanted: Callable[[Document], bool], most: int, before: str | None = None
+    ) -> list[Document]:
+        """The newest first, starting after the one with the id `before`."""
+        place = rollouts.c.started_at, rollouts.c.id
+        query = select(rollouts.c.document).order_by(*(column.desc() for column in place))
+        if before:
+            started_at = select(rollouts.c.started_at).where(rollouts.c.id == before)
+            last = tuple_(started_at.correlate(None).scalar_subquery(), literal(before))
+            query = query.where(tuple_(*place) < last)
 
         def find(sql: Connection) -> list[Document]:
             with sql.scalars(query, execution_options={"yield_per": 50}) as rows:

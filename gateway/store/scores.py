@@ -80,5 +80,12 @@ class Scores:
             ]
         )
 
+    async def of_calls(self, rollout: str, calls: Sequence[str]) -> dict[str, float]:
+        """By call id, for those of the calls that have a score."""
+        query = select(scores.c.call, scores.c.score).where(
+            scores.c.rollout == rollout, scores.c.call.in_(calls)
+        )
+        return await self._database.scan(lambda sql: dict(sql.execute(query).tuples().all()))
+
     async def prune(self) -> None:
         await self._database.prune(scores, scores.c.at < self._database.now() - _KEPT_SECONDS)

@@ -21,6 +21,7 @@ from skillway.gateway.store.saved_snapshot import SavedSnapshot
 from skillway.gateway.store.scores import Scores
 from skillway.gateway.store.sent_back import SentBack
 from skillway.gateway.store.sessions import TOUCH_SECONDS, Sessions
+from skillway.gateway.store.usage import Usage
 from skillway.tasks import Tasks
 
 _PRUNE_SECONDS = 60
@@ -41,6 +42,7 @@ class Store:
     scores: Scores
     rollouts: RolloutRecords
     audit: AuditLog
+    usage: Usage
 
     async def prune(self) -> None:
         parts = self.sessions, self.idempotency, self.held_calls, self.chat_notes, self.heartbeats
@@ -61,6 +63,7 @@ def when_possible(work: Callable[[], Awaitable[object]]) -> Callable[[], Awaitab
 def store_on(database: Database, audit_days: float, tasks: Tasks) -> Store:
     """Its upkeep runs in `tasks`."""
     commits = GroupCommit(database, tasks)
+    audit = AuditLog(database, commits, audit_days)
     store = Store(
         database,
         SavedSnapshot(database),
@@ -74,7 +77,8 @@ def store_on(database: Database, audit_days: float, tasks: Tasks) -> Store:
         SentBack(database, tasks),
         Scores(database),
         RolloutRecords(database),
-        AuditLog(database, commits, audit_days),
+        audit,
+        Usage(database, audit),
     )
     tasks.every(PROBE_SECONDS, database.probe)
     tasks.every(FLUSH_SECONDS, store.audit.flush)

@@ -16,12 +16,12 @@ from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.calls.outcome import AttemptOutcome, Ending, started_effect
 from skillway.gateway.calls.plan import AcceptedCall
 from skillway.gateway.calls.record import CallRecord, new_id
-from skillway.gateway.store.audit import AuditLog, AuditRow, Kind
+from skillway.gateway.store.audit import AuditLog
+from skillway.gateway.store.audit_rows import STARTED, SUCCESS, AuditRow, Kind
 from skillway.gateway.store.held_call import HeldCall
-from skillway.gateway.telemetry.trials import trial_of
+from skillway.gateway.telemetry.trials import counted_as, trial_of
 
 FORMAT = 1
-STARTED = "started"
 _READ_ARGUMENT_CHARACTERS = 8192
 _CHARACTERS_WHEN_BEHIND = 512
 _MESSAGE_CHARACTERS = 2000
@@ -89,8 +89,12 @@ class Auditor:
             details["job"], details["resumed"] = record.job_id, record.resumed
         if trial := trial_of(record):
             details["rollout"] = trial
-        outcome = error.code.value if error else "success"
-        row = _call_row(record, outcome, record.trace_id, result.version, details)
+        if counted := counted_as(record):
+            details["counted"] = counted
+        outcome = error.code.value if error else SUCCESS
+        # A call that reached no instance still counts for the version that it was meant for.
+        version = result.version or (record.plan.contract.version if record.plan else None)
+        row = _call_row(record, outcome, record.trace_id, version, details)
         self._log.write_soon(row, ends_intent=changed)
 
     def answer(self, by: Identity, held: HeldCall, *, approved: bool) -> None:

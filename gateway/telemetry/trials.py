@@ -1,13 +1,18 @@
-"""Ties a call to the side of a rollout that served it, so that a score can count later."""
+"""Ties a call's audit row to a rollout, so that its score counts and its evidence can be found."""
 
 from dataclasses import dataclass
 
 from skillway.contracts.rollout import Source
+from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.calls.record import CallRecord
+from skillway.gateway.store.audit_query import Counted, Side
+from skillway.gateway.telemetry.signals import outcome_of
 
 
 @dataclass(frozen=True, slots=True)
 class Trial:
+    """A call that feedback or a judge may score for one side of a rollout."""
+
     id: str
     step: int
     canary: bool
@@ -28,3 +33,24 @@ def trial_of(record: CallRecord) -> Trial | None:
         return None
     unit = requester.private_key() if requester.identity.user else plan.draw.unit
     return Trial(rollout.id, rollout.step, version == rollout.canary, unit or record.trace_id)
+
+
+def counted_as(record: CallRecord) -> Counted | None:
+    """How the rollout under way counts the call, or None if the call is no evidence."""
+    plan = record.plan
+    if not (plan and (rollout := plan.rollout) and rollout.id) or record.replayed:
+        return None
+    version, purpose = plan.contract.version, record.call.purpose
+    drawn = plan.draw.revision is not None and not purpose.is_trial
+    is_evidence = {
+        Source.REPLAY: purpose is Purpose.REPLAY,
+        Source.SHADOW: drawn or purpose is Purpose.SHADOW,
+        Source.FIRST: version == rollout.canary and not plan.draw.named,
+        Source.LIVE: drawn,
+    }[rollout.source]
+    if not (is_evidence and version in (rollout.canary, rollout.stable)):
+        return None
+    if (outcome := outcome_of(rollout, record)) is None:
+        return None
+    side: Side = "canary" if outcome.canary else "stable"
+    return Counted(rollout.id, side, next(iter(outcome.bad), None))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 from skillway.discovery.instances import Instance, Standing
 from skillway.gateway.calls.outcome import AttemptOutcome, Blame
@@ -9,8 +10,30 @@ from skillway.gateway.upstream.breaker import Breaker
 from skillway.gateway.upstream.channel import Channel, ChannelState
 
 
+class InstanceState(StrEnum):
+    HEALTHY = "healthy"
+    # Its breaker is open: it gets only a probe, or calls that no other instance can take.
+    EJECTED = "ejected"
+    STARTING = "starting"
+    # It says so itself, or an operator has put it in maintenance.
+    NOT_READY = "not_ready"
+    STUCK = "stuck"
+    DRAINING = "draining"
+    DOWN = "down"
+
+
+_NOT_SERVING = {
+    ChannelState.CONNECTING: InstanceState.STARTING,
+    ChannelState.STUCK: InstanceState.STUCK,
+    ChannelState.DRAINED: InstanceState.DRAINING,
+    ChannelState.DOWN: InstanceState.DOWN,
+}
+
+
 @dataclass(slots=True)
 class Lane:
+    """A breaker, and the number of attempts in flight behind it."""
+
     breaker: Breaker = field(default_factory=Breaker)
     in_flight: int = 0
 
@@ -35,6 +58,12 @@ class Backend:
     def healthy(self) -> bool:
         serving = self.channel.state is ChannelState.SERVING
         return serving and self.instance.standing is not Standing.NOT_READY
+
+    @property
+    def state(self) -> InstanceState:
+        if self.healthy:
+            return InstanceState.EJECTED if self.ejected else InstanceState.HEALTHY
+        return _NOT_SERVING.get(self.channel.state, InstanceState.NOT_READY)
 
     @property
     def in_flight(self) -> int:

@@ -14,6 +14,7 @@ from skillway.discovery.instances import Instance, Standing
 from skillway.gateway.upstream.backend import Backend
 from skillway.gateway.upstream.channel import Channel, ChannelState, Connect, ProcessKey
 from skillway.gateway.upstream.drains import Drains
+from skillway.gateway.upstream.losses import Losses
 from skillway.tasks import Tasks
 
 log = logging.getLogger(__name__)
@@ -50,6 +51,7 @@ class Balancer:
         self._unlisted: dict[Backend, float] = {}
         # Rises with each change of the snapshot, or of an instance's health, ejection or drain.
         self.revision = 0
+        self.losses = Losses()
         self.drains = Drains()
         self.drains.subscribe(lambda _: self._note_change())
         catalogue.subscribe(self._follow)
@@ -129,6 +131,7 @@ class Balancer:
         """Call every `SWEEP_SECONDS`, to pace health checks and drop long unlisted instances."""
         for process in self._processes.values():
             process.channel.idle_check_seconds = len(self._processes) / _IDLE_CHECKS_A_SECOND
+        self.losses.expire(self._clock.time())
         now = self._clock.monotonic()
         if not self._catalogue.lists_any:
             # Consul is down, empty or hiding the mesh, so being unlisted says nothing.
@@ -192,6 +195,13 @@ class Balancer:
             log.warning(
                 "Cannot reach the skill process at %s: %s", channel.key[0], channel.last_error
             )
+            for instance in instances:
+                peers = self._backends[instance.skill][instance.version]
+                ids = (peer.instance.id for peer in peers if peer.healthy)
+                self.losses.died(instance, ids, self._clock.time())
+        elif channel.state is ChannelState.SERVING:
+            for instance in instances:
+                self.losses.serves(instance)
         elif channel.state is ChannelState.STUCK:
             log.warning(
                 "The skill process at %s is stuck, and gets no calls until it answers a health "

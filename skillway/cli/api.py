@@ -2,7 +2,7 @@
 
 import http.client
 import ssl
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -19,6 +19,10 @@ class ApiError(SkillwayError):
 
     def __init__(self, result: Mapping[str, Any], hint: str = "") -> None:
         self.code: str = result["error"]["code"]
+        # The gateway's messages serve the console too, so they name no command-line option.
+        override = (result["error"].get("details") or {}).get("override")
+        if self.code == "conflict" and override:
+            hint = f" To go ahead all the same, add --{override.replace('_', '-')}."
         super().__init__(result["error"]["message"] + hint)
         self.result = result
 
@@ -37,6 +41,15 @@ class Api:
 
     def get(self, path: str, **query: object) -> Any:
         return self.request("GET", path, query=query)
+
+    def pages(self, path: str, name: str, **query: object) -> Iterator[Any]:
+        """The items under `name` of each page, following the reply's cursor."""
+        cursor = None
+        while True:
+            reply = self.get(path, **query, cursor=cursor)
+            yield from reply[name]
+            if not (cursor := reply["cursor"]):
+                return
 
     def request(
         self,

@@ -32,11 +32,12 @@ def approvals(
     path = "/v1/approvals" + ("" if approval_id is None else f"/{quote(approval_id, safe='')}")
     if approve or decline:
         _print_answer(api.result(path, {"approve": approve}, {}), as_json, user)
-    elif as_json:
-        output.print_json(api.get(path))
     elif approval_id is not None:
-        _print_one(api.get(path), user)
-    elif held_calls := api.get(path)["approvals"]:
+        held = api.get(path)
+        output.print_json(held) if as_json else _print_one(held, user)
+    elif as_json:
+        output.print_json({"approvals": list(api.pages(path, "approvals"))})
+    elif held_calls := list(api.pages(path, "approvals")):
         _print_list(held_calls)
     else:
         output.say("No call waits for approval.")

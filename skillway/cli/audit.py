@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import Annotated, Any
@@ -20,16 +20,21 @@ _COLUMNS = (
 
 def audit(
     skill: Annotated[str | None, option("skill", "Only this skill.", "NAME")] = None,
+    version: Annotated[str | None, option("version", "Only this version.", "VERSION")] = None,
     caller: Annotated[str | None, option("caller", "Only this caller.", "NAME")] = None,
     user: Annotated[str | None, option("user", "Only this end user.", "ID")] = None,
     kind: Annotated[
-        str | None, option("kind", "call, replay, refusal, approval or route.", "KIND")
+        str | None, option("kind", "call, chat, replay, refusal, approval or route.", "KIND")
     ] = None,
     outcome: Annotated[
         str | None, option("outcome", "success, or an error's code.", "CODE")
     ] = None,
+    failed: Annotated[
+        bool, option("failed", "Only failures, also those that a retry hid.")
+    ] = False,
+    rollout: Annotated[str | None, option("rollout", "Only this rollout's evidence.", "ID")] = None,
     since: Annotated[str | None, option("since", "Such as 2h, 7d or 2026-01-05.", "TIME")] = None,
-    until: Annotated[str | None, option("until", "Likewise.", "TIME")] = None,
+    until: Annotated[str | None, option("until", "Written like --since.", "TIME")] = None,
     limit: Annotated[int, option("limit", "The newest so many; 0 is all.", "N", min=0)] = 50,
     as_csv: Annotated[bool, option("csv", "Print CSV.")] = False,
     url: options.Url = options.DEFAULT_URL,
@@ -37,10 +42,13 @@ def audit(
 ) -> None:
     """Show or export the audit log, newest first."""
     from skillway.cli import output
+    from skillway.cli.api import Api
 
     filters = {"skill": skill, "caller": caller, "user": user, "kind": kind, "outcome": outcome}
+    filters |= {"version": version, "failed": "true" if failed else None, "rollout": rollout}
     filters |= {"since": moment(since), "until": moment(until)}
-    found = islice(records(url, filters, min(limit or _PAGE, _PAGE)), limit or None)
+    records = Api(url).pages("/v1/audit", "records", **filters, limit=min(limit or _PAGE, _PAGE))
+    found = islice(records, limit or None)
     if as_csv:
         _print_csv(found)
     elif as_json:
@@ -61,17 +69,6 @@ def audit(
             output.print_table(("When", "Kind", "Who", "Skill", "Outcome", "Trace"), rows)
         else:
             output.say("No records. Filters match whole values, such as --outcome skill_error.")
-
-
-def records(url: str, filters: dict[str, Any], page: int = _PAGE) -> Iterator[dict[str, Any]]:
-    from skillway.cli.api import Api
-
-    cursor = None
-    while True:
-        reply = Api(url).get("/v1/audit", **filters, limit=page, cursor=cursor)
-        yield from reply["records"]
-        if not (cursor := reply["cursor"]):
-            return
 
 
 def moment(text: str | None) -> str | None:

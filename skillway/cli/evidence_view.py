@@ -14,9 +14,9 @@ _SIGNALS = {
     "invalid_output": "Invalid output",
     "skill_errors": "Skill errors",
     "invalid_arguments": "Model's invalid arguments",
-    "latency_p50": "Slower than stable p50",
-    "latency_p90": "Slower than stable p90",
-    "latency_p99": "Slower than stable p99",
+    "latency_p50": "Latency p50",
+    "latency_p90": "Latency p90",
+    "latency_p99": "Latency p99",
     "score": "Mean score",
 }
 _ARMS = ("canary", "stable")
@@ -58,8 +58,9 @@ def latency(arm: Document) -> str:
 
 def _signal_row(signal: Document, waiting: bool) -> tuple[str, ...]:
     name, samples = str(signal["name"]), [signal[arm] for arm in _ARMS]
+    threshold = signal.get("slower_than_ms")
     return (
-        _SIGNALS.get(name, name),
+        _SIGNALS.get(name, name) + (f": over {threshold:,.0f} ms" if threshold else ""),
         *(_mean(s) if name == "score" else share(s["bad"], s["total"]) for s in samples),
         f"needs {signal['needs']:,} more" if waiting and signal["needs"] else signal["verdict"],
     )

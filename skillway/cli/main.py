@@ -31,6 +31,7 @@ from skillway.cli import (
     switches,
     trace,
     undo,
+    usage,
 )
 
 app = typer.Typer(
@@ -84,6 +85,7 @@ for command in (
     switches.retire,
     audit.audit,
     trace.trace,
+    usage.usage,
     protos.protos,
 ):
     app.command()(command)

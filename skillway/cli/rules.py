@@ -54,7 +54,8 @@ def test(
 
     filters = {"kind": "call", "skill": skill, "since": audit.moment(since)}
     counts, found = dict.fromkeys(Outcome, 0), []
-    for record in islice(filter(reached_rules, audit.records(url, filters)), limit or None):
+    records = Api(url).pages("/v1/audit", "records", **filters, limit=1000)
+    for record in islice(filter(reached_rules, records), limit or None):
         name = record["skill"]
         contract = contract_of(name, record["version"]) if trial.has_rules(name) else None
         finding = trial.judge(record, contract)

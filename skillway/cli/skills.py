@@ -10,7 +10,8 @@ def skills(url: options.Url = options.DEFAULT_URL, as_json: options.AsJson = Fal
     from skillway.cli import output
     from skillway.cli.api import Api
 
-    listing = Api(url).get("/v1/skills")
+    api = Api(url)
+    listing = api.get("/v1/skills")
     if as_json:
         output.print_json(listing)
     elif not listing["skills"]:
@@ -31,6 +32,9 @@ def skills(url: options.Url = options.DEFAULT_URL, as_json: options.AsJson = Fal
             for v in skill["versions"]
         )
         output.print_table(("Skill", "Version", "Weight", "Effect", "Healthy", "Notes"), rows)
+        for health in api.get("/v1/health")["skills"]:
+            if health["state"] in ("down", "degraded"):
+                output.say(f"{health['name']} is {health['state']}. {health['cause']}")
 
 
 def _health(version: dict[str, Any]) -> str:

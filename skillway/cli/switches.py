@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from skillway.cli import options
+from skillway.cli.audit import moment
 from skillway.cli.options import option
 from skillway.cli.signing import Reason, Revision, signed
 
@@ -41,6 +42,7 @@ def retire(
     name: options.Name,
     version: Version = None,
     force: Annotated[bool, option("force", "Even if it has dependants or callers.")] = False,
+    since: Annotated[str, option("since", "How far back to look for callers.", "TIME")] = "30d",
     reason: Reason = "",
     revision: Revision = None,
     url: options.Url = options.DEFAULT_URL,
@@ -52,7 +54,7 @@ def retire(
 
     path = skill_path(name) if version is None else skill_path(name, "versions", version)
     # In the query, since a proxy may drop the body of a DELETE.
-    query = signed(reason, revision, force=int(force))
+    query = signed(reason, revision, force=int(force), since=moment(since))
     output.print_route(Api(url).request("DELETE", path, query=query), as_json)
 
 

@@ -17,12 +17,13 @@ def trace(
     from rich.tree import Tree
 
     from skillway.cli import output
-    from skillway.cli.audit import records
+    from skillway.cli.api import Api
     from skillway.contracts.errors import SkillwayError
     from skillway.terminal import printable
 
     wanted = trace_id.strip().lower()
-    found = list(records(url, {"trace_id": wanted}))[::-1] if wanted else []
+    records = Api(url).pages("/v1/audit", "records", trace_id=wanted, limit=1000)
+    found = list(records)[::-1] if wanted else []
     if not found:
         raise SkillwayError(f"The audit log has no trace {trace_id!r} among the skills you run.")
     if as_json:
@@ -38,6 +39,8 @@ def trace(
                 outcome = attempt["code"] or "success"
                 branch.add(printable(f"attempt on {attempt['instance']}: {outcome}"))
     output.console().print(root)
+    if hidden := Api(url).get("/v1/audit", trace_id=wanted, limit=1)["hidden"]:
+        output.say(f"Not shown: {hidden} more, of skills that you are not an admin of.")
 
 
 def _line(record: dict[str, Any], start: str) -> str:

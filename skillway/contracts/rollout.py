@@ -78,6 +78,8 @@ class Rollout:
     # The canary's weight at each step. The last is 100.
     steps: tuple[float, ...] = DEFAULT_STEPS
     step: int = 0
+    # The steps that a promotion jumped over, or cut short.
+    skipped: tuple[int, ...] = ()
     # The least seconds that a step lasts.
     soak: float = DEFAULT_SOAK
     # These two hold if they do for any of its skills. With the second, a model reads something else

@@ -68,7 +68,7 @@ def test_with_several_versions_and_no_route_an_operator_must_choose(mesh):
     for version in ("1.0.0", "2.0.0"):
         mesh.serve(source(mesh, "one", version))
     gateway = mesh.gateway()
-    assert "skillway split one 2.0.0=100" in gateway.invoke("one").json["error"]["message"]
+    assert "set the weight of 2.0.0 to 100" in gateway.invoke("one").json["error"]["message"]
     gateway.split("one", {"1.0.0": 100})
     assert gateway.invoke("one").json["version"] == "1.0.0"
 

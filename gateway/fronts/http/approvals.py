@@ -1,6 +1,6 @@
 """Listing, answering and following held calls."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from aiohttp import web
@@ -15,20 +15,33 @@ from skillway.gateway.dispatch import approvers
 from skillway.gateway.dispatch.approval_status import ApprovalStatus, waiting_status
 from skillway.gateway.dispatch.approvals import Approvals
 from skillway.gateway.fronts.gate import Rule
-from skillway.gateway.fronts.http.endpoint import Endpoint, json_reply, read_json, result_reply
+from skillway.gateway.fronts.http.endpoint import (
+    Endpoint,
+    json_reply,
+    read_json,
+    read_query,
+    result_reply,
+)
 from skillway.gateway.store.approvals import LISTED_BYTES
+from skillway.gateway.store.paging import CURSOR_PATTERN, Position
 
 
 class _Answer(msgspec.Struct, forbid_unknown_fields=True):
     approve: bool | None = None
 
 
+class _Page(msgspec.Struct):
+    cursor: Annotated[str, msgspec.Meta(pattern=CURSOR_PATTERN)] | None = None
+
+
 def approval_endpoints(approvals: Approvals) -> list[Endpoint]:
     async def pending(request: web.Request, requester: Requester) -> web.Response:
         await requester.allowance.take(COPIES * LISTED_BYTES)
         identity = requester.identity
-        statuses = map(waiting_status, await approvals.pending(identity))
-        return json_reply({"approvals": [_document(status, identity) for status in statuses]})
+        after = Position.from_cursor(read_query(request, _Page).cursor)
+        found, last = await approvals.pending(identity, after)
+        listed = [_document(waiting_status(held), identity) for held in found]
+        return json_reply({"approvals": listed, "cursor": last.cursor if last else None})
 
     async def one(request: web.Request, requester: Requester) -> web.Response:
         status = await approvals.status(requester, request.match_info["id"])

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from aiohttp import web
 
+from skillway.clock import Clock
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import ContractError
 from skillway.contracts.limits import CONTRACT_BYTES
@@ -63,7 +64,14 @@ class _Replay(msgspec.Struct, forbid_unknown_fields=True):
 
 class _Listing(msgspec.Struct):
     skill: str | None = None
+    # Only those that are under way, all of them.
+    active: bool = False
+    before: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{12}$")] | None = None
     limit: Annotated[int, msgspec.Meta(ge=1, le=500)] = 50
+
+
+class _Canary(msgspec.Struct):
+    version: str
 
 
 class _Feedback(msgspec.Struct, forbid_unknown_fields=True):
@@ -80,7 +88,9 @@ class _Check(msgspec.Struct, forbid_unknown_fields=True):
     contract: dict[str, Any]
 
 
-def rollout_endpoints(commands: Commands, history: History, feedback: Feedback) -> list[Endpoint]:
+def rollout_endpoints(
+    commands: Commands, history: History, feedback: Feedback, clock: Clock
+) -> list[Endpoint]:
     async def status(request: web.Request, requester: Requester) -> web.Response:
         return json_reply(await history.status_of(request.match_info["name"]))
 
@@ -105,10 +115,15 @@ def rollout_endpoints(commands: Commands, history: History, feedback: Feedback) 
         return json_reply(await commands.replay(requester.identity, pattern, asked))
 
     async def latest(request: web.Request, requester: Requester) -> web.Response:
-        asked = read_query(request, _Listing)
-        return json_reply(
-            {"rollouts": await history.latest(requester.identity, asked.skill, asked.limit)}
-        )
+        asked, by = read_query(request, _Listing), requester.identity
+        if asked.active:
+            return json_reply({"rollouts": history.active(by, asked.skill, clock.time())})
+        found = await history.latest(by, asked.skill, asked.limit, asked.before)
+        return json_reply({"rollouts": found})
+
+    async def options(request: web.Request, requester: Requester) -> web.Response:
+        version, pattern = read_query(request, _Canary).version, request.match_info["name"]
+        return json_reply(await commands.options(requester.identity, pattern, version))
 
     async def find(request: web.Request, requester: Requester) -> web.Response:
         return json_reply(await history.find(requester.identity, request.match_info["id"]))
@@ -120,6 +135,7 @@ def rollout_endpoints(commands: Commands, history: History, feedback: Feedback) 
     return [
         Endpoint("GET", _ROLLOUT, Rule.ADMIN, status),
         Endpoint("POST", _ROLLOUT, Rule.ADMIN_OF_MATCHES, start),
+        Endpoint("GET", f"{_ROLLOUT}/options", Rule.ADMIN_OF_MATCHES, options),
         Endpoint("POST", "/v1/skills/{name}/replay", Rule.ADMIN_OF_MATCHES, replay),
         *(Endpoint("POST", f"{_ROLLOUT}/{verb}", Rule.ADMIN, partial(obey, verb)) for verb in Verb),
         Endpoint("GET", "/v1/rollouts", Rule.CALLER, latest),

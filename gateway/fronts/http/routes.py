@@ -1,17 +1,21 @@
 """An operator's view of routes, and changes to them."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import msgspec
 from aiohttp import web
 
-from skillway.contracts.route import Route, plain_number
+from skillway.clock import Clock
+from skillway.contracts.route import Route, Weights, plain_number
 from skillway.contracts.times import iso_time
 from skillway.gateway.calls.call import Requester
+from skillway.gateway.control import changes
 from skillway.gateway.control.editing import RouteEditor
 from skillway.gateway.control.operations import Operations, Order
 from skillway.gateway.fronts.gate import Rule
 from skillway.gateway.fronts.http.endpoint import Endpoint, json_reply, read_json, read_query
+from skillway.gateway.fronts.http.periods import unix_time
 
 
 class Signed(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
@@ -35,11 +39,31 @@ class _Version(Signed):
 
 class _Force(Signed, forbid_unknown_fields=False):
     force: bool = False
+    # How far back to look for callers.
+    since: str = "30d"
 
 
-def route_endpoints(operations: Operations, editor: RouteEditor) -> list[Endpoint]:
+@dataclass(frozen=True, slots=True)
+class UndoTarget:
+    """What an undo would do to the route at this revision."""
+
+    revision: int
+    weights: Weights
+    stable: str
+    # The skills that would go back with it, since they were changed by the same rollout.
+    other_skills: list[str]
+
+
+def route_endpoints(operations: Operations, editor: RouteEditor, clock: Clock) -> list[Endpoint]:
     async def route(request: web.Request, requester: Requester) -> web.Response:
         return _reply(operations.route(request.match_info["name"]))
+
+    async def undo_target(request: web.Request, requester: Requester) -> web.Response:
+        route = operations.route(request.match_info["name"])
+        point = changes.undo_point(route)
+        weights = {version: plain_number(weight) for version, weight in point.weights.items()}
+        others = [other.skill for other in operations.undone_with(route)]
+        return json_reply(UndoTarget(route.revision, weights, point.stable, others))
 
     async def history(request: web.Request, requester: Requester) -> web.Response:
         routes = await editor.history(operations.route(request.match_info["name"]).skill)
@@ -70,12 +94,14 @@ def route_endpoints(operations: Operations, editor: RouteEditor) -> list[Endpoin
             else read_query(request, _Force)
         )
         force = asked.force or read_query(request, _Force).force
-        return _reply(await operations.retire(asked.order(requester), name, version, force))
+        order, since = asked.order(requester), unix_time(asked.since, clock.time())
+        return _reply(await operations.retire(order, name, version, force, since))
 
     return [
         Endpoint("GET", "/v1/skills/{name}/route", Rule.ADMIN, route),
         Endpoint("PUT", "/v1/skills/{name}/route", Rule.ADMIN, split),
         Endpoint("GET", "/v1/skills/{name}/history", Rule.ADMIN, history),
+        Endpoint("GET", "/v1/skills/{name}/undo", Rule.ADMIN, undo_target),
         Endpoint("POST", "/v1/skills/{name}/undo", Rule.ADMIN, undo),
         Endpoint("POST", "/v1/skills/{name}/disable", Rule.ADMIN, disable),
         Endpoint("POST", "/v1/skills/{name}/enable", Rule.ADMIN, enable),

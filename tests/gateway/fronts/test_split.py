@@ -142,7 +142,10 @@ def test_disable_stops_even_calls_that_name_the_version_and_retire_hides_it(gate
     assert gateway.cli("enable", name).returncode == 0
     assert gateway.cli("enable", name, "2.0.0").returncode == 0
     assert gateway.invoke(name, version="2.0.0").data == "done"
-    assert "Callers in the last 24 hours: local" in gateway.cli("retire", name, "2.0.0").stderr
+    assert (
+        "UTC: local. Unfinished jobs: none. To go ahead all the same, add --force."
+        in gateway.cli("retire", name, "2.0.0").stderr
+    )
     assert gateway.cli("retire", name, "2.0.0", "--force").returncode == 0
     assert list(gateway.versions(name)) == ["1.0.0"]
     assert gateway.invoke(name, version="2.0.0").code == "unknown_skill"

@@ -6,7 +6,7 @@ import pytest
 from skillway.contracts import documents
 from skillway.gateway.rollout.comparison import Differences
 from skillway.gateway.rollout.counts import Counts, Tallies, Tally, total, totals_by_skill
-from skillway.gateway.rollout.outcome import Outcome, Signal
+from skillway.gateway.telemetry.signals import Outcome, Signal
 
 GOOD = Outcome(canary=True, bucket=3)
 BAD = Outcome(canary=True, bad=frozenset({Signal.FAULTS}))

@@ -20,9 +20,9 @@ from skillway.gateway.rollout.decision import (
     obstacle,
 )
 from skillway.gateway.rollout.evidence import Evidence
-from skillway.gateway.rollout.outcome import Outcome, Signal, bucket_of
 from skillway.gateway.rollout.reasons import why_held
 from skillway.gateway.store.scores import ScoreSum
+from skillway.gateway.telemetry.signals import Outcome, Signal, bucket_of
 
 ROLLOUT = Rollout("2.0.0", RolloutState.RUNNING, "", "1.0.0", reworded=True)
 PAUSED = replace(ROLLOUT, state=RolloutState.PAUSED)

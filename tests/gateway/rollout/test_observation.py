@@ -13,8 +13,8 @@ from skillway.gateway.calls.outcome import AttemptOutcome, Blame, Ending
 from skillway.gateway.calls.plan import Draw
 from skillway.gateway.rollout.counts import Tally, total
 from skillway.gateway.rollout.observation import count_call, count_trial
-from skillway.gateway.rollout.outcome import Signal
 from skillway.gateway.rollout.sending_back import follow_session
+from skillway.gateway.telemetry.signals import Signal
 
 ROLLOUT = Rollout("1.1.0", RolloutState.RUNNING, "", "1.0.0", step_revision=5)
 RECORD = record_of(True, None, 0.01, revision=5)

@@ -11,7 +11,8 @@ from sqlalchemy.exc import OperationalError
 from skillway.clock import SYSTEM_CLOCK
 from skillway.contracts.contract import Effect
 from skillway.gateway.store import group_commit
-from skillway.gateway.store.audit import AuditLog, AuditRow
+from skillway.gateway.store.audit import AuditLog
+from skillway.gateway.store.audit_rows import AuditRow
 from skillway.gateway.store.database import Database, StoreDown
 from skillway.gateway.store.engine import open_engine
 from skillway.gateway.store.group_commit import MOST_BYTES, MOST_WRITES, GroupCommit, Step

@@ -10,7 +10,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from skillway.contracts.errors import SkillwayError
-from skillway.gateway.store.audit import AuditQuery, AuditRow
+from skillway.gateway.store.audit_query import AuditQuery
+from skillway.gateway.store.audit_rows import AuditRow
 from skillway.gateway.store.database import StoreDown
 from skillway.gateway.store.engine import open_engine
 from skillway.gateway.store.sessions import Pin
@@ -131,4 +132,4 @@ async def test_a_pattern_finds_exactly_its_own_skills(kind, tmp_path):
                 store.audit.write_soon(AuditRow(name, 1, "call", "", name, "", "", None, None, ""))
             found, _ = await store.audit.find(AuditQuery(["mail_*", "pay"]))
             assert {row.skill for row in found} == {"mail_send", "pay"}
-            assert await store.audit.find(AuditQuery([])) == ([], False)
+            assert await store.audit.find(AuditQuery([])) == ([], None)

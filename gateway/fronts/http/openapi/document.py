@@ -20,9 +20,9 @@ from skillway.gateway.calls.call import Origin, Requester
 from skillway.gateway.fronts.gate import Rule
 from skillway.gateway.fronts.http.endpoint import Endpoint
 from skillway.gateway.rollout.evidence import Verdict
-from skillway.gateway.rollout.outcome import Signal
-from skillway.gateway.store.audit import Kind
+from skillway.gateway.store.audit_rows import Kind
 from skillway.gateway.store.held_call import ApprovalState
+from skillway.gateway.telemetry.signals import Signal
 
 _ENUMS = (
     Action,
@@ -43,7 +43,7 @@ _ENUMS = (
 _ALWAYS_POSSIBLE = (400, 401, 403, 503)
 
 
-def openapi_endpoint() -> Endpoint:
+def openapi_endpoint(endpoints: list[Endpoint]) -> Endpoint:
     encoded = cache(lambda: json_text.encode(openapi_document()))
 
     async def serve(request: web.Request, requester: Requester) -> web.Response:

@@ -1,0 +1,143 @@
+"""Each skill's health, shares and recent calls, for the console and `skillway skills`."""
+
+import asyncio
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from skillway.clock import Clock
+from skillway.contracts.errors import Refusal
+from skillway.contracts.route import Weights
+from skillway.contracts.times import iso_time
+from skillway.discovery.catalogue import Catalogue
+from skillway.discovery.snapshot import SkillView
+from skillway.gateway.access.identity import Identity
+from skillway.gateway.routing.health import LOSS_SECONDS, HealthFacts, HealthState, health_of
+from skillway.gateway.routing.router import Router
+from skillway.gateway.store.usage import CallEnd, Grouping, Totals, Usage
+from skillway.gateway.upstream.balancer import Balancer
+
+WINDOW_SECONDS = 300
+_CALLS_JUDGED = 20
+_MOST_SKILLS_SAMPLED = 500
+# Counts are kept at least so long, and so many times as long as they took to read.
+_KEPT_SECONDS, _KEPT_TIMES_COST = 1, 10
+_SKILLS_A_TURN = 64
+
+
+@dataclass(frozen=True, slots=True)
+class LostInstance:
+    version: str
+    address: str
+    at: str
+
+
+@dataclass(frozen=True, slots=True)
+class SkillHealth:
+    name: str
+    state: HealthState
+    cause: str
+    # By version, the per cent that it gets now of calls that name no version, and of new sessions.
+    shares: Weights
+    session_shares: Weights
+    # Instances that died in the last day, and have not been replaced.
+    lost: list[LostInstance]
+    # On all gateways, in the last `seconds`. Null while the store cannot be read.
+    calls: int | None
+    errors: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class HealthReport:
+    seconds: int
+    skills: list[SkillHealth]
+
+
+@dataclass(frozen=True, slots=True)
+class _Recent:
+    totals: Mapping[tuple[str | None, ...], Totals] | None = None
+    # Only for skills that have had errors.
+    ends: Mapping[str, Sequence[CallEnd]] = field(default_factory=dict)
+    stale_at: float = -math.inf
+
+
+class HealthReporter:
+    """Instances are as this gateway finds them. Calls are those of all gateways, from the store."""
+
+    def __init__(
+        self, catalogue: Catalogue, router: Router, balancer: Balancer, usage: Usage, clock: Clock
+    ) -> None:
+        self._catalogue = catalogue
+        self._router = router
+        self._balancer = balancer
+        self._usage = usage
+        self._clock = clock
+        self._recent = _Recent()
+        self._reading = asyncio.Lock()
+
+    async def report(self, identity: Identity, skill: str | None) -> HealthReport:
+        """Of the skills that the identity may call. An unknown `skill` gives an empty report."""
+        recent, skills = await self._recent_calls(), []
+        views = [view for view in self._router.visible(identity) if skill in (None, view.name)]
+        for number, view in enumerate(views, 1):
+            if number % _SKILLS_A_TURN == 0:
+                await asyncio.sleep(0)
+            skills.append(self._health(view, recent))
+        return HealthReport(WINDOW_SECONDS, skills)
+
+    def _health(self, view: SkillView, recent: _Recent) -> SkillHealth:
+        name, shares, now = view.name, self._router.shares(view), self._clock.time()
+        losses = {version: self._balancer.losses.of(name, version) for version in view.contracts}
+        ends = recent.ends.get(name, ())
+        changed_at = self._changed_at(view) if ends else 0
+        facts = HealthFacts(
+            view.route,
+            shares,
+            self._router.stand_in(name),
+            {v: [b.state for b in self._balancer.backends(c)] for v, c in view.contracts.items()},
+            {v: sum(now - loss.at < LOSS_SECONDS for loss in lost) for v, lost in losses.items()},
+            [end for end in ends if end.at >= changed_at],
+        )
+        health = health_of(facts)
+        totals = None if recent.totals is None else recent.totals.get((name,), Totals())
+        return SkillHealth(
+            name,
+            health.state,
+            health.cause,
+            shares.calls,
+            shares.sessions,
+            [
+                LostInstance(version, loss.instance.address, iso_time(loss.at))
+                for version, lost in losses.items()
+                for loss in lost
+            ],
+            totals.calls if totals else None,
+            totals.errors if totals else None,
+        )
+
+    def _changed_at(self, view: SkillView) -> float:
+        """When something last happened that may have cured the skill. Older calls say nothing."""
+        offset = self._clock.time() - self._clock.monotonic()
+        backends = (b for c in view.contracts.values() for b in self._balancer.backends(c))
+        came_up = (backend.channel.since + offset for backend in backends if backend.healthy)
+        return max((view.route.change.at if view.route else 0, *came_up))
+
+    async def _recent_calls(self) -> _Recent:
+        async with self._reading:
+            if (began := self._clock.monotonic()) >= self._recent.stale_at:
+                self._recent = await self._read(began)
+            return self._recent
+
+    async def _read(self, began: float) -> _Recent:
+        since = self._clock.time() - WINDOW_SECONDS
+        try:
+            totals = await self._usage.totals(Grouping.SKILL, ["*"], since)
+            known = self._catalogue.snapshot
+            sampled = [s for (s,), own in totals.items() if own.errors and s and s in known]
+            ends = await self._usage.latest_ends(
+                sampled[:_MOST_SKILLS_SAMPLED], since, _CALLS_JUDGED
+            )
+        except Refusal:
+            return _Recent()
+        now = self._clock.monotonic()
+        return _Recent(totals, ends, now + max(_KEPT_SECONDS, _KEPT_TIMES_COST * (now - began)))

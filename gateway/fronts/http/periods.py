@@ -1,0 +1,20 @@
+"""Times in a request, written as a date or as a span before now."""
+
+from datetime import UTC, datetime
+
+from skillway.contracts.rollout_options import parse_duration
+from skillway.gateway.fronts.http.endpoint import bad_request
+
+
+def unix_time(text: str, now: float) -> float:
+    """Reads `30d` as 30 days ago. A date and time without a zone is in UTC."""
+    try:
+        return max(now - parse_duration(text), 0)
+    except ValueError:
+        pass
+    try:
+        moment = datetime.fromisoformat(text)
+        return max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), 0)
+    except (ValueError, OverflowError):
+        message = f"{text[:40]!r} is not a time. Write 2h, 30d or 2027-01-05T15:00:00Z."
+        raise bad_request(message) from None

@@ -4,12 +4,17 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any, Self
+from typing import Annotated, Any, Self
+
+from msgspec import Meta
 
 from skillway.contracts.rollout import Event, Rollout
 from skillway.contracts.versions import oldest_first
 
 Weights = Mapping[str, float]
+# For the JSON forms of routes, rollouts and jobs. These add to a schema, and check nothing.
+Percent = Annotated[float, Meta(extra_json_schema={"minimum": 0, "maximum": 100})]
+IsoTime = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
 
 EVERY_VERSION = "*"
 # Who made a change that no operator asked for.

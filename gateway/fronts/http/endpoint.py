@@ -1,10 +1,24 @@
-"""An HTTP endpoint, which cannot exist without a rule on who may use it."""
+"""Declares HTTP endpoints, reads their requests and encodes their replies.
+
+Most handlers use `json_endpoint`, which takes the types from the handler's own signature. The same
+types decode the request and generate /openapi.json, and mypy checks the reply against them:
+
+    @json_endpoint("GET /v1/usage", Rule.CALLER, "getUsage", Tag.GATEWAY)
+    async def report(request: web.Request, requester: Requester, query: _Query) -> UsageReport:
+        '''The summary, on one line.
+
+        Any further lines are the description.
+        '''
+
+A handler that streams, or that sets its own status or headers, uses `raw_endpoint`.
+"""
 
 import asyncio
+import inspect
 import zlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypedDict, TypeVar, Unpack, get_type_hints
 
 import msgspec
 from aiohttp import web
@@ -16,6 +30,7 @@ from skillway.contracts.result import Result
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.capacity.allowance import COPIES, Allowance
 from skillway.gateway.fronts.gate import Operation, Rule
+from skillway.gateway.fronts.http.openapi.spec import Reply, Spec, Tag
 
 T = TypeVar("T")
 
@@ -29,24 +44,108 @@ _UNDECODABLE = "The request's body cannot be decoded. Send plain JSON."
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
+    """A method and path, with its handler and the rule on who may use it."""
+
     method: str
     path: str
     rule: Rule
-    # It may raise `Refusal`, which is answered in the form of a result.
+    # A `Refusal` that the handler raises is sent as a result.
     handler: Handler
-    # False for one that answers before the first snapshot is in.
+    # False if the endpoint answers before the first snapshot has arrived.
     needs_snapshot: bool = True
     is_call: bool = False
+    spec: Spec | None = None
 
     @property
     def operation(self) -> Operation:
         return Operation(f"{self.method} {self.path}", self.rule, self.needs_snapshot, self.is_call)
 
 
+class _Options(TypedDict, total=False):
+    """Optional fields of `Endpoint` and `Spec`."""
+
+    needs_snapshot: bool
+    is_call: bool
+    # Replaces the handler's docstring, for a handler that serves several endpoints.
+    summary: str
+    example: Any
+    headers: Mapping[str, Any]
+    refusals: Sequence[int]
+    error: Any
+
+
+def json_endpoint(
+    route: str,
+    rule: Rule,
+    operation_id: str,
+    tag: Tag,
+    *,
+    body_limit_bytes: int = SMALL_BODY_BYTES,
+    **options: Unpack[_Options],
+) -> Callable[[Callable[..., Awaitable[object]]], Endpoint]:
+    """Decodes the handler's `query` and `body`, if it has them, and sends its value with 200."""
+
+    def declare(handler: Callable[..., Awaitable[object]]) -> Endpoint:
+        hints = get_type_hints(handler, include_extras=True)
+        query, body = hints.get("query"), hints.get("body")
+
+        async def handle(request: web.Request, requester: Requester) -> web.Response:
+            decoded = {}
+            if query:
+                decoded["query"] = read_query(request, query)
+            if body:
+                decoded["body"] = await read_json(request, requester, body, body_limit_bytes)
+            return json_reply(await handler(request, requester, **decoded))
+
+        handle.__doc__ = handler.__doc__
+        replies = {200: Reply("Done.", hints["return"])}
+        return raw_endpoint(
+            route, rule, operation_id, tag, replies, query=query, body=body, **options
+        )(handle)
+
+    return declare
+
+
+def raw_endpoint(
+    route: str,
+    rule: Rule,
+    operation_id: str,
+    tag: Tag,
+    replies: Mapping[int, Reply],
+    *,
+    query: Any = None,
+    body: Any = None,
+    **options: Unpack[_Options],
+) -> Callable[[Handler], Endpoint]:
+    """Serves the handler unwrapped. It must itself read `query` and `body`, and send `replies`."""
+
+    def declare(handler: Handler) -> Endpoint:
+        text = options.get("summary") or inspect.getdoc(handler) or ""
+        summary, _, description = text.partition("\n")
+        spec = Spec(
+            operation_id,
+            tag,
+            summary.removesuffix("."),
+            " ".join(description.split()),
+            replies,
+            query,
+            body,
+            options.get("example"),
+            options.get("headers", {}),
+            options.get("refusals", ()),
+            options.get("error"),
+        )
+        method, path = route.split()
+        needs_snapshot, is_call = options.get("needs_snapshot", True), options.get("is_call", False)
+        return Endpoint(method, path, rule, handler, needs_snapshot, is_call, spec)
+
+    return declare
+
+
 async def read_body(
     request: web.Request, requester: Requester, limit_bytes: int, setting: str = ""
 ) -> bytes:
-    """Takes room for the body before reading it. Returns once the loop is free to parse it."""
+    """Reserves memory for the body, reads it, and waits for the caller's turn to parse it."""
     allowance, announced = requester.allowance, request.content_length or 0
     if announced > limit_bytes:
         raise _too_large(limit_bytes, setting)
@@ -75,7 +174,7 @@ async def read_body(
 
 
 async def _read_slowly(request: web.Request, allowance: Allowance, limit_bytes: int) -> bytes:
-    """A body of unknown length takes its room as it comes."""
+    """Reserves memory chunk by chunk for whatever exceeds the announced length."""
     chunks, size, taken = [], 0, request.content_length or 0
     while size <= limit_bytes and (chunk := await request.content.readany()):
         chunks.append(chunk)
@@ -86,7 +185,7 @@ async def _read_slowly(request: web.Request, allowance: Allowance, limit_bytes: 
 
 
 async def _decompressed(body: bytes, allowance: Allowance, limit_bytes: int) -> bytes:
-    """It takes room a step at a time, and stops once it is past the limit."""
+    """Reserves memory step by step, and stops once the output is past the limit."""
     reader, steps, size = zlib.decompressobj(_GZIP_OR_ZLIB), [], 0
     try:
         while size <= limit_bytes and (step := reader.decompress(body, _STEP_BYTES)):

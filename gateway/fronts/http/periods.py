@@ -1,9 +1,20 @@
 """Times in a request, written as a date or as a span before now."""
 
 from datetime import UTC, datetime
+from typing import Annotated
+
+from msgspec import Meta
 
 from skillway.contracts.rollout_options import parse_duration
 from skillway.gateway.fronts.http.endpoint import bad_request
+
+Moment = Annotated[
+    str,
+    Meta(
+        description="An ISO 8601 time, or a span before now such as `2h` or `30d`.",
+        examples=["2h", "2027-01-05T15:00:00Z"],
+    ),
+]
 
 
 def unix_time(text: str, now: float) -> float:

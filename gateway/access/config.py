@@ -34,6 +34,7 @@ EVENT_TYPES = (
     "rollout.rolled_back",
     "rollout.aborted",
     "approval.requested",
+    "job.failed",
 )
 _LEAST_IN_FLIGHT = 8 * MIB
 _DAY = 24 * 3600

@@ -87,3 +87,9 @@ async def test_every_part_of_a_joined_rate_limit_holds(tmp_path, monkeypatch):
     (limiter := RateLimiter(SYSTEM_CLOCK)).count(identity, "mail_send")
     with pytest.raises(Refusal, match="1 per 1 day"):
         limiter.count(identity, "mail_send")
+
+
+@pytest.mark.parametrize("event", ["job.failed", "job.*"])
+def test_a_webhook_may_ask_for_failed_jobs(tmp_path, event):
+    loaded = read(tmp_path, f"notify: [{{url: 'https://example.com/', events: ['{event}']}}]")
+    assert loaded.targets[0].config.events == [event]

@@ -50,7 +50,8 @@ def _modules(target: str) -> list[ModuleType]:
 def _import_file(path: Path) -> ModuleType:
     path = path.resolve()
     for module in list(sys.modules.values()):
-        if vars(module).get("__file__") == str(path):
+        # An entry may be None, which is how a library blocks an import.
+        if getattr(module, "__dict__", {}).get("__file__") == str(path):
             return module
     # A file inside a package is imported under its full name, so that relative imports work.
     root = _root_of(path)

@@ -15,13 +15,21 @@ from tools.harness.processes import clean_environment, eventually
 
 _TIMES = 10
 _EMPTY_APP = "import typer; app = typer.Typer(); app.command()(lambda: None); app()"
+# A process exits if it has been frozen for longer than a minute and its longest timeout.
+_PING = '''
+    from skillway import skill
+
+    @skill(version="1.0.0", effect="read", timeout=300)
+    async def ping() -> None:
+        """Answer at once."""
+'''
 
 
 def run(folder: Path) -> None:
     with Mesh(folder) as mesh:
-        first, skill = contenders.start_skillway(mesh)
-        options = {"store": "second.db", "env": {"KEY": contenders.KEY}, "key": contenders.KEY}
-        second = mesh.gateway("--config", "config.yaml", **options)
+        first, _ = contenders.start_skillway(mesh)
+        key = contenders.KEY
+        second = mesh.gateway("--config", "config.yaml", env={"KEY": key}, key=key)
 
         def answer() -> dict:
             return second.invoke("plus", ARGUMENTS).json
@@ -41,12 +49,13 @@ def run(folder: Path) -> None:
 
         _report("A split holds on another gateway", split)
         _report("A new instance gets calls, from its registration", new_instance)
-        second.wait_for("plus")
+        skill = mesh.serve(mesh.write("ping.py", _PING))
+        second.wait_for("ping")
         skill.signal(signal.SIGSTOP)
-        print(f"A frozen instance is out after {_until(lambda: not second.healthy('plus')):.1f} s")
+        print(f"A frozen instance is out after {_until(lambda: not second.healthy('ping')):.1f} s")
         time.sleep(120)
         skill.signal(signal.SIGCONT)
-        seconds = _until(lambda: answer()["status"] == "success")
+        seconds = _until(lambda: second.invoke("ping").code == "success")
         print(f"Back after two minutes, it gets calls in {seconds:.2f} s")
 
     commands = ([Path(sys.executable).with_name("skillway")], [sys.executable, "-c", _EMPTY_APP])

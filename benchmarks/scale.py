@@ -55,8 +55,11 @@ def run(folder: Path) -> None:
         )
 
     rows = [json.loads(line) for line in lines]
-    _build(rows, 1)
-    (memory, seconds), (more_memory, more_seconds) = _build(rows, 1), _build(rows, 10)
+    catalogue_cost(rows, 1)
+    (memory, seconds), (more_memory, more_seconds) = (
+        catalogue_cost(rows, 1),
+        catalogue_cost(rows, 10),
+    )
     print(f"Ten times the catalogue: {more_memory / memory:.1f} times the memory,", end=" ")
     print(f"{more_seconds / seconds:.1f} times the CPU to index")
 
@@ -88,7 +91,7 @@ def _coming_and_going(mesh: Mesh) -> Iterator[list[int]]:
         thread.join()
 
 
-def _build(rows: list[dict], copies: int) -> tuple[int, float]:
+def catalogue_cost(rows: list[dict], copies: int) -> tuple[int, float]:
     """The bytes that a snapshot and its index hold, and the CPU seconds that indexing takes."""
     tracemalloc.start()
     contracts = [
@@ -97,11 +100,11 @@ def _build(rows: list[dict], copies: int) -> tuple[int, float]:
         for row in rows
     ]
     change, catalogue = Change(Action.CREATE, "gateway", "", 0), Catalogue(SYSTEM_CLOCK)
-    catalogue.add(
-        [Route.first(c.name, {c.version: 100}, change) for c in contracts],
-        contracts,
-        [Instance(c.name, c.name, c.version, c.digest, "127.0.0.1:1", "p") for c in contracts],
+    catalogue.add([Route.first(c.name, {c.version: 100}, change) for c in contracts], contracts)
+    instances = (
+        Instance(c.name, c.name, c.version, c.digest, "127.0.0.1:1", "p") for c in contracts
     )
+    catalogue.set_listed({instance.id: instance for instance in instances})
     index = Index(contracts)
     memory = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()

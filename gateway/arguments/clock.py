@@ -34,7 +34,7 @@ _CHINESE = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Clock:
+class TimeOfDay:
     """What a phrase says about the time of day."""
 
     # Empty when the phrase contradicts itself, as "15am" does.
@@ -44,12 +44,12 @@ class Clock:
     zone: timezone | None = None
 
 
-def read_clock(phrase: str, *, twenty_four_hours: bool) -> Clock | None:
+def read_clock(phrase: str, *, twenty_four_hours: bool) -> TimeOfDay | None:
     """With `twenty_four_hours`, even "9:00" is read on the 24-hour clock, as after "2026-01-05"."""
     if phrase.removeprefix("at ") in ("noon", "midday", "12 noon", "中午", "正午"):
-        return Clock((time(12),))
+        return TimeOfDay((time(12),))
     if phrase.removeprefix("at ") in ("midnight", "午夜"):
-        return Clock(())
+        return TimeOfDay(())
     match = _ENGLISH.fullmatch(phrase) or _CHINESE.fullmatch(phrase)
     if not match:
         return None
@@ -62,7 +62,7 @@ def read_clock(phrase: str, *, twenty_four_hours: bool) -> Clock | None:
     minute += 30 * ("half" in parts) + 15 * int(parts.get("quarters", 0))
     second = int(parts.get("second") or parts.get("seconds") or 0)
     readings = tuple(time(hour, minute, second) for hour in _hours(parts, twenty_four_hours))
-    return Clock(readings, parts.get("fraction", ""), _zone(parts))
+    return TimeOfDay(readings, parts.get("fraction", ""), _zone(parts))
 
 
 def _may_be_a_range(parts: dict[str, str], twenty_four_hours: bool) -> bool:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 
-from skillway.gateway.arguments.clock import Clock, read_clock
+from skillway.gateway.arguments.clock import TimeOfDay, read_clock
 from skillway.gateway.arguments.days import read_day
 from skillway.gateway.arguments.numerals import normalised
 
@@ -25,7 +25,7 @@ _CONTRACTION = re.compile("|".join(_CONTRACTIONS))
 # Splits off a trailing part of the day, as in "3pm today afternoon".
 _PART_OF_DAY = re.compile(r"(.*?) ?(morning|afternoon|evening|night|上午|早上|下午|晚上)")
 # Where a day and a time can meet: a space, ISO's "T", or next to a Chinese character.
-_SEAM = re.compile(r" |(?<=\d)t(?=\d)|(?<=[\u4e00-\u9fff])|(?=[\u4e00-\u9fff])")
+_BOUNDARY = re.compile(r" |(?<=\d)t(?=\d)|(?<=[\u4e00-\u9fff])|(?=[\u4e00-\u9fff])")
 _SPAN = r"(?P<count>\d{1,4}|an?|half an|半) ?个?(?P<unit>hour|minute|min|小时|分钟)s?"
 _FROM_NOW = [
     re.compile(rf"in {_SPAN}(?P<back>)", re.ASCII),
@@ -117,7 +117,7 @@ def _from_now(phrase: str, now: datetime) -> datetime | None:
     return (now.astimezone(UTC) + (-span if match["back"] else span)).astimezone(now.tzinfo)
 
 
-def _day_and_clock(phrase: str, today: date) -> tuple[set[date], Clock] | None:
+def _day_and_clock(phrase: str, today: date) -> tuple[set[date], TimeOfDay] | None:
     for day_phrase, clock_phrase in _halves(phrase):
         year_first = day_phrase[:4].isdigit()
         if clock := read_clock(clock_phrase, twenty_four_hours=year_first):
@@ -128,8 +128,8 @@ def _day_and_clock(phrase: str, today: date) -> tuple[set[date], Clock] | None:
 
 
 def _halves(phrase: str) -> Iterator[tuple[str, str]]:
-    for seam in _SEAM.finditer(phrase):
-        first, second = phrase[: seam.start()], phrase[seam.end() :]
+    for boundary in _BOUNDARY.finditer(phrase):
+        first, second = phrase[: boundary.start()], phrase[boundary.end() :]
         yield first, second
         yield second.removeprefix("on "), first
         if part := _PART_OF_DAY.fullmatch(second):
@@ -144,7 +144,7 @@ def _only_day(days: set[date], example: str) -> date:
     return min(days)
 
 
-def _in_zone(day: date, clock: Clock, now: datetime) -> datetime:
+def _in_zone(day: date, clock: TimeOfDay, now: datetime) -> datetime:
     # Shifting between zones overflows at the calendar's two ends.
     if day in (date.min, date.max):
         raise UnclearDate("it is at the very end of the calendar", f"{_MOMENT_EXAMPLE}+hh:mm")

@@ -17,7 +17,7 @@ from skillway.contracts import json_text
 from skillway.contracts.contract import Contract, once_per_contract
 from skillway.contracts.shapes import Shape, further_items, leading_items, types_of
 from skillway.contracts.subschemas import Schema, applying, resolve, subschemas
-from skillway.gateway.arguments.todays_draft import in_todays_draft
+from skillway.gateway.arguments.draft_2020 import to_draft_2020
 
 _PLAIN_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 _UNIONS = ("anyOf", "oneOf")
@@ -28,7 +28,7 @@ _ONE = (
 )  # fmt: skip
 _BY_KEY = ("$defs", "definitions", "patternProperties")
 _BY_FIELD = ("properties", "dependentSchemas")
-_MOST_FORMS_TOLD = 12
+_MOST_FORMS_DESCRIBED = 12
 # Each branch may refer to the whole of a large schema, so the number of branches read is bounded.
 _MOST_BRANCHES_READ = 32
 
@@ -47,16 +47,16 @@ class Portable:
 @once_per_contract
 def portable(contract: Contract) -> Portable:
     real = contract.input_schema
-    todays = in_todays_draft(real)
-    aliases = _aliases(todays)
-    schema = _Rewriter(aliases).whole(todays)
+    upgraded = to_draft_2020(real)
+    aliases = _aliases(upgraded)
+    schema = _Rewriter(aliases).whole(upgraded)
     if schema == real:
         schema = real
     elif "2020-12" not in str(schema.get("$schema")):
         # The schema is now in draft 2020-12, so drop the name of the older draft.
         schema = {keyword: held for keyword, held in schema.items() if keyword != "$schema"}
     real_names = {alias: name for name, alias in aliases.items()}
-    return Portable(schema, real_names, Shape.of(todays if aliases else {}))
+    return Portable(schema, real_names, Shape.of(upgraded if aliases else {}))
 
 
 def _aliases(root: Schema) -> dict[str, str]:
@@ -184,7 +184,7 @@ def _flattened(root: Schema) -> dict[str, Any]:
         needs = [[name for part in form for name in part.get("required", ())] for form in forms]
         common = set(needs[0]).intersection(*needs)
         required += [name for name in needs[0] if name in common]
-        if any(needs) and 1 < len(forms) <= _MOST_FORMS_TOLD:
+        if any(needs) and 1 < len(forms) <= _MOST_FORMS_DESCRIBED:
             told = "; or ".join(map(_form_in_words, forms, needs))
             top = _noted(top, f"Give: {told}.")
     return top | ({"required": list(dict.fromkeys(required))} if required else {})

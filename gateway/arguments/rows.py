@@ -12,8 +12,8 @@ from typing import Any
 from skillway.contracts import json_text
 from skillway.contracts.schemas import Validator
 from skillway.contracts.shapes import Shape
+from skillway.gateway.arguments.coercion import Coercer
 from skillway.gateway.arguments.dates import UnclearDate
-from skillway.gateway.arguments.respelling import Respeller
 
 _LEFT_OUT, _UNKNOWN = object(), object()
 _KEYWORDS = ("type", "enum", "const", "format")
@@ -27,9 +27,9 @@ _UNION_BYTES_FOR_A_STEP, _STEPS_FOR_A_UNION = 32, 8
 class RowCleaner:
     """Cleans one call's arguments. Once its budget of steps is spent, it leaves the rest alone."""
 
-    def __init__(self, validator: Validator, respeller: Respeller) -> None:
+    def __init__(self, validator: Validator, coercer: Coercer) -> None:
         self._validator = validator
-        self._respeller = respeller
+        self._coercer = coercer
         self._meanings: defaultdict[Shape, dict[str | None, Any]] = defaultdict(dict)
         self._places: dict[Shape, tuple[list[Any], list[tuple[str, Any]]]] = {}
         self.steps_left = _MOST_STEPS
@@ -81,7 +81,7 @@ class RowCleaner:
             if keyword == "format" and "string" in place.types:
                 self.steps_left -= _STEPS_FOR_A_DATE
             with contextlib.suppress(UnclearDate):
-                found.add(self._respeller.respelled(value, keyword, expected))
+                found.add(self._coercer.coerced(value, keyword, expected))
         found.discard(None)
         return json_text.Raw(found.pop() or "") if len(found) == 1 else None
 

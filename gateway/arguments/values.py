@@ -19,10 +19,10 @@ from skillway.contracts.limits import Limits
 from skillway.contracts.schemas import path_text
 from skillway.contracts.shapes import Shape
 from skillway.contracts.work import counted
+from skillway.gateway.arguments.coercion import Coercer
 from skillway.gateway.arguments.dates import UnclearDate
 from skillway.gateway.arguments.portable import portable
 from skillway.gateway.arguments.real_names import restore_names
-from skillway.gateway.arguments.respelling import Respeller
 from skillway.gateway.arguments.rows import RowCleaner
 
 # A fix can uncover another: an array sent as text may hold a number sent as text.
@@ -44,20 +44,20 @@ class _Fix:
 
 
 @dataclass(frozen=True, slots=True)
-class _Doubt:
+class _Ambiguity:
     path: Path
     cause: UnclearDate
 
 
 # None stands for a fault that cleaning cannot fix.
-_Finding = _Fix | _Doubt | None
+_Finding = _Fix | _Ambiguity | None
 
 
 def with_clean_values(
     arguments: dict[str, Any], text: str, contract: Contract, limits: Limits, now: datetime
 ) -> tuple[dict[str, Any], str]:
     """The cleaned arguments and their text, or the originals if nothing can be corrected."""
-    respeller, validator = Respeller(now), contract.input_validator
+    coercer, validator = Coercer(now), contract.input_validator
     cleaner = None
     for _ in range(_ROUNDS):
         arguments, text = _renamed(arguments, text, contract, limits)
@@ -66,13 +66,13 @@ def with_clean_values(
         faults = []
         if not json_text.has_more_values(arguments, _MOST_VALUES):
             faults = validator.faults(arguments, _MOST_FAULTS)
-        findings = _Examiner(respeller).findings(faults)
-        if doubts := [found for found in findings if isinstance(found, _Doubt)]:
-            raise _refusal(doubts[0], contract, now)
+        findings = _FixFinder(coercer).findings(faults)
+        if ambiguities := [found for found in findings if isinstance(found, _Ambiguity)]:
+            raise _refusal(ambiguities[0], contract, now)
         fixes = {found.path: found.json for found in findings if isinstance(found, _Fix)}
         cleaned = _applied(fixes, text) if fixes else text
         if not faults or len(fixes) >= _MOST_FAULTS:
-            cleaner = cleaner or RowCleaner(validator, respeller)
+            cleaner = cleaner or RowCleaner(validator, coercer)
             cleaned = _walked(cleaned, validator.shape, cleaner)
         if cleaned is text:
             break
@@ -103,11 +103,11 @@ def _walked(text: str, shape: Shape, cleaner: RowCleaner) -> str:
     return json_text.dumps(arguments) if cleaner.changed else text
 
 
-class _Examiner:
+class _FixFinder:
     """Finds the fix for each fault. Branches of a union share faults, so results are cached."""
 
-    def __init__(self, respeller: Respeller) -> None:
-        self._respeller = respeller
+    def __init__(self, coercer: Coercer) -> None:
+        self._coercer = coercer
         self._known: dict[Fault, Sequence[_Finding]] = {}
 
     def findings(self, faults: list[Fault]) -> list[_Finding]:
@@ -124,10 +124,10 @@ class _Examiner:
         if not isinstance(fault.value, str):
             return [None]
         try:
-            respelled = self._respeller.respelled(fault.value, fault.keyword, fault.expected)
+            coerced = self._coercer.coerced(fault.value, fault.keyword, fault.expected)
         except UnclearDate as cause:
-            return [_Doubt(fault.path, cause)]
-        return [_Fix(fault.path, respelled) if respelled else None]
+            return [_Ambiguity(fault.path, cause)]
+        return [_Fix(fault.path, coerced) if coerced else None]
 
 
 def _only_reading(branches: list[list[_Finding]]) -> Sequence[_Finding]:
@@ -156,15 +156,15 @@ def _key(holder: Any, step: str | int) -> str | int:
     return str(step) if isinstance(holder, dict) else step
 
 
-def _refusal(doubt: _Doubt, contract: Contract, now: datetime) -> Refusal:
-    path = path_text(doubt.path)[:200]
-    reason = doubt.cause.reason
+def _refusal(ambiguity: _Ambiguity, contract: Contract, now: datetime) -> Refusal:
+    path = path_text(ambiguity.path)[:200]
+    reason = ambiguity.cause.reason
     # The readings of a secret date would give it away.
-    if doubt.cause.readings and not contract.has_secrets:
-        reason += f" ({' or '.join(doubt.cause.readings)})"
+    if ambiguity.cause.readings and not contract.has_secrets:
+        reason += f" ({' or '.join(ambiguity.cause.readings)})"
     message = (
         f"Unclear date for {contract.name}: {path}: {reason}. Send it like "
-        f'"{doubt.cause.example}", and ask the user if you cannot tell. '
+        f'"{ambiguity.cause.example}", and ask the user if you cannot tell. '
         f"It is now {now:%A} {now.isoformat(timespec='minutes')}."
     )
     details = {"problems": [{"path": path, "reason": reason}]}

@@ -20,10 +20,10 @@ _ID = re.compile(r"[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*")
 def check_build_id(build: str) -> None:
     """Refuses a bad ID rather than correcting it, since a pipeline reuses the ID that it gave."""
     if not _ID.fullmatch(build):
-        mended = re.sub(r"[^0-9A-Za-z]+", "-", build).strip("-")[:LONGEST_BUILD]
+        suggestion = re.sub(r"[^0-9A-Za-z]+", "-", build).strip("-")[:LONGEST_BUILD]
         raise ContractError(
             f"{build[:80]!r} cannot name a build. An ID has letters, digits and -, with single "
-            f"dots between them. Use {mended + ' or ' if mended else ''}a commit hash."
+            f"dots between them. Use {suggestion + ' or ' if suggestion else ''}a commit hash."
         )
     if len(build) > LONGEST_BUILD:
         raise ContractError(

@@ -164,7 +164,9 @@ class Contract:
     def check_input(self, arguments: Any) -> None:
         if problems := self.input_problems(arguments):
             message = f"Wrong arguments for {self.name}: {'; '.join(map(str, problems))}."
-            raise Refusal(Code.INVALID_ARGUMENTS, Stage.VALIDATE, message, details=_list(problems))
+            raise Refusal(
+                Code.INVALID_ARGUMENTS, Stage.VALIDATE, message, details=_problem_details(problems)
+            )
 
     def check_output(self, data_json: str) -> None:
         """Refuses a result that is not what this contract promises."""
@@ -173,7 +175,9 @@ class Contract:
             cause = "could not be checked against" if unchecked else "breaks"
             message = f"{self} ran, but its result {cause} its contract: "
             message += f"{'; '.join(map(str, problems))}. Tell the skill's owners."
-            raise Refusal(Code.INVALID_OUTPUT, Stage.OUTPUT, message, details=_list(problems))
+            raise Refusal(
+                Code.INVALID_OUTPUT, Stage.OUTPUT, message, details=_problem_details(problems)
+            )
 
     def provided_by(self, data_json: str) -> set[str]:
         """The names in `provides` that this result gives to its session.
@@ -303,5 +307,5 @@ def _unset(default: Any) -> Any:
     return {} if default is MISSING else default
 
 
-def _list(problems: list[Problem]) -> dict[str, Any]:
+def _problem_details(problems: list[Problem]) -> dict[str, Any]:
     return {"problems": [{"path": found.path, "reason": found.reason} for found in problems]}

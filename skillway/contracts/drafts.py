@@ -3,11 +3,9 @@
 from typing import Any
 
 
-def reword(node: dict[str, Any]) -> None:
+def upgrade_keywords(node: dict[str, Any]) -> None:
     """Translates one schema in place, but not its subschemas."""
-    for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-        if isinstance(node.get(flag), bool) and node.pop(flag) and bound in node:
-            node[flag] = node.pop(bound)
+    upgrade_bounds(node)
     further = node.pop("additionalItems", None)
     if isinstance(node.get("items"), list):
         if leading := node.pop("items"):
@@ -21,3 +19,10 @@ def reword(node: dict[str, Any]) -> None:
                 node.setdefault(keyword, {})[name] = [needs] if isinstance(needs, str) else needs
     if not isinstance(node.get("examples", []), list):
         node["examples"] = [node["examples"]]
+
+
+def upgrade_bounds(node: dict[str, Any]) -> None:
+    """In draft 4 and OpenAPI 3.0, `exclusiveMinimum` is a flag on `minimum`, not a number."""
+    for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+        if isinstance(node.get(flag), bool) and node.pop(flag) and bound in node:
+            node[flag] = node.pop(bound)

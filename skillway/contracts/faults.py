@@ -23,12 +23,12 @@ from skillway.contracts.work import Work
 
 Path = tuple[str | int, ...]
 
-# These three stand in for a keyword in a `Fault`. The value is invalid, and the search did not
-# learn why:
+# These three stand in for a keyword in a `Fault`.
+# The value is invalid, and the search did not learn why.
 UNEXPLAINED = "unexplained"
-# The value was too much work to check:
+# The value was too much work to check.
 LIMIT = "limit"
-# The value fits no branch of an `anyOf` or a `oneOf`:
+# The value fits no branch of an `anyOf` or a `oneOf`.
 UNION = "union"
 
 _BROAD_STEPS = 800

@@ -58,7 +58,7 @@ class Problem:
 
 
 def explained(faults: list[Fault]) -> list[Problem]:
-    return list(dict.fromkeys(islice(_Wording().problems(faults), MOST_PROBLEMS)))
+    return list(dict.fromkeys(islice(_Explainer().problems(faults), MOST_PROBLEMS)))
 
 
 def path_text(steps: Sequence[str | int]) -> str:
@@ -68,7 +68,7 @@ def path_text(steps: Sequence[str | int]) -> str:
     return "".join(spelled).removeprefix(".")
 
 
-class _Wording:
+class _Explainer:
     """Words faults. Branches share their faults, so the work on each union is cached."""
 
     def __init__(self) -> None:
@@ -109,9 +109,8 @@ class _Wording:
         if is_tag and depth == len(union.path) + 1:
             return depth - 1, _WRONG_TAG
         # A wrong type ranks low only at the union's own level.
-        return depth, _WRONG_TYPE if fault.keyword == "type" and depth == len(
-            union.path
-        ) else _OTHER
+        wrong_type = fault.keyword == "type" and depth == len(union.path)
+        return depth, _WRONG_TYPE if wrong_type else _OTHER
 
 
 def _problem(fault: Fault, reason: str) -> Problem:

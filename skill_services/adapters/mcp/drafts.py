@@ -9,7 +9,7 @@ from typing import Any
 
 from jsonschema_rs import validator_for
 
-from skillway.contracts.drafts import reword
+from skillway.contracts.drafts import upgrade_keywords
 from skillway.contracts.subschemas import parts_of
 
 Node = dict[str, Any]
@@ -32,8 +32,8 @@ def _upgraded(schema: Node) -> Node:
     waiting: list[Any] = [root]
     while waiting:
         node = waiting.pop()
-        for mend in (_empty_values, _identifiers, _draft_3, reword):
-            mend(node)
+        for upgrade in (_empty_values, _identifiers, _draft_3, upgrade_keywords):
+            upgrade(node)
         # The empty root keeps `parts_of` from following references, so each part is visited once.
         waiting += parts_of(node, {})
     return root

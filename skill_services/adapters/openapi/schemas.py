@@ -5,6 +5,7 @@ from typing import Any
 
 from jsonschema_rs import validator_for
 
+from skillway.contracts.drafts import upgrade_bounds
 from skillway.skill_services.adapters.names import marked, spelled_safely
 from skillway.skill_services.adapters.openapi.document import Document, Node, Unmappable
 from skillway.skill_services.adapters.openapi.read_only import (
@@ -89,7 +90,7 @@ class Schemas:
         for child in (schema.get("items"), *self._document.part(schema, "properties").values()):
             self._note_subtypes(child)
         nullable = schema.get("x-nullable") and self._document.is_swagger
-        converted = _with_bounds(converted)
+        upgrade_bounds(converted)
         return _with_null(converted) if nullable or schema.get("nullable") else converted
 
     def _keywords(self, schema: Node, hidden: Fields) -> dict[str, Any]:
@@ -175,14 +176,6 @@ def _is_pattern(pattern: Any) -> bool:
     except ValueError:
         return False
     return True
-
-
-def _with_bounds(schema: dict[str, Any]) -> dict[str, Any]:
-    """In 3.0, `exclusiveMinimum` is a flag on `minimum`."""
-    for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
-        if isinstance(schema.get(flag), bool) and schema.pop(flag) and bound in schema:
-            schema[flag] = schema.pop(bound)
-    return schema
 
 
 def _with_null(schema: dict[str, Any]) -> dict[str, Any]:

@@ -33,6 +33,6 @@ def _gaps(narrow: Schema, wide: Schema, *, is_output: bool) -> list[Gap]:
     # Arguments are an object, whether or not their schema says so.
     given = () if is_output else (Node({"type": ["object"]}),)
     try:
-        return Inclusion(keep_fields=is_output).gaps((*given, graph_of(narrow)), graph_of(wide))
+        return Inclusion(is_output=is_output).gaps((*given, graph_of(narrow)), graph_of(wide))
     except UndecidableError as error:
         return [undecided("", str(error))]

@@ -15,7 +15,7 @@ _MOST_CHANGES = 500
 _UNSET = object()
 _STEPS = {"items": "[]", "additionalProperties": ".*"}
 _BRANCHES = ("anyOf", "oneOf", "allOf", "prefixItems")
-_TOLD_ELSEWHERE = ("properties", "required", "$defs", "definitions")
+_REPORTED_ELSEWHERE = ("properties", "required", "$defs", "definitions")
 _ABOUT_VALUES = ("type", "enum", "const", "anyOf", "oneOf")
 
 # A path, the keyword that changed there, and how.
@@ -25,7 +25,7 @@ Change = tuple[str, str, str]
 def differences(old: Contract, new: Contract) -> list[Difference]:
     """The breaks first, then the other changes. Empty only when the digests are equal."""
     breaks = breaking_changes(old, new)
-    told = {(found.path, found.keyword) for found in breaks}
+    reported = {(found.path, found.keyword) for found in breaks}
     listing = [Difference(found.path, found.reason, breaking=True) for found in breaks]
     before, after = old.to_dict(defaults=True), new.to_dict(defaults=True)
     for name, was in before.items():
@@ -41,9 +41,9 @@ def differences(old: Contract, new: Contract) -> list[Difference]:
         listing += [
             Difference(path, reason)
             for path, keyword, reason in changes
-            if (path, keyword) not in told
-            and not (keyword in _ABOUT_VALUES and {(path, VALUES), (path, "enum")} & told)
-            and not (keyword == "required" and (path, "properties") in told)
+            if (path, keyword) not in reported
+            and not (keyword in _ABOUT_VALUES and {(path, VALUES), (path, "enum")} & reported)
+            and not (keyword == "required" and (path, "properties") in reported)
         ]
     return list(dict.fromkeys(listing))
 
@@ -68,7 +68,7 @@ def _schema_changes(part: str, old: Schema, new: Schema) -> list[Change]:
                 left, right = was.get(keyword, _UNSET), now.get(keyword, _UNSET)
                 if inner := _subschemas(path, keyword, left, right):
                     waiting += inner
-                elif keyword not in _TOLD_ELSEWHERE:
+                elif keyword not in _REPORTED_ELSEWHERE:
                     changes += _keyword_changes(path, keyword, left, right)
     return changes or [(part, "spelling", "is written differently")]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from skillway.contracts.drafts import upgrade_bounds
 from skillway.contracts.json_text import canonical
 from skillway.contracts.schemas import Schema, Validator, objects_in, resolve
 
@@ -195,9 +196,7 @@ def _modern(written: Schema, draft: int) -> Schema:
         schema["prefixItems"] = schema.pop("items")
         if "additionalItems" in schema:
             schema["items"] = schema["additionalItems"]
-    for bound, flag in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
-        if isinstance(schema.get(flag), bool) and schema.pop(flag) and bound in schema:
-            schema[flag] = schema.pop(bound)
+    upgrade_bounds(schema)
     for kind, keyword in ((list, "dependentRequired"), (dict | bool, "dependentSchemas")):
         found = {k: v for k, v in schema.get("dependencies", {}).items() if isinstance(v, kind)}
         if found:

@@ -21,13 +21,13 @@ _OPAQUE = {
 
 
 class Inclusion:
-    """One comparison. With `keep_fields`, a field that only the wide schema declares is a gap."""
+    """One comparison. In an output, a field that only the wide schema declares is a gap."""
 
-    def __init__(self, *, keep_fields: bool) -> None:
-        self._is_output = keep_fields
+    def __init__(self, *, is_output: bool) -> None:
+        self._is_output = is_output
         self._budget = Budget()
         self._overlap = Overlap(self._budget)
-        self._members = Members(self.gaps, self._budget, keep_fields=keep_fields)
+        self._members = Members(self.gaps, self._budget, is_output=is_output)
         self._known: dict[tuple[Nodes, Node], list[Gap]] = {}
         self._assumed: set[tuple[Nodes, Node]] = set()
 
@@ -119,15 +119,15 @@ class Inclusion:
     def _fits_no_other(self, shape: Shape, fitting: Node, branches: list[Node]) -> bool:
         others = list(branches)
         others.remove(fitting)
-        return all(self._overlap.apart(shape, other) for other in others)
+        return all(self._overlap.disjoint(shape, other) for other in others)
 
     def _distance(self, shape: Shape, branch: Node, gaps: list[Gap]) -> tuple[bool, bool, int]:
         other_kind = any(gap.keyword == VALUES and not gap.path for gap in gaps)
         other_tag = any(gap.keyword == VALUES for gap in gaps)
-        return other_kind, other_tag and self._overlap.apart(shape, branch), len(gaps)
+        return other_kind, other_tag and self._overlap.disjoint(shape, branch), len(gaps)
 
     def _condition_gaps(self, shape: Shape, wide: Node) -> list[Gap]:
-        if (banned := wide.one("not")) and not self._overlap.apart(shape, banned):
+        if (banned := wide.one("not")) and not self._overlap.disjoint(shape, banned):
             return [undecided("not", "it changed under not")]
         applying = [
             part
@@ -135,7 +135,7 @@ class Inclusion:
             if shape.kind == "object" and shape.may_have(name)
         ]
         if condition := wide.one("if"):
-            applying += [] if self._overlap.apart(shape, condition) else wide.each("then")
+            applying += [] if self._overlap.disjoint(shape, condition) else wide.each("then")
             applying += wide.each("else") if self._shape_gaps(shape, condition) else []
         if any(self._shape_gaps(shape, part) for part in applying):
             return [undecided("if", "a conditional rule changed")]

@@ -23,11 +23,11 @@ class Members:
     """Finds the gaps in an object's fields or an array's items. `gaps` compares their values."""
 
     def __init__(
-        self, gaps: Callable[[Nodes, Node], list[Gap]], budget: Budget, *, keep_fields: bool
+        self, gaps: Callable[[Nodes, Node], list[Gap]], budget: Budget, *, is_output: bool
     ) -> None:
         self._gaps = gaps
         self._budget = budget
-        self._keep_fields = keep_fields
+        self._is_output = is_output
 
     def field_gaps(self, shape: Shape, wide: Node) -> Iterator[Gap]:
         names = shape.declared | dict.fromkeys(wide.named("properties"))
@@ -36,7 +36,7 @@ class Members:
         dropped = {
             name: None
             for name, part in wide.named("properties").items()
-            if self._keep_fields and name not in shape.declared and not part.impossible
+            if self._is_output and name not in shape.declared and not part.impossible
         }
         yield from (_DROPPED.under(f".{name}") for name in dropped)
         for name in wide.rules.get("required", ()):

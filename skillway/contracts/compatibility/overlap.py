@@ -39,14 +39,14 @@ class Overlap:
         self._same |= dict.fromkeys(waiting, True)
         return True
 
-    def apart(self, shape: Shape, node: Node, depth: int = _FIELD_DEPTH) -> bool:
+    def disjoint(self, shape: Shape, node: Node, depth: int = _FIELD_DEPTH) -> bool:
         """Whether no value of the shape fits the node."""
         with self._budget.deeper():
             if self._own_rules_exclude(shape, node, depth):
                 return True
             if branches := node.each("anyOf") + node.each("oneOf"):
-                return all(self.apart(shape, branch, depth) for branch in branches)
-            return any(self.apart(shape, part, depth) for part in node.each("allOf"))
+                return all(self.disjoint(shape, branch, depth) for branch in branches)
+            return any(self.disjoint(shape, part, depth) for part in node.each("allOf"))
 
     def _own_rules_exclude(self, shape: Shape, node: Node, depth: int) -> bool:
         if shape.single:
@@ -61,7 +61,7 @@ class Overlap:
             return True
         return any(
             all(
-                self.apart(value, part, depth - 1)
+                self.disjoint(value, part, depth - 1)
                 for value in shapes_of(shape.field(name), self._budget)
             )
             for name in sorted(shape.required.union(required))

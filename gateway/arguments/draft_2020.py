@@ -13,7 +13,7 @@ from urllib.parse import urldefrag, urljoin
 import jsonschema_rs
 
 from skillway.contracts import json_text
-from skillway.contracts.drafts import reword
+from skillway.contracts.drafts import upgrade_keywords
 from skillway.contracts.subschemas import Schema, parts_of, resolve
 
 Node = dict[str, Any]
@@ -23,10 +23,10 @@ _DYNAMIC_REFERENCES = ("$dynamicRef", "$recursiveRef")
 _REFERENCES = ("$ref", *_DYNAMIC_REFERENCES)
 _ANCHORS = ("$anchor", "$dynamicAnchor")
 # The base URI of a schema without an `$id`, against which relative references are resolved.
-_NOWHERE = "https://schema.invalid/"
+_DEFAULT_BASE_URI = "https://schema.invalid/"
 
 
-def in_todays_draft(real: Schema) -> Node:
+def to_draft_2020(real: Schema) -> Node:
     root: Node = json_text.loads(json_text.dumps(real))
     dialect = str(root.get("$schema", ""))
     index = _Index(root, "id" if "draft-04" in dialect else "$id")
@@ -45,7 +45,7 @@ def in_todays_draft(real: Schema) -> Node:
             node.pop(keyword, None)
         if node is not root or "#" in str(root.get("$id")).rstrip("#"):
             node.pop("$id", None)
-        reword(node)
+        upgrade_keywords(node)
     moved: Node = {}
     for node, address, target in index.links:
         for keyword in _DYNAMIC_REFERENCES:
@@ -58,7 +58,7 @@ def in_todays_draft(real: Schema) -> Node:
         root["$defs"] = definitions | moved
     # An old draft does not check later keywords, so the schema may be invalid in draft 2020-12.
     today = {keyword: held for keyword, held in root.items() if keyword != "$schema"}
-    return root if not dialect or jsonschema_rs.meta.is_valid(today) else _names_alone(root)
+    return root if not dialect or jsonschema_rs.meta.is_valid(today) else _fallback_schema(root)
 
 
 class _Index:
@@ -70,7 +70,7 @@ class _Index:
         self._bases: dict[int, str] = {}
         self._references: list[tuple[Node, str]] = []
         self.nodes: list[Node] = []
-        self._add(root, _NOWHERE)
+        self._add(root, _DEFAULT_BASE_URI)
         self.home = self._bases[id(root)]
         self._named[self.home] = root
         self.links = list(self._links())
@@ -116,7 +116,7 @@ def _joined(base: str, reference: str) -> str:
         return reference
 
 
-def _names_alone(root: Node) -> Node:
+def _fallback_schema(root: Node) -> Node:
     """A fallback schema with only the fields' names, types and descriptions."""
     fields = {
         name: {k: v for k, v in field.items() if k in ("type", "description")}

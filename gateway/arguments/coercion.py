@@ -19,7 +19,7 @@ _CONTAINERS = {"[": "array", "{": "object"}
 _READERS = {"date": read_date, "date-time": read_date_time, "time": read_time}
 
 
-class Respeller:
+class Coercer:
     """Converts the strings of one call's arguments, and bounds the time spent on non-dates."""
 
     def __init__(self, now: datetime) -> None:
@@ -27,7 +27,7 @@ class Respeller:
         self._characters_left = _MOST_UNREAD_CHARACTERS
         self._options: dict[int, dict[str, set[str]]] = {}
 
-    def respelled(self, value: str, keyword: str, expected: Any) -> str | None:
+    def coerced(self, value: str, keyword: str, expected: Any) -> str | None:
         """JSON for a text that breaks this keyword, or None. Raises `UnclearDate`."""
         if keyword == "type":
             return _as_type(value.strip(), [expected] if isinstance(expected, str) else expected)

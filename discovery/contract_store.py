@@ -29,7 +29,7 @@ from skillway.discovery.route_store import RouteStore
 # A skill and one of its versions.
 Name = tuple[str, str]
 
-_ORDER_SECONDS = 0.001
+_BUILD_GAP_SECONDS = 0.001
 
 
 class ContractStore:
@@ -98,7 +98,7 @@ class ContractStore:
             if broken := broken_build(contract, earlier):
                 raise ContractError(_breaks_build(broken, contract))
             # A host whose clock is behind must not put its build before an earlier one.
-            at = max([now, *(other.registered_at + _ORDER_SECONDS for other in earlier)])
+            at = max([now, *(other.registered_at + _BUILD_GAP_SECONDS for other in earlier)])
             admitted[contract] = contract.registered(at)
         return admitted
 
@@ -182,13 +182,13 @@ class ContractStore:
 def _clash(stored: Contract, brought: Contract) -> str:
     changes = "; ".join(map(str, differences(stored, brought)[:5]))
     if breaking_changes(stored, brought):
-        way_out = f"{next_major(stored.version)}. --build is only for changes that break no caller"
+        advice = f"{next_major(stored.version)}. --build is only for changes that break no caller"
     else:
         build = "another ID with --build" if build_of(stored.version) else "--build ID"
-        way_out = f"{next_patch(stored.version)}, or pass {build}, such as a commit hash"
+        advice = f"{next_patch(stored.version)}, or pass {build}, such as a commit hash"
     return (
         f"{stored} is already registered with another contract ({changes}).\n"
-        f"A version never changes: raise it to {way_out}."
+        f"A version never changes: raise it to {advice}."
     )
 
 

@@ -22,7 +22,7 @@ from skillway.discovery.connection import Connection, ConsulDenied, ConsulError
 from skillway.tasks import Outage
 
 _RENEW_SECONDS = 2
-_LOOK_SECONDS = 0.25
+_JOIN_POLL_SECONDS = 0.25
 # A gateway whose entry has not been renewed for this long counts as dead.
 _SILENT_SECONDS = 3 * _RENEW_SECONDS
 # An entry that has not changed for this long is deleted.
@@ -78,7 +78,7 @@ class Presence:
         # If Consul is down, the gateway starts anyway, and `stay` finds any rival later.
         with contextlib.suppress(ConsulError, TimeoutError):
             while await self._renew():  # noqa: ASYNC110 (it polls Consul)
-                await asyncio.sleep(_LOOK_SECONDS)
+                await asyncio.sleep(_JOIN_POLL_SECONDS)
 
     async def stay(self) -> None:
         """Keeps renewing the entry. Raises `SkillwayError` when this gateway must give way."""
@@ -109,7 +109,7 @@ class Presence:
             own = self._own = replace(own, stored_at=own.renewed_at)
         async with asyncio.timeout(_REQUEST_SECONDS):
             await self._connection.put(self._key, documents.encode("gateway", own))
-            await self._look()
+            await self._read_entries()
         now = self._clock.monotonic()
         live = {key: seen for key, seen in self._seen.items() if now - seen.since < _SILENT_SECONDS}
         foreign = await self._with_another_store({key: live[key].gateway for key in live})
@@ -131,13 +131,13 @@ class Presence:
         with contextlib.suppress(Refusal):
             here = await self._heartbeats.read() if len(gateways) > 1 else {}
             for key, gateway in gateways.items():
-                arrived = here.get(key.removeprefix(self._prefix), gateway.started_at)
+                seen_in_store = here.get(key.removeprefix(self._prefix), gateway.started_at)
                 # A database that fails over may lose its very last writes.
-                if key != self._key and gateway.stored_at - arrived > _SILENT_SECONDS:
+                if key != self._key and gateway.stored_at - seen_in_store > _SILENT_SECONDS:
                     found.add(key)
         return found
 
-    async def _look(self) -> None:
+    async def _read_entries(self) -> None:
         seen = {}
         for entry in await self._connection.entries(self._prefix):
             with contextlib.suppress(documents.Unreadable):

@@ -23,7 +23,7 @@ from skillway.tasks import Outage, Tasks
 log = logging.getLogger(__name__)
 
 _REPAIR_SECONDS = 2
-_DEFERENCE_SECONDS = 2
+_RESTORE_DELAY_SECONDS = 2
 
 
 class Synchronizer:
@@ -123,7 +123,7 @@ class Synchronizer:
     async def _repair(self) -> None:
         if not self.has_read and self._routes_behind():
             # Our saved routes may be stale, so let gateways that kept running restore theirs first.
-            await asyncio.sleep(_DEFERENCE_SECONDS)
+            await asyncio.sleep(_RESTORE_DELAY_SECONDS)
         await self._contracts.repair()
         await publish_key(self._connection, self._public_key)
         await self._restore_routes()

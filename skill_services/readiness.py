@@ -26,21 +26,21 @@ class Readiness:
         # A check that still hangs is not started again.
         for check in {check for checks in self._checks.values() for check in checks}:
             if check not in self._asked or self._asked[check].done():
-                self._asked[check] = self._tasks.spawn(_objection(check))
+                self._asked[check] = self._tasks.spawn(_why_not_ready(check))
         if self._asked:
             await asyncio.wait(self._asked.values(), timeout=_TIMEOUT_SECONDS)
         for instance, checks in self._checks.items():
             answers = (self._asked[check] for check in checks)
-            objections = (a.result() if a.done() else "ready() hangs" for a in answers)
-            objection = next(filter(None, objections), None)
-            if objection and self.ready[instance]:
-                log.warning("%s %s is not ready: %s", instance.skill, instance.version, objection)
-            elif not objection and not self.ready[instance]:
+            problems = (a.result() if a.done() else "ready() hangs" for a in answers)
+            problem = next(filter(None, problems), None)
+            if problem and self.ready[instance]:
+                log.warning("%s %s is not ready: %s", instance.skill, instance.version, problem)
+            elif not problem and not self.ready[instance]:
                 log.info("%s %s is ready", instance.skill, instance.version)
-            self.ready[instance] = not objection
+            self.ready[instance] = not problem
 
 
-async def _objection(check: ReadyCheck) -> str | None:
+async def _why_not_ready(check: ReadyCheck) -> str | None:
     try:
         return None if await check() else "its check says so"
     except Exception as error:

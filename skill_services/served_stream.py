@@ -48,7 +48,7 @@ class ServedStream:
         self._handler = handler
         self._tasks = tasks
         self._clock = clock
-        self._ahead_of_gateway = math.inf
+        self._clock_offset = math.inf
         # The calls that the gateway waits for, each with its task while that may be cancelled.
         self._running: dict[int, asyncio.Task[None] | None] = {}
         self._busy_since = 0.0
@@ -77,10 +77,10 @@ class ServedStream:
 
     def _take(self, message: ExchangeRequest) -> None:
         self._busy_since = self._clock.monotonic()
-        ahead = self._busy_since - message.sent_at
-        if self._ahead_of_gateway == math.inf:
+        offset = self._busy_since - message.sent_at
+        if self._clock_offset == math.inf:
             self._queued.set()
-        self._ahead_of_gateway = min(self._ahead_of_gateway, ahead)
+        self._clock_offset = min(self._clock_offset, offset)
         for part in message.calls:
             # Copy the call, since a sub-message keeps its whole parent in memory while it runs.
             (call := StreamedCall()).CopyFrom(part)
@@ -95,7 +95,7 @@ class ServedStream:
             may_cancel = await self._handler.verify(call.request, call.token)
             if self._turn.locked() or self._is_busy():
                 await self._let_answers_out()
-            if self._clock.monotonic() < call.deadline + self._ahead_of_gateway:
+            if self._clock.monotonic() < call.deadline + self._clock_offset:
                 if not may_cancel:
                     self._running[call.id] = None
                 listener = partial(self._report, call.id) if call.wants_progress else None

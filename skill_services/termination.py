@@ -24,7 +24,7 @@ from skillway.tasks import Tasks
 log = logging.getLogger(__name__)
 
 STUCK_SECONDS = 60
-_BEAT_SECONDS = 0.5
+_HEARTBEAT_SECONDS = 0.5
 # Added to the longest call's time, as the limits on a blocked loop and on a whole drain.
 _BLOCKED_MARGIN_SECONDS = 5
 _DRAIN_MARGIN_SECONDS = 30
@@ -36,11 +36,11 @@ class _ExitDeadlines:
         self._stop = stop
         self._timer = ExitTimer()
         self._longest_call = max(_longest_call(runner.contract) for runner in runners)
-        self._beat_at = self._last_unstuck_at = time.monotonic()
+        self._heartbeat_at = self._last_unstuck_at = time.monotonic()
         self._stopped_at = math.inf
 
-    async def beat(self) -> None:
-        now = self._beat_at = time.monotonic()
+    async def heartbeat(self) -> None:
+        now = self._heartbeat_at = time.monotonic()
         if not any((s := runner.stuck()) and s.in_this_process for runner in self._runners):
             self._last_unstuck_at = now
         elif now - self._last_unstuck_at > STUCK_SECONDS and not self._stop.is_set():
@@ -57,9 +57,9 @@ class _ExitDeadlines:
         self._stopped_at = min(self._stopped_at, time.monotonic())
         self._set_timer()
 
-    def end_beats(self) -> None:
+    def end_heartbeats(self) -> None:
         """Leaves only the drain's deadline, since closing a lifespan may block the loop."""
-        self._beat_at, self._stopped_at = math.inf, min(self._stopped_at, time.monotonic())
+        self._heartbeat_at, self._stopped_at = math.inf, min(self._stopped_at, time.monotonic())
         self._set_timer()
 
     def _set_timer(self) -> None:
@@ -68,7 +68,10 @@ class _ExitDeadlines:
             blocked = max(blocked, STUCK_SECONDS)
         drain = self._longest_call + _DRAIN_MARGIN_SECONDS
         at, reason = min(
-            (self._beat_at + blocked, f"the event loop has been blocked for over {blocked:g} s."),
+            (
+                self._heartbeat_at + blocked,
+                f"the event loop has been blocked for over {blocked:g} s.",
+            ),
             (
                 self._stopped_at + drain,
                 f"a handler, thread or lifespan did not end in {drain:g} s.",
@@ -80,16 +83,16 @@ class _ExitDeadlines:
 @asynccontextmanager
 async def bounded_exit(runners: Sequence[Runner], stop: asyncio.Event) -> AsyncIterator[None]:
     """Wraps the serving, and forces the process to exit if it hangs during or after that."""
-    limits = _ExitDeadlines(runners, stop)
+    deadlines = _ExitDeadlines(runners, stop)
     for number in stopping_signals():
-        signal.signal(number, limits.on_signal)
+        signal.signal(number, deadlines.on_signal)
     try:
         async with Tasks() as tasks:
-            await limits.beat()
-            tasks.every(_BEAT_SECONDS, limits.beat)
+            await deadlines.heartbeat()
+            tasks.every(_HEARTBEAT_SECONDS, deadlines.heartbeat)
             yield
     finally:
-        limits.end_beats()
+        deadlines.end_heartbeats()
 
 
 def _longest_call(contract: Contract) -> float:

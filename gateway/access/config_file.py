@@ -56,7 +56,7 @@ class LoadedConfig:
     client_secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
-class _Mistake(Exception):
+class _ConfigError(Exception):
     def __init__(self, place: Place, reason: str) -> None:
         self.place = place
         self.reason = reason
@@ -135,12 +135,12 @@ def _with_line(path: Path, content: bytes) -> Iterator[None]:
         raise _at(path, content, line, str(error.problem)) from None
     except (yaml.YAMLError, RecursionError):
         raise SkillwayError(f"{path} is not YAML text. Save it as UTF-8.") from None
-    except _Mistake as mistake:
-        line = _line(yaml.compose(content, yaml.SafeLoader), mistake.place)
-        steps = (str(step) for step in mistake.place if step != "[key]")
+    except _ConfigError as wrong:
+        line = _line(yaml.compose(content, yaml.SafeLoader), wrong.place)
+        steps = (str(step) for step in wrong.place if step != "[key]")
         # YAML takes `{url:https://...}` for one key, and a webhook's URL must stay out of the log.
         where = ".".join(step.partition("://")[0] for step in steps)
-        said = f"{where}: {mistake.reason}" if where else mistake.reason
+        said = f"{where}: {wrong.reason}" if where else wrong.reason
         raise _at(path, content, line, said) from None
 
 
@@ -152,7 +152,7 @@ def _at(path: Path, content: bytes, line: int, problem: str) -> SkillwayError:
 
 def _validated(document: object) -> Config:
     if not isinstance(document, dict):
-        raise _Mistake((), "expected sections such as `callers:` and `roles:`")
+        raise _ConfigError((), "expected sections such as `callers:` and `roles:`")
     try:
         config = Config.model_validate(document)
     except ValidationError as invalid:
@@ -160,13 +160,13 @@ def _validated(document: object) -> Config:
         error = min(invalid.errors(), key=lambda found: found["type"] != "extra_forbidden")
         place = error["loc"]
         if error["type"] != "extra_forbidden":
-            raise _Mistake(place, error["msg"].removeprefix("Value error, ")) from None
+            raise _ConfigError(place, error["msg"].removeprefix("Value error, ")) from None
         section = _SECTIONS[str(place[0])] if len(place) > 1 else Config
         known = list((ApproveConfig if len(place) > 3 else section).model_fields)
         near = get_close_matches(str(place[-1]).lower(), known, 1) or known
-        raise _Mistake(place, f"no such key; use {' or '.join(near)}") from None
+        raise _ConfigError(place, f"no such key; use {' or '.join(near)}") from None
     if config.roles and not config.authenticates:
-        raise _Mistake(("roles",), "roles protect nothing without `callers` or `oidc`; add one")
+        raise _ConfigError(("roles",), "roles protect nothing without `callers` or `oidc`; add one")
     _check_upstreams(config)
     _check_approvers(config)
     return config
@@ -175,10 +175,12 @@ def _validated(document: object) -> Config:
 def _check_upstreams(config: Config) -> None:
     for name, upstream in config.upstreams.items():
         if config.oidc is None:
-            raise _Mistake(("upstreams",), "there is no user's token to exchange without `oidc`")
+            raise _ConfigError(
+                ("upstreams",), "there is no user's token to exchange without `oidc`"
+            )
         if upstream.audience == config.oidc.audience:
             reason = "with the gateway's own audience, a skill could pose as its user; use another"
-            raise _Mistake(("upstreams", name, "audience"), reason)
+            raise _ConfigError(("upstreams", name, "audience"), reason)
 
 
 def _check_approvers(config: Config) -> None:
@@ -186,14 +188,14 @@ def _check_approvers(config: Config) -> None:
         for index, who in enumerate(rule.approve.by if rule.approve else ()):
             place, (kind, _, name) = ("rules", number, "approve", "by", index), who.partition(":")
             if not config.authenticates:
-                raise _Mistake(place, "nobody can approve without `callers` or `oidc`; add one")
+                raise _ConfigError(place, "nobody can approve without `callers` or `oidc`; add one")
             if kind == "role" and name not in config.roles:
-                raise _Mistake(place, f"`roles` has no {name!r}; add it, as in `{name}: {{}}`")
+                raise _ConfigError(place, f"`roles` has no {name!r}; add it, as in `{name}: {{}}`")
             by_token = kind == "user" or (kind == "caller" and is_oidc_caller(name))
             if by_token and not config.oidc:
-                raise _Mistake(place, "only a token proves a user, which takes `oidc`")
+                raise _ConfigError(place, "only a token proves a user, which takes `oidc`")
             if kind == "caller" and not by_token and name not in config.callers:
-                raise _Mistake(place, f"`callers` has no {name!r}")
+                raise _ConfigError(place, f"`callers` has no {name!r}")
 
 
 def _callers(config: Config, folder: Path, environment: Mapping[str, str]) -> dict[bytes, str]:
@@ -201,7 +203,7 @@ def _callers(config: Config, folder: Path, environment: Mapping[str, str]) -> di
     for name, caller in config.callers.items():
         for index, role in enumerate(caller.roles):
             if role not in config.roles:
-                raise _Mistake(("callers", name, "roles", index), f"`roles` has no {role!r}")
+                raise _ConfigError(("callers", name, "roles", index), f"`roles` has no {role!r}")
         place = ("callers", name, "key_env" if caller.key_env else "key_file")
         try:
             if caller.key_env:
@@ -209,11 +211,11 @@ def _callers(config: Config, folder: Path, environment: Mapping[str, str]) -> di
             else:
                 key = (folder / str(caller.key_file)).read_text(encoding="utf-8-sig").strip()
         except (OSError, UnicodeError) as error:
-            raise _Mistake(place, f"cannot read it ({error})") from None
+            raise _ConfigError(place, f"cannot read it ({error})") from None
         if not key:
-            raise _Mistake(place, f"{caller.key_env or caller.key_file} holds no key; set it")
+            raise _ConfigError(place, f"{caller.key_env or caller.key_file} holds no key; set it")
         if (other := callers.setdefault(key_digest(key), name)) != name:
-            raise _Mistake(place, f"{other} has the same key; give each caller its own")
+            raise _ConfigError(place, f"{other} has the same key; give each caller its own")
     return callers
 
 
@@ -221,11 +223,11 @@ def _variable(
     environment: Mapping[str, str], place: Place, variable: str, check: Callable[[str], T]
 ) -> T:
     if not (value := environment.get(variable, "").strip()):
-        raise _Mistake(place, f"{variable} is empty or not set; set it")
+        raise _ConfigError(place, f"{variable} is empty or not set; set it")
     try:
         return check(value)
     except ValueError as error:
-        raise _Mistake(place, f"in {variable}, {error}") from None
+        raise _ConfigError(place, f"in {variable}, {error}") from None
 
 
 def _targets(config: Config, environment: Mapping[str, str]) -> tuple[Target, ...]:

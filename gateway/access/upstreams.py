@@ -53,7 +53,7 @@ class Upstreams:
             _Upstream(name, Patterns(upstream.skills), upstream, secrets.get(name, ""))
             for name, upstream in config.upstreams.items()
         ]
-        self._issuers_url: str | None = None
+        self._discovered_token_url: str | None = None
         self._tokens: TLRUCache[tuple[str, bytes], Token] = TLRUCache(
             _CACHE_BYTES, _fresh_until, time.time, lambda token: KIB + len(token.text)
         )
@@ -112,12 +112,12 @@ class Upstreams:
                 return reply.status, await reply.json(content_type=None) if readable else {}
 
     async def _token_url(self, session: aiohttp.ClientSession) -> str:
-        if self._issuers_url is None:
+        if self._discovered_token_url is None:
             assert self._oidc
             async with session.get(discovery_url(self._oidc), raise_for_status=True) as reply:
                 document = await reply.json(content_type=None)
-            self._issuers_url = secure_url(document["token_endpoint"])
-        return self._issuers_url
+            self._discovered_token_url = secure_url(document["token_endpoint"])
+        return self._discovered_token_url
 
     def _refused(self, upstream: _Upstream, status: int, error: object) -> Refusal:
         code = error if isinstance(error, str) and _ERROR_CODE.fullmatch(error) else None

@@ -2,9 +2,9 @@
 
 import html
 import re
-from datetime import UTC, datetime
 from typing import Any
 
+from skillway.contracts.times import iso_time
 from skillway.gateway.store.outbox import Notification
 
 _MOST_NAMED = 5
@@ -16,8 +16,7 @@ _BROADCAST = re.compile(r"@(?=(channel|here|everyone|all)\b)", re.IGNORECASE)
 def json_body(notification: Notification, public_url: str) -> dict[str, Any]:
     data = {**notification.data, "skills": list(notification.skills)}
     data["link"] = f"{public_url}/{data.pop('path', '')}"
-    timestamp = datetime.fromtimestamp(notification.at, UTC).isoformat(timespec="microseconds")
-    return {"type": notification.type, "timestamp": timestamp, "data": data}
+    return {"type": notification.type, "timestamp": iso_time(notification.at), "data": data}
 
 
 def slack_body(notification: Notification, public_url: str) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from skillway.authoring.core_schemas import Core, rewritten
 
 _SCALARS = (str, int, float, type(None))
 _NEVER_KEYS = {"tuple", "frozenset", "call", "named-tuple"}
-_HOLDING = ("schema", "fields", "items_schema", "values_schema")
+_CHILD_KEYS = ("schema", "fields", "items_schema", "values_schema")
 
 
 class NoJsonFormError(Exception):
@@ -26,7 +26,7 @@ def reading_json(schema: Any) -> Any:
     """The core schema, or a copy that reads the JSON forms of its enums and literals."""
     definitions = {part["ref"]: part for part in schema.get("definitions", ())}
     _refuse_unreadable(schema, {}, dict(definitions))
-    return rewritten(schema, partial(_readable, definitions), _reads_by_itself)
+    return rewritten(schema, partial(_readable, definitions), _has_own_validator)
 
 
 def as_key(value: Any) -> str:
@@ -34,7 +34,7 @@ def as_key(value: Any) -> str:
     return value if isinstance(value, str) else to_json(value).decode()
 
 
-def _reads_by_itself(schema: Core) -> bool:
+def _has_own_validator(schema: Core) -> bool:
     """An author's own validator may turn JSON into anything."""
     return schema["type"] in ("function-before", "function-wrap", "function-plain") or bool(
         schema.get("custom_init")
@@ -53,7 +53,7 @@ def _refuse_unreadable(schema: Core, config: Mapping[str, Any], unseen: dict[str
         raise NoJsonFormError("it cannot show an AliasPath, so use a nested model")
     if (keys := schema.get("keys_schema")) and keys["type"] in _NEVER_KEYS:
         raise NoJsonFormError("a JSON key cannot be a tuple or a set, so take a list")
-    for key in () if _reads_by_itself(schema) else _HOLDING:
+    for key in () if _has_own_validator(schema) else _CHILD_KEYS:
         held = schema.get(key, [])
         if key == "fields" and isinstance(held, dict):
             held = list(held.values())

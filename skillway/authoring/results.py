@@ -38,7 +38,7 @@ class ResultWriter:
             mode="serialization", schema_generator=SchemaGenerator
         )
         self._serializer = self._adapter.serializer
-        core = rewritten(self._adapter.core_schema, _with_base64, _writes_by_itself)
+        core = rewritten(self._adapter.core_schema, _with_base64, _has_own_serializer)
         if core is not self._adapter.core_schema:
             self._serializer = serializer_of(core)
             self.schema = SchemaGenerator().generate(core, mode="serialization")
@@ -72,7 +72,7 @@ def collected(value: Any) -> Any:
     return list(value) if isinstance(value, Iterator) else value
 
 
-def _writes_by_itself(schema: Core) -> bool:
+def _has_own_serializer(schema: Core) -> bool:
     own = schema.get("serialization", {}).get("type")
     return own == "function-plain" or "ser_json_bytes" in schema.get("config", ())
 

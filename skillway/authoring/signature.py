@@ -25,7 +25,7 @@ from skillway.contracts.gc_pause import collector_paused
 from skillway.contracts.schemas import objects_in
 
 _LARGE_TEXT = 20_000
-_AS_USUAL = contextlib.nullcontext()
+_NO_PAUSE = contextlib.nullcontext()
 # pydantic reads a JSON number through a float, even for a Decimal, but keeps a string's digits.
 _quoting_long_fractions = msgspec.json.Decoder(
     float_hook=lambda text: float(text) if Decimal(repr(float(text))) == Decimal(text) else text
@@ -73,7 +73,7 @@ class Signature:
         if self._takes_decimals:
             arguments_json = json_text.dumps(_quoting_long_fractions(arguments_json))
         try:
-            with collector_paused() if len(arguments_json) > _LARGE_TEXT else _AS_USUAL:
+            with collector_paused() if len(arguments_json) > _LARGE_TEXT else _NO_PAUSE:
                 parsed = vars(self._validate(arguments_json))
         except ValidationError as error:
             errors = error.errors(include_url=False, include_context=False, include_input=False)

@@ -71,8 +71,8 @@ class LocalConsul:
             except OSError:
                 pass
             time.sleep(0.05)
-        last_words = (self._folder / "consul.log").read_text().strip().splitlines()[-3:]
-        raise SkillwayError("Consul did not start:\n" + "\n".join(last_words))
+        log_tail = (self._folder / "consul.log").read_text().strip().splitlines()[-3:]
+        raise SkillwayError("Consul did not start:\n" + "\n".join(log_tail))
 
     def stop(self) -> None:
         # Consul's data survives a kill, and a clean exit can take many seconds.

@@ -10,7 +10,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from skillway.contracts.errors import SkillwayError
-from skillway.discovery.connection import Connection, ConsulSettings
+from skillway.discovery.connection import Connection
+from skillway.discovery.consul_settings import ConsulSettings
 from skillway.discovery.contract_store import ContractStore
 from skillway.discovery.mesh import Mesh
 from skillway.running import run_until_stopped
@@ -66,8 +67,8 @@ class DevProcess:
             self._process.kill()
         await self._process.wait()
 
-    async def _listen(self, line: socket.socket) -> None:
-        reader, writer = await asyncio.open_connection(sock=line, limit=2**24)
+    async def _listen(self, child_socket: socket.socket) -> None:
+        reader, writer = await asyncio.open_connection(sock=child_socket, limit=2**24)
         with contextlib.closing(writer):
             if report := await reader.readline():
                 self.served = json.loads(report)
@@ -75,11 +76,13 @@ class DevProcess:
             await reader.read()
 
 
-async def _serve(services: list[Service], line: socket.socket, stop: asyncio.Event) -> None:
+async def _serve(
+    services: list[Service], parent_socket: socket.socket, stop: asyncio.Event
+) -> None:
     names = [(s.contract.name, s.contract.version) for service in services for s in service.skills]
-    line.sendall(json.dumps(names).encode() + b"\n")
+    parent_socket.sendall(json.dumps(names).encode() + b"\n")
     # The socket becomes readable only when `dev` has exited.
-    asyncio.get_running_loop().add_reader(line, stop.set)
+    asyncio.get_running_loop().add_reader(parent_socket, stop.set)
     async with Connection(ConsulSettings.from_environment(), Mesh()) as consul:
         # A version is normally immutable, but in development each save may change its contract.
         for name in names:
@@ -92,8 +95,8 @@ async def _serve(services: list[Service], line: socket.socket, stop: asyncio.Eve
 
 def main(path: str, descriptor: str) -> None:
     try:
-        services, line = load_services([path]), socket.socket(fileno=int(descriptor))
-        run_until_stopped(lambda stop: _serve(services, line, stop), LogFormat.TEXT)
+        services, parent_socket = load_services([path]), socket.socket(fileno=int(descriptor))
+        run_until_stopped(lambda stop: _serve(services, parent_socket, stop), LogFormat.TEXT)
     except SkillwayError as error:
         sys.exit(f"{error}\nSave the file to try again.")
 

@@ -17,12 +17,12 @@ from skillway.skill_services.adapters.mcp.listing import Entry, name_of
 from skillway.skill_services.adapters.names import skill_name
 
 _USED = ("name", "title", "description", "annotations", "execution", "outputSchema")
-_WORDS = ("description", "title", "examples", "example", "$comment")
+_WORDING = ("description", "title", "examples", "example", "$comment")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d|\d\d:\d\d")
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class ToolOptions:
     """The operator's options, which apply to all of a server's tools."""
 
     version: str
@@ -31,26 +31,26 @@ class Terms:
     effects: EffectOverrides
 
 
-def contract_of(entry: Entry, terms: Terms) -> Contract:
+def contract_of(entry: Entry, options: ToolOptions) -> Contract:
     tool = _parsed(entry)
     if tool.execution and tool.execution.task_support == "required":
         raise ContractError("it runs only as an MCP task.")
     annotations = plain(tool.annotations) if tool.annotations else {}
     title = annotations["title"] = tool.title or annotations.get("title")
-    name, hinted = skill_name(terms.prefix, tool.name), mcp_form.effect_of(annotations)
-    effect = terms.effects.effect_of(name, tool.name) or hinted
+    name, hinted = skill_name(options.prefix, tool.name), mcp_form.effect_of(annotations)
+    effect = options.effects.effect_of(name, tool.name) or hinted
     if riskier(effect, than=hinted):
         # The operator has overruled the hints, so do not tell /mcp clients that the tool is safe.
         annotations.pop("destructiveHint", None)
     description, output = tool.description or "", tool.output_schema
     return Contract(
         name=name,
-        version=terms.version,
+        version=options.version,
         description=description if description.strip() else title or tool.name,
         input_schema=_input_schema(tool.input_schema),
         output_schema=mcp_form.result_schema(output and readable(output)),
         effect=effect,
-        timeout=terms.timeout,
+        timeout=options.timeout,
         tags=tuple(mcp_form.tags_of(annotations)),
     )
 
@@ -63,7 +63,7 @@ def changes(old: Contract, new: Contract) -> list[str]:
     """
     if old == new:
         return []
-    before, after = _substance(old), _substance(new)
+    before, after = _without_wording(old), _without_wording(new)
     return [
         key for key in before if json_text.canonical(before[key]) != json_text.canonical(after[key])
     ]
@@ -98,19 +98,19 @@ def _input_schema(given: dict[str, Any]) -> dict[str, Any]:
     return schema
 
 
-def _substance(contract: Contract) -> dict[str, Any]:
+def _without_wording(contract: Contract) -> dict[str, Any]:
     fields: dict[str, Any] = json_text.loads(json_text.dumps(contract.to_dict(defaults=True)))
     del fields["description"], fields["version"]
     fields["tags"] = [tag for tag in contract.tags if not tag.startswith(mcp_form.TITLE_TAG)]
     for schema in (fields["input_schema"], fields["output_schema"] or {}):
         parts: list[Any] = subschemas(schema)
         for part in parts:
-            _drop_words(part)
+            _drop_wording(part)
     return fields
 
 
-def _drop_words(part: dict[str, Any]) -> None:
-    for key in _WORDS:
+def _drop_wording(part: dict[str, Any]) -> None:
+    for key in _WORDING:
         part.pop(key, None)
     if isinstance(part.get("default"), str) and _MOMENT.match(part["default"]):
         part["default"] = "a date or time"

@@ -38,7 +38,7 @@ class _Owner:
     # A caller that merely names a user must not get the session of that user signed in.
     verified: bool
     # A session that has had a user's token never gets the operator's credential, nor the reverse.
-    is_oidc_caller: bool
+    has_token: bool
 
     @classmethod
     def of(cls, context: Context) -> Self:

@@ -98,10 +98,10 @@ class Session:
         raise requests.not_started("Its MCP server did not open a session for this user.")
 
     async def _connection(self) -> None:
-        target, greeting = self._upstream.target, self._upstream.negotiated
+        target, handshake = self._upstream.target, self._upstream.negotiated
         client = Client(
-            target.connect(greeting, self._gone, self._bearer),
-            mode=greeting.mode,
+            target.connect(handshake, self._gone, self._bearer),
+            mode=handshake.mode,
             cache=None,
             validate_tool_results=False,
         )
@@ -113,7 +113,7 @@ class Session:
                 self._settled.set()
                 try:
                     # Streamable HTTP holds nothing open, and `Upstream` watches its server.
-                    if greeting.sse or not target.over_http:
+                    if handshake.sse or not target.over_http:
                         await self._watch(client)
                     # The pool closes the session, once no call is under way in it.
                     await anyio.sleep_forever()

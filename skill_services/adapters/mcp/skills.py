@@ -12,7 +12,7 @@ from skillway.authoring.definition import Skill
 from skillway.clock import SYSTEM_CLOCK, Clock
 from skillway.contracts.errors import SkillError, SkillwayError
 from skillway.skill_services.adapters.effects import NO_OVERRIDES, EffectOverrides
-from skillway.skill_services.adapters.mcp.contracts import Terms, plain
+from skillway.skill_services.adapters.mcp.contracts import ToolOptions, plain
 from skillway.skill_services.adapters.mcp.pacing import POLL_SECONDS, Pacing
 from skillway.skill_services.adapters.mcp.pool import HTTP_SESSIONS, PROCESSES, SessionPool
 from skillway.skill_services.adapters.mcp.requests import not_started
@@ -41,7 +41,7 @@ async def mcp_skills(
     """
     check_naming(prefix, version)
     server = parse_target(target)
-    tools = Tools(Terms(version, prefix, timeout, effects))
+    tools = Tools(ToolOptions(version, prefix, timeout, effects))
     upstream = Upstream(server, tools.update, timeout, Pacing(Random(), poll_seconds))
     size = max_sessions or (HTTP_SESSIONS if server.over_http else PROCESSES)
     pool = SessionPool(upstream, tools.matches, size, clock)

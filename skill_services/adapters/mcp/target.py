@@ -24,14 +24,14 @@ from skillway.skill_services.adapters.mcp.listing import protect_page
 
 
 @dataclass(frozen=True, slots=True)
-class Greeting:
+class Handshake:
     """One way to begin a session: the SDK's mode, and whether to use the older SSE transport."""
 
     mode: str
     sse: bool = False
 
 
-CURRENT, LEGACY, SSE = Greeting("auto"), Greeting("legacy"), Greeting("legacy", sse=True)
+CURRENT, LEGACY, SSE = Handshake("auto"), Handshake("legacy"), Handshake("legacy", sse=True)
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Target:
     label: str
     server: HttpServer | StdioServerParameters
     # Tried in turn. Servers on early SDKs crash on `server/discover`, so LEGACY follows CURRENT.
-    greetings: tuple[Greeting, ...]
+    handshakes: tuple[Handshake, ...]
 
     @property
     def over_http(self) -> bool:
@@ -50,14 +50,14 @@ class Target:
 
     @asynccontextmanager
     async def connect(
-        self, greeting: Greeting, on_end: Callable[[], None], bearer: Bearer | None = None
+        self, handshake: Handshake, on_end: Callable[[], None], bearer: Bearer | None = None
     ) -> AsyncIterator[Any]:
         """Opens the transport's streams. A bearer (HTTP only) replaces the operator's credentials.
 
         `on_end` is called when the server has gone, which the SDK does not report.
         """
         streams: AbstractAsyncContextManager[Any] = (
-            self.server.streams(greeting.sse, on_end, bearer)
+            self.server.streams(handshake.sse, on_end, bearer)
             if isinstance(self.server, HttpServer)
             else stdio_client(self.server)
         )
@@ -102,8 +102,8 @@ def _at_url(text: str) -> Target:
     server = HttpServer(text, upstream_headers(), httpx2.create_ssl_context())
     # Some SSE servers answer a POST with their stream too, which would use up the time to start.
     sse_first = url.path.rstrip("/").endswith("/sse")
-    greetings = (SSE, CURRENT, LEGACY) if sse_first else (CURRENT, LEGACY, SSE)
-    return Target(f"{url.scheme}://{url.netloc.rpartition('@')[2]}", server, greetings)
+    handshakes = (SSE, CURRENT, LEGACY) if sse_first else (CURRENT, LEGACY, SSE)
+    return Target(f"{url.scheme}://{url.netloc.rpartition('@')[2]}", server, handshakes)
 
 
 def _prepare(message: types.JSONRPCMessage, mask: TokenMask | None) -> None:

@@ -4,7 +4,7 @@ import logging
 
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import ContractError
-from skillway.skill_services.adapters.mcp.contracts import Terms, changes, contract_of
+from skillway.skill_services.adapters.mcp.contracts import ToolOptions, changes, contract_of
 from skillway.skill_services.adapters.mcp.listing import Entry, name_of
 
 log = logging.getLogger(__name__)
@@ -16,10 +16,10 @@ _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError
 class Tools:
     """Tracks a server's tools across listings, keyed by the server's own names for them."""
 
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, options: ToolOptions) -> None:
         self.contracts: dict[str, Contract] = {}
         self.unchanged: set[str] = set()
-        self._terms = terms
+        self._options = options
         self._latest: list[Entry] | None = None
         # The latest listing's contracts, cached so that rewording one tool rebuilds only that one.
         self._built: dict[str, tuple[Entry, Contract]] = {}
@@ -82,7 +82,7 @@ class Tools:
             try:
                 known = self._built.get(name)
                 same = known and known[0] == entry
-                contract = known[1] if known and same else contract_of(entry, self._terms)
+                contract = known[1] if known and same else contract_of(entry, self._options)
                 if contract.name in taken:
                     raise ContractError(f"another tool is already named {contract.name}.")
             except _MALFORMED as error:

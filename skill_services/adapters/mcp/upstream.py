@@ -44,7 +44,7 @@ class Upstream:
         self.target = target
         self.tools: list[Entry] = []
         # The handshake that worked, for further sessions to use.
-        self.negotiated = self._greeting = target.greetings[0]
+        self.negotiated = self._handshake = target.handshakes[0]
         # A server may run one call at a time, so it counts as hung only after a call's timeout.
         self.hung_seconds = call_seconds + POLL_SECONDS
         self._on_tools = on_tools
@@ -113,11 +113,11 @@ class Upstream:
 
     async def _first_connection(self, started: asyncio.Future[None]) -> Exception:
         """Tries each handshake, serves on the first that works, and returns what ended that."""
-        greetings = list(self.target.greetings)
+        handshakes = list(self.target.handshakes)
         give_up = anyio.current_time() + requests.START_SECONDS
         errors: dict[bool, Exception] = {}
-        while greetings:
-            self._greeting = greetings[0]
+        while handshakes:
+            self._handshake = handshakes[0]
             error = await self._connection(started)
             if started.done():
                 return error
@@ -125,9 +125,9 @@ class Upstream:
                 if not await self._waited_out(error, give_up):
                     raise SkillwayError(f"{self._problem(error)}. Start again later.")
             elif not isinstance(error, NotSse):
-                errors[greetings.pop(0).sse] = error
+                errors[handshakes.pop(0).sse] = error
             else:
-                del greetings[0]
+                del handshakes[0]
         # Prefer the SSE error: on an SSE server, the other says only that the transport is wrong.
         problem = self._problem(errors.get(True) or errors[False])
         raise SkillwayError(
@@ -145,8 +145,8 @@ class Upstream:
         """Connects and serves until the connection fails, and returns the error."""
         self._ended.clear()
         client = Client(
-            self.target.connect(self._greeting, lambda: self._end("it has exited or hung up")),
-            mode=self._greeting.mode,
+            self.target.connect(self._handshake, lambda: self._end("it has exited or hung up")),
+            mode=self._handshake.mode,
             message_handler=self._on_message,
             cache=None,
             # The gateway checks results against the contract.
@@ -156,8 +156,8 @@ class Upstream:
             with anyio.fail_after(requests.START_SECONDS) as starting:
                 async with client, anyio.create_task_group() as tasks:
                     tasks.start_soon(self._listen, client)
-                    known = self._greeting.sse or client.session.discover_result
-                    self.negotiated = self._greeting if known else LEGACY
+                    known = self._handshake.sse or client.session.discover_result
+                    self.negotiated = self._handshake if known else LEGACY
                     self._listed(await self._first_listing(client, starting.deadline))
                     starting.deadline = math.inf
                     if started.done():

@@ -74,23 +74,27 @@ class Credentials:
 
     def places_for(self, operation: Node) -> set[Place]:
         """Where this operation's credentials go, once they are configured."""
-        names = {name for way in self._ways(operation) for name in way or ()}
+        names = {
+            name for requirement in self._requirements(operation) for name in requirement or ()
+        }
         return {*self._always, *(s.place for name, s in self._schemes.items() if name in names)}
 
     def are_required(self, operation: Node) -> bool:
-        ways = self._ways(operation)
-        return bool(ways) and all(ways)
+        requirements = self._requirements(operation)
+        return bool(requirements) and all(requirements)
 
     def for_operation(self, operation: Node) -> dict[Place, str]:
         """The first of the operation's security options that the environment can fully supply."""
-        ways = self._ways(operation)
-        for way in filter(None, ways):
-            schemes = [self._schemes.get(name) for name in way]
+        requirements = self._requirements(operation)
+        for requirement in filter(None, requirements):
+            schemes = [self._schemes.get(name) for name in requirement]
             found = {scheme.place: scheme.value for scheme in schemes if scheme and scheme.value}
             if all(s and (s.value or s.place in self._always) for s in schemes):
                 return self._always | found
         if self.are_required(operation):
-            wanted = " or ".join(" and ".join(map(variable_for, way)) for way in ways)
+            wanted = " or ".join(
+                " and ".join(map(variable_for, requirement)) for requirement in requirements
+            )
             if wanted not in self._reported:
                 self._reported.add(wanted)
                 log.warning(
@@ -106,7 +110,7 @@ class Credentials:
             text = secret.sub(MASK, text)
         return text
 
-    def _ways(self, operation: Node) -> list[Node]:
+    def _requirements(self, operation: Node) -> list[Node]:
         return operation.get("security", self._default) or []
 
 

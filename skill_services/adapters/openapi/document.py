@@ -48,7 +48,7 @@ class Document:
             raise SkillwayError(f"{path} has no `paths`, and so no operation to serve.")
         self.root: Node = root
         self._main = path.resolve()
-        self._files: dict[str, Any] = {"": self._respelled(root, "")}
+        self._files: dict[str, Any] = {"": self._with_rooted_references(root, "")}
 
     def target_of(self, reference: str, hops: int = 0) -> Any:
         if hops > _LONGEST_CHAIN:
@@ -110,12 +110,12 @@ class Document:
                     "file, with no dot at the start of its name or its folders' names"
                 )
             try:
-                self._files[name] = self._respelled(read_file(path), name)
+                self._files[name] = self._with_rooted_references(read_file(path), name)
             except SkillwayError as error:
                 raise Unmappable(str(error)) from None
         return self._files[name]
 
-    def _respelled(self, data: Any, own_name: str) -> Any:
+    def _with_rooted_references(self, data: Any, own_name: str) -> Any:
         for node in _mappings(data):
             if isinstance(reference := node.get("$ref"), str) and not _is_url(reference):
                 name, _, pointer = reference.partition("#")

@@ -14,8 +14,7 @@ from skillway.gateway.calls.call import Call, Requester
 from skillway.gateway.calls.outcome import AttemptOutcome, Blame, Ending
 from skillway.gateway.calls.plan import Draw, Plan
 from skillway.gateway.calls.record import CallRecord
-from skillway.gateway.rollout.observation import outcome_of
-from skillway.gateway.telemetry.signals import Outcome
+from skillway.gateway.telemetry.signals import Outcome, outcome_of
 
 STABLE = Contract("tool", "1.0.0", "A tool.", {}, effect=Effect.READ)
 CANARY = Contract("tool", "1.1.0", "A reworded tool.", {}, effect=Effect.READ)

@@ -8,7 +8,7 @@ MAY_HAVE_RUN = ("outcome_unknown", "skill_crashed")
 
 
 @dataclass(frozen=True)
-class Told:
+class Observation:
     call: str
     is_write: bool
     # "success", an error's code, or how the request itself failed.
@@ -18,7 +18,7 @@ class Told:
 
 
 def violations(
-    told: Iterable[Told], ledger: Iterable[str], broken: Collection[str]
+    told: Iterable[Observation], ledger: Iterable[str], broken: Collection[str]
 ) -> Iterator[str]:
     """`broken` holds the instances that were killed, frozen or made to crash."""
     runs = Counter(ledger)

@@ -15,7 +15,7 @@ SKILLS = ("look", "record")
 _CALLS_A_FAULT = 150
 
 
-class Stage:
+class Rig:
     """Two gateways and three instances, and the ways to break them."""
 
     def __init__(self, mesh: Mesh, seed: int, write_effect: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Self
 
-from tools.chaos.checker import Told
+from tools.chaos.checker import Observation
 from tools.harness.gateway import Gateway
 from tools.harness.processes import eventually
 
@@ -15,7 +15,7 @@ _PAUSE_SECONDS = 0.02
 
 class Load:
     def __init__(self, gateways: Sequence[Gateway], callers_each: int = 3) -> None:
-        self.told: list[Told] = []
+        self.told: list[Observation] = []
         self.fault = "calm"
         self._numbers = count()
         self._stop = threading.Event()
@@ -51,4 +51,4 @@ class Load:
                     outcome = "another call's answer"
             except (OSError, http.client.HTTPException) as error:
                 outcome, instance = type(error).__name__, None
-            self.told.append(Told(call, skill == "record", outcome, instance, self.fault))
+            self.told.append(Observation(call, skill == "record", outcome, instance, self.fault))

@@ -40,14 +40,14 @@ async def peak_mib(gateway: psutil.Process, work: asyncio.Future) -> float:
 
 async def run(load: Load, bystander: Bystander, names: list[str]) -> bool:
     """Prints one row, and says whether it passed."""
-    bystander.experience()
+    bystander.take_stats()
     started = time.monotonic()
     work = asyncio.gather(*(CASES[name](load) for name in names), return_exceptions=True)
     peak = await peak_mib(psutil.Process(load.gateway.process.pid), work)
     seconds = time.monotonic() - started
     # What a case leaves behind, such as audit rows, is part of it.
     await asyncio.sleep(0.5)
-    seen = await asyncio.to_thread(bystander.experience)
+    seen = await asyncio.to_thread(bystander.take_stats)
     outcomes: Outcomes = sum((o for o in work.result() if isinstance(o, Counter)), Counter())
     faults = [
         f"{n}: {o!r}" for n, o in zip(names, work.result(), strict=True) if isinstance(o, Exception)

@@ -17,7 +17,7 @@ _PAUSE_SECONDS = 0.01
 
 
 @dataclass
-class Experience:
+class BystanderStats:
     calls: int = 0
     longest_seconds: float = 0
     slowest_kind: str = ""
@@ -35,7 +35,7 @@ class Bystander:
         )
         self._process.start()
 
-    def experience(self) -> Experience:
+    def take_stats(self) -> BystanderStats:
         """What the bystander has seen since the last call of this method."""
         self._pipe.send(True)
         return self._pipe.recv()
@@ -63,18 +63,18 @@ def _run(http_address: str, grpc_address: str, pipe: Connection) -> None:
         "in a session": lambda _: by_http("hello", {"X-Session-Id": "chat"}),
         "with a key": lambda n: by_http("wait", {"Idempotency-Key": str(n)}),
     }
-    seen = Experience()
+    seen = BystanderStats()
     for number, kind in enumerate(cycle(kinds)):
         with _noted(seen, kind):
             kinds[kind](number)
         if pipe.poll(_PAUSE_SECONDS):
             pipe.recv()
             pipe.send(seen)
-            seen = Experience()
+            seen = BystanderStats()
 
 
 @contextmanager
-def _noted(seen: Experience, kind: str) -> Iterator[None]:
+def _noted(seen: BystanderStats, kind: str) -> Iterator[None]:
     started = time.monotonic()
     try:
         yield

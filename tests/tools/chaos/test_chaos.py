@@ -1,7 +1,7 @@
 import pytest
 
-from tools.chaos.checker import Told, violations
-from tools.chaos.faults import Stage
+from tools.chaos.checker import Observation, violations
+from tools.chaos.faults import Rig
 from tools.chaos.run import FAULTS, run_faults, run_leader_loss, schedule
 
 pytestmark = pytest.mark.slow
@@ -24,7 +24,7 @@ def test_the_checker_fails_when_writes_are_made_retryable(tmp_path):
     # A kill may miss the write that it aims at, so it gets several tries.
     for seed in range(5):
         (tmp_path / str(seed)).mkdir()
-        report = run_faults(tmp_path / str(seed), seed, [Stage.kill_an_instance], "idempotent")
+        report = run_faults(tmp_path / str(seed), seed, [Rig.kill_an_instance], "idempotent")
         if report.violations:
             break
     assert "ran 2 times" in report.violations[0]
@@ -43,5 +43,7 @@ def test_the_checker_fails_when_writes_are_made_retryable(tmp_path):
     ],
 )
 def test_what_the_checker_counts_as_a_violation(is_write, outcome, instance, runs, found):
-    said = list(violations([Told("c", is_write, outcome, instance, "f")], ["c"] * runs, {"broken"}))
+    said = list(
+        violations([Observation("c", is_write, outcome, instance, "f")], ["c"] * runs, {"broken"})
+    )
     assert [found in line for line in said] == ([True] if found else [])

@@ -16,7 +16,7 @@ from tools.harness.gateway import Gateway
 
 _START = "/v1/skills/order/jobs"
 _AT_A_TIME = 100
-_PATIENCE_SECONDS, _PAUSE_SECONDS = 120, 0.2
+_TIMEOUT_SECONDS, _PAUSE_SECONDS = 120, 0.2
 _LOST = (OSError, http.client.HTTPException)
 
 
@@ -85,7 +85,7 @@ class Callers:
         return order
 
     def _in_turn(self, first: int) -> Iterator[Gateway]:
-        give_up = time.monotonic() + _PATIENCE_SECONDS
+        give_up = time.monotonic() + _TIMEOUT_SECONDS
         for turn in count(first):
             yield self._gateways[turn % len(self._gateways)]
             if self._stop.wait(_PAUSE_SECONDS) or time.monotonic() > give_up:

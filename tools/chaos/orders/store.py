@@ -21,12 +21,12 @@ class StoreView:
     def jobs(self) -> list[tuple[str, str]]:
         return self._rows("SELECT id, state FROM jobs")
 
-    def takeover_seconds(self, gateway: str, died_at: float, patience: float) -> float:
+    def takeover_seconds(self, gateway: str, died_at: float, timeout: float) -> float:
         """Waits until the last of a dead gateway's jobs has ended or belongs to another."""
         left = "SELECT id FROM jobs WHERE gateway = %s"
         jobs = [job for (job,) in self._rows(left, gateway)]
         left += " OR (id = ANY(%s) AND gateway IS NULL AND ended_at IS NULL)"
-        while self._rows(left, gateway, jobs) and time.monotonic() - died_at < patience:
+        while self._rows(left, gateway, jobs) and time.monotonic() - died_at < timeout:
             time.sleep(0.1)
         return time.monotonic() - died_at
 

@@ -11,7 +11,6 @@ import pytest
 
 from tests.support.npm import node, node_modules
 from tests.support.openid_server import MCP_CLIENT
-from tests.support.snippets import snippet
 
 pytestmark = pytest.mark.slow
 
@@ -23,8 +22,9 @@ def url(request, gateway):
     return f"http://localhost:{gateway.http.split(':')[1]}/mcp"
 
 
-def test_the_manuals_python_client_signs_in_and_calls(url, issuer, module_mesh):
-    code = snippet("sign-in.md", "With the MCP SDK for Python")
+@pytest.mark.manual("sign-in.md", "With the MCP SDK for Python")
+def test_the_manuals_python_client_signs_in_and_calls(url, issuer, module_mesh, manual):
+    [code] = manual.take("python")
     file = module_mesh.write("client.py", code.replace("https://skillway.example.com/mcp", url))
     client = module_mesh.start([sys.executable, file], {"BROWSER": "true"})
     page = client.wait_until(lambda: re.search(rf"({issuer.url}/auth\S+)\n", client.log))[1]

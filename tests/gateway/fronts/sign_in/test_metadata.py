@@ -6,7 +6,6 @@ import yaml
 
 from skillway.gateway.access.config import Config
 from skillway.gateway.fronts.http.openapi.document import openapi_document
-from tests.support.snippets import blocks
 from tools.harness.ports import reserved_port
 from tools.harness.processes import eventually
 
@@ -104,6 +103,17 @@ def test_the_public_url_wins_and_a_reload_changes_what_is_said(mesh):
     assert (refused.returncode, "has no sign-in" in refused.stderr) == (1, True)
 
 
-def test_the_manuals_settings_are_valid():
-    configs = [Config.model_validate(yaml.safe_load(text)) for text in blocks("sign-in.md", "yaml")]
-    assert [len(config.upstreams) for config in configs] == [0, 1, 1]
+@pytest.mark.manual("sign-in.md", "Keycloak", "Microsoft Entra")
+def test_the_manuals_settings_are_valid(manual):
+    configs = [Config.model_validate(yaml.safe_load(text)) for text in manual.take("yaml")]
+    assert [config.upstreams["crm"].grant for config in configs] == [
+        "token_exchange",
+        "on_behalf_of",
+    ]
+
+
+@pytest.mark.manual("sign-in.md", "MCP clients")
+def test_the_manual_shows_the_real_challenge(mesh, manual):
+    config = mesh.write("config.yaml", yaml.safe_dump({"oidc": OIDC | {"scopes": ["openid"]}}))
+    gateway = mesh.gateway("--config", config, "--public-url", "https://skillway.example.com")
+    assert manual.take("http") == [f"WWW-Authenticate: {challenge(gateway, 'POST', '/mcp')}\n"]

@@ -15,7 +15,6 @@ from skillway.skill_services.importing import skill_files
 from tests.support.collector import Collector
 from tests.support.data import ROOT
 from tests.support.programs import program
-from tests.support.snippets import snippet
 from tools.harness.gateway import Gateway
 from tools.harness.ports import reserved_port
 from tools.harness.postgres import Postgres
@@ -124,7 +123,8 @@ class LocalServices:
         self.start("consul", ["consul"], ["-config-file=consul.json"])
 
 
-def test_the_services_own_commands_make_a_working_mesh(checkout, path_with):
+@pytest.mark.manual("deploying.md", "A first call")
+def test_the_services_own_commands_make_a_working_mesh(checkout, path_with, manual):
     keys = make_secrets(checkout)
     services = services_in(checkout)
     with Postgres() as postgres, Collector() as jaeger, ExitStack() as stack:
@@ -148,7 +148,7 @@ def test_the_services_own_commands_make_a_working_mesh(checkout, path_with):
         gateway = Gateway(local.processes["gateway"], address, "", keys["OPERATOR_KEY"])
         eventually(lambda: gateway.weights("get_weather") == {"1.0.0": 90, "2.0.0": 10})
         assert gateway.versions("get_weather")["1.0.0"]["stable"]
-        documented = local.local("gateway", snippet("deploying.md", "A first call"))
+        documented = local.local("gateway", *manual.take("sh"))
         called = subprocess.run(
             ["sh", "-ec", documented], cwd=checkout, capture_output=True, text=True, check=True
         )

@@ -12,7 +12,6 @@ import yaml
 from skillway.dev.programs import installed_program
 from tests.support.cluster import Cluster
 from tests.support.data import ROOT
-from tests.support.snippets import snippet
 from tools.harness.gateway import Gateway
 from tools.harness.ports import reserved_port
 from tools.harness.postgres import Postgres
@@ -141,7 +140,11 @@ class LocalPods:
         return self.secret(namespace, volume["secret"]["secretName"]) if "secret" in volume else {}
 
 
-def test_the_documented_install_makes_a_working_mesh_with_acls(cluster, tmp_path, path_with):
+@pytest.mark.manual("deploying.md", "Installing", "Deploying a build")
+def test_the_documented_install_makes_a_working_mesh_with_acls(
+    cluster, tmp_path, path_with, manual
+):
+    install, deploy = manual.take("sh")
     path = path_with(cluster.kubectl_path, installed_program("consul", "consul"))
     with Postgres() as postgres, ExitStack() as stack:
         pods = LocalPods(cluster, tmp_path, stack, path)
@@ -150,7 +153,7 @@ def test_the_documented_install_makes_a_working_mesh_with_acls(cluster, tmp_path
             "CONSUL": "consul",
             "CONSUL_HTTP_ADDR": f"127.0.0.1:{pods.http[0]}",
         }
-        steps = re.sub(r"postgresql://\S+", postgres.url, snippet("deploying.md", "Installing"))
+        steps = re.sub(r"postgresql://\S+", postgres.url, install)
         script = Process(["sh", "-ec", steps], tmp_path / "install.log", environment, ROOT)
         stack.callback(script.kill)
         script.wait_until(lambda: "secret/consul-agent created" in script.log)
@@ -168,7 +171,6 @@ def test_the_documented_install_makes_a_working_mesh_with_acls(cluster, tmp_path
         gateway.wait_for("get_weather", "1.0.0")
         assert gateway.invoke("get_weather", {"city": "Beijing"}, key=keys["app"]).data
 
-        deploy = snippet("deploying.md", "Deploying a build")
         subprocess.run(["sh", "-ec", deploy], cwd=ROOT, env=environment, check=True)
         pods.start("weather", "deployment/get-weather-4f2a9c1", "canary", {50100: reserved_port()})
         secrets = cluster.kubectl("get", "secrets", "-A", "-o", "yaml")

@@ -78,7 +78,7 @@ def values(prometheus, expression):
     return [number for number in numbers if not math.isnan(number)]
 
 
-def test_promtool_accepts_the_rules_and_the_runbook_has_each():
+def test_promtool_accepts_the_rules_and_the_manual_explains_each():
     command = [
         system_program("promtool", "prometheus"),
         "check",
@@ -87,7 +87,7 @@ def test_promtool_accepts_the_rules_and_the_runbook_has_each():
     ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert f"SUCCESS: {len(RULES)} rules" in done.stdout, done.stderr
-    assert set(re.findall(r"`(Skillway\w+)`", page("runbook.md"))) == {r["alert"] for r in RULES}
+    assert set(re.findall(r"`(Skillway\w+)`", page("incidents.md"))) == {r["alert"] for r in RULES}
 
 
 def test_every_query_of_the_dashboard_returns_data(gateway, model, prometheus):

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from tests.support.data import ROOT
-from tests.support.snippets import blocks
 
 pytestmark = pytest.mark.slow
 
@@ -25,13 +24,12 @@ SKILLS = '''
         return name
 '''
 NAMES = ("hr_leave", "hr_pay")
-SHIP, RETIRE = blocks("runbook.md", "sh")
 OLD, NEW = "9b1e07d", "4f2a9c1"
 
 
 class Pipeline:
-    def __init__(self, mesh, gateway):
-        self.mesh, self.gateway = mesh, gateway
+    def __init__(self, mesh, gateway, ship):
+        self.mesh, self.gateway, self._ship = mesh, gateway, ship
         mesh.write("kubectl", '#!/bin/sh\necho "ran kubectl $1"\n').chmod(0o755)
         for folder in ("deploy", "k8s"):
             (mesh.folder / folder).symlink_to(ROOT / folder)
@@ -59,7 +57,7 @@ class Pipeline:
 
     def ship(self, build, **source):
         self.write(**source)
-        job = self.start(SHIP.replace(NEW, build))
+        job = self.start(self._ship.replace(NEW, build))
         job.wait_until(lambda: "ran kubectl apply" in job.log)
         self.mesh.serve("hr.py", "--build", build)
         return self.finish(job)
@@ -68,44 +66,48 @@ class Pipeline:
         return all(self.gateway.weights(name) == {f"1.0.0+{build}": 100} for name in NAMES)
 
 
-def test_a_pipeline_ships_only_what_is_sound_and_retires_with_care(mesh):
-    pipeline = Pipeline(mesh, mesh.gateway())
+@pytest.mark.manual("runbook.md")
+def test_a_pipeline_ships_only_what_is_sound_and_retires_with_care(mesh, manual):
+    ship, retire = manual.take("sh")
+    pipeline = Pipeline(mesh, mesh.gateway(), ship)
     assert pipeline.ship(OLD)[0] == 0
 
     pipeline.write(parameter="person")
-    code, log = pipeline.run(SHIP)
+    code, log = pipeline.run(ship)
     assert (code, "BREAKS" in log, "ran kubectl" in log) == (1, True, False)
     pipeline.write()
-    code, log = pipeline.run(SHIP.replace("hr_*", "crm_*"))
+    code, log = pipeline.run(ship.replace("hr_*", "crm_*"))
     assert (code, "No skill in hr.py matches" in log, "ran kubectl" in log) == (1, True, False)
-    code, log = pipeline.run(SHIP, RELEASE_TRIES="1")
+    code, log = pipeline.run(ship, RELEASE_TRIES="1")
     assert (code, "no healthy instance for hr_leave hr_pay" in log) == (1, True)
 
     assert pipeline.ship("bad", answer="1 / 0")[0] == 1
     assert pipeline.is_on(OLD)
     assert pipeline.ship(NEW)[0] == 0
     assert pipeline.is_on(NEW)
-    assert pipeline.run(SHIP)[0] == 0
+    assert pipeline.run(ship)[0] == 0
 
-    code, log = pipeline.run(RETIRE)
+    code, log = pipeline.run(retire)
     assert (code, "--force" in log, "ran kubectl" in log) == (1, True, False)
-    code, log = pipeline.run(RETIRE.replace(OLD, NEW), SKILLWAY_FORCE="true")
+    code, log = pipeline.run(retire.replace(OLD, NEW), SKILLWAY_FORCE="true")
     assert (code, "has weight" in log, "ran kubectl" in log) == (1, True, False)
-    code, log = pipeline.run(RETIRE, SKILLWAY_FORCE="true")
+    code, log = pipeline.run(retire, SKILLWAY_FORCE="true")
     assert (code, "ran kubectl delete" in log) == (0, True)
     assert all(f"1.0.0+{OLD}" not in pipeline.gateway.versions(name) for name in NAMES)
 
 
-def test_with_auto_a_deploy_starts_the_rollout_and_a_pipeline_can_follow_it(mesh):
-    [policy] = blocks("runbook.md", "yaml")
+@pytest.mark.manual("runbook.md", "Releasing a version")
+@pytest.mark.manual("rollouts.md", "Roll out every deploy automatically")
+def test_with_auto_a_deploy_starts_the_rollout_and_a_pipeline_can_follow_it(mesh, manual):
+    [policy], [ship] = manual.take("yaml"), manual.take("sh")
     config = mesh.write("gateway.yaml", policy.replace("}", ", steps: [50, 100], soak: 0}"))
     gateway = mesh.gateway("--config", config)
-    pipeline = Pipeline(mesh, gateway)
+    pipeline = Pipeline(mesh, gateway, ship)
     assert pipeline.ship(OLD)[0] == 0
 
     process = mesh.serve("hr.py", "--build", NEW)
     process.wait_until(lambda: all(len(gateway.weights(name)) == 2 for name in NAMES))
-    job = pipeline.start(SHIP)
+    job = pipeline.start(ship)
     # With no calls the rollout stays under way, so the job's own start is refused.
     job.wait_until(lambda: "Following the rollout" in job.log)
     assert pipeline.finish(job)[0] == 0

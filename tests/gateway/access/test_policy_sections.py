@@ -6,7 +6,6 @@ from skillway.contracts.errors import SkillwayError
 from skillway.gateway.access.access import Access
 from skillway.gateway.access.config_file import read_config
 from tests.gateway.notify.receiver import SECRET
-from tests.support.snippets import snippet
 
 ENVIRONMENT = {
     "SLACK_URL": "https://hooks.example.com/T0KEN\n",
@@ -33,10 +32,6 @@ def test_a_policy_has_seconds_and_none_for_what_it_leaves_out(tmp_path):
     assert (first.auto, first.steps, first.soak, first.within) == (True, [5, 25, 100], 90, 604_800)
     assert (first.shadow, first.replay, first.accept, first.judge, first.first) == (None,) * 5
     assert (second.auto, second.steps, second.first) == (False, None, ["role:beta"])
-
-
-def test_the_example_in_the_manual_loads(tmp_path):
-    assert len(read(tmp_path, snippet("notifications.md", "Notifications")).targets) == 2
 
 
 def test_urls_and_secrets_are_read_and_never_printed(tmp_path):

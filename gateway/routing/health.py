@@ -14,7 +14,7 @@ from skillway.contracts.errors import Code
 from skillway.contracts.route import Route
 from skillway.gateway.routing.shares import Shares
 from skillway.gateway.routing.stand_in import StandIn
-from skillway.gateway.store.audit_rows import SUCCESS
+from skillway.gateway.store.audit_rows import FAILURES, SUCCESS
 from skillway.gateway.store.usage import CallEnd
 from skillway.gateway.upstream.backend import InstanceState
 
@@ -29,8 +29,6 @@ _FAULTS = (
     Code.INVALID_OUTPUT,
     Code.OUTCOME_UNKNOWN,
 )
-# These can be ordinary answers, so they count only when no call succeeds.
-_REFUSALS = (Code.SKILL_ERROR, Code.UNKNOWN_SKILL)
 _CLEAR_SIGN = 3
 _AILING = (InstanceState.EJECTED, InstanceState.STUCK, InstanceState.NOT_READY)
 
@@ -114,7 +112,8 @@ def _from_instances(facts: HealthFacts, enabled: Sequence[str]) -> Iterator[Heal
 
 
 def _from_calls(calls: Sequence[CallEnd]) -> Iterator[Health]:
-    judged = [call for call in calls if call.outcome in (SUCCESS, *_FAULTS, *_REFUSALS)]
+    """Other errors than faults can be ordinary answers, so they count only if no call succeeds."""
+    judged = [call for call in calls if call.outcome == SUCCESS or call.outcome in FAILURES]
     faults = [call for call in judged if call.outcome in _FAULTS]
     none_succeeded = all(call.outcome != SUCCESS for call in judged)
     if len(faults) >= _CLEAR_SIGN or (faults and none_succeeded):

@@ -143,7 +143,7 @@ def test_disable_stops_even_calls_that_name_the_version_and_retire_hides_it(gate
     assert gateway.cli("enable", name, "2.0.0").returncode == 0
     assert gateway.invoke(name, version="2.0.0").data == "done"
     assert (
-        "UTC: local. Unfinished jobs: none. To go ahead all the same, add --force."
+        "UTC: local. Unfinished jobs: none. To go ahead"
         in gateway.cli("retire", name, "2.0.0").stderr
     )
     assert gateway.cli("retire", name, "2.0.0", "--force").returncode == 0

@@ -21,15 +21,26 @@ export const now = () => Date.now() + skew;
 
 export const skillPath = (...parts) => `v1/skills/${parts.map(encodeURIComponent).join("/")}`;
 
-export function get(path, query) {
-  const signal = AbortSignal.timeout(READ_SECONDS * 1000);
-  return exchange(query ? `${path}?${new URLSearchParams(query)}` : path, { signal });
+// Leaves out the values that are empty.
+export function queryOf(values) {
+  const query = new URLSearchParams(Object.entries(values).filter(([, value]) => value));
+  return query.size ? `?${query}` : "";
+}
+
+// `user` is the end user on whose behalf a key asks.
+export function get(path, query = {}, { user, seconds = READ_SECONDS } = {}) {
+  return exchange(path + queryOf(query), { signal: AbortSignal.timeout(seconds * 1000) }, { user });
 }
 
 // A body that is text goes as it is.
-export function send(method, path, body = {}, user = "") {
+export function send(method, path, body = {}, { user, idempotencyKey } = {}) {
   const text = typeof body === "string" ? body : JSON.stringify(body);
-  return exchange(path, { method, body: text }, user);
+  return exchange(path, { method, body: text }, { user, idempotencyKey });
+}
+
+// For one part of a page, whose failure must not hide the other parts. It gives { value } or { error }.
+export function attempt(request) {
+  return request.then((value) => ({ value }), (error) => ({ error }));
 }
 
 // The result of a call, whether or not it succeeded.
@@ -37,11 +48,12 @@ export function resultOf(request) {
   return request.catch((error) => error.result ?? Promise.reject(error));
 }
 
-async function exchange(path, options, user) {
+async function exchange(path, options, { user, idempotencyKey }) {
   const key = await bearer();
   const headers = { "Content-Type": "application/json" };
   if (key) headers.Authorization = asBytes(`Bearer ${key}`);
   if (user) headers["X-User-Id"] = asBytes(user);
+  if (idempotencyKey) headers["Idempotency-Key"] = idempotencyKey;
   let reply, answer;
   try {
     reply = await fetch(path, { ...options, headers, cache: "no-store" });

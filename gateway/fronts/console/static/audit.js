@@ -1,70 +1,99 @@
-// The audit log, the newest first, with filters.
+// The audit log, the newest first. Filters and the page are all in the address, so Back and links work.
 
-import { get } from "./api.js";
+import { attempt, get } from "./api.js";
 import { h, update } from "./dom.js";
-import { duration, moment, who } from "./format.js";
-import { badge, button, empty, heading, problem, select, table, traceLink } from "./widgets.js";
+import { signalName } from "./evidence.js";
+import { count, duration, moment, who, words } from "./format.js";
+import { address, auditAddress, badge, button, checkbox, empty, field, heading, problem, select, table, tag, traceLink } from "./widgets.js";
 
 const ROWS = 50;
-const TEXT_FILTERS = { skill: "Skill", caller: "Caller", user: "User", outcome: "Outcome", trace_id: "Trace id" };
-const KINDS = [["", "Everything"], ["call", "Calls"], ["replay", "Replays"], ["approval", "Approvals"], ["route", "Route changes"], ["refusal", "Refusals"]];
+const TEXT_FILTERS = { skill: "Skill", version: "Version", caller: "Caller", user: "User", outcome: "Outcome", trace_id: "Trace id" };
+const TIME_FILTERS = { since: "From", until: "Until" };
+// A link from a rollout's evidence sets these, which have no box of their own.
+const ROLLOUT_FILTERS = ["rollout", "side", "signal", "slower_than_ms"];
+const KINDS = [["", "Everything"], ["call", "Calls"], ["chat", "Chats"], ["replay", "Replays and shadows"], ["approval", "Approvals"], ["route", "Route changes"], ["refusal", "Refusals"]];
 
 export function auditPage(page) {
+  const { cursor, ...filters } = Object.fromEntries(page.query);
   const list = h("div");
-  const form = h("form.toolbar", { onsubmit: search },
-    select({ name: "kind", "aria-label": "Kind", onchange: search }, KINDS, page.query.get("kind")),
-    Object.entries(TEXT_FILTERS).map(([name, label]) =>
-      h("input", { name, placeholder: label, "aria-label": label, value: page.query.get(name) })),
+  const form = h("form.filters", { onsubmit: search },
+    field("Kind", select({ name: "kind", onchange: search }, KINDS, filters.kind)),
+    Object.entries(TEXT_FILTERS).map(([name, label]) => field(label, h("input", { name, value: filters[name] }))),
+    Object.entries(TIME_FILTERS).map(([name, label]) =>
+      field(label, h("input", { name, type: "datetime-local", step: 1, value: localTime(filters[name]) }))),
+    checkbox("failed", "Only failures", { value: "true", checked: Boolean(filters.failed), onchange: search }),
     h("button.plain", "Filter"));
-  page.root.append(heading({ title: "Audit" }), h("section.card", form, list));
-  let filters = typed();
-  // Where each page that led here began. With none, the newest page is shown.
-  let cursors = [];
-  let latest = 0;
-
-  function typed() {
-    const values = Object.fromEntries([...new FormData(form)].map(([name, text]) => [name, text.trim()]));
-    // As the table spells it, or as the API does.
-    return { ...values, outcome: values.outcome.toLowerCase().replaceAll(" ", "_") };
-  }
+  page.root.append(heading({ title: "Audit" }), h("section.card", form, rolloutNote(filters) ?? "", list));
 
   function search(event) {
     event.preventDefault();
-    page.remember((filters = typed()));
-    turnTo([]);
-  }
-
-  function turnTo(wanted) {
-    cursors = wanted;
-    load().catch((error) => update(list, h("div.padded", problem(error.message))));
+    const typed = Object.fromEntries([...new FormData(form)].map(([name, text]) => [name, text.trim()]));
+    // As the table spells it, or as the API does.
+    typed.outcome = typed.outcome.toLowerCase().replaceAll(" ", "_");
+    for (const name of Object.keys(TIME_FILTERS)) {
+      const isUntouched = Date.parse(typed[name]) === Date.parse(localTime(filters[name]));
+      typed[name] = isUntouched ? filters[name] : typed[name] && new Date(typed[name]).toISOString();
+    }
+    const wanted = auditAddress({ ...typed, ...Object.fromEntries(ROLLOUT_FILTERS.map((name) => [name, filters[name]])) });
+    if (wanted === location.hash) load();
+    else location.hash = wanted;
   }
 
   async function load() {
-    const turn = ++latest;
-    const { records, cursor } = await get("v1/audit", { ...filters, limit: ROWS, cursor: cursors.at(-1) ?? "" });
-    if (turn !== latest) return;
+    const { value, error } = await attempt(get("v1/audit", { ...filters, limit: ROWS, cursor }));
+    if (error) return update(list, h("div.padded", problem(error.message)), h("div.more", button("Try again", load)));
+    const none = value.cursor
+      ? empty("None so far", "Older records have not been searched yet.")
+      : empty("No records", "Filters match whole values.");
     update(list,
-      records.length
-        ? table(["Time", "Skill", "Outcome", "Detail", "Who", ">Took", "Trace"], records.map(row))
-        : empty("No records", "Filters match whole values."),
+      value.records.length ? table(["Time", "Skill", "Outcome", "Detail", "Who", ">Took", "Trace"], value.records.map(row)) : none,
       h("div.more",
-        button("Refresh", () => turnTo(cursors)),
-        cursors.length > 0 && button("Newer", () => turnTo(cursors.slice(0, -1))),
-        cursor && button("Older", () => turnTo([...cursors, cursor]))));
+        button("Refresh", load),
+        cursor && h("a.button", { href: auditAddress(filters) }, "Newest"),
+        value.cursor && h("a.button", { href: auditAddress({ ...filters, cursor: value.cursor }) }, "Older")));
   }
 
   // Not polled: rows would run away from the reader, and a filter may search the whole log.
-  turnTo([]);
+  load();
+}
+
+// As a datetime-local box wants it.
+function localTime(time) {
+  const at = new Date(time);
+  return Number.isNaN(at.getTime()) ? "" : new Date(at - at.getTimezoneOffset() * 60_000).toISOString().slice(0, 19);
+}
+
+function rolloutNote({ rollout, side, signal, slower_than_ms: slower }) {
+  if (!rollout) return null;
+  const which = signal === "score" ? "scored below 1" : signal ? `counted under “${signalName(signal)}”` : slower ? `slower than ${duration(Number(slower))}` : "counted";
+  return h("p.notice.inset",
+    `Calls ${which}${side ? ` on the ${side} side` : ""} in all steps of `,
+    h("a", { href: address("rollouts", rollout) }, `rollout ${rollout}`), ". ",
+    h("a", { href: "#/audit" }, "Clear the filters"));
 }
 
 function row(record) {
-  const detail = record.message ?? (record.arguments == null ? "" : JSON.stringify(record.arguments));
+  const detail = detailOf(record);
+  // A call that another attempt rescued says "Success", which alone would hide the failure.
+  const rescued = (record.attempts ?? []).filter(({ code }, place, all) => code && (record.outcome === "success" || place < all.length - 1));
   return h("tr", { key: record.id },
     h("td.muted", moment(record.at)),
-    h("td", h("b", (record.skill || record.request || "").slice(0, 64)), " ", h("span.mono.muted", record.version)),
-    h("td", badge(record.outcome)),
+    h("td.lead",
+      h("b", (record.skill || record.request || record.kind).slice(0, 64)), " ",
+      h("span.mono.muted", record.version), " ",
+      record.purpose && tag(record.purpose)),
+    h("td",
+      badge(record.outcome),
+      rescued.map(({ version, code }) => h("p.small.refused", `${version} first: ${words(code).toLowerCase()}`)),
+      record.score !== undefined && h("p.small.muted", `Score ${record.score}`)),
     h("td.wide", h("p.muted.line", { title: detail.slice(0, 1000) }, detail.slice(0, 300))),
     h("td.muted", who(record.caller, record.user).slice(0, 48)),
     h("td.number", record.seconds !== undefined && duration(record.seconds * 1000)),
     h("td", record.trace_id && traceLink(record.trace_id)));
+}
+
+function detailOf({ kind, message, arguments: given, offered, input_tokens: input, output_tokens: output }) {
+  if (message) return message;
+  if (kind === "chat") return `${count(offered?.length ?? 0)} skills offered, ${count(input + output)} tokens`;
+  return given == null ? "" : JSON.stringify(given);
 }

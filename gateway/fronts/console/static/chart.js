@@ -1,8 +1,10 @@
 // A line chart over time. The lines stretch with their box; the labels are ordinary text.
 
 import { h } from "./dom.js";
-import { clock } from "./format.js";
+import { clock, moment } from "./format.js";
 import { card } from "./widgets.js";
+
+const DAY_MS = 86_400_000;
 
 // Each of `series` has an `arm`, a `label` and [time, value] `points`. The axis reaches `least`.
 export function lineChart({ title, series, from, to, spell, least }) {
@@ -20,6 +22,7 @@ export function lineChart({ title, series, from, to, spell, least }) {
       h(`path.dot.${arm}`, { d: `M${place(last)}h0` }),
     ];
   });
+  const time = to - from > DAY_MS ? (at) => moment(at).slice(0, -3) : clock;
   const summary = series.map((each) => `${each.arm} ${latest(each)}`).join(", ");
   const drawing = { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img" };
   return card(title, null,
@@ -30,7 +33,7 @@ export function lineChart({ title, series, from, to, spell, least }) {
       h("svg", { ...drawing, "aria-label": `${title}: ${summary}` },
         h("path.grid", { d: "M0 0H100M0 50H100M0 100H100" }),
         lines),
-      h("div.times", [from, (from + to) / 2, to].map((at) => h("span", clock(at))))));
+      h("div.times", [from, (from + to) / 2, to].map((at) => h("span", time(at))))));
 }
 
 function roundedUp(value) {

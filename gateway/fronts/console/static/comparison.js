@@ -3,7 +3,7 @@
 import { get, skillPath } from "./api.js";
 import { h, update } from "./dom.js";
 import { plural } from "./format.js";
-import { badge, card, field, jsonBlock, problem, select, tag } from "./widgets.js";
+import { badge, card, facts, field, jsonBlock, problem, select, tag } from "./widgets.js";
 
 export function comparison(name) {
   const [pickers, found] = [h("div.fields"), h("div.stack")];
@@ -18,21 +18,25 @@ export function comparison(name) {
       get(skillPath(name, "versions", chosen)),
       old !== chosen && get(skillPath(name, "diff"), { old, new: chosen }),
     ]);
-    if (turn === latest) update(found, diff && differences(diff), facts(contract));
+    if (turn === latest) update(found, diff && differences(diff), terms(contract));
+  }
+
+  function complain(error) {
+    update(found, problem(error.message));
   }
 
   async function offer(listed) {
     const versions = listed.map(({ version }) => version);
-    if (versions.join() === offered) return;
     const stable = listed.find((version) => version.stable)?.version ?? versions[0];
+    const state = [stable, ...listed.map(({ digest }) => digest), ...versions].join();
+    if (state === offered) return;
     const newest = versions.findLast((version) => version !== stable);
-    const onchange = () => show().catch((error) => update(found, problem(error.message)));
+    const onchange = () => show().catch(complain);
     pickers.replaceChildren(
       field("From", select({ onchange }, versions, stable)),
       field("To", select({ onchange }, versions, newest)));
     pickers.hidden = !newest;
-    await show();
-    offered = versions.join();
+    offered = await show().then(() => state, complain);
   }
 
   return { element, offer };
@@ -50,7 +54,7 @@ function differences(diff) {
   ];
 }
 
-function facts(contract) {
+function terms(contract) {
   const inChat = contract.effect === "read" ? "Never" : "In chat";
   const needs = Object.entries(contract.depends_on).map(([name, major]) => `${name} ${major}.x`);
   const rows = [
@@ -61,9 +65,9 @@ function facts(contract) {
     ["Requires", contract.requires.map(tag)],
     ["Provides", contract.provides.map(tag)],
     ["Depends on", needs.map(tag)],
-  ].filter(([, value]) => value.length);
+  ];
   return [
-    h("dl", rows.map(([label, value]) => [h("dt", label), h("dd.row.wrap", value)])),
+    facts(rows),
     h("details", h("summary", "The whole contract"), jsonBlock(contract)),
   ];
 }

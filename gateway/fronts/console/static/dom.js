@@ -1,7 +1,9 @@
 // Builds elements. A string is always a text node, so nothing that is shown can become markup.
 
+import { keepingStill } from "./pointer.js";
+
 const SVG_TAGS = new Set(["svg", "path"]);
-const HANDLERS = ["onclick", "onchange", "oninput", "onsubmit"];
+const HANDLERS = ["onclick", "onchange", "oninput", "onkeydown", "onpaste", "onsubmit"];
 
 // h("a.button", {href}, "Open"). `vars` sets CSS variables, and `key` names an element's subject.
 export function h(selector, ...rest) {
@@ -23,7 +25,7 @@ export function h(selector, ...rest) {
 
 // Makes an element's content like the given one, in place: a refresh keeps focus and selection.
 export function update(element, ...content) {
-  morphChildren(element, h("div", content));
+  keepingStill(() => morphChildren(element, h("div", content)));
 }
 
 function present(value) {
@@ -32,6 +34,11 @@ function present(value) {
 
 function morphChildren(old, fresh) {
   const wanted = [...fresh.childNodes];
+  const kept = new Set(wanted.map((node) => node.dataset?.key));
+  // Removed first, so that the elements after them need not be moved.
+  for (const child of [...old.children]) {
+    if (child.dataset.key !== undefined && !kept.has(child.dataset.key)) child.remove();
+  }
   const keyed = new Map([...old.children].map((child) => [child.dataset.key, child]));
   wanted.forEach((node, place) => {
     const key = node.dataset?.key;

@@ -1,56 +1,62 @@
-// What a rollout has been judged on, signal by signal.
+// What a rollout has been judged on, signal by signal. Each count links to the calls behind it.
 
 import { h } from "./dom.js";
-import { count, percent, words } from "./format.js";
-import { isRolling } from "./health.js";
-import { badge, card, empty, table } from "./widgets.js";
+import { count, duration, isRolling, percent, words } from "./format.js";
+import { nameOf } from "./rollouts.js";
+import { auditAddress, badge, card, empty, table } from "./widgets.js";
 
 const SIGNALS = {
   faults: "Crashes and timeouts",
   invalid_arguments: "Models' bad arguments",
-  latency_p50: "Slower than stable's p50",
-  latency_p90: "Slower than stable's p90",
-  latency_p99: "Slower than stable's p99",
-  // The rate is that of bad answers, as in every other row: 1 minus the mean score.
-  score: "Score lost",
+  score: "Mean score",
 };
 
-export function evidenceCard({ evidence, state, canary, stable }) {
-  if (!evidence) return card("Evidence", null, empty("None to show", "No step's counts are at hand."));
-  const rows = evidence.signals.map((signal) =>
-    h("tr", { key: signal.name },
-      h("td", SIGNALS[signal.name] ?? words(signal.name)),
-      sample("canary", signal.canary),
-      sample("stable", signal.stable),
-      h("td", verdict(signal, isRolling(state)))));
+export const signalName = (name) => SIGNALS[name] ?? words(name);
+
+export function evidenceCard(status, changes) {
+  // A rollout that a split or a deploy has ended keeps only the counts of its earlier steps.
+  const evidence = status.evidence ?? changes.findLast((change) => change.figures)?.figures.evidence;
+  const calls = (filters) => auditAddress({
+    rollout: status.id,
+    skill: status.skills.length === 1 && status.skill,
+    since: status.started_at,
+    until: !isRolling(status.state) && changes.at(-1)?.at,
+    ...filters,
+  });
+  const all = h("a", { href: calls({ side: "canary" }) }, "The canary's calls");
+  if (!evidence) return card("Evidence", all, empty("None to show", "No step's counts are at hand."));
+  const rows = evidence.signals.map((signal) => {
+    const filters = signal.slower_than_ms ? { slower_than_ms: signal.slower_than_ms } : { signal: signal.name };
+    return h("tr", { key: signal.name },
+      h("td.lead", signal.slower_than_ms
+        ? [`Slower than ${duration(signal.slower_than_ms)} `, h("span.muted", signal.name.replace("latency_", ""))]
+        : signalName(signal.name)),
+      ["canary", "stable"].map((side) => sample(signal, side, calls({ side, ...filters }))),
+      h("td", verdict(signal, isRolling(status.state))));
+  });
   const counted = `${count(evidence.canary.count)} canary and ${count(evidence.stable.count)} stable`;
   const picked = [evidence.canary.pick_rate, evidence.stable.pick_rate];
-  return card("Evidence", `${counted} ${evidence.unit} at ${evidence.weight}%`,
-    table(["Signal", `Canary ${canary}`, `Stable ${stable}`, "Verdict"], rows),
+  return card("Evidence", [h("span", `${counted} ${evidence.unit} at ${evidence.weight}%`), all],
+    table(["Signal", `Canary ${nameOf(status, "canary")}`, `Stable ${nameOf(status, "stable")}`, "Verdict"], rows),
     !picked.includes(null) && h("p.muted.padded",
       `Models picked the canary in ${percent(picked[0])} of the sessions that were shown it, `,
       `and the stable version in ${percent(picked[1])}.`));
 }
 
-function sample(arm, { bad, total, rate }) {
+function sample(signal, side, href) {
+  const { bad, total, rate } = signal[side];
   if (rate === null) return h("td.muted", "–");
+  // The gateway counts a score by what it falls short of 1.
+  const isScore = signal.name === "score";
+  const share = isScore ? 1 - rate : rate;
+  const counts = isScore ? `of ${count(total)}` : `${count(bad)} / ${count(total)}`;
   return h("td", h("div.sample",
-    h("b", percent(rate)),
-    h("div.bar", h(`i.${arm}`, { vars: { share: rate } }), h("i", { vars: { share: 1 - rate } })),
-    h("small.muted", `${count(bad)} / ${count(total)}`)));
+    h("b", isScore ? share.toFixed(2) : percent(share)),
+    h("div.bar", h(`i.${side}`, { vars: { share } }), h("i", { vars: { share: 1 - share } })),
+    rate > 0 ? h("a.small", { href, title: "Show these calls" }, counts) : h("small.muted", counts)));
 }
 
 function verdict({ verdict, needs }, active) {
   if (verdict === "passed") return badge(verdict, "No worse");
   return verdict === "undecided" && active ? badge(verdict, `Needs ${count(needs)} more`) : badge(verdict);
-}
-
-export function shadowCard(shadow) {
-  const rows = shadow.fields.map(({ path, count: times }) =>
-    h("tr", h("td.wide.mono.prose", path), h("td.number", count(times))));
-  return card("Shadow", `${count(shadow.copied)} calls copied`,
-    h("p.padded",
-      `${count(shadow.differing)} of ${count(shadow.compared)} results differed. `,
-      `The canary failed ${count(shadow.canary.failures)} and the stable version ${count(shadow.stable.failures)}.`),
-    rows.length > 0 && table(["Field that differed", ">Results"], rows));
 }

@@ -29,6 +29,9 @@ export function span(ms) {
   return `${Math.round(seconds / 86400)} days`;
 }
 
+export const isRolling = (state) => state === "running" || state === "paused";
+export const until = (time) => span(Date.parse(time) - now());
+
 export function shares(weights) {
   return Object.entries(weights)
     .map(([version, weight]) => `${version} at ${weight}%`)

@@ -10,6 +10,18 @@ export function parse(text) {
   });
 }
 
+// For what a user typed, in which even 1.0 and 1e3 must stay as they are.
+export function parseVerbatim(text) {
+  return JSON.parse(text, (_, value, context) =>
+    (typeof value === "number" && context ? JSON.rawJSON(context.source) : value));
+}
+
+export function typeOf(value) {
+  if (value === null) return "null";
+  if (Array.isArray(value)) return "array";
+  return JSON.isRawJSON?.(value) ? "number" : typeof value;
+}
+
 // Characters that hide or reorder text are spelled out, so that what is approved is what was read.
 export function pretty(value) {
   const spelled = (mark) =>

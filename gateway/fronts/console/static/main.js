@@ -1,19 +1,23 @@
 // The frame around every page: signing in, navigation, and whether what is shown is live.
 
-import { get, now } from "./api.js";
+import { attempt, get, now } from "./api.js";
 import { approvalsPage } from "./approvals.js";
 import { auditPage } from "./audit.js";
 import { cataloguePage } from "./catalogue.js";
 import { keepKey, keepLogin, savedLogin } from "./credential.js";
 import { h, update } from "./dom.js";
+import { explainPage } from "./explain.js";
 import { clock, who } from "./format.js";
+import { jobPage, jobsPage } from "./jobs.js";
 import { finishSignIn } from "./oauth.js";
 import { Page } from "./page.js";
+import { releaseSlack } from "./pointer.js";
 import { rolloutPage } from "./rollout.js";
 import { rolloutsPage } from "./rollouts.js";
 import { signInForm } from "./sign_in.js";
 import { skillPage } from "./skill.js";
 import { tracePage } from "./trace.js";
+import { usagePage } from "./usage.js";
 import { button, empty } from "./widgets.js";
 
 const THEME = "skillway.v1.theme";
@@ -23,13 +27,16 @@ const RETRY_MS = 3000;
 const SECTIONS = new Map([
   ["skills", { title: "Skills", list: cataloguePage, item: skillPage }],
   ["rollouts", { title: "Rollouts", list: rolloutsPage, item: rolloutPage, forAdmins: true }],
-  ["approvals", { title: "Approvals", list: approvalsPage }],
+  ["approvals", { title: "Approvals", list: approvalsPage, item: approvalsPage }],
+  ["jobs", { title: "Jobs", list: jobsPage, item: jobPage }],
   ["audit", { title: "Audit", list: auditPage, forAdmins: true }],
+  ["usage", { title: "Usage", list: usagePage, forAdmins: true }],
+  ["explain", { title: "Explain", list: explainPage }],
   ["traces", { title: "Trace", item: tracePage, forAdmins: true }],
 ]);
 
 const main = document.querySelector("main");
-const state = { identity: null, page: null, section: "", waiting: 0, liveAt: null, outage: null };
+const state = { identity: null, page: null, section: "", waiting: "", liveAt: null, outage: null };
 
 async function load() {
   try {
@@ -71,7 +78,7 @@ function signOut() {
 function showSignIn({ notice }) {
   keepKey(null);
   state.page?.leave();
-  Object.assign(state, { identity: null, page: null, waiting: 0, liveAt: null, outage: null });
+  Object.assign(state, { identity: null, page: null, waiting: "", liveAt: null, outage: null });
   document.querySelector("dialog")?.close();
   main.replaceChildren(signInForm(start, { notice, askAgain: localStorage.getItem(SIGNED_OUT) }));
   main.querySelector("input").focus();
@@ -81,7 +88,7 @@ function showSignIn({ notice }) {
 function open() {
   if (!state.identity) return;
   const [path, query] = location.hash.replace(/^#\/?/, "").split("?");
-  const [name, item] = path.split("/");
+  const [name, item] = path.split("/").map(unescaped);
   // Someone who may call no skill is here to approve other people's calls.
   state.section = name || (state.identity.skills.length ? "skills" : "approvals");
   const section = SECTIONS.get(state.section);
@@ -92,6 +99,7 @@ function open() {
   document.title = [item, section?.title, "skillway"].filter(Boolean).join(" · ");
   main.replaceChildren(page.root);
   main.focus();
+  releaseSlack();
   scrollTo(0, 0);
   if (!show) {
     page.root.append(empty("No such page", h("a", { href: "#/skills" }, "Go to the skills")));
@@ -103,15 +111,36 @@ function open() {
   drawFrame();
 }
 
+function unescaped(part) {
+  try {
+    return decodeURIComponent(part);
+  } catch {
+    return part;
+  }
+}
+
 async function countApprovals() {
   if (!state.identity || document.hidden) return;
-  const { approvals } = await get("v1/approvals").catch(() => ({ approvals: [] }));
-  state.waiting = approvals.length;
+  const { value } = await attempt(get("v1/approvals"));
+  const yours = value?.approvals.filter((held) => held.may_approve).length;
+  state.waiting = yours ? `${yours}${value.cursor ? "+" : ""}` : "";
   drawFrame();
 }
 
+// The gateway's config can change under an open page, and with it what the page may offer.
+async function followRights() {
+  const before = state.identity;
+  if (!before || document.hidden) return;
+  const { value, error } = await attempt(get("v1/identity"));
+  if (state.identity !== before) return;
+  if (error?.code === "unauthenticated") report(error);
+  if (!value || JSON.stringify(value) === JSON.stringify(before)) return;
+  state.identity = value;
+  open();
+}
+
 function report(error) {
-  if (error?.code === "unauthenticated") return showSignIn({ notice: expiryNotice() });
+  if (error?.code === "unauthenticated") return showSignIn({ notice: expiryNotice() || error.message });
   if (!error) state.liveAt = now();
   state.outage = error;
   drawFrame();
@@ -124,7 +153,7 @@ function drawFrame() {
     h("a.brand", { href: "#/" }, h("img", { src: "console/icon.svg", alt: "" }), "skillway"),
     h("nav", { "aria-label": "Sections" }, identity && links.map(navigationLink)),
     h("div.row",
-      identity && h("span.muted", who(identity.caller, identity.user)),
+      identity && h("span.muted.line.who", who(identity.caller, identity.user)),
       identity && !identity.open && button("Sign out", signOut, "quiet"),
       h("button.quiet.theme", { key: "theme", "aria-label": "Light or dark", onclick: flipTheme })));
   const since = liveAt ? ` What you see is from ${clock(liveAt)}.` : "";
@@ -134,9 +163,9 @@ function drawFrame() {
 
 function navigationLink([name, { title }]) {
   const current = name === state.section || (name === "audit" && state.section === "traces");
-  return h("a", { href: `#/${name}`, "aria-current": current && "page" },
+  return h("a", { key: name, href: `#/${name}`, "aria-current": current && "page" },
     title,
-    name === "approvals" && state.waiting > 0 && [" ", h("span.count", state.waiting)]);
+    name === "approvals" && state.waiting !== "" && [" ", h("span.count", state.waiting)]);
 }
 
 function flipTheme() {
@@ -156,4 +185,5 @@ addEventListener("keydown", (event) => {
 });
 if (localStorage.getItem(THEME)) document.documentElement.dataset.theme = localStorage.getItem(THEME);
 setInterval(countApprovals, 5000);
+setInterval(followRights, 3000);
 load();

@@ -1,5 +1,6 @@
 // One visit to a page. Its polling ends when the reader leaves.
 
+import { queryOf } from "./api.js";
 import { h } from "./dom.js";
 
 export class Page {
@@ -26,8 +27,11 @@ export class Page {
 
   // Keeps filters in the address, so that a reload or a link shows the same.
   remember(values) {
-    const query = new URLSearchParams(Object.entries(values).filter(([, value]) => value));
-    history.replaceState(null, "", (location.hash.split("?")[0] || "#/") + (query.size ? `?${query}` : ""));
+    history.replaceState(null, "", this.addressWith(values));
+  }
+
+  addressWith(values) {
+    return (location.hash.split("?")[0] || "#/") + queryOf(values);
   }
 
   // Runs `refresh` now and then every so many seconds. The function returned runs it at once.

@@ -1,126 +1,120 @@
 // One rollout: where it stands, the canary against the stable version, and why each step came.
 
-import { get, now, send, skillPath } from "./api.js";
-import { lineChart } from "./chart.js";
+import { attempt, get, now, send } from "./api.js";
+import { replayCard, shadowCard } from "./differences.js";
+import { ask, reasonField } from "./dialog.js";
 import { h, update } from "./dom.js";
-import { evidenceCard, shadowCard } from "./evidence.js";
-import { ago, clock, duration, percent, shares, who } from "./format.js";
-import { isRolling } from "./health.js";
-import { stepTrack } from "./rollouts.js";
-import { address, ask, badge, button, card, empty, field, heading } from "./widgets.js";
+import { evidenceCard } from "./evidence.js";
+import { ago, isRolling, moment, span, until, words } from "./format.js";
+import { rolloutCharts } from "./rollout_charts.js";
+import { nameOf, stepTrack, titleOf, versionsOf } from "./rollouts.js";
+import { badge, button, card, empty, facts, heading, skillLink, table, tag } from "./widgets.js";
 
 const MOST_SAMPLES = 600;
 // Counts start again at each step, and the rates of the first few calls are noise.
 const LEAST_PLOTTED = 30;
-const FAILURES = ["faults", "invalid_output", "skill_errors"];
 
-export function rolloutPage(page, name) {
-  let [samples, changes, stage] = [[], [], ""];
+export function rolloutPage(page, id) {
+  const above = () => h("a", { href: "#/rollouts" }, "Rollouts");
+  let samples = [];
+  update(page.root, heading({ above: above(), title: "Rollout" }));
   const refresh = page.poll(1, async () => {
-    let status;
-    try {
-      status = await get(skillPath(name, "rollout"));
-    } catch (error) {
-      if (!["not_found", "unknown_skill", "forbidden", "conflict"].includes(error.code)) throw error;
+    const { value: status, error } = await attempt(get(`v1/rollouts/${encodeURIComponent(id)}`));
+    if (error?.code === "not_found") {
       page.leave();
-      return update(page.root, empty(`No rollout of ${name} to show`, error.message));
+      return update(page.root, empty("No such rollout", error.message));
     }
-    // The history comes from Consul, so it is read only when there is something new in it.
-    const reached = `${status.started_at} ${status.step} ${status.state}`;
-    if (reached !== stage) changes = changesOf(status, (await get(skillPath(name, "history"))).history);
-    stage = reached;
-    const active = isRolling(status.state);
+    if (error) throw error;
     const { evidence } = status;
+    const active = isRolling(status.state);
     const counted = evidence ? Math.min(evidence.canary.count, evidence.stable.count) : 0;
     if (active && counted >= LEAST_PLOTTED) samples.push({ at: now(), evidence });
     if (samples.length > MOST_SAMPLES) samples = samples.filter((_, place) => place % 2 === 0);
+    // The end of the watch after a promotion comes with whatever change ended it, which is not part of the rollout.
+    const changes = status.history?.filter((change) => change.event !== "watch_ended");
+    document.title = `${titleOf(status)} · Rollouts · skillway`;
     update(page.root,
       heading({
-        above: h("a", { href: "#/rollouts" }, "Rollouts"),
-        title: h("a", { href: address("skills", name) }, name),
-        beside: [h("span.mono.muted.pair", `${status.stable} → ${status.canary}`), badge(status.state)],
+        above: above(),
+        title: status.skills.length > 1 ? titleOf(status) : skillLink(status.skill),
+        beside: [h("span.mono.muted.pair.prose", versionsOf(status)), badge(status.state)],
         actions: active && actions(status, refresh),
       }),
-      h("section.card.stack.padded",
-        h("div.row", h("p.reason.prose", status.reason), h("span.muted.push", `Started ${ago(status.started_at)}`)),
-        stepTrack(status)),
-      h("div.charts", charts(status, changes, samples)),
-      h("div.columns.uneven",
-        h("div.stack", evidenceCard(status), status.shadow && shadowCard(status.shadow)),
-        timeline(changes)));
+      h("section.card.stack.padded", { key: "status" }, h("p.reason.prose", status.reason), stepTrack(status)),
+      changes?.length > 0 && h("div.charts", { key: "charts" }, rolloutCharts(status, changes, samples)),
+      h("div.columns.uneven", { key: "columns" },
+        h("div.stack",
+          evidenceCard(status, changes ?? []),
+          status.replay && replayCard(status),
+          status.shadow && shadowCard(status),
+          status.skills.length > 1 && skillsCard(status)),
+        h("div.stack", card("Settings", null, h("div.padded", settings(status))), timeline(changes))));
   });
 }
 
-// The route's revisions from the rollout's start to its end, the oldest first.
-function changesOf(status, history) {
-  const since = history
-    .filter((route) => route.at >= status.started_at)
-    .sort((a, b) => a.revision - b.revision);
-  const end = isRolling(status.state) ? -1 : since.findLastIndex((route) => route.reason === status.reason);
-  return end < 0 ? since : since.slice(0, end + 1);
+function settings(status) {
+  const { state, deadline, watched_until: watched } = status;
+  const due = state === "paused" ? "Moves back for as long as the rollout is paused" : deadline && `${moment(deadline)}, in ${until(deadline)}`;
+  return facts([
+    ["Started", `${moment(status.started_at)}, ${ago(status.started_at)}`],
+    ["Deadline", deadline && due],
+    ["Soak", `${span(status.soak * 1000)} a step`],
+    ["Judge", status.judge && skillLink(status.judge)],
+    ["First", status.first.map(tag)],
+    ["Meant to change", status.accept.map(tag)],
+    ["Watched until", watched && moment(watched)],
+    ["Id", h("span.mono", status.id)],
+  ]);
 }
 
-function charts(status, changes, samples) {
-  const from = Date.parse(status.started_at);
-  const ended = !isRolling(status.state) && changes.length > 0;
-  const to = Math.max(from + 1000, ended ? Date.parse(changes.at(-1).at) : now());
-  const points = [...recorded(changes, samples[0]?.at ?? Infinity), ...samples]
-    .filter(({ at }) => at >= from && at <= to)
-    .sort((a, b) => a.at - b.at);
-  const both = (pointsOf) =>
-    ["stable", "canary"].map((arm) => ({ arm, label: status[arm], points: pointsOf(arm) }));
-  const measured = (valueOf) =>
-    both((arm) => points.map(({ at, evidence }) => [at, valueOf(evidence, arm)]).filter(([, v]) => v !== null));
-  const weights = both((arm) =>
-    changes.flatMap((route, place) => {
-      const [weight, next] = [(route.weights[status[arm]] ?? 0) / 100, changes[place + 1]];
-      return [[Date.parse(route.at), weight], [next ? Date.parse(next.at) : to, weight]];
-    }));
-  const latency = (evidence, arm) => evidence[arm].latency_ms.p90;
-  return [
-    lineChart({ title: "Share of traffic", series: weights, from, to, spell: percent, least: 1 }),
-    lineChart({ title: "Failures", series: measured(failureRate), from, to, spell: percent, least: 0.04 }),
-    lineChart({ title: "Latency, p90", series: measured(latency), from, to, spell: duration, least: 4 }),
-  ];
-}
-
-// The history has each step's totals. Those of a step that was not sampled span the whole step.
-function recorded(changes, sampledSince) {
-  return changes.slice(1).flatMap((route, place) => {
-    const [began, at] = [Date.parse(changes[place].at), Date.parse(route.at)];
-    const evidence = route.figures?.evidence;
-    const times = at < sampledSince ? [began, at] : [at];
-    return evidence ? times.map((time) => ({ at: time, evidence })) : [];
-  });
-}
-
-function failureRate(evidence, arm) {
-  const rates = evidence.signals.filter((s) => FAILURES.includes(s.name)).map((s) => s[arm].rate);
-  return rates.includes(null) ? null : Math.min(1, rates.reduce((sum, rate) => sum + rate, 0));
+function skillsCard({ versions, uncalled }) {
+  const rows = versions.map(({ skill, stable, canary }) =>
+    h("tr", { key: skill },
+      h("td.wide.lead", skillLink(skill)),
+      h("td.mono", stable),
+      h("td.mono", canary),
+      h("td", uncalled.includes(skill) && badge("degraded", "Canary not called"))));
+  return card("Skills", `${versions.length}, which move together`, table(["Skill", "Stable", "Canary", ""], rows));
 }
 
 function timeline(changes) {
+  if (!changes) return card("Steps and reasons", null, empty("Not available", "The gateway cannot reach its store."));
   return card("Steps and reasons", null,
-    h("ol.timeline", changes.toReversed().map((route) =>
-      h("li", { key: route.revision },
-        h("div.row", h("b", shares(route.weights)), h("span.muted.small.push", `${clock(route.at)} · ${who(route.by, route.user)}`)),
-        h("p.muted.prose", route.reason)))));
+    h("ol.timeline", changes.map((change, place) =>
+      h("li", { key: place },
+        h("div.row",
+          h("b", `${change.action === "undo" ? "Undone" : words(change.event)}: canary at ${change.weight}%`),
+          h("span.muted.small", `${moment(change.at)} · ${change.by}`)),
+        h("p.muted.prose", change.reason))).toReversed()));
 }
 
-function actions({ skill, state, canary, stable }, changed) {
-  const action = (verb, text, kind) => button(verb, () => ask({
-    title: `${verb} ${skill} ${canary}`,
+function actions(status, changed) {
+  const [canary, stable] = [nameOf(status, "canary"), nameOf(status, "stable")];
+  // Pause and Abort carry only the id, since a step that has just passed is no reason to refuse them.
+  const action = (verb, text, { kind, revision } = {}) => button(verb, () => ask({
+    title: `${verb} ${titleOf(status)} ${canary}`,
     text,
-    fields: field("Reason", h("input", { name: "reason", maxlength: 500 }), "For the history."),
+    fields: reasonField(),
     confirm: verb,
     kind,
-    act: (body) => send("POST", skillPath(skill, "rollout", verb.toLowerCase()), body).then(changed),
+    act: ({ reason }) => send("POST", `v1/rollouts/${status.id}/${verb.toLowerCase()}`, { reason, revision }).then(changed),
   }), kind);
+  const { revision } = status;
   return [
-    state === "paused"
-      ? action("Resume", "It goes on to the next step once the evidence allows.")
-      : action("Pause", "It stays at this step. If it does worse, it is still rolled back."),
-    action("Promote", `${canary} gets every call now, without waiting for more evidence.`),
-    action("Abort", `Every call goes back to ${stable}.`, "danger"),
+    status.state === "paused"
+      ? action("Resume", resuming(status), { revision })
+      : action("Pause", "It stays at this step. If the canary does worse, it is still rolled back."),
+    action("Promote", `${canary} replaces ${stable} and gets every call now, without waiting for more evidence.`, { revision }),
+    action("Abort", `Every call goes back to ${stable}.`, { kind: "danger" }),
+  ];
+}
+
+function resuming({ changed, sources, step, steps }) {
+  const fields = changed.map(({ skill, path }) => `${skill} ${path}`).join(", ");
+  return [
+    fields && `This accepts the canary's different answers in: ${fields}.`,
+    sources[step] === "first"
+      ? `The canary gets ${steps[step + 1]}% of all calls at once.`
+      : "It goes on to the next step once the evidence allows.",
   ];
 }

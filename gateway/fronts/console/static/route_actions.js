@@ -1,48 +1,74 @@
-// What an admin can do to a skill's route. Each asks first.
+// What an admin can do to a skill's route. Each action sends the revision that its dialog showed.
 
-import { send, skillPath } from "./api.js";
+import { attempt, get, send, skillPath } from "./api.js";
+import { ask, reasonField, tell } from "./dialog.js";
 import { h } from "./dom.js";
-import { isRolling } from "./health.js";
-import { address, ask, button, checkbox, field, select } from "./widgets.js";
-
-const BREAKING = "Allow a version that would break callers";
+import { isRolling, shares } from "./format.js";
+import { startRollout } from "./start_rollout.js";
+import { button, checkbox, field, problem } from "./widgets.js";
 
 export function routeActions(skill, changed) {
-  const routed = skill.versions.some((version) => version.stable);
-  const candidates = skill.versions.filter((v) => !v.stable && v.instances.length);
-  const mayRollOut = routed && candidates.length > 0 && !isRolling(skill.rollout);
+  const candidates = skill.versions.filter((v) => !v.stable && !v.disabled && v.instances.length);
+  const mayRollOut = skill.revision && candidates.length > 0 && !isRolling(skill.rollout);
+  // A button that cannot be used stays in its place, so that the others do not move.
+  const action = (text, usable, onclick, kind = "plain") =>
+    h(`button.${kind}`, { type: "button", key: text, disabled: !usable, onclick }, text);
   return [
-    routed && button("Undo", () => undo(skill, changed)),
-    skill.versions.length > 1 && button("Set weights", () => split(skill, changed)),
-    mayRollOut && button("Start a rollout", () => rollOut(skill, candidates), "primary"),
+    action("Undo", skill.revision, () => undo(skill, changed)),
+    action("Set weights", skill.versions.length > 1 || !skill.revision, () => split(skill, changed)),
+    action("Start a rollout", mayRollOut, () => startRollout(skill, candidates), "primary"),
   ];
 }
 
-export function switchAction(skill, { version, disabled }, changed) {
+export function switchAction(skill, { version, disabled, stable }, changed) {
   const [action, verb] = disabled ? ["enable", "Enable"] : ["disable", "Disable"];
-  const everyVersion = checkbox("whole", "Every version of this skill");
+  const others = skill.versions.filter((v) => v.version !== version && v.weight && !v.disabled);
+  const rest = others.length
+    ? `Its share goes to ${others.map((v) => v.version).join(", ")}, where that is compatible.`
+    : stable && "No other version has weight, so the skill's calls will fail.";
   const open = () => ask({
     title: `${verb} ${skill.name} ${version}`,
-    text: disabled ? "It takes calls again." : "It gets no call, not even one that names it.",
-    fields: everyVersion,
+    text: disabled ? "It can take calls again." : ["It gets no call, not even one that names it.", rest],
+    fields: [reasonField(), checkbox("whole", "Every version of this skill")],
     confirm: verb,
     kind: disabled ? "primary" : "danger",
-    act: ({ whole }) =>
-      send("POST", skillPath(skill.name, action), whole ? {} : { version }).then(changed),
+    act({ whole, reason }) {
+      const body = { version: whole ? null : version, reason, revision: skill.revision };
+      return send("POST", skillPath(skill.name, action), body).then(changed);
+    },
   });
   return button(verb, open, "quiet");
 }
 
-function endsRollout(skill) {
-  return isRolling(skill.rollout) ? " This aborts the rollout that is under way." : "";
+function weightsOf({ versions }) {
+  return Object.fromEntries(versions.filter((v) => v.weight).map((v) => [v.version, v.weight]));
 }
 
-function undo(skill, changed) {
+function endsRollout(skill) {
+  return isRolling(skill.rollout) && "This aborts the rollout that is under way.";
+}
+
+async function undo(skill, changed) {
+  const title = `Undo the last change of ${skill.name}'s weights`;
+  const { value: target, error } = await attempt(get(skillPath(skill.name, "undo")));
+  if (error) return tell(title, problem(error.message));
+  if (target.revision !== skill.revision) {
+    changed();
+    return tell(title, problem("The route has just changed. Look at it again."));
+  }
+  const [now, then] = [shares(weightsOf(skill)), shares(target.weights)];
+  const disabled = skill.versions.filter((v) => v.disabled).map((v) => v.version);
   ask({
-    title: `Undo the last change of ${skill.name}`,
-    text: `The weights go back to before the last split or rollout.${endsRollout(skill)}`,
+    title,
+    text: [
+      now === then ? `The weights stay as they are: ${now}.` : `The weights go from ${now} back to ${then}.`,
+      disabled.length > 0 && `Undo does not take back Disable: ${disabled.join(", ")} stays disabled until you enable it.`,
+      target.other_skills.length > 0 && `These were in the same rollout, and go back too: ${target.other_skills.join(", ")}.`,
+      endsRollout(skill),
+    ],
+    fields: reasonField(),
     confirm: "Undo",
-    act: () => send("POST", skillPath(skill.name, "undo")).then(changed),
+    act: ({ reason }) => send("POST", skillPath(skill.name, "undo"), { reason, revision: target.revision }).then(changed),
   });
 }
 
@@ -50,50 +76,21 @@ function split(skill, changed) {
   const percentage = { type: "number", min: 0, max: 100, step: "any" };
   ask({
     title: `Set the weights of ${skill.name}`,
-    text: `Per cent of calls, adding up to 100.${endsRollout(skill)}`,
+    text: ["Per cent of calls, adding up to 100.", endsRollout(skill)],
     fields: [
-      h("div.fields", skill.versions.map(({ version, weight }) =>
-        field(version, h("input", { ...percentage, name: version, value: weight })))),
-      field("Reason", h("input", { name: "reason", maxlength: 500 })),
-      checkbox("breaking", BREAKING),
+      h("div.fields", skill.versions.map(({ version, weight, withdrawn, disabled }) =>
+        field(version, h("input", { ...percentage, name: version, value: weight }),
+          disabled ? "Disabled" : withdrawn && "Withdrawn earlier"))),
+      reasonField(),
+      skill.versions.some((v) => v.breaking) && checkbox("breaking", "Allow a breaking version"),
     ],
     confirm: "Set weights",
     act({ reason, breaking, ...given }) {
       // Naming a version at 0 withdraws it, so one that had no weight is left out.
       const named = skill.versions.filter((v) => v.weight || Number(given[v.version]));
       const weights = Object.fromEntries(named.map((v) => [v.version, Number(given[v.version])]));
-      const body = { weights, reason, allow_breaking: Boolean(breaking) };
+      const body = { weights, reason, allow_breaking: Boolean(breaking), revision: skill.revision ?? 0 };
       return send("PUT", skillPath(skill.name, "route"), body).then(changed);
-    },
-  });
-}
-
-function rollOut(skill, candidates) {
-  const versions = candidates.map(({ version }) => version);
-  const numbers = "[0-9.,% ]+";
-  ask({
-    title: `Roll out ${skill.name}`,
-    text: "The canary gains weight step by step, and is rolled back if it does worse.",
-    fields: [
-      field("Canary", select({ name: "version" }, versions, versions.at(-1))),
-      h("div.fields",
-        field("Steps", h("input", { name: "steps", value: "5, 25, 50, 100", pattern: numbers }),
-          "Per cent of calls"),
-        field("Soak", h("input", { name: "soak", type: "number", min: 0, value: 60, required: true }),
-          "The least seconds a step lasts")),
-      checkbox("shadow", "Shadow it first, on copies of real calls"),
-      checkbox("breaking", BREAKING),
-    ],
-    confirm: "Start",
-    async act({ version, steps, soak, shadow, breaking }) {
-      await send("POST", skillPath(skill.name, "rollout"), {
-        version,
-        steps: steps.split(/[,%\s]+/).filter(Boolean).map(Number),
-        soak: Number(soak),
-        shadow: Boolean(shadow),
-        allow_breaking: Boolean(breaking),
-      });
-      location.hash = address("rollouts", skill.name);
     },
   });
 }

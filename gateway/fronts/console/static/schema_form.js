@@ -1,95 +1,166 @@
-// Form controls made from an input schema. They give JSON text, so a number keeps its digits.
+// A form for any input schema, which sends exactly what was typed.
+//
+// Each control is { element, text() }, where `text` gives JSON text, or undefined for "left out".
+// Beside each field a menu says how it is sent: as one of the schema's shapes, as null, as JSON, or
+// not at all. A value that no control can hold without changing it is shown as JSON.
 
 import { h } from "./dom.js";
-import { pretty } from "./json.js";
-import { field, select } from "./widgets.js";
+import { parseVerbatim, pretty, typeOf } from "./json.js";
+import { choicesOf, fitsScalar, scalarControl } from "./scalar_controls.js";
+import { alternatives, isSecret, partOf } from "./schema.js";
+import { button, select } from "./widgets.js";
 
-const NUMBER = "\\s*-?(0|[1-9][0-9]*)(\\.[0-9]+)?([eE][+\\-]?[0-9]+)?\\s*";
-const MOST_INDIRECTIONS = 16;
+// A schema that requires itself would otherwise be drawn without end.
+const DEEPEST_UNASKED = 5;
+const MOST_ROWS = 100;
+const TYPE_NAMES = { string: "Text", integer: "Number", number: "Number", object: "Fields", array: "List", null: "null" };
+let fieldCount = 0;
 
-export function schemaForm(root) {
-  const schema = simplified(root, root);
-  const required = new Set(schema.required);
-  const controls = Object.entries(schema.properties ?? {}).map(([name, given]) => {
-    const property = simplified(given, root);
-    const control = controlFor(property);
-    control.input.required = required.has(name);
-    const label = [name, !required.has(name) && h("em", " optional")];
-    const fallback = property.default == null ? "" : `Default: ${pretty(property.default)}`;
-    const hint = [property.description, fallback].filter(Boolean).join(" ");
-    return { ...control, name, element: field(label, control.input, hint) };
-  });
+// `context` has the `root` schema and the form's `vault`.
+export function schemaForm(value, context) {
+  return fieldControl(context.root, value, { ...context, depth: 0 }, { required: true, isRoot: true });
+}
+
+export function jsonControl(schema, value, { root, vault, secret }, attributes) {
+  function oninput() {
+    try {
+      if (element.value.trim()) JSON.parse(element.value);
+      element.setCustomValidity("");
+    } catch (error) {
+      element.setCustomValidity(`This is not JSON: ${error.message}`);
+    }
+  }
+  const element = h("textarea.mono", { rows: 2, spellcheck: "false", placeholder: "JSON", oninput, ...attributes });
+  element.value = value === undefined ? "" : pretty(vault.masked(value, schema, root, secret));
+  return { element, text: () => (element.value.trim() ? vault.revealed(element.value) : undefined) };
+}
+
+// One value, with the menu of the ways to send it. `after` is shown at the end of its first line.
+function fieldControl(schema, value, outer, { label, required, isRoot, after }) {
+  const shapes = alternatives(schema, outer.root);
+  const context = { ...outer, secret: outer.secret || shapes.some(isSecret) };
+  const id = `field-${++fieldCount}`;
+  const typed = shapes.filter((shape) => choicesOf(shape) || Object.hasOwn(TYPE_NAMES, shape.type));
+  const modes = [
+    ...typed.map((shape) => ({
+      name: nameOf(shape, typed),
+      fits: (given) => fits(shape, given, context),
+      make: (given) => shapeControl(shape, given, context, id),
+      isNested: shape.type === "object" || shape.type === "array",
+      isNull: shape.type === "null",
+    })),
+    { name: "JSON", fits: () => true, make: (given) => jsonControl(schema, given, context, { id }) },
+  ];
+  const usual = modes.find((mode) => !mode.isNull);
+  const menu = select({ "aria-label": "Send as", onchange: () => choose(modes[menu.value]) },
+    [...modes.map((mode, place) => [String(place), mode.name]), ["", "Left out"]].slice(0, isRoot ? -1 : undefined));
+  const body = h("div", { oninput });
+  let [mode, control] = [null, null];
+
+  // With no mode the field is left out, and shows an empty box if typing can start there.
+  function show(wanted, given) {
+    mode = wanted ?? (usual.isNested ? null : usual);
+    control = mode?.make(given);
+    menu.value = wanted ? modes.indexOf(wanted) : "";
+    body.replaceChildren(control?.element ?? "");
+  }
+
+  function choose(wanted) {
+    let given;
+    try {
+      given = control && control.text() !== '""' ? parseVerbatim(control.text()) : undefined;
+    } catch {
+      // What is half typed is not carried over.
+    }
+    show(wanted, given !== undefined && wanted?.fits(given) ? given : undefined);
+  }
+
+  function oninput({ target }) {
+    if (mode.isNested) return;
+    const staysEmptyText = required && control.text() === '""';
+    menu.value = target.value !== "" || staysEmptyText ? modes.indexOf(mode) : "";
+  }
+
+  if (value !== undefined) show(modes.find((each) => each.fits(value)) ?? usual, value);
+  else show(required && context.depth < DEEPEST_UNASKED ? usual : null);
+  const [{ description, default: fallback }] = shapes;
+  const hint = [description, fallback != null && !context.secret && `Default: ${pretty(fallback)}`].filter(Boolean).join(" ");
+  const isPlainRoot = isRoot && typed.length === 1 && mode === usual;
   return {
-    element: h("fieldset.stack", controls.map((control) => control.element)),
-    // A control that is left empty is left out.
+    element: h("div.field",
+      !isPlainRoot && h("div.row.caption", label instanceof Node ? label : h("label", { for: id }, label), menu, after),
+      body,
+      !isRoot && hint !== "" && h("small", hint)),
+    text: () => (menu.value === "" ? undefined : control.text()),
+  };
+}
+
+function nameOf(shape, siblings) {
+  const name = choicesOf(shape) ? "Choice" : TYPE_NAMES[shape.type];
+  const alike = siblings.filter((other) => other.type === shape.type);
+  return alike.length > 1 ? shape.title ?? `${name} ${alike.indexOf(shape) + 1}` : name;
+}
+
+// Whether the shape's control can hold the value as it is.
+function fits(shape, value, context) {
+  if (choicesOf(shape) || !["object", "array", "null"].includes(shape.type)) return fitsScalar(shape, value);
+  if (typeOf(value) !== shape.type) return false;
+  if (shape.type !== "object") return value === null || value.length <= MOST_ROWS;
+  // A constant field tells the branches of a union apart.
+  const agrees = ([name, item]) => !/[\r\n]/.test(name) && alternatives(partOf(shape, name), context.root)
+    .some((part) => choicesOf(part)?.length !== 1 || fitsScalar(part, item));
+  const entries = Object.entries(value);
+  return entries.length <= MOST_ROWS + Object.keys(shape.properties ?? {}).length && entries.every(agrees);
+}
+
+function shapeControl(shape, value, context, id) {
+  const inner = { ...context, depth: context.depth + 1 };
+  if (shape.type === "null") return { element: "", text: () => "null" };
+  if (shape.type === "object" && !choicesOf(shape)) return objectControl(shape, value ?? {}, inner);
+  if (shape.type === "array" && !choicesOf(shape)) return listControl(shape, value ?? [], inner);
+  return scalarControl(shape, value, { id, secret: context.secret || (typeof value === "string" && context.vault.has(value)) });
+}
+
+function objectControl(shape, value, context) {
+  const declared = Object.keys(shape.properties ?? {});
+  const fixed = declared.map((name) => {
+    const required = Array.isArray(shape.required) && shape.required.includes(name);
+    const label = [name, !required && h("em", " optional")];
+    const given = Object.hasOwn(value, name) ? value[name] : undefined;
+    return { name: () => name, ...fieldControl(partOf(shape, name), given, context, { label, required }) };
+  });
+  const extra = removableRows(([name, given] = [""], after) => {
+    const label = h("input", { value: name, placeholder: "Name", "aria-label": "Name of the field" });
+    return { name: () => label.value, ...fieldControl(partOf(shape, name), given, context, { label, required: true, after }) };
+  }, Object.entries(value).filter(([name]) => !declared.includes(name)));
+  const isOpen = shape.additionalProperties || shape.patternProperties || (!shape.properties && shape.additionalProperties !== false);
+  return {
+    element: h(context.depth > 1 ? "div.stack.nested" : "div.stack",
+      fixed.map((each) => each.element), extra.element, isOpen && h("div", button("Add a field", () => extra.add()))),
     text() {
-      const given = controls.filter((control) => control.input.value !== "");
-      const lines = given.map((control) => `\n  ${pretty(control.name)}: ${control.text()}`);
-      return given.length ? `{${lines.join(",")}\n}` : "{}";
-    },
-    fill(values) {
-      for (const { name, input, spell } of controls) {
-        input.value = Object.hasOwn(values, name) && values[name] !== null ? spell(values[name]) : "";
-        input.setCustomValidity("");
-      }
+      const given = [...fixed, ...extra.rows].map((each) => [each.name(), each.text()]);
+      return `{${given.filter(([, text]) => text !== undefined).map(([name, text]) => `${JSON.stringify(name)}: ${text}`).join(", ")}}`;
     },
   };
 }
 
-export function jsonInput(attributes) {
-  function oninput({ target }) {
-    try {
-      if (target.value) JSON.parse(target.value);
-      target.setCustomValidity("");
-    } catch (error) {
-      target.setCustomValidity(`This is not JSON: ${error.message}`);
-    }
-  }
-  return h("textarea.mono", { rows: 2, spellcheck: "false", oninput, ...attributes });
+function listControl(shape, value, context) {
+  const items = removableRows((given, after, place) =>
+    fieldControl(partOf(shape, place), given, context, { label: "Item", required: true, after }), value);
+  return {
+    element: h("div.stack.nested", items.element, h("div", button("Add an item", () => items.add()))),
+    text: () => `[${[...items.rows].map((item) => item.text()).filter((text) => text !== undefined).join(", ")}]`,
+  };
 }
 
-function controlFor(schema) {
-  const choices = schema.type === "boolean" ? [true, false] : schema.enum;
-  const secret = schema.writeOnly || schema.format === "password";
-  const asTyped = (input) => ({ input, text: () => input.value.trim(), spell: pretty });
-  if (choices) {
-    const options = choices.map((v) => [JSON.stringify(v), typeof v === "string" ? v : pretty(v)]);
-    return { ...asTyped(select({}, ["", ...options])), spell: JSON.stringify };
+function removableRows(make, initial) {
+  const [rows, element] = [new Set(), h("div.stack")];
+  function add(given) {
+    const remove = () => rows.delete(row) && row.element.remove();
+    const row = make(given, button("Remove", remove, "quiet"), rows.size);
+    rows.add(row);
+    element.append(row.element);
   }
-  if (schema.type === "string") {
-    const placeholder = schema.format === "date-time" ? "2027-01-31T09:00:00Z" : schema.format;
-    const input =
-      secret ? h("input", { type: "password", autocomplete: "off" })
-      : schema.format === "date" ? h("input", { type: "date" })
-      : schema.maxLength > 1000 ? h("textarea", { rows: 3 })
-      : h("input", { placeholder });
-    return { input, text: () => JSON.stringify(input.value), spell: String };
-  }
-  if (schema.type === "integer" || schema.type === "number") {
-    const type = secret ? "password" : "text";
-    return asTyped(h("input", { type, pattern: NUMBER, placeholder: schema.type, title: "A number" }));
-  }
-  const fields = Object.keys(schema.properties ?? {}).map((name) => `${pretty(name)}: …`).join(", ");
-  const shapes = { array: "[ … ]", object: `{ ${fields || "…"} }` };
-  return asTyped(jsonInput({ placeholder: shapes[schema.type] ?? "JSON" }));
-}
-
-// Follows local references, and reads "this or null" as "this".
-function simplified(given, root) {
-  let schema = { ...given };
-  for (let step = 0; step < MOST_INDIRECTIONS; step++) {
-    const { $ref, anyOf, oneOf, allOf, ...own } = schema;
-    const branches = (anyOf ?? oneOf ?? allOf ?? []).filter((branch) => branch.type !== "null");
-    const inner = $ref ? pointedAt($ref, root) : branches.length === 1 && branches[0];
-    if (!inner) break;
-    schema = { ...inner, ...own };
-  }
-  const types = [schema.type].flat().filter((type) => type !== "null");
-  return { ...schema, type: types.length === 1 ? types[0] : undefined };
-}
-
-function pointedAt(reference, root) {
-  if (!reference.startsWith("#/")) return undefined;
-  const steps = reference.split("/").slice(1);
-  return steps.reduce((at, step) => at?.[step.replaceAll("~1", "/").replaceAll("~0", "~")], root);
+  for (const given of initial) add(given);
+  return { rows, element, add };
 }

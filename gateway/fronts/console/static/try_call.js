@@ -1,111 +1,144 @@
 // A form that makes a real call of a skill, and shows its result.
 
-import { get, resultOf, send, skillPath } from "./api.js";
+import { attempt, get, queryOf, resultOf, send, skillPath } from "./api.js";
+import { ask } from "./dialog.js";
 import { h, update } from "./dom.js";
-import { duration } from "./format.js";
-import { parse, pretty } from "./json.js";
-import { jsonInput, schemaForm } from "./schema_form.js";
-import {
-  badge, button, card, field, jsonBlock, options, problem, select, traceLink,
-} from "./widgets.js";
+import { parseVerbatim, typeOf } from "./json.js";
+import { resultView } from "./result.js";
+import { jsonControl, schemaForm } from "./schema_form.js";
+import { Vault } from "./vault.js";
+import { address, button, card, field, options, problem, select } from "./widgets.js";
 
 export function callForm(page, name) {
-  const version = select({ onchange: () => load().catch(complain) }, []);
+  const version = select({ onchange: load }, []);
   const [user, session] = [h("input"), h("input")];
-  const raw = jsonInput({ rows: 8, "aria-label": "Arguments as JSON" });
-  const rawMode = h("input", { type: "checkbox", onchange: changeMode });
-  const [controls, buttons] = [h("div"), h("div.row.wrap")];
+  const asJob = h("input", { type: "checkbox" });
+  const jsonMode = h("input", { type: "checkbox", onchange: changeMode });
+  const [notice, controls, buttons] = [h("div"), h("div"), h("div.row.wrap")];
   const outcome = h("div", { role: "status" });
-  const element = card("Try a call", h("label.check", rawMode, "Edit as JSON"),
-    h("form.stack.padded", { onsubmit },
-      controls,
-      h("details",
-        h("summary", "Version, user and session"),
-        h("div.fields", field("Version", version), field("User", user), field("Session", session))),
-      buttons,
-      outcome));
-  let [stable, contract, form, calling] = [null, null, null, false];
+  const form = h("form.stack.padded", { onsubmit, onkeydown },
+    controls,
+    h("details",
+      h("summary", "Version, user and session"),
+      h("div.fields", field("Version", version), field("User", user), field("Session", session))),
+    buttons,
+    notice,
+    outcome);
+  const element = card("Try a call", [h("label.check", asJob, "As a job"), h("label.check", jsonMode, "Edit as JSON")], form);
+  const vault = new Vault();
+  // `shown` is the version whose contract the editor was made from.
+  let [versions, shown, contract, editor, calling] = [[], null, null, null, false];
+  // The last request that may have changed something.
+  let last = null;
 
-  function complain(error) {
-    update(outcome, problem(error.message));
+  const chosenIn = (listed) =>
+    listed.find((each) => (version.value ? each.version === version.value : each.stable)) ?? listed.at(-1);
+  const isShown = (listed) => listed.version === shown?.version && listed.digest === shown.digest;
+
+  async function load({ unasked = false } = {}) {
+    const wanted = chosenIn(versions);
+    if (isShown(wanted)) return;
+    const { value: loaded, error } = await attempt(get(skillPath(name, "versions", wanted.version)));
+    if (wanted.version !== chosenIn(versions).version || isShown(wanted)) return;
+    if (error) return update(notice, problem(error.message));
+    const changed = `The contract has changed. This form is now that of ${wanted.version}, so check its fields.`;
+    update(notice, unasked && shown && h("p.notice", { role: "alert" }, changed));
+    const typed = editor ? typedValue() : {};
+    // What the earlier contract called secret stays hidden.
+    if (contract) vault.masked(typed, contract.input_schema, contract.input_schema);
+    [shown, contract] = [wanted, loaded];
+    draw(typed);
   }
 
-  async function load() {
-    const wanted = version.value || stable;
-    if (wanted === contract?.version) return;
-    const loaded = await get(skillPath(name, "versions", wanted));
-    if (wanted !== (version.value || stable)) return;
-    const typed = form?.text();
-    [contract, form] = [loaded, schemaForm(loaded.input_schema)];
-    if (typed) fill(typed);
-    draw();
-  }
-
-  function fill(text) {
+  // Undefined if what is typed is not valid JSON.
+  function typedValue() {
     try {
-      form.fill(parse(text));
+      return parseVerbatim(editor.text() ?? "{}");
     } catch {
-      // Half-typed JSON fills nothing.
+      return undefined;
     }
   }
 
   function changeMode() {
-    if (rawMode.checked) setRaw(form.text());
-    else fill(raw.value);
-    draw();
+    const typed = editor && typedValue();
+    if (typeOf(typed) === "object") {
+      update(notice);
+      return draw(typed);
+    }
+    // Changing now would lose what is typed.
+    jsonMode.checked = !jsonMode.checked;
+    update(notice, problem("What is typed is not a valid JSON object. Correct it first."));
   }
 
-  function setRaw(text) {
-    raw.value = text;
-    raw.dispatchEvent(new Event("input"));
-  }
-
-  function useExample() {
-    form.fill(contract.examples[0]);
-    setRaw(pretty(contract.examples[0]));
-  }
-
-  function draw() {
-    controls.replaceChildren(rawMode.checked ? raw : form.element);
+  // Without a value, the editor stays as it is.
+  function draw(value) {
+    if (value !== undefined) {
+      const context = { root: contract.input_schema, vault };
+      editor = jsonMode.checked
+        ? jsonControl(context.root, value, context, { rows: 8, "aria-label": "Arguments as JSON" })
+        : schemaForm(value, context);
+      controls.replaceChildren(editor.element);
+    }
     update(buttons,
       h("button.primary", "Call"),
-      contract.examples.length > 0 && button("Fill in an example", useExample),
-      contract.effect !== "read" && h("span.muted", "This is a real call, and may change things."));
+      contract.examples.length > 0 && button("Fill in an example", () => draw(contract.examples[0])),
+      mayChangeThings() && h("span.muted", "This is a real call, and may change things."));
   }
 
-  async function onsubmit(event) {
+  function mayChangeThings() {
+    const reachable = version.value ? [shown] : versions.filter((each) => each.weight || each.standing_in);
+    return [shown, ...reachable].some((each) => each.effect !== "read");
+  }
+
+  function onkeydown(event) {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
+  }
+
+  function onsubmit(event) {
     event.preventDefault();
     if (calling) return;
+    const rest = JSON.stringify({ version: version.value || null, session: session.value || null });
+    const body = `{"arguments": ${editor.text() ?? "{}"}, ${rest.slice(1)}`;
+    const request = { body, user: user.value, path: skillPath(name, asJob.checked ? "jobs" : "invoke") };
+    if (!mayChangeThings()) return call(request);
+    const isRepeat = last?.body === body && last.user === request.user;
+    // A repeat after a lost reply has the same key, so the gateway runs the two as one.
+    if (isRepeat && !last.mayHaveRun) return call(Object.assign(last, request));
+    const afresh = () => void call((last = { ...request, idempotencyKey: crypto.getRandomValues(new Uint32Array(4)).join("-") }));
+    if (!isRepeat) return afresh();
+    ask({
+      title: `Call ${name} again`,
+      text: "You have just made this very call. Making it again may repeat its effect.",
+      confirm: "Call again",
+      act: afresh,
+    });
+  }
+
+  async function call(request) {
     calling = true;
     update(outcome, h("p.muted", "Calling…"));
-    const rest = JSON.stringify({ version: version.value || null, session: session.value || null });
-    const body = `{"arguments": ${rawMode.checked ? raw.value || "{}" : form.text()}, ${rest.slice(1)}`;
-    const began = performance.now();
-    try {
-      const result = await resultOf(send("POST", skillPath(name, "invoke"), body, user.value));
-      update(outcome, resultView(page, result, performance.now() - began));
-    } catch (error) {
-      complain(error);
-    }
+    const { value: view, error } = await attempt(callIfCurrent(request));
+    update(outcome, error ? problem(error.message) : view);
     calling = false;
   }
 
-  async function offer(versions) {
-    stable = (versions.find((each) => each.stable) ?? versions.at(-1)).version;
-    update(version, options([["", "As routed"], ...versions.map((each) => each.version)]));
-    await load();
+  async function callIfCurrent(request) {
+    const typedFor = shown;
+    await offer((await get(skillPath(name))).versions);
+    if (shown !== typedFor || !isShown(chosenIn(versions))) throw new Error("Nothing was sent, since the contract has changed.");
+    update(notice);
+    const began = performance.now();
+    const reply = await resultOf(send("POST", request.path, request.body, request));
+    request.mayHaveRun = Boolean(reply.id || reply.instance || !reply.error || reply.error.approval_id);
+    if (!reply.id) return resultView(page, reply, { ms: performance.now() - began, user: request.user });
+    return h("p", "Started. ", h("a", { href: address("jobs", reply.id) + queryOf({ user: request.user }) }, "Open the job"));
+  }
+
+  async function offer(listed) {
+    versions = listed;
+    update(version, options([["", "As routed"], ...listed.map((each) => each.version)]));
+    await load({ unasked: true });
   }
 
   return { element, offer };
-}
-
-export function resultView(page, { data, error, skill, version, trace_id }, ms) {
-  return h("div.stack.result",
-    h("div.row.wrap",
-      badge(error?.code ?? "success"),
-      h("span.muted", [version, error && `stage: ${error.stage}`, ms && duration(ms)].filter(Boolean).join(" · ")),
-      page.administers(skill) && trace_id && traceLink(trace_id, "Trace"),
-      error?.approval_id && h("a", { href: "#/approvals" }, "Answer it")),
-    error && h("p.prose", error.message),
-    error ? error.details && jsonBlock(error.details) : jsonBlock(data));
 }

@@ -1,17 +1,19 @@
 // The pieces that pages share.
 
+import { queryOf } from "./api.js";
 import { h } from "./dom.js";
-import { words } from "./format.js";
+import { percent, words } from "./format.js";
 import { pretty } from "./json.js";
 
 const LONGEST_SHOWN = 100_000;
 const TONES = {
-  good: "healthy success promoted passed approved compatible",
-  active: "running started",
-  warn: "degraded no_route ejected paused blocked approval_required missing_context skill_error "
-    + "invalid_arguments rate_limited forbidden unauthenticated unknown_skill too_large",
-  bad: "down error rolled_back worse breaking skill_crashed invalid_output outcome_unknown "
-    + "unavailable timeout overloaded",
+  good: "healthy success promoted passed approved compatible done offered",
+  active: "running started starting waiting",
+  warn: "degraded no_route disabled ejected not_ready paused blocked approval_required missing_context "
+    + "skill_error invalid_arguments rate_limited forbidden unauthenticated unknown_skill too_large "
+    + "expired void withdrawn",
+  bad: "down stuck died error rolled_back worse breaking skill_crashed invalid_output "
+    + "outcome_unknown unavailable timeout overloaded declined",
 };
 const toneByState = new Map(
   Object.entries(TONES).flatMap(([tone, states]) => states.split(" ").map((name) => [name, tone])),
@@ -21,6 +23,7 @@ export const toneOf = (state) => toneByState.get(state) ?? "plain";
 export const badge = (state, text = words(state)) => h(`span.badge.${toneOf(state)}`, text);
 export const tag = (text) => h("span.tag", text);
 export const address = (...parts) => `#/${parts.map(encodeURIComponent).join("/")}`;
+export const auditAddress = (filters) => `#/audit${queryOf(filters)}`;
 export const skillLink = (name) => h("a.name", { href: address("skills", name) }, name);
 export const problem = (message) => h("p.problem", { role: "alert" }, message);
 
@@ -57,17 +60,26 @@ export function empty(title, ...hint) {
 
 // A column whose title starts with ">" holds numbers.
 export function table(columns, rows) {
-  const titles = columns.map((title) =>
-    h(title.startsWith(">") ? "th.number" : "th", { scope: "col" }, title.replace(/^>/, "")));
+  const names = columns.map((title) => title.replace(/^>/, ""));
+  const titles = names.map((name, place) =>
+    h(columns[place] === name ? "th" : "th.number", { scope: "col" }, name));
+  // On a phone there is no row of titles, so each cell carries its own.
+  for (const row of rows) [...row.cells].forEach((cell, place) => (cell.dataset.title = names[place]));
   return h("div.scroll", h("table", h("thead", h("tr", titles)), h("tbody", rows)));
+}
+
+// Leaves out the rows that have no value.
+export function facts(rows) {
+  const given = rows.filter(([, value]) => (Array.isArray(value) ? value.length : value));
+  return h("dl", given.map(([label, value]) => [h("dt", label), h("dd.row.wrap", value)]));
 }
 
 export function field(label, control, hint) {
   return h("label.field", h("span", label), control, hint && h("small", hint));
 }
 
-export function checkbox(name, label) {
-  return h("label.check", h("input", { type: "checkbox", name }), label);
+export function checkbox(name, label, attributes) {
+  return h("label.check", h("input", { type: "checkbox", name, ...attributes }), label);
 }
 
 export function select(attributes, choices, chosen) {
@@ -89,39 +101,12 @@ export function jsonBlock(value, longest = LONGEST_SHOWN) {
   return h("pre", { tabindex: 0 }, shown);
 }
 
-// How a skill's calls are divided between its versions.
-export function splitBar(versions) {
-  const weighted = versions.filter((version) => version.weight);
-  const kind = (version) => (version.stable ? "stable" : "canary");
-  return h(weighted.length > 1 ? "div.split" : "div.split.whole",
-    h("div.bar", weighted.map((v) => h(`i.${kind(v)}`, { vars: { share: v.weight } }))),
-    h("div.keys", weighted.map((v) => h("span", v.version, " ", h("b", `${v.weight}%`)))));
-}
-
-// Asks before a change. `act` gets the form's values; if it fails, the dialog stays and says why.
-export function ask({ title, text, fields, confirm, kind = "primary", act }) {
-  const outcome = h("div");
-  const submit = h(`button.${kind}`, confirm);
-  async function onsubmit(event) {
-    event.preventDefault();
-    submit.disabled = true;
-    try {
-      await act(Object.fromEntries(new FormData(event.target)));
-      dialog.close();
-    } catch (error) {
-      outcome.replaceChildren(problem(error.message));
-      submit.disabled = false;
-      submit.focus();
-    }
-  }
-  const dialog = h("dialog", { "aria-label": title },
-    h("form.stack", { onsubmit },
-      h("h2", title),
-      h("p.muted", text),
-      fields,
-      outcome,
-      h("div.row.end", button("Cancel", () => dialog.close()), submit)));
-  dialog.addEventListener("close", () => dialog.remove());
-  document.body.append(dialog);
-  dialog.showModal();
+// Where a skill's calls go now. `shares` is the gateway's per cent for each version.
+export function splitBar(shares, stable) {
+  const served = Object.entries(shares);
+  if (!served.length) return h("span.muted", "No calls served");
+  const kind = (version) => (version === stable ? "stable" : "canary");
+  return h(served.length > 1 ? "div.split" : "div.split.whole",
+    h("div.bar", served.map(([version, share]) => h(`i.${kind(version)}`, { vars: { share } }))),
+    h("div.keys", served.map(([version, share]) => h("span", version, " ", h("b", percent(share / 100))))));
 }

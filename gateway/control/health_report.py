@@ -4,10 +4,13 @@ import asyncio
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Annotated
+
+from msgspec import Meta
 
 from skillway.clock import Clock
 from skillway.contracts.errors import Refusal
-from skillway.contracts.route import Weights
+from skillway.contracts.route import IsoTime, Weights
 from skillway.contracts.times import iso_time
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.snapshot import SkillView
@@ -27,28 +30,33 @@ _SKILLS_A_TURN = 64
 
 @dataclass(frozen=True, slots=True)
 class LostInstance:
+    """An instance that died in the last day, and has not been replaced."""
+
     version: str
     address: str
-    at: str
+    at: IsoTime
 
 
 @dataclass(frozen=True, slots=True)
 class SkillHealth:
+    """`calls` and `errors` cover all gateways, and are null while the store cannot be read."""
+
     name: str
     state: HealthState
     cause: str
-    # By version, the per cent that it gets now of calls that name no version, and of new sessions.
-    shares: Weights
-    session_shares: Weights
-    # Instances that died in the last day, and have not been replaced.
+    shares: Annotated[
+        Weights, Meta(description="By version, its per cent now of calls that name no version.")
+    ]
+    session_shares: Annotated[Weights, Meta(description="The same for new sessions.")]
     lost: list[LostInstance]
-    # On all gateways, in the last `seconds`. Null while the store cannot be read.
     calls: int | None
     errors: int | None
 
 
 @dataclass(frozen=True, slots=True)
 class HealthReport:
+    """The health of each skill, with its calls in the last `seconds`."""
+
     seconds: int
     skills: list[SkillHealth]
 

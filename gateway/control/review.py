@@ -1,7 +1,9 @@
 """Compares contracts before any traffic moves: two versions, or a new one with what is live."""
 
 import asyncio
-from typing import Any
+from typing import Annotated, Literal, NotRequired, TypedDict
+
+from msgspec import Meta
 
 from skillway.contracts.builds import broken_build
 from skillway.contracts.compatibility import differences
@@ -13,17 +15,40 @@ from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.identity import Identity
 from skillway.gateway.control.operations import Operations
 
+_Verdict = Literal["new", "unchanged", "compatible", "breaking", "clash"]
+
+
+class Difference(TypedDict):
+    path: str
+    reason: str
+    text: str
+    breaking: bool
+    dependants: list[str]
+
+
+class Comparison(TypedDict):
+    """How two contracts of a skill differ."""
+
+    skill: str
+    old: Annotated[str | None, Meta(description="Null for a skill that is new.")]
+    new: str
+    breaking: bool
+    differences: list[Difference]
+    verdict: NotRequired[Annotated[_Verdict, Meta(description="Only a check has it.")]]
+
 
 class Review:
+    """Answers `skillway diff` and `skillway check`. It stores nothing."""
+
     def __init__(self, operations: Operations, catalogue: Catalogue) -> None:
         self._operations = operations
         self._catalogue = catalogue
 
-    async def diff(self, by: Identity, skill: str, old: str, new: str) -> dict[str, Any]:
+    async def diff(self, by: Identity, skill: str, old: str, new: str) -> Comparison:
         contract = self._operations.contract
         return await self._compared(by, await contract(skill, old), await contract(skill, new))
 
-    async def check(self, by: Identity, new: Contract) -> dict[str, Any]:
+    async def check(self, by: Identity, new: Contract) -> Comparison:
         registered = await self._registered(new)
         route = self._catalogue.routes.get(new.name)
         if registered and registered != new:
@@ -34,7 +59,7 @@ class Review:
             return await self._compared(by, new, new) | {"old": None, "verdict": "new"}
         live = await self._operations.contract(new.name, _serving(route, new.version))
         compared = await self._compared(by, live, new)
-        verdict = "breaking" if compared["breaking"] else "compatible"
+        verdict: _Verdict = "breaking" if compared["breaking"] else "compatible"
         return compared | {"verdict": "unchanged" if live == new else verdict}
 
     async def _broken_build(self, new: Contract, route: Route | None) -> Contract | None:
@@ -50,7 +75,7 @@ class Review:
                 raise
             return None
 
-    async def _compared(self, by: Identity, old: Contract, new: Contract) -> dict[str, Any]:
+    async def _compared(self, by: Identity, old: Contract, new: Contract) -> Comparison:
         # The largest contracts take a second, which calls must not wait for.
         found = await asyncio.to_thread(differences, old, new)
         breaking = any(difference.breaking for difference in found)
@@ -74,7 +99,7 @@ class Review:
 
 
 def _serving(route: Route, version: str) -> str:
-    """The version whose callers this one would get. An older major has callers of its own."""
+    """The version whose callers `version` would get. An older major has its own callers."""
     if version == route.stable or version in route.former:
         return version
     same_major = [v for v in route.former if major_of(v) == major_of(version)]

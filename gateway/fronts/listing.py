@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
+
+from msgspec import Meta
 
 from skillway.contracts.contract import Contract, Effect
 from skillway.contracts.limits import KIB
 from skillway.contracts.rollout import RolloutState
-from skillway.contracts.route import plain_number
+from skillway.contracts.route import Percent, plain_number
 from skillway.discovery.snapshot import SkillView, compatible
 from skillway.gateway.access.identity import Identity
 from skillway.gateway.calls.call import Requester
@@ -21,40 +23,43 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class InstanceListing:
+    """One instance of a version, as this gateway finds it."""
+
     id: str
     address: str
     healthy: bool
-    # Its breaker is open: it gets only a probe, or calls that no other instance can take.
-    ejected: bool
+    ejected: Annotated[bool, Meta(description="Its breaker is open on this gateway.")]
     state: InstanceState
 
 
 @dataclass(frozen=True, slots=True)
 class VersionListing:
+    """One version of a skill, with its place in the route."""
+
     version: str
-    weight: float
+    weight: Percent
     effect: Effect
-    # It changes with any change of the contract.
-    digest: str
+    digest: Annotated[str, Meta(description="Changes with any change of the contract.")]
     stable: bool
     disabled: bool
-    # It was rolled back or set to weight 0 by hand, and so never stands in.
-    withdrawn: bool
-    # It would break callers of the stable version.
-    breaking: bool
-    # It takes the share of the stable version, whose instances have all drained.
-    standing_in: bool
+    withdrawn: Annotated[
+        bool, Meta(description="It was rolled back or set to 0 by hand, so it never stands in.")
+    ]
+    breaking: Annotated[bool, Meta(description="It would break callers of the stable version.")]
+    standing_in: Annotated[
+        bool, Meta(description="It takes the share of the stable version, which has drained.")
+    ]
     instances: list[InstanceListing]
 
 
 @dataclass(frozen=True, slots=True)
 class SkillListing:
+    """A skill with all of its versions."""
+
     name: str
     description: str
-    # Of its route, if it has one. A change may name it, and is then refused once it is outdated.
-    revision: int | None
-    # The state and id of its latest rollout, if it has had one.
-    rollout: RolloutState | None
+    revision: Annotated[int | None, Meta(description="That of its route, if it has one.")]
+    rollout: Annotated[RolloutState | None, Meta(description="The state of its latest rollout.")]
     rollout_id: str | None
     versions: list[VersionListing]
 

@@ -24,6 +24,7 @@ from skillway.gateway.rollout.changed_fields import changed_fields
 from skillway.gateway.rollout.conditions import ConditionsReader
 from skillway.gateway.rollout.counts import Tallies
 from skillway.gateway.rollout.decision import obstacle
+from skillway.gateway.rollout.documents import ReplayResult, RolloutDocument
 from skillway.gateway.rollout.evidence import Evidence, evidence_of
 from skillway.gateway.rollout.gathering import Gatherer
 from skillway.gateway.rollout.options import Request
@@ -59,7 +60,7 @@ class Commands:
     _replayer: Replayer
     _clock: Clock
 
-    async def status(self, skill: str) -> report.Document:
+    async def status(self, skill: str) -> RolloutDocument:
         """Of the skill's latest rollout."""
         route = self._operations.route(skill)
         blocked = self._automatic.blocked.get(skill)
@@ -120,7 +121,7 @@ class Commands:
 
         await self._editor.edit_many([member.skill for member in members], revise)
 
-    async def replay(self, by: Identity, pattern: str, request: Request) -> report.Document:
+    async def replay(self, by: Identity, pattern: str, request: Request) -> ReplayResult:
         """Only a replay. No route changes."""
         candidates = await self._starting.candidates(by, pattern, request.checked().version)
         change = self._operations.change_by(Order(by), Action.ROLLOUT, "")
@@ -138,7 +139,8 @@ class Commands:
             [(each.stable, each.canary) for each in candidates], rollout.replay, tallies
         )
         evidence = evidence_of(members, [tallies.counts()])
-        return report.replay(evidence.totals) | {
+        return {
+            **report.replay(evidence.totals),
             "skills": [member.skill for member in members],
             "changed": [report.field_of(name) for name in changed_fields(rollout, evidence)],
         }

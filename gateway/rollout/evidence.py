@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from enum import StrEnum
 from functools import cached_property
+from typing import Literal
 
 from skillway.contracts.rollout import Carried, Rollout, Source
 from skillway.contracts.route import Route
@@ -20,6 +21,8 @@ from skillway.gateway.rollout.sequential import (
 )
 from skillway.gateway.store.scores import ScoreSum
 from skillway.gateway.telemetry.signals import Signal, seconds_in, seconds_past
+
+Unit = Literal["calls", "sessions"]
 
 QUANTILES = {Signal.LATENCY_P50: 0.5, Signal.LATENCY_P90: 0.9, Signal.LATENCY_P99: 0.99}
 
@@ -186,7 +189,7 @@ class Evidence:
         return (1 + bisect_left(range(1, 100), True, key=ruled_out)) / 100
 
     @property
-    def unit(self) -> str:
+    def unit(self) -> Unit:
         """What most of the evidence is counted in. A breaking canary gets only sessions."""
         mostly_sessions = (
             self.totals.events["session_calls"]

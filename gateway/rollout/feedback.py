@@ -25,8 +25,9 @@ class _Details(msgspec.Struct):
 
 
 @dataclass(frozen=True, slots=True)
-class Receipt:
-    # The trace's calls that the sender may score, and those of them that count in a rollout.
+class FeedbackReceipt:
+    """Of the trace's `calls` that the sender may score, `counted` count in a rollout."""
+
     calls: int
     counted: int
 
@@ -36,7 +37,7 @@ class Feedback:
     _audit: AuditLog
     _scores: Scores
 
-    async def give(self, by: Identity, trace_id: str, score: float) -> Receipt:
+    async def give(self, by: Identity, trace_id: str, score: float) -> FeedbackReceipt:
         """A later score for the same call replaces the earlier one."""
         if not 0 <= score <= 1:
             raise Refusal(Code.INVALID_ARGUMENTS, Stage.PARSE, "A score is a number from 0 to 1.")
@@ -52,7 +53,7 @@ class Feedback:
             if (trial := msgspec.json.decode(row.details, type=_Details).rollout)
         ]
         await self._scores.add(given, replacing=True)
-        return Receipt(len(rows), len(given))
+        return FeedbackReceipt(len(rows), len(given))
 
     async def _rows(self, trace_id: str) -> list[AuditRow]:
         query = AuditQuery(["*"], [("trace_id", trace_id), ("kind", Kind.CALL)], limit=_MOST_CALLS)

@@ -1,8 +1,10 @@
-"""Rollouts by id, those that have ended too."""
+"""Finds rollouts by id or by skill, including those that have ended."""
 
 import contextlib
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, cast
 
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.rollout import RolloutState
@@ -13,8 +15,8 @@ from skillway.gateway.control.changes import conflict
 from skillway.gateway.control.operations import Order
 from skillway.gateway.rollout import report
 from skillway.gateway.rollout.commands import Commands, Verb
+from skillway.gateway.rollout.documents import RolloutDocument, RolloutEvent
 from skillway.gateway.rollout.recorder import Recorder
-from skillway.gateway.rollout.report import Document
 from skillway.gateway.store.database import StoreDown
 from skillway.gateway.store.rollout_records import RolloutRecords
 
@@ -23,6 +25,8 @@ _ID = re.compile(r"[0-9a-f]{12}")
 
 @dataclass(frozen=True, slots=True)
 class History:
+    """Combines the routes, which hold rollouts under way, with the records in the store."""
+
     _commands: Commands
     _recorder: Recorder
     _records: RolloutRecords
@@ -30,19 +34,18 @@ class History:
 
     async def latest(
         self, by: Identity, skill: str | None, most: int, before: str | None = None
-    ) -> list[Document]:
-        """As of each one's last change, the newest first. `before` is the id of an earlier page's
-        last one.
-        """
+    ) -> list[RolloutDocument]:
+        """The newest first, each as of its last change. `before` is the previous page's last id."""
         await self._recorder.save()
-        return await self._records.latest(
+        found = await self._records.latest(
             lambda status: _is_admin(by, status) and skill in (None, *status["skills"]),
             most,
             before,
         )
+        return cast(list[RolloutDocument], found)
 
-    def active(self, by: Identity, skill: str | None, now: float) -> list[Document]:
-        """Those under way, the newest first. They come from the routes, so they need no store."""
+    def active(self, by: Identity, skill: str | None, now: float) -> list[RolloutDocument]:
+        """The rollouts under way, the newest first. This works while the store is down."""
         routes = self._catalogue.routes
         one_each = {route.rollout_id: route for route in routes.values() if route.canary}
         rollouts = (members_of(route, routes) for route in one_each.values())
@@ -50,40 +53,42 @@ class History:
         wanted = (s for s in statuses if _is_admin(by, s) and skill in (None, *s["skills"]))
         return sorted(wanted, key=lambda status: status["started_at"], reverse=True)
 
-    async def status_of(self, skill: str) -> Document:
-        """Of the skill's latest rollout, whose other skills may have had later ones."""
+    async def status_of(self, skill: str) -> RolloutDocument:
+        """The skill's latest rollout. The record fills in for members that have since left it."""
         status = await self._commands.status(skill)
         rollout = self._catalogue.routes[skill].rollout
         if (
             rollout
             and len(status["skills"]) < rollout.size
-            and (kept := await self._records.status(status["id"]))
+            and (kept := await self._stored(status["id"]))
         ):
             return status | {
-                name: kept[name] for name in ("skills", "uncalled", "evidence", "shadow", "replay")
+                "skills": kept["skills"],
+                "uncalled": kept["uncalled"],
+                "evidence": kept["evidence"],
+                "shadow": kept["shadow"],
+                "replay": kept["replay"],
             }
         return status
 
-    async def find(self, by: Identity, rollout_id: str) -> Document:
-        """While the store is down, one that is under way is still found, without its history."""
+    async def find(self, by: Identity, rollout_id: str) -> RolloutDocument:
+        """While the store is down, a rollout under way is still found, without its history."""
         routes = self._catalogue.routes
         skills = [s for s, r in routes.items() if r.canary and r.rollout_id == rollout_id]
         if any(skill in by.grants.admin for skill in skills):
             status, history = await self._commands.status(min(skills)), None
             with contextlib.suppress(StoreDown):
                 await self._recorder.save()
-                history = await self._records.events(rollout_id)
+                history = await self._events(rollout_id)
             return status | {"history": history}
         await self._recorder.save()
-        kept = await self._records.status(rollout_id) if _ID.fullmatch(rollout_id) else None
+        kept = await self._stored(rollout_id) if _ID.fullmatch(rollout_id) else None
         if kept is None or not _is_admin(by, kept):
             raise _not_found()
-        return kept | {"history": await self._records.events(rollout_id)}
+        return kept | {"history": await self._events(rollout_id)}
 
     async def obey(self, order: Order, rollout_id: str, verb: Verb) -> str:
-        """Gives the name of its first skill. It works without the store, so that an abort always
-        does.
-        """
+        """Returns the rollout's first skill. It needs no store, so that an abort always works."""
         routes = self._catalogue.routes
         skills = sorted(
             s for s, route in routes.items() if route.canary and route.rollout_id == rollout_id
@@ -101,8 +106,14 @@ class History:
         await self._commands.obey(order, skills[0], verb, rollout_id)
         return skills[0]
 
+    async def _stored(self, rollout_id: str) -> RolloutDocument | None:
+        return cast(RolloutDocument | None, await self._records.status(rollout_id))
 
-def _is_admin(by: Identity, status: Document) -> bool:
+    async def _events(self, rollout_id: str) -> list[RolloutEvent]:
+        return cast(list[RolloutEvent], await self._records.events(rollout_id))
+
+
+def _is_admin(by: Identity, status: Mapping[str, Any]) -> bool:
     return any(skill in by.grants.admin for skill in status["skills"])
 
 

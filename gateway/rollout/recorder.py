@@ -7,13 +7,15 @@ nothing is lost if the gateway that made a change dies.
 import asyncio
 import contextlib
 from collections import deque
+from typing import cast
 
 from skillway.clock import Clock
 from skillway.contracts.rollout import RolloutState
-from skillway.contracts.route import Route, members_of, plain_number
+from skillway.contracts.route import Action, Route, members_of, plain_number
 from skillway.contracts.times import iso_time
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.rollout import report
+from skillway.gateway.rollout.documents import Figures, RolloutEvent
 from skillway.gateway.rollout.transitions import rollout_of
 from skillway.gateway.store.database import StoreDown
 from skillway.gateway.store.outbox import KEPT_SECONDS, Notification, Outbox
@@ -66,16 +68,16 @@ class Recorder:
             "reason": rollout.reason,
         }
         figures = members[0].change.figures if members[0].change.at == event.at else None
-        entry = {
+        entry: RolloutEvent = {
             "at": iso_time(at),
             "event": event.kind or rollout.state,
-            "action": event.action or route.change.action,
+            "action": cast(Action, event.action) or route.change.action,
             "by": event.by or route.change.by,
             "state": rollout.state,
             "step": rollout.step,
             "weight": plain_number(route.weights.get(rollout.canary, 0)),
             "reason": rollout.reason,
-            "figures": figures,
+            "figures": cast(Figures | None, figures),
         }
         kinds = [event.kind]
         if rollout.state is RolloutState.PAUSED and event.kind == "started":

@@ -1,37 +1,49 @@
-"""The JSON documents in which a rollout is shown. docs/rollout-reference.md describes
-each field.
-"""
+"""Fills in the JSON forms of a rollout. docs/rollout-reference.md describes each field."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import cast
 
 from skillway.contracts.rollout import Rollout, RolloutState, Source
 from skillway.contracts.route import Route, plain_number
 from skillway.contracts.times import iso_time
 from skillway.gateway.rollout.counts import Totals
+from skillway.gateway.rollout.documents import (
+    ArmDocument,
+    ChangedField,
+    DifferingField,
+    EvidenceDocument,
+    Figures,
+    LatencyDocument,
+    LeftOut,
+    Needs,
+    ReadingDocument,
+    ReplayDocument,
+    RolloutDocument,
+    SampleDocument,
+    ShadowArm,
+    ShadowDocument,
+)
 from skillway.gateway.rollout.evidence import QUANTILES, Arm, Evidence, Reading
 from skillway.gateway.rollout.passing import soak_left
 from skillway.gateway.rollout.reasons import why_held
 from skillway.gateway.rollout.sequential import Sample
 from skillway.gateway.rollout.transitions import rollout_of
 
-Document = dict[str, Any]
-
 _MOST_FIELDS = 100
 
 
 def status(
     members: Sequence[Route], route: Route, evidence: Evidence | None, now: float
-) -> Document:
-    """As seen from one of its routes. `evidence` is that of the step under way, if there is one."""
+) -> RolloutDocument:
+    """The rollout as seen from `route`. `evidence` is that of the step under way, if any."""
     first, rollout = rollout_of(members[0]), rollout_of(route)
-    live = figures(first, evidence) if evidence else {}
+    live: Figures = figures(first, evidence) if evidence else {}
     reason = first.reason
     if evidence and first.state is RolloutState.RUNNING:
         reason = why_held(first, evidence, now)
-    shown = live.get("evidence", first.final_evidence)
+    shown = live.get("evidence", cast(EvidenceDocument | None, first.final_evidence))
     return {
         "id": route.rollout_id,
         "skill": route.skill,
@@ -41,14 +53,14 @@ def status(
             {"skill": m.skill, "stable": rollout_of(m).stable, "canary": rollout_of(m).canary}
             for m in members
         ],
-        "uncalled": (shown or {}).get("uncalled", []),
+        "uncalled": shown.get("uncalled", []) if shown else [],
         "canary": rollout.canary,
         "stable": rollout.stable,
-        "state": first.state.value,
+        "state": first.state,
         "weight": plain_number(route.weights.get(rollout.canary, 0)),
         "reason": reason,
         "steps": [plain_number(weight) for weight in first.steps],
-        "sources": [replace(first, step=step).source.value for step in range(len(first.steps))],
+        "sources": [replace(first, step=step).source for step in range(len(first.steps))],
         "step": first.step,
         "skipped": list(first.skipped),
         "shadowing": first.shadowing,
@@ -63,15 +75,15 @@ def status(
         "changed": [field_of(name, route.skill) for name in first.changed_fields],
         "needs": _needs(first, evidence, now) if evidence else None,
         "evidence": shown,
-        "shadow": live.get("shadow", first.shadow_report),
-        "replay": live.get("replay", first.replay_report),
+        "shadow": live.get("shadow", cast(ShadowDocument | None, first.shadow_report)),
+        "replay": live.get("replay", cast(ReplayDocument | None, first.replay_report)),
     }
 
 
-def figures(rollout: Rollout, evidence: Evidence) -> Document:
+def figures(rollout: Rollout, evidence: Evidence) -> Figures:
     """What a route's history keeps of the evidence behind a change."""
     events = evidence.totals.events
-    document: Document = {
+    document: Figures = {
         "evidence": {
             "weight": rollout.weight,
             "unit": evidence.unit,
@@ -89,34 +101,36 @@ def figures(rollout: Rollout, evidence: Evidence) -> Document:
     return document
 
 
-def replay(totals: Totals) -> Document:
-    left_out = ((*name.split(" ", 1), count) for name, count in sorted(totals.left_out.items()))
+def replay(totals: Totals) -> ReplayDocument:
     return {
         "done": bool(totals.events["replay_done"]),
         "replayed": totals.events["compared"],
         "differing": totals.events["differing"],
         "fields": _fields(totals),
-        "left_out": [
-            {"skill": skill, "reason": why, "calls": count or None}
-            for skill, why, count in left_out
-        ],
+        "left_out": [_left_out(name, count) for name, count in sorted(totals.left_out.items())],
     }
 
 
-def field_of(name: str, skill: str = "") -> Document:
+def _left_out(name: str, count: int) -> LeftOut:
+    skill, reason = name.split(" ", 1)
+    return {"skill": skill, "reason": reason, "calls": count or None}
+
+
+def field_of(name: str, skill: str = "") -> ChangedField:
+    """`name` is a path, or a skill and a path with a space between."""
     named, _, path = name.rpartition(" ")
     return {"skill": named or skill, "path": path}
 
 
-def _fields(totals: Totals) -> list[Document]:
-    """Those in which the canary was the odd one out come first."""
+def _fields(totals: Totals) -> list[DifferingField]:
+    """The fields in which the canary was the odd one out come first."""
     names = sorted(
         totals.differing_fields,
         key=lambda n: (-totals.odd_canary[n], -totals.differing_fields[n], n),
     )
     return [
-        field_of(name)
-        | {
+        {
+            **field_of(name),
             "count": totals.differing_fields[name],
             "only_canary": totals.odd_canary[name],
             "only_stable": totals.odd_stable[name],
@@ -125,7 +139,7 @@ def _fields(totals: Totals) -> list[Document]:
     ]
 
 
-def _needs(rollout: Rollout, evidence: Evidence, now: float) -> Document:
+def _needs(rollout: Rollout, evidence: Evidence, now: float) -> Needs:
     return {
         "more": max(map(evidence.needed, evidence.readings)),
         "unit": evidence.unit,
@@ -133,7 +147,7 @@ def _needs(rollout: Rollout, evidence: Evidence, now: float) -> Document:
     }
 
 
-def _arm(arm: Arm, shown: int) -> Document:
+def _arm(arm: Arm, shown: int) -> ArmDocument:
     return {
         "count": round(arm.units),
         "latency_ms": _latency(arm),
@@ -143,28 +157,32 @@ def _arm(arm: Arm, shown: int) -> Document:
     }
 
 
-def _latency(arm: Arm) -> Document:
-    seconds = {f"p{q * 100:.0f}": arm.seconds_at(q) for q in QUANTILES.values()}
-    return {name: value and round(value * 1000, 1) for name, value in seconds.items()}
+def _latency(arm: Arm) -> LatencyDocument:
+    p50, p90, p99 = (_milliseconds(arm.seconds_at(quantile)) for quantile in QUANTILES.values())
+    return {"p50": p50, "p90": p90, "p99": p99}
 
 
-def _signal(evidence: Evidence, reading: Reading) -> Document:
+def _milliseconds(seconds: float | None) -> float | None:
+    return seconds and round(seconds * 1000, 1)
+
+
+def _signal(evidence: Evidence, reading: Reading) -> ReadingDocument:
     return {
-        "name": reading.signal.value,
-        "verdict": reading.verdict.value,
+        "name": reading.signal,
+        "verdict": reading.verdict,
         "canary": _sample(reading.canary),
         "stable": _sample(reading.par),
-        "slower_than_ms": reading.threshold and round(reading.threshold * 1000, 1),
+        "slower_than_ms": _milliseconds(reading.threshold),
         "needs": evidence.needed(reading),
     }
 
 
-def _sample(sample: Sample) -> Document:
+def _sample(sample: Sample) -> SampleDocument:
     rate = round(sample.rate, 4) if sample.total else None
     return {"bad": round(sample.bad), "total": round(sample.total), "rate": rate}
 
 
-def _shadow(evidence: Evidence) -> Document:
+def _shadow(evidence: Evidence) -> ShadowDocument:
     events = evidence.totals.events
     return {
         "copied": round(evidence.canary.units),
@@ -173,8 +191,10 @@ def _shadow(evidence: Evidence) -> Document:
         "compared": events["compared"],
         "differing": events["differing"],
         "fields": _fields(evidence.totals),
-        **{
-            name: {"failures": round(sum(arm.bad.values())), "latency_ms": _latency(arm)}
-            for name, arm in (("canary", evidence.canary), ("stable", evidence.stable))
-        },
+        "canary": _shadow_arm(evidence.canary),
+        "stable": _shadow_arm(evidence.stable),
     }
+
+
+def _shadow_arm(arm: Arm) -> ShadowArm:
+    return {"failures": round(sum(arm.bad.values())), "latency_ms": _latency(arm)}

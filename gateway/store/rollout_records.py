@@ -1,6 +1,6 @@
 """The record of each rollout, with every change that it has gone through."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -11,11 +11,15 @@ from skillway.contracts import documents
 from skillway.gateway.store.database import Database
 from skillway.gateway.store.tables import rollout_events, rollouts
 
-Document = dict[str, Any]
+# gateway/rollout/documents.py has the forms. They are not checked here, so that a record of
+# another release is served as it was written.
+Document = Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
 class RolloutChange:
+    """One change of a rollout. `sequence` rises by one with each."""
+
     id: str
     sequence: int
     started_at: float
@@ -26,6 +30,8 @@ class RolloutChange:
 
 
 class RolloutRecords:
+    """Stores the latest status of each rollout, and all of its events."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -71,7 +77,7 @@ class RolloutRecords:
     async def latest(
         self, wanted: Callable[[Document], bool], most: int, before: str | None = None
     ) -> list[Document]:
-        """The newest first, starting after the one with the id `before`."""
+        """The newest first, starting after the rollout with the id `before`."""
         place = rollouts.c.started_at, rollouts.c.id
         query = select(rollouts.c.document).order_by(*(column.desc() for column in place))
         if before:

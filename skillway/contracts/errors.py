@@ -3,12 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, Self
+from typing import Annotated, Any, NotRequired, Self, TypedDict
+
+from msgspec import Meta
 
 TRY_AGAIN = "The call was not run, so nothing was done. Try again shortly."
 
 
 class Stage(StrEnum):
+    """The step of a call at which it failed."""
+
     AUTHORIZE = "authorize"
     ROUTE = "route"
     PARSE = "parse"
@@ -59,6 +63,17 @@ class Code(StrEnum):
         return self in (Code.FORBIDDEN, Code.MISSING_CONTEXT, Code.APPROVAL_REQUIRED)
 
 
+class FailureDocument(TypedDict):
+    """Why a call or a request failed."""
+
+    code: Code
+    stage: Stage
+    message: str
+    retryable: Annotated[bool, Meta(description="Sending the same request again is safe.")]
+    details: NotRequired[Mapping[str, Any]]
+    approval_id: NotRequired[str]
+
+
 @dataclass(frozen=True, slots=True)
 class Failure:
     """The `error` of a result. `retryable` says that sending the same call again is safe."""
@@ -70,14 +85,18 @@ class Failure:
     details: Mapping[str, Any] | None = None
     approval_id: str | None = None
 
-    def to_dict(self) -> dict[str, Any]:
-        optional = {"details": self.details, "approval_id": self.approval_id}
-        return {
-            "code": self.code.value,
-            "stage": self.stage.value,
+    def to_dict(self) -> FailureDocument:
+        document: FailureDocument = {
+            "code": self.code,
+            "stage": self.stage,
             "message": self.message,
             "retryable": self.retryable,
-        } | {name: value for name, value in optional.items() if value}
+        }
+        if self.details:
+            document["details"] = self.details
+        if self.approval_id:
+            document["approval_id"] = self.approval_id
+        return document
 
 
 class Refusal(Exception):

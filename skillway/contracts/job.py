@@ -1,16 +1,21 @@
 """A job as its owner sees it, and the progress that a running call reports."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Annotated, TypedDict
 
-from skillway.contracts.result import Result
+from msgspec import Meta
+
+from skillway.contracts.result import Result, ResultDocument
+from skillway.contracts.route import IsoTime
 from skillway.contracts.times import iso_time
 
 
 @dataclass(frozen=True, slots=True)
 class Progress:
+    """How far a running call has come, as its skill reports."""
+
     message: str
     done: float | None = None
     total: float | None = None
@@ -22,7 +27,7 @@ class Progress:
         return f"{text} ({' of '.join(amounts)})".lstrip() if self.done is not None else text
 
 
-# It must not block.
+# A sink must not block.
 ProgressSink = Callable[[Progress], None]
 
 
@@ -32,6 +37,27 @@ class JobState(StrEnum):
     WAITING = "waiting"
     DONE = "done"
     CANCELLED = "cancelled"
+
+
+class JobDocument(TypedDict):
+    """A call that nobody has to wait for."""
+
+    id: str
+    skill: str
+    version: str
+    state: JobState
+    trace_id: str
+    created_at: IsoTime
+    changed_at: IsoTime
+    progress: Annotated[Progress | None, Meta(description="The skill's latest report.")]
+    result: Annotated[
+        ResultDocument | None,
+        Meta(description="Once the job has ended, whether or not it succeeded. Null in a list."),
+    ]
+    message: Annotated[
+        str, Meta(description="What it waits for, that it is being cancelled, or its error's code.")
+    ]
+    approval_id: Annotated[str | None, Meta(description="The approval that it waits for.")]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,10 +83,18 @@ class Job:
     def ended(self) -> bool:
         return self.state in (JobState.DONE, JobState.CANCELLED)
 
-    def to_document(self) -> dict[str, Any]:
+    def to_document(self) -> JobDocument:
         """The public JSON form, ready for msgspec to encode."""
-        document = {name: getattr(self, name) for name in self.__slots__}
-        document |= {name: iso_time(document[name]) for name in ("created_at", "changed_at")}
-        document["progress"] = asdict(self.progress) if self.progress else None
-        document["result"] = self.result.to_document() if self.result else None
-        return document
+        return {
+            "id": self.id,
+            "skill": self.skill,
+            "version": self.version,
+            "state": self.state,
+            "trace_id": self.trace_id,
+            "created_at": iso_time(self.created_at),
+            "changed_at": iso_time(self.changed_at),
+            "progress": self.progress,
+            "result": self.result.to_document() if self.result else None,
+            "message": self.message,
+            "approval_id": self.approval_id,
+        }

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Annotated, Any, TypedDict
 
 import msgspec
 
 from skillway.contracts import json_text, tool_content
-from skillway.contracts.errors import Failure, SkillError
+from skillway.contracts.errors import Failure, FailureDocument, SkillError
 
 
 class Status(StrEnum):
@@ -16,8 +16,22 @@ class Status(StrEnum):
     BLOCKED = "blocked"
 
 
+class ResultDocument(TypedDict):
+    """How a call ended. A refused request is answered in this form too."""
+
+    status: Status
+    data: Annotated[msgspec.Raw, msgspec.Meta(description="What the skill returned.")]
+    error: FailureDocument | None
+    skill: str
+    version: str | None
+    instance: str | None
+    trace_id: str
+
+
 @dataclass(frozen=True, slots=True)
 class Result:
+    """How a call ended: with the skill's data, or with an error."""
+
     skill: str
     trace_id: str
     # The skill's own text, passed on untouched.
@@ -42,10 +56,10 @@ class Result:
             raise CallError(self.skill, self.error)
         return self.data
 
-    def to_document(self) -> dict[str, Any]:
+    def to_document(self) -> ResultDocument:
         """The public JSON form, ready for msgspec to encode."""
         return {
-            "status": self.status.value,
+            "status": self.status,
             "data": msgspec.Raw(self.data_json),
             "error": self.error.to_dict() if self.error else None,
             "skill": self.skill,

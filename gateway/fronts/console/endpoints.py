@@ -12,7 +12,15 @@ from skillway.gateway.access.access import Access
 from skillway.gateway.access.config import OidcConfig
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.gate import Rule
-from skillway.gateway.fronts.http.endpoint import Endpoint, result_reply
+from skillway.gateway.fronts.http.endpoint import (
+    Endpoint,
+    raw_endpoint,
+    result_reply,
+)
+from skillway.gateway.fronts.http.openapi.spec import (
+    Reply,
+    Tag,
+)
 
 _FOLDER = Path(__file__).with_name("static")
 _TYPES = {
@@ -60,7 +68,19 @@ def console_endpoints(access: Access) -> list[Endpoint]:
         kind = _TYPES[Path(name).suffix]
         return web.Response(body=files[name], content_type=kind, charset="utf-8", headers=headers)
 
-    return [Endpoint("GET", path, Rule.PUBLIC, serve) for path in ("/", "/console/{file}")]
+    def endpoint(path: str, operation_id: str, summary: str, media: list[str]) -> Endpoint:
+        replies = {
+            200: Reply("The file.", None, media),
+            304: Reply("The browser's copy is current."),
+        }
+        return raw_endpoint(
+            f"GET {path}", Rule.PUBLIC, operation_id, Tag.GATEWAY, replies, summary=summary
+        )(serve)
+
+    return [
+        endpoint("/", "getConsole", "The console", [_TYPES[".html"]]),
+        endpoint("/console/{file}", "getConsoleFile", "A file of the console", [*_TYPES.values()]),
+    ]
 
 
 def _policy(oidc: OidcConfig | None) -> str:

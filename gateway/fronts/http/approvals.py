@@ -1,15 +1,18 @@
 """Listing, answering and following held calls."""
 
-from typing import Annotated, Any
+from typing import Annotated, NotRequired, TypedDict
 
 import msgspec
 from aiohttp import web
+from msgspec import Meta
 
 from skillway.contracts import json_text
 from skillway.contracts.errors import Code
+from skillway.contracts.result import ResultDocument
+from skillway.contracts.route import IsoTime
 from skillway.contracts.times import iso_time
 from skillway.gateway.access.identity import Identity, is_oidc_caller
-from skillway.gateway.calls.call import Requester
+from skillway.gateway.calls.call import Origin, Requester
 from skillway.gateway.capacity.allowance import COPIES
 from skillway.gateway.dispatch import approvers
 from skillway.gateway.dispatch.approval_status import ApprovalStatus, waiting_status
@@ -17,56 +20,134 @@ from skillway.gateway.dispatch.approvals import Approvals
 from skillway.gateway.fronts.gate import Rule
 from skillway.gateway.fronts.http.endpoint import (
     Endpoint,
-    json_reply,
+    json_endpoint,
+    raw_endpoint,
     read_json,
-    read_query,
     result_reply,
 )
+from skillway.gateway.fronts.http.openapi.spec import (
+    Cursor,
+    NextCursor,
+    RawObject,
+    Reply,
+    Tag,
+    documented_as,
+)
 from skillway.gateway.store.approvals import LISTED_BYTES
-from skillway.gateway.store.paging import CURSOR_PATTERN, Position
+from skillway.gateway.store.held_call import ApprovalState
+from skillway.gateway.store.paging import Position
 
 
 class _Answer(msgspec.Struct, forbid_unknown_fields=True):
-    approve: bool | None = None
+    approve: Annotated[
+        bool | None,
+        Meta(description="The asker may omit this, to bring a fresh token for an approved call."),
+    ] = None
+
+
+class _AnswerResult(ResultDocument):
+    """The call's result, with the state of its approval."""
+
+    state: ApprovalState
 
 
 class _Page(msgspec.Struct):
-    cursor: Annotated[str, msgspec.Meta(pattern=CURSOR_PATTERN)] | None = None
+    cursor: Cursor | None = None
 
 
-def approval_endpoints(approvals: Approvals) -> list[Endpoint]:
-    async def pending(request: web.Request, requester: Requester) -> web.Response:
-        await requester.allowance.take(COPIES * LISTED_BYTES)
-        identity = requester.identity
-        after = Position.from_cursor(read_query(request, _Page).cursor)
-        found, last = await approvals.pending(identity, after)
-        listed = [_document(waiting_status(held), identity) for held in found]
-        return json_reply({"approvals": listed, "cursor": last.cursor if last else None})
+class Person(TypedDict):
+    caller: str
+    user: str | None
 
-    async def one(request: web.Request, requester: Requester) -> web.Response:
-        status = await approvals.status(requester, request.match_info["id"])
-        result = {"result": status.result.to_document()} if status.result else {}
-        return json_reply(_document(status, requester.identity) | result)
 
-    async def answer(request: web.Request, requester: Requester) -> web.Response:
-        approve = (await read_json(request, requester, _Answer)).approve
-        answered = await approvals.answer(requester, request.match_info["id"], approve)
-        result = answered.record.result
-        reply = result_reply(result)
-        reply.body = json_text.encode(result.to_document() | {"state": answered.state})
-        if result.error and result.error.code is Code.APPROVAL_REQUIRED:
-            # The yes was taken, and the call waits for something else.
-            reply.set_status(202)
-        return reply
+class _Approval(TypedDict):
+    """A call that is held for approval, or was."""
 
-    return [
-        Endpoint("GET", "/v1/approvals", Rule.CALLER, pending),
-        Endpoint("GET", "/v1/approvals/{id}", Rule.CALLER, one),
-        Endpoint("POST", "/v1/approvals/{id}", Rule.CALLER, answer),
+    id: str
+    state: ApprovalState
+    message: str
+    skill: str
+    version: str
+    arguments: Annotated[RawObject, Meta(description="With secret fields masked.")]
+    defaults: Annotated[RawObject, Meta(description="For the fields that the call leaves out.")]
+    caller: str
+    user: str | None
+    user_verified: bool
+    origin: Annotated[str, documented_as(Origin)]
+    approvers: Annotated[
+        tuple[tuple[str, ...], ...],
+        Meta(description="For each rule that holds it, who may approve. Empty if its asker may."),
+    ]
+    approved_by: list[Person]
+    may_approve: bool
+    may_decline: bool
+    created_at: IsoTime
+    expires_at: IsoTime
+    result: NotRequired[
+        Annotated[ResultDocument, Meta(description="For its asker, once it has run.")]
     ]
 
 
-def _document(status: ApprovalStatus, viewer: Identity) -> dict[str, Any]:
+class _Approvals(msgspec.Struct):
+    approvals: list[_Approval]
+    cursor: NextCursor
+
+
+_ANSWERED = {
+    200: Reply("The call has run.", _AnswerResult),
+    202: Reply("The yes is recorded. The call waits for another, or for a token.", _AnswerResult),
+}
+
+
+def approval_endpoints(approvals: Approvals) -> list[Endpoint]:
+    @json_endpoint("GET /v1/approvals", Rule.CALLER, "listApprovals", Tag.CALLS, refusals=[429])
+    async def pending(request: web.Request, requester: Requester, query: _Page) -> _Approvals:
+        """The held calls that the caller asked for, may answer or is an admin of."""
+        await requester.allowance.take(COPIES * LISTED_BYTES)
+        identity = requester.identity
+        found, last = await approvals.pending(identity, Position.from_cursor(query.cursor))
+        listed = [_document(waiting_status(held), identity) for held in found]
+        return _Approvals(listed, last.cursor if last else None)
+
+    @json_endpoint("GET /v1/approvals/{id}", Rule.CALLER, "getApproval", Tag.CALLS, refusals=[429])
+    async def find(request: web.Request, requester: Requester) -> _Approval:
+        """What has become of a held call."""
+        status = await approvals.status(requester, request.match_info["id"])
+        document = _document(status, requester.identity)
+        if status.result:
+            document["result"] = status.result.to_document()
+        return document
+
+    @raw_endpoint(
+        "POST /v1/approvals/{id}",
+        Rule.CALLER,
+        "answerApproval",
+        Tag.CALLS,
+        _ANSWERED,
+        body=_Answer,
+        refusals=[409, 422, 429, 502, 504],
+        error=_AnswerResult,
+    )
+    async def answer(request: web.Request, requester: Requester) -> web.Response:
+        """Approve or decline a held call.
+
+        The reply is the call's result, without its data for a second person. That of a declined
+        call is `forbidden`.
+        """
+        approve = (await read_json(request, requester, _Answer)).approve
+        answered = await approvals.answer(requester, request.match_info["id"], approve)
+        result = answered.record.result
+        document: _AnswerResult = {**result.to_document(), "state": answered.state}
+        reply = result_reply(result)
+        reply.body = json_text.encode(document)
+        if result.error and result.error.code is Code.APPROVAL_REQUIRED:
+            reply.set_status(202)
+        return reply
+
+    return [pending, find, answer]
+
+
+def _document(status: ApprovalStatus, viewer: Identity) -> _Approval:
     held = status.held
     return {
         "id": held.id,

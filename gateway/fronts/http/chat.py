@@ -22,19 +22,37 @@ from skillway.gateway.fronts.http.endpoint import (
     Endpoint,
     decode_json,
     json_reply,
+    raw_endpoint,
     read_body,
 )
+from skillway.gateway.fronts.http.openapi import foreign, spec
 
-# The last tells nginx to pass each event on at once.
 _STREAM_HEADERS = {
     "Content-Type": "text/event-stream; charset=utf-8",
     "Cache-Control": "no-cache",
+    # Tells nginx to pass each event on at once.
     "X-Accel-Buffering": "no",
 }
+_ANSWER = spec.Reply(
+    "The answer, or with `stream` its chunks.", foreign.ChatCompletion, ["text/event-stream"]
+)
 
 
 def chat_endpoints(access: Access, chat: Chat) -> list[Endpoint]:
+    @raw_endpoint(
+        "POST /v1/chat/completions",
+        Rule.CALLER,
+        "chat",
+        spec.Tag.CHAT,
+        {200: _ANSWER},
+        body=foreign.ChatRequest,
+        example={"messages": [{"role": "user", "content": "Will it rain in Beijing?"}]},
+        headers=spec.CALL_HEADERS,
+        refusals=[404, 409, 422, 429, 502, 504],
+        error=foreign.ChatError,
+    )
     async def completions(request: web.Request, requester: Requester) -> web.StreamResponse:
+        """OpenAI's chat completions. The gateway runs the skills that the model calls."""
         try:
             text = await read_body(request, requester, access.limits.request_bytes, "request_bytes")
             await requests.make_room_to_parse(text, requester.allowance)
@@ -51,16 +69,23 @@ def chat_endpoints(access: Access, chat: Chat) -> list[Endpoint]:
         except ChatError as error:
             return _error_reply(error)
 
+    @raw_endpoint(
+        "GET /v1/models",
+        Rule.CALLER,
+        "listModels",
+        spec.Tag.CHAT,
+        {200: spec.Reply("Done.", foreign.Models)},
+        refusals=[404, 429, 502, 504],
+        error=foreign.ChatError,
+    )
     async def models(request: web.Request, requester: Requester) -> web.Response:
+        """The model server's models, or none without a server."""
         try:
             return json_reply({"object": "list", "data": await chat.models()})
         except ChatError as error:
             return _error_reply(error)
 
-    return [
-        Endpoint("POST", "/v1/chat/completions", Rule.CALLER, completions),
-        Endpoint("GET", "/v1/models", Rule.CALLER, models),
-    ]
+    return [completions, models]
 
 
 async def _whole(batches: AsyncIterator[list[Event]]) -> web.Response:
@@ -77,7 +102,7 @@ async def _whole(batches: AsyncIterator[list[Event]]) -> web.Response:
 async def _stream(
     request: web.Request, batches: AsyncIterator[list[Event]], include_usage: bool
 ) -> web.StreamResponse:
-    """It starts with the first thing to send, so that an early failure still has its status."""
+    """Sends the headers only with the first event, so that an early failure has its own status."""
     response = web.StreamResponse(headers=_STREAM_HEADERS)
     chunks = _Chunks(include_usage)
     with contextlib.suppress(ConnectionError):
@@ -94,6 +119,8 @@ async def _stream(
 
 
 class _Chunks:
+    """Writes the events of one answer as OpenAI's server-sent events."""
+
     def __init__(self, include_usage: bool) -> None:
         self._include_usage = include_usage
         self._head: dict[str, Any] = {}

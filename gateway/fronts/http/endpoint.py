@@ -51,10 +51,10 @@ class Endpoint:
     rule: Rule
     # A `Refusal` that the handler raises is sent as a result.
     handler: Handler
+    spec: Spec
     # False if the endpoint answers before the first snapshot has arrived.
     needs_snapshot: bool = True
     is_call: bool = False
-    spec: Spec | None = None
 
     @property
     def operation(self) -> Operation:
@@ -137,7 +137,7 @@ def raw_endpoint(
         )
         method, path = route.split()
         needs_snapshot, is_call = options.get("needs_snapshot", True), options.get("is_call", False)
-        return Endpoint(method, path, rule, handler, needs_snapshot, is_call, spec)
+        return Endpoint(method, path, rule, handler, spec, needs_snapshot, is_call)
 
     return declare
 

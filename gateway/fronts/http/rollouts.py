@@ -3,47 +3,93 @@
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from aiohttp import web
+from msgspec import Meta
 
 from skillway.clock import Clock
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import ContractError
 from skillway.contracts.limits import CONTRACT_BYTES
 from skillway.contracts.rollout_options import parse_duration
+from skillway.contracts.route import Percent
 from skillway.gateway.calls.call import Requester
-from skillway.gateway.control.review import Review
+from skillway.gateway.control.review import Comparison, Review
 from skillway.gateway.fronts.gate import Rule
-from skillway.gateway.fronts.http.endpoint import (
-    Endpoint,
-    bad_request,
-    json_reply,
-    read_json,
-    read_query,
+from skillway.gateway.fronts.http.contracts import ContractJson
+from skillway.gateway.fronts.http.endpoint import Endpoint, bad_request, json_endpoint
+from skillway.gateway.fronts.http.openapi.spec import (
+    RolloutId,
+    Tag,
+    Version,
+    checked_later,
 )
-from skillway.gateway.fronts.http.routes import Signed
+from skillway.gateway.fronts.http.routes import OrderDocument
 from skillway.gateway.rollout.commands import Commands, Verb
-from skillway.gateway.rollout.feedback import Feedback
+from skillway.gateway.rollout.documents import ReplayResult, RolloutDocument
+from skillway.gateway.rollout.feedback import Feedback, FeedbackReceipt
 from skillway.gateway.rollout.history import History
 from skillway.gateway.rollout.options import Request
 
-_ROLLOUT = "/v1/skills/{name}/rollout"
+_Canary = Annotated[
+    str,
+    Meta(
+        description="An exact version, or `+ID` for each skill's version of that build.",
+        examples=["1.1.0", "+4f2a9c1"],
+    ),
+]
+_Accept = Annotated[
+    Sequence[str],
+    Meta(description="Fields that are meant to change.", examples=[["output.total"]]),
+    checked_later(maxItems=100),
+]
+_First = Annotated[
+    Sequence[Annotated[str, checked_later(pattern="^(role|user|caller):.")]],
+    Meta(description="Who gets the canary before any other.", examples=[["role:beta"]]),
+    checked_later(maxItems=100),
+]
+_SUMMARIES = {
+    Verb.PAUSE: "Stay at this step. A bad canary is still rolled back",
+    Verb.RESUME: "Go on after a pause, and accept the fields that caused it",
+    Verb.PROMOTE: "Give the canary all calls now",
+    Verb.ABORT: "Give the stable version all calls again",
+}
 
 
-class _Start(Signed):
-    version: str
-    steps: Sequence[float] | None = None
-    soak: float | None = None
-    shadow: bool | None = None
+class _RolloutRequest(OrderDocument):
+    """An option that is left out comes from `rollouts` in the gateway's config, if it is there."""
+
+    version: _Canary
+    steps: Annotated[
+        Sequence[Percent] | None,
+        Meta(description="The canary's weights. Otherwise 5, 25, 50 and 100."),
+    ] = None
+    soak: Annotated[
+        float | None,
+        Meta(description="The least seconds that a step lasts. Otherwise 60."),
+        checked_later(minimum=0),
+    ] = None
+    shadow: Annotated[bool | None, Meta(description="First send it copies of live reads.")] = None
     allow_breaking: bool = False
-    # Such as "7d", or seconds.
-    within: str | float | None = None
-    replay: int | None = None
-    accept: Sequence[str] | None = None
-    judge: str | None = None
-    first: Sequence[str] | None = None
+    within: Annotated[
+        str | float | None,
+        Meta(
+            description="Decide by then: seconds, or a number with s, m, h or d. At most 90 days.",
+            examples=["7d"],
+        ),
+    ] = None
+    replay: Annotated[
+        int | None,
+        Meta(description="First replay up to so many calls of each read skill. 0 is none."),
+        checked_later(minimum=0, maximum=10_000),
+    ] = None
+    accept: _Accept | None = None
+    judge: Annotated[
+        str | None, Meta(description="A read skill that scores answers from 0 to 1. Empty is none.")
+    ] = None
+    first: _First | None = None
 
     def request(self) -> Request:
         options = {spec.name: getattr(self, spec.name) for spec in fields(Request)}
@@ -56,105 +102,171 @@ class _Start(Signed):
         return replace(Request(**options), within=within)
 
 
-class _Replay(msgspec.Struct, forbid_unknown_fields=True):
-    version: str
-    calls: Annotated[int, msgspec.Meta(ge=1)] = 200
-    accept: Sequence[str] = ()
+class _ReplayRequest(msgspec.Struct, forbid_unknown_fields=True):
+    version: _Canary
+    calls: Annotated[
+        int, Meta(ge=1, description="Of each skill."), checked_later(maximum=10_000)
+    ] = 200
+    accept: _Accept = ()
 
 
 class _Listing(msgspec.Struct):
     skill: str | None = None
-    # Only those that are under way, all of them.
-    active: bool = False
-    before: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{12}$")] | None = None
-    limit: Annotated[int, msgspec.Meta(ge=1, le=500)] = 50
+    active: Annotated[bool, Meta(description="Only those under way, all on one page.")] = False
+    before: Annotated[RolloutId | None, Meta(description="The previous page's last id.")] = None
+    limit: Annotated[int, Meta(ge=1, le=500)] = 50
 
 
-class _Canary(msgspec.Struct):
-    version: str
+class _Rollouts(msgspec.Struct):
+    rollouts: list[RolloutDocument]
 
 
-class _Feedback(msgspec.Struct, forbid_unknown_fields=True):
-    trace_id: str
-    score: float
+class _OptionsQuery(msgspec.Struct):
+    version: _Canary
+
+
+class _FeedbackRequest(msgspec.Struct, forbid_unknown_fields=True):
+    trace_id: Annotated[
+        str, Meta(description="From a result."), checked_later(pattern="^[0-9a-fA-F]{32}$")
+    ]
+    score: Annotated[float, Meta(description="1 is the best."), checked_later(minimum=0, maximum=1)]
 
 
 class _Pair(msgspec.Struct):
-    old: str
-    new: str
+    old: Version
+    new: Version
 
 
-class _Check(msgspec.Struct, forbid_unknown_fields=True):
-    contract: dict[str, Any]
+class _CheckRequest(msgspec.Struct, forbid_unknown_fields=True):
+    contract: ContractJson
+
+
+_endpoint = partial(json_endpoint, tag=Tag.ROLLOUTS, refusals=[409])
 
 
 def rollout_endpoints(
     commands: Commands, history: History, feedback: Feedback, clock: Clock
 ) -> list[Endpoint]:
-    async def status(request: web.Request, requester: Requester) -> web.Response:
-        return json_reply(await history.status_of(request.match_info["name"]))
+    @_endpoint("GET /v1/skills/{name}/rollout", Rule.ADMIN, "getRollout")
+    async def status(request: web.Request, requester: Requester) -> RolloutDocument:
+        """The latest rollout, with its evidence."""
+        return await history.status_of(request.match_info["name"])
 
-    async def start(request: web.Request, requester: Requester) -> web.Response:
-        body, pattern = await read_json(request, requester, _Start), request.match_info["name"]
-        skill = await commands.start(body.order(requester), pattern, body.request())
-        return json_reply(await commands.status(skill))
+    @_endpoint(
+        "POST /v1/skills/{name}/rollout",
+        Rule.ADMIN_OF_MATCHES,
+        "startRollout",
+        example={"version": "2.0.0"},
+    )
+    async def start(
+        request: web.Request, requester: Requester, body: _RolloutRequest
+    ) -> RolloutDocument:
+        """Start a rollout of one skill, or of each matching skill that has the version.
 
-    async def obey(verb: Verb, request: web.Request, requester: Requester) -> web.Response:
-        order, found = (
-            (await read_json(request, requester, Signed)).order(requester),
-            request.match_info,
-        )
-        if "id" in found:
-            return json_reply(await commands.status(await history.obey(order, found["id"], verb)))
-        await commands.obey(order, found["name"], verb)
-        return await status(request, requester)
+        It takes an admin of them all. The reply is the status of the first by name.
+        """
+        order, pattern = body.order(requester), request.match_info["name"]
+        return await commands.status(await commands.start(order, pattern, body.request()))
 
-    async def replay(request: web.Request, requester: Requester) -> web.Response:
-        body, pattern = await read_json(request, requester, _Replay), request.match_info["name"]
+    @_endpoint("GET /v1/skills/{name}/rollout/options", Rule.ADMIN_OF_MATCHES, "getRolloutOptions")
+    async def options(request: web.Request, requester: Requester, query: _OptionsQuery) -> Request:
+        """The options that a rollout would get from the gateway's config and the defaults."""
+        return await commands.options(requester.identity, request.match_info["name"], query.version)
+
+    @_endpoint(
+        "POST /v1/skills/{name}/replay",
+        Rule.ADMIN_OF_MATCHES,
+        "replay",
+        example={"version": "2.0.0", "calls": 50},
+    )
+    async def replay(
+        request: web.Request, requester: Requester, body: _ReplayRequest
+    ) -> ReplayResult:
+        """Compare a version's answers to recorded calls with the stable version's.
+
+        No route changes. The reply takes about a second for every ten calls.
+        """
         asked = Request(body.version, replay=body.calls, accept=body.accept)
-        return json_reply(await commands.replay(requester.identity, pattern, asked))
+        return await commands.replay(requester.identity, request.match_info["name"], asked)
 
-    async def latest(request: web.Request, requester: Requester) -> web.Response:
-        asked, by = read_query(request, _Listing), requester.identity
-        if asked.active:
-            return json_reply({"rollouts": history.active(by, asked.skill, clock.time())})
-        found = await history.latest(by, asked.skill, asked.limit, asked.before)
-        return json_reply({"rollouts": found})
+    @json_endpoint("GET /v1/rollouts", Rule.CALLER, "listRollouts", Tag.ROLLOUTS)
+    async def latest(request: web.Request, requester: Requester, query: _Listing) -> _Rollouts:
+        """The rollouts of the skills that the caller administers, the newest first.
 
-    async def options(request: web.Request, requester: Requester) -> web.Response:
-        version, pattern = read_query(request, _Canary).version, request.match_info["name"]
-        return json_reply(await commands.options(requester.identity, pattern, version))
+        Each is as of its last change, without the evidence of a step under way.
+        """
+        by = requester.identity
+        if query.active:
+            return _Rollouts(history.active(by, query.skill, clock.time()))
+        return _Rollouts(await history.latest(by, query.skill, query.limit, query.before))
 
-    async def find(request: web.Request, requester: Requester) -> web.Response:
-        return json_reply(await history.find(requester.identity, request.match_info["id"]))
+    @_endpoint("GET /v1/rollouts/{id}", Rule.CALLER, "getRolloutById")
+    async def find(request: web.Request, requester: Requester) -> RolloutDocument:
+        """A rollout, under way or ended, with its `history`."""
+        return await history.find(requester.identity, request.match_info["id"])
 
-    async def score(request: web.Request, requester: Requester) -> web.Response:
-        body = await read_json(request, requester, _Feedback)
-        return json_reply(await feedback.give(requester.identity, body.trace_id, body.score))
+    @json_endpoint("POST /v1/feedback", Rule.CALLER, "sendFeedback", Tag.CALLS, refusals=[404])
+    async def score(
+        request: web.Request, requester: Requester, body: _FeedbackRequest
+    ) -> FeedbackReceipt:
+        """Score the calls of a trace, as evidence for a rollout.
 
-    return [
-        Endpoint("GET", _ROLLOUT, Rule.ADMIN, status),
-        Endpoint("POST", _ROLLOUT, Rule.ADMIN_OF_MATCHES, start),
-        Endpoint("GET", f"{_ROLLOUT}/options", Rule.ADMIN_OF_MATCHES, options),
-        Endpoint("POST", "/v1/skills/{name}/replay", Rule.ADMIN_OF_MATCHES, replay),
-        *(Endpoint("POST", f"{_ROLLOUT}/{verb}", Rule.ADMIN, partial(obey, verb)) for verb in Verb),
-        Endpoint("GET", "/v1/rollouts", Rule.CALLER, latest),
-        Endpoint("GET", "/v1/rollouts/{id}", Rule.CALLER, find),
-        *(
-            Endpoint("POST", f"/v1/rollouts/{{id}}/{verb}", Rule.CALLER, partial(obey, verb))
-            for verb in Verb
-        ),
-        Endpoint("POST", "/v1/feedback", Rule.CALLER, score),
-    ]
+        Only their own caller and user may, or an admin of the skill. A later score for the same
+        call replaces the earlier one.
+        """
+        return await feedback.give(requester.identity, body.trace_id, body.score)
+
+    verbs = (endpoint for verb in Verb for endpoint in _verb_endpoints(verb, commands, history))
+    return [status, start, options, replay, latest, find, *verbs, score]
+
+
+def _verb_endpoints(verb: Verb, commands: Commands, history: History) -> list[Endpoint]:
+    endpoint = partial(_endpoint, summary=_SUMMARIES[verb])
+
+    @endpoint(f"POST /v1/skills/{{name}}/rollout/{verb}", Rule.ADMIN, f"{verb}Rollout")
+    async def by_skill(
+        request: web.Request, requester: Requester, body: OrderDocument
+    ) -> RolloutDocument:
+        await commands.obey(body.order(requester), request.match_info["name"], verb)
+        return await history.status_of(request.match_info["name"])
+
+    @endpoint(f"POST /v1/rollouts/{{id}}/{verb}", Rule.CALLER, f"{verb}RolloutById")
+    async def by_id(
+        request: web.Request, requester: Requester, body: OrderDocument
+    ) -> RolloutDocument:
+        skill = await history.obey(body.order(requester), request.match_info["id"], verb)
+        return await commands.status(skill)
+
+    return [by_skill, by_id]
 
 
 def review_endpoints(review: Review) -> list[Endpoint]:
-    async def diff(request: web.Request, requester: Requester) -> web.Response:
-        pair, name = read_query(request, _Pair), request.match_info["name"]
-        return json_reply(await review.diff(requester.identity, name, pair.old, pair.new))
+    example = {
+        "name": "get_weather",
+        "version": "3.0.0",
+        "description": "Weather.",
+        "input_schema": {"type": "object"},
+    }
 
-    async def check(request: web.Request, requester: Requester) -> web.Response:
-        body = await read_json(request, requester, _Check, 2 * CONTRACT_BYTES)
+    @json_endpoint(
+        "GET /v1/skills/{name}/diff", Rule.SKILL, "compareVersions", Tag.SKILLS, refusals=[409]
+    )
+    async def diff(request: web.Request, requester: Requester, query: _Pair) -> Comparison:
+        """How two versions' contracts differ."""
+        name = request.match_info["name"]
+        return await review.diff(requester.identity, name, query.old, query.new)
+
+    @json_endpoint(
+        "POST /v1/skills/{name}/check",
+        Rule.SKILL,
+        "checkContract",
+        Tag.SKILLS,
+        body_limit_bytes=2 * CONTRACT_BYTES,
+        example={"contract": example},
+        refusals=[409],
+    )
+    async def check(request: web.Request, requester: Requester, body: _CheckRequest) -> Comparison:
+        """Whether a contract would break live callers. Nothing is stored."""
         try:
             contract = Contract.from_dict(body.contract)
         except ContractError as error:
@@ -163,9 +275,6 @@ def review_endpoints(review: Review) -> list[Endpoint]:
             raise bad_request(
                 f"This is a contract of {contract.name}. Send it to that skill's path."
             )
-        return json_reply(await review.check(requester.identity, contract))
+        return await review.check(requester.identity, contract)
 
-    return [
-        Endpoint("GET", "/v1/skills/{name}/diff", Rule.SKILL, diff),
-        Endpoint("POST", "/v1/skills/{name}/check", Rule.SKILL, check),
-    ]
+    return [diff, check]

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from functools import partial
-from typing import Any
+from typing import NotRequired, Required, TypedDict
 
 from aiohttp import web
 
@@ -13,12 +12,21 @@ from skillway.gateway.access.access import Access
 from skillway.gateway.access.config import OidcConfig
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.gate import Rule
-from skillway.gateway.fronts.http.endpoint import Endpoint, json_reply, result_reply
+from skillway.gateway.fronts.http.endpoint import (
+    Endpoint,
+    json_reply,
+    raw_endpoint,
+    result_reply,
+)
+from skillway.gateway.fronts.http.openapi.spec import (
+    Reply,
+    Tag,
+)
 from skillway.transport.network import Address
 
 _WELL_KNOWN = "/.well-known/oauth-protected-resource"
 _MCP = "/mcp"
-# No Host that fits can end the quoted text in a header, or add a user or a path to a URL.
+# A Host that matches cannot break out of a quoted header value, or add a user or path to a URL.
 _HOST = re.compile(r"([a-z0-9_.-]{1,253}|\[[0-9a-f:.]{2,45}\])(:[0-9]{1,5})?")
 # The characters that RFC 6749 allows in a scope.
 _SCOPE = re.compile(r"[!#-\[\]-~]+")
@@ -30,9 +38,28 @@ _HEADERS = {
     "Access-Control-Allow-Origin": "*",
     "Access-Control-Allow-Headers": "*",
     "Access-Control-Allow-Methods": "GET",
-    # It may depend on the request's Host, and a reload may change it.
+    # The metadata may depend on the request's Host, and a reload of the config may change it.
     "Cache-Control": "no-store",
 }
+
+
+class _SignIn(TypedDict, total=False):
+    """What the console and `skillway login` ask the issuer for. It needs `oidc.client_id`."""
+
+    client_id: Required[str]
+    scope: str
+    resource: str
+
+
+class ResourceMetadata(TypedDict):
+    """Where to sign in, in the form of RFC 9728."""
+
+    resource: str
+    resource_name: str
+    authorization_servers: list[str]
+    bearer_methods_supported: list[str]
+    scopes_supported: NotRequired[list[str]]
+    skillway_sign_in: NotRequired[_SignIn]
 
 
 class ProtectedResource:
@@ -42,10 +69,10 @@ class ProtectedResource:
         self._access = access
         self._public_url = public_url
 
-    def metadata(self, request: web.Request, path: str) -> dict[str, Any] | None:
+    def metadata(self, request: web.Request, path: str) -> ResourceMetadata | None:
         if not (oidc := self._access.config.oidc):
             return None
-        document: dict[str, Any] = {
+        document: ResourceMetadata = {
             "resource": self._url(request) + path,
             "resource_name": "skillway",
             "authorization_servers": [oidc.authorization_server or oidc.issuer],
@@ -54,7 +81,7 @@ class ProtectedResource:
         if scopes := _required_scopes(oidc.scopes):
             document["scopes_supported"] = scopes
         if oidc.client_id:
-            document["skillway_sign_in"] = _own_parameters(oidc)
+            document["skillway_sign_in"] = _own_parameters(oidc, oidc.client_id)
         return document
 
     def challenge(self, request: web.Request) -> str:
@@ -86,30 +113,38 @@ def _required_scopes(scopes: Iterable[str]) -> list[str]:
     return [scope for scope in _SCOPE.findall(" ".join(scopes)) if scope != "offline_access"]
 
 
-def _own_parameters(oidc: OidcConfig) -> dict[str, str]:
-    """What the console and `skillway login` ask the issuer for."""
+def _own_parameters(oidc: OidcConfig, client_id: str) -> _SignIn:
+    parameters: _SignIn = {"client_id": client_id}
+    if scope := " ".join(oidc.scopes):
+        parameters["scope"] = scope
     # Some issuers refuse a `resource` that they do not know. An audience that is a URL is known.
-    is_url = oidc.audience.startswith(("https://", "http://"))
-    parameters = {
-        "client_id": oidc.client_id,
-        "scope": " ".join(oidc.scopes),
-        "resource": oidc.audience if is_url else None,
-    }
-    return {name: value for name, value in parameters.items() if value}
+    if oidc.audience.startswith(("https://", "http://")):
+        parameters["resource"] = oidc.audience
+    return parameters
 
 
 def sign_in_endpoints(resource: ProtectedResource) -> list[Endpoint]:
-    async def describe(path: str, request: web.Request, requester: Requester) -> web.Response:
+    return [
+        *_metadata_endpoints(resource, "", "ResourceMetadata"),
+        *_metadata_endpoints(resource, _MCP, "McpResourceMetadata"),
+    ]
+
+
+def _metadata_endpoints(resource: ProtectedResource, path: str, name: str) -> list[Endpoint]:
+    where = _WELL_KNOWN + path
+    found, allowed = {200: Reply("Done.", ResourceMetadata)}, {204: Reply("Any origin may.")}
+
+    @raw_endpoint(f"GET {where}", Rule.PUBLIC, f"get{name}", Tag.GATEWAY, found, refusals=[404])
+    async def describe(request: web.Request, requester: Requester) -> web.Response:
+        """Where to sign in (RFC 9728), on a gateway with `oidc`."""
         document = resource.metadata(request, path)
         reply = json_reply(document) if document else result_reply(Result("", "", error=_NO_ISSUER))
         reply.headers.update(_HEADERS)
         return reply
 
+    @raw_endpoint(f"OPTIONS {where}", Rule.PUBLIC, f"preflight{name}", Tag.GATEWAY, allowed)
     async def preflight(request: web.Request, requester: Requester) -> web.Response:
+        """Lets a page of any origin read the metadata."""
         return web.Response(status=204, headers=_HEADERS)
 
-    return [
-        Endpoint(method, _WELL_KNOWN + path, Rule.PUBLIC, handler)
-        for path in ("", _MCP)
-        for method, handler in (("GET", partial(describe, path)), ("OPTIONS", preflight))
-    ]
+    return [describe, preflight]

@@ -1,20 +1,28 @@
 """/openapi.json has every endpoint, and the gateway answers nothing outside it."""
 
 import fcntl
+import json
 import os
+import re
 import subprocess
 import sys
+from dataclasses import dataclass
+from typing import Annotated
 
 import jsonschema_rs
 import platformdirs
 import pytest
+from aiohttp import web
+from msgspec import Meta, Struct
 
 from skillway.discovery.connection import ConsulSettings
 from skillway.discovery.mesh import Mesh
 from skillway.gateway.app.gateway import open_gateway
 from skillway.gateway.app.settings import Settings
 from skillway.gateway.fronts.gate import Rule
+from skillway.gateway.fronts.http.endpoint import json_endpoint
 from skillway.gateway.fronts.http.openapi.document import openapi_document
+from skillway.gateway.fronts.http.openapi.spec import Tag
 from skillway.transport.network import Address
 from tests.support.shop import open_shop
 from tools.harness.processes import clean_environment, eventually
@@ -43,22 +51,102 @@ def gateway(module_mesh, model):
     return open_shop(module_mesh, "--model-url", model.url, "--model", "scripted")
 
 
+@pytest.fixture(scope="module")
+def document(gateway):
+    return gateway.get("/openapi.json", key="").json
+
+
 def operations(document):
     return {
         (method.upper(), path): operation
         for path, item in document["paths"].items()
         for method, operation in item.items()
-        if method != "parameters"
     }
 
 
-async def test_it_has_exactly_the_endpoints_that_are_served(consul, tmp_path):
+async def test_it_has_exactly_the_endpoints_that_are_served(document, consul, tmp_path):
     anywhere = Address("127.0.0.1", 0)
     where = (anywhere, anywhere, ConsulSettings(consul.address), Mesh("openapi"))
     async with open_gateway(Settings(*where, str(tmp_path / "db"), drain_notice=0)) as opened:
         served = {(e.method, e.path): e.rule is Rule.PUBLIC for e in opened.endpoints}
-    described = operations(openapi_document())
+    described = operations(document)
     assert served == {key: operation.get("security") == [] for key, operation in described.items()}
+
+
+def test_the_document_is_consistent(document):
+    schemas, described = document["components"]["schemas"], operations(document)
+    referred = re.findall(r'"\$ref": "([^"]*)"', json.dumps(document))
+    assert set(referred) == {f"#/components/schemas/{name}" for name in schemas}
+    assert len({operation["operationId"] for operation in described.values()}) == len(described)
+    for schema in schemas.values():
+        jsonschema_rs.meta.validate(schema)
+    for (_, path), operation in described.items():
+        assert operation["summary"], path
+        in_path = [each["name"] for each in operation.get("parameters", ()) if each["in"] == "path"]
+        assert in_path == re.findall(r"\{(\w+)\}", path)
+        for media in operation.get("requestBody", {}).get("content", {}).values():
+            if "example" in media:
+                validate(document, media["schema"], media["example"])
+
+
+def test_an_operation_follows_from_its_handlers_signature():
+    class Query(Struct):
+        word: Annotated[str, Meta(description="What to count.")] | None = None
+
+    class _CountRequest(Struct):
+        text: str
+
+    @dataclass
+    class CountDocument:
+        count: int = 0
+
+    @json_endpoint("POST /count", Rule.PUBLIC, "count", Tag.GATEWAY)
+    async def count(request: web.Request, _, query: Query, body: _CountRequest) -> CountDocument:
+        """Count a word.
+
+        Case matters.
+        """
+
+    made = openapi_document([count])
+    operation, schemas = made["paths"]["/count"]["post"], made["components"]["schemas"]
+    assert (operation["summary"], operation["description"]) == ("Count a word", "Case matters.")
+    word = {"name": "word", "in": "query", "required": False, "description": "What to count."}
+    assert operation["parameters"] == [word | {"schema": {"type": "string"}}]
+    assert operation["requestBody"]["required"]
+    assert schemas["CountRequest"]["required"] == ["text"]
+    assert schemas["Count"]["required"] == ["count"]
+    assert "Query" not in schemas
+
+
+def test_two_types_cannot_share_a_published_name():
+    class Result(Struct):
+        value: int
+
+    @json_endpoint("GET /clash", Rule.PUBLIC, "clash", Tag.GATEWAY)
+    async def clash(request: web.Request, _) -> Result:
+        """Clashes with the result of a call."""
+
+    with pytest.raises(TypeError, match="published as Result"):
+        openapi_document([clash])
+
+
+def test_the_figures_that_the_first_release_stored_fit_the_schema(document):
+    latency, sample = {"p50": 1.5, "p90": 2.0, "p99": None}, {"bad": 0, "total": 9, "rate": 0.0}
+    arm = {"count": 9, "latency_ms": latency, "shown": 0, "picked": 0, "pick_rate": None}
+    signal = {"name": "faults", "verdict": "passed", "canary": sample, "stable": sample, "needs": 0}
+    evidence = {"weight": 0.0, "unit": "calls", "canary": arm, "stable": arm, "signals": [signal]}
+    shadow = {
+        **dict.fromkeys(("copied", "skipped", "refused", "compared", "differing"), 1),
+        **{side: {"failures": 0, "latency_ms": latency} for side in ("canary", "stable")},
+        "fields": [{"path": "output.total", "count": 1}],
+    }
+    figures = {"evidence": evidence, "shadow": shadow}
+    validate(document, {"$ref": "#/components/schemas/Figures"}, figures)
+
+
+def validate(document, schema, value):
+    whole = closed(schema | {"components": document["components"]})
+    jsonschema_rs.validate(whole, value, validate_formats=True)
 
 
 def closed(part):
@@ -71,10 +159,8 @@ def closed(part):
     return more | {name: closed(child) for name, child in part.items()}
 
 
-def test_every_operations_reply_has_just_the_described_fields(gateway, model):
-    document = gateway.get("/openapi.json", key="").json
+def test_every_operations_reply_has_just_the_described_fields(gateway, document, model):
     described = operations(document)
-    components = closed(document["components"])
     names = {"name": "stock_level", "version": "1.1.0", "file": "main.js"}
     seen = set()
 
@@ -84,8 +170,7 @@ def test_every_operations_reply_has_just_the_described_fields(gateway, model):
         response = described[method, path]["responses"][str(status)]
         media = response["content"][reply.headers.get_content_type()] if reply.text else None
         if reply.headers.get_content_type() == "application/json":
-            schema = closed(media["schema"]) | {"components": components}
-            jsonschema_rs.validate(schema, reply.json, validate_formats=True)
+            validate(document, media["schema"], reply.json)
         seen.add(described[method, path]["operationId"])
         return reply
 
@@ -95,7 +180,7 @@ def test_every_operations_reply_has_just_the_described_fields(gateway, model):
 
     skill = "/v1/skills/{name}"
     held = ask("POST", f"{skill}/invoke", {"arguments": {"cents": 1}}, status=428, name="refund")
-    ask("GET", "/v1/approvals")
+    assert ask("GET", "/v1/approvals").json["approvals"]
     ask("POST", "/v1/approvals/{id}", {"approve": True}, id=held.json["error"]["approval_id"])
     assert ask("GET", "/v1/approvals/{id}", id=held.json["error"]["approval_id"]).json["result"]
     ask("POST", f"{skill}/invoke", {}, status=422, name="checkout")
@@ -106,14 +191,18 @@ def test_every_operations_reply_has_just_the_described_fields(gateway, model):
     ask("DELETE", "/v1/jobs/{id}", id=job)
     model.script("Hello.")
     ask("POST", "/v1/chat/completions", {"messages": [{"role": "user", "content": "Hi"}]})
+    assert ask("GET", "/v1/audit", query="?kind=chat").json["records"]
+    assert ask("POST", "/v1/explain", {"text": "How much tea is in stock?"}).json["skills"]
     ask("POST", "/mcp", {"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
     contract = ask("GET", skill + "/versions/{version}").json
     ask("POST", f"{skill}/check", {"contract": contract})
     ask("GET", f"{skill}/diff", query="?old=1.1.0&new=1.0.0")
+    ask("GET", f"{skill}/rollout/options", query="?version=1.1.0")
     for end in ("abort", "promote"):
         ask("POST", f"{skill}/rollout", {"version": "1.1.0", "shadow": True})
         for order in ("pause", "resume", end):
             ask("POST", f"{skill}/rollout/{order}", {})
+    ask("GET", f"{skill}/undo")
     ask("POST", f"{skill}/undo")
     for end in ("abort", "promote"):
         options = {"version": "1.1.0", "within": "7d", "first": ["user:ada"], "accept": ["output"]}
@@ -121,6 +210,9 @@ def test_every_operations_reply_has_just_the_described_fields(gateway, model):
         ask("POST", "/v1/rollouts/{id}/resume")
         # A call that draws the canary is rescued by the stable version, and does not count.
         eventually(is_counted)
+        assert ask("GET", "/v1/rollouts", query="?active=true").json["rollouts"]
+        counted = ask("GET", "/v1/audit", query=f"?rollout={names['id']}").json["records"]
+        assert any("score" in record for record in counted)
         for order in ("pause", end):
             ask("POST", f"/v1/rollouts/{{id}}/{order}", {"reason": "A test."})
     ask("POST", f"{skill}/undo", {"revision": 1}, status=409)
@@ -134,6 +226,10 @@ def test_every_operations_reply_has_just_the_described_fields(gateway, model):
     ask("POST", f"{skill}/enable", {"version": "1.1.0"})
     ask("DELETE", skill, query="?force=true", name="dawdle")
     ask("GET", skill, status=404, name="dawdle")
+    for by in ("caller", "user", "skill", "version"):
+        assert ask("GET", "/v1/usage", query=f"?by={by}").json["rows"]
+    assert ask("GET", "/v1/health").json["skills"]
+    ask("GET", "/v1/audit", query="?limit=1000")
     for method, path in described:
         if path.startswith("/.well-known/"):
             # This gateway has no `oidc`. test_metadata.py checks the metadata against its schema.
@@ -141,6 +237,7 @@ def test_every_operations_reply_has_just_the_described_fields(gateway, model):
         elif method == "GET" and path not in (
             "/mcp",
             f"{skill}/diff",
+            f"{skill}/rollout/options",
             "/v1/models",
             "/v1/approvals/{id}",
             "/v1/jobs/{id}",
@@ -169,7 +266,14 @@ def schemathesis():
 
 
 @pytest.mark.slow
-def test_schemathesis_finds_no_crash_and_no_reply_outside_it(gateway, model, tmp_path):
+def test_the_document_is_valid_openapi(document):
+    script = "import schemathesis, sys; schemathesis.openapi.from_file(sys.stdin).validate()"
+    command = [schemathesis().with_name("python"), "-c", script]
+    subprocess.run(command, input=json.dumps(document), text=True, check=True)
+
+
+@pytest.mark.slow
+def test_schemathesis_finds_no_crash_and_no_reply_outside_it(gateway, document, model, tmp_path):
     model.script(*["Hello."] * 10_000)
     (tmp_path / "schemathesis.toml").write_text(FUZZING)
     command = [schemathesis(), "run", f"{gateway.url}/openapi.json", "--checks", CHECKS]
@@ -181,5 +285,5 @@ def test_schemathesis_finds_no_crash_and_no_reply_outside_it(gateway, model, tmp
     )
     assert done.returncode == 0, done.stdout[-8000:] + done.stderr
     # It leaves out the document's own path.
-    assert f"Tested: {len(operations(openapi_document())) - 1}" in done.stdout
+    assert f"Tested: {len(operations(document)) - 1}" in done.stdout
     assert "Traceback" not in gateway.process.log

@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, Raw
 
 from skillway.contracts.contract import NAME
 from skillway.contracts.limits import LABEL_CHARACTERS, LONGEST_TIMEOUT_SECONDS
 from skillway.gateway.store.paging import CURSOR_PATTERN
 
 JSON = "application/json"
-# The schema keyword under which `documented_as` leaves a type for the document to fill in.
+# Marks a schema that schemas.py replaces with the schema of another type.
 DOCUMENTED_TYPE = "x-documented-type"
 
 
@@ -66,7 +66,7 @@ class Spec:
 
 def documented_as(shape: Any) -> Meta:
     """Publishes the schema of `shape` for a value that is held as raw JSON or as a plain dict."""
-    return Meta(extra_json_schema={DOCUMENTED_TYPE: shape})
+    return Meta(extra={DOCUMENTED_TYPE: shape}, extra_json_schema={DOCUMENTED_TYPE: repr(shape)})
 
 
 def checked_later(**keywords: Any) -> Meta:
@@ -84,11 +84,13 @@ Version = Annotated[
         examples=["1.0.0", "1.0.0+4f2a9c1"],
     ),
 ]
+RawObject = Annotated[Raw, documented_as(dict[str, Any])]
 Label = Annotated[str, checked_later(maxLength=LABEL_CHARACTERS)]
 Cursor = Annotated[
     str, Meta(pattern=CURSOR_PATTERN, description="The `cursor` of the previous page.")
 ]
 NextCursor = Annotated[str | None, Meta(description="For the next page. Null on the last.")]
+JobId = Annotated[str, checked_later(pattern="^[0-9a-f.]{1,400}$")]
 RolloutId = Annotated[str, Meta(pattern="^[0-9a-f]{12}$")]
 
 USER_HEADER = {
@@ -106,9 +108,7 @@ CALL_HEADERS: Mapping[str, Any] = {
     ],
     "X-Timeout": Annotated[
         float,
-        Meta(
-            gt=0, le=LONGEST_TIMEOUT_SECONDS, description="How many seconds the caller will wait."
-        ),
+        Meta(gt=0, le=LONGEST_TIMEOUT_SECONDS, description="Seconds that the caller will wait."),
     ],
     "X-Time-Zone": Annotated[
         str,

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class RuntimeServiceStub(object):
-    """What skillway's own runtime serves beside SkillService. A skill in another language need not.
+    """What skillway's own runtime serves beside SkillService. Skills in other languages can omit it.
     """
 
     def __init__(self, channel):
@@ -48,7 +48,7 @@ class RuntimeServiceStub(object):
 
 
 class RuntimeServiceServicer(object):
-    """What skillway's own runtime serves beside SkillService. A skill in another language need not.
+    """What skillway's own runtime serves beside SkillService. Skills in other languages can omit it.
     """
 
     def Collect(self, request, context):
@@ -89,7 +89,7 @@ def add_RuntimeServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class RuntimeService(object):
-    """What skillway's own runtime serves beside SkillService. A skill in another language need not.
+    """What skillway's own runtime serves beside SkillService. Skills in other languages can omit it.
     """
 
     @staticmethod

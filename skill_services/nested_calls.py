@@ -12,7 +12,7 @@ from skillway.authoring.durable import Interrupted, Recorder
 from skillway.authoring.workflow import NestedCall
 from skillway.contracts.errors import Code, Failure, Stage
 from skillway.contracts.limits import LATE_STEP_SECONDS, LONGEST_TIMEOUT_SECONDS
-from skillway.contracts.result import Result
+from skillway.contracts.result import CallError, Result
 from skillway.protos.gateway_pb2 import InvokeRequest
 from skillway.protos.gateway_pb2_grpc import GatewayServiceStub
 from skillway.protos.runtime_pb2 import RegisterRequest, StepRequest
@@ -36,6 +36,8 @@ class _Gateway:
 
 @dataclass(frozen=True, slots=True)
 class _Recorder:
+    """The `Recorder` of a served skill, which speaks to the gateway's `WorkflowService`."""
+
     # Takes a method's name and its request.
     _ask: Callable[[str, Any], Awaitable[Any]]
 
@@ -43,24 +45,34 @@ class _Recorder:
         try:
             reply = await self._ask("Step", _step_request(call))
         except grpc.aio.AioRpcError as error:
-            refused = wire.result_from_error(error, call.skill)
-            # Every run gets this answer for such a call, so it needs no record.
-            if refused.error and refused.error.code is Code.TOO_LARGE:
-                return refused
+            refusal = wire.result_from_error(error, call.skill).error
+            # An oversize call is refused in every run, so the refusal needs no record.
+            if refusal and refusal.code is Code.TOO_LARGE:
+                raise CallError(call.skill, refusal) from None
             raise Interrupted from None
         if not reply.HasField("result"):
             raise Interrupted
         return wire.result_from_proto(reply.result)
 
-    async def register(self, compensations: Sequence[NestedCall], *, failed: bool) -> None:
-        calls = map(_step_request, compensations)
+    async def register(self, compensations: Sequence[NestedCall]) -> None:
+        await self._register(RegisterRequest(compensations=map(_step_request, compensations)))
+
+    async def acknowledge(self) -> None:
+        await self._register(RegisterRequest())
+
+    async def fail(self) -> None:
+        await self._register(RegisterRequest(failed=True))
+
+    async def _register(self, request: RegisterRequest) -> None:
         try:
-            await self._ask("Register", RegisterRequest(compensations=calls, failed=failed))
+            await self._ask("Register", request)
         except grpc.aio.AioRpcError:
             raise Interrupted from None
 
 
 class NestedCalls:
+    """Sends the nested calls of a process's skills, over one channel to each gateway."""
+
     def __init__(self, tls: network.Tls | None) -> None:
         self._tls = tls or network.Tls()
         self._gateways: dict[str, _Gateway] = {}

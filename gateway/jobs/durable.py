@@ -77,7 +77,10 @@ class DurableLeg:
             return reports.of_waits(journal.request, waits)
         contract = self._catalogue.contract(self._skill, journal.version)
         steps = (journal.steps[number] for number in sorted(journal.steps) if number)
-        failure, impact = reports.with_steps(failure, journal.request.id, contract, steps)
+        unsure = journal.checkpoint.may_lack_compensation
+        failure, impact = reports.with_steps(
+            failure, journal.request.id, contract, steps, may_lack_compensation=unsure
+        )
         result = Result(self._skill, journal.request.trace_id, "null", failure, journal.version)
         return self._record(result, impact if self.steps.any else None)
 
@@ -88,8 +91,13 @@ class DurableLeg:
                 return self._stop
             run, recorded = self.steps.begin_run(), len(self._journal.steps)
             outcome = await self._supervise(run)
-            if not isinstance(outcome, CallRecord):
-                return await self._after_halt(run, outcome)
+            self._note_open_wait(run)
+            if run.departure or not isinstance(outcome, CallRecord):
+                await self.steps.end_run(run, trusted=run.failed)
+                if run.suspended and self._stop:
+                    # A cancellation came just after the halt, so the undo still needs a last run.
+                    continue
+                return self._after_halt(run, outcome)
             ran = [attempt for attempt in outcome.attempts if attempt.ran]
             error = outcome.result.error
             if not (error and (ran[-1].ending in _INTERRUPTED if ran else error.retryable)):
@@ -119,9 +127,13 @@ class DurableLeg:
                 if self._clock.time() >= deadline and not run.failed:
                     self._halt(reports.timed_out(self._skill))
                 halt_at = run.halt_at(deadline, stopping=self._stop is not None)
-                if self._clock.time() >= halt_at:
+                if self._clock.time() < halt_at:
+                    await self.steps.change(min(halt_at, math.inf if calls.stopping else deadline))
+                elif run.is_stalled:
+                    self._depart(run)
+                else:
+                    run.suspended = not calls.stopping
                     break
-                await self.steps.change(min(halt_at, math.inf if calls.stopping else deadline))
         finally:
             run.over = True
             self.steps.notify()
@@ -131,16 +143,31 @@ class DurableLeg:
             self._attempts += _counted(record.attempts, self._stop, run)
         return None if attempt.cancelled() else attempt.result()
 
-    async def _after_halt(
-        self, run: FunctionRun, own_wait: Waiting | None
+    def _depart(self, run: FunctionRun) -> None:
+        """Stops the job, but lets the run's other branches register their compensations."""
+        instead = run.blocked[0] if run.blocked else None
+        run.departure = departed(self._skill, self.steps.missing_steps(run)[0].skill, instead)
+        if run.held_outcomes:
+            run.heard_at = self._clock.time()
+        self._halt(run.departure)
+        self.steps.notify()
+
+    def _note_open_wait(self, run: FunctionRun) -> None:
+        """Notes whether the run ended before it had registered all of its compensations."""
+        checkpoint = self._journal.checkpoint
+        # A run that has not repeated every step cannot clear the doubt that an earlier run left.
+        earlier = checkpoint.may_lack_compensation and bool(run.missing)
+        unsure = run.compensation_wait.is_open or earlier
+        self._journal.checkpoint = replace(checkpoint, may_lack_compensation=unsure)
+
+    def _after_halt(
+        self, run: FunctionRun, outcome: CallRecord | Waiting | None
     ) -> Failure | list[Waiting]:
-        if run.has_departed:
-            instead = run.blocked[0] if run.blocked else None
-            return departed(self._skill, self.steps.missing_steps(run)[0].skill, instead)
-        await self.steps.store_compensations(run, even_if_behind=run.failed)
+        if failure := run.departure or self._stop:
+            return failure
         if run.failed:
-            return self._stop or cannot_finish(self._skill, "it failed, and did not end.")
-        return self._stop or ([own_wait] if own_wait else run.waits)
+            return cannot_finish(self._skill, "it failed, and did not end.")
+        return [outcome] if isinstance(outcome, Waiting) else run.waits
 
     async def _after_end(self, run: FunctionRun, record: CallRecord) -> Result | Failure:
         error = record.result.error
@@ -150,11 +177,14 @@ class DurableLeg:
                 for step in self.steps.missing_steps(run)
                 if step.impact != Impact.NONE or step.result is None
             ]
-            return departed(self._skill, left_out[0].skill, None) if left_out else record.result
+            if not left_out:
+                return record.result
+            await self.steps.end_run(run, trusted=False)
+            return departed(self._skill, left_out[0].skill, None)
         if not record.ran and self.steps.any:
             return self._stop or cannot_finish(self._skill, error.message)
         # A run that asked for something new before it failed may have departed.
-        await self.steps.store_compensations(run, even_if_behind=not run.had_blocked)
+        await self.steps.end_run(run, trusted=not run.had_blocked)
         return self._stop or error
 
     def _reason_to_give_up(self, error: Failure, losses: int, ran: bool) -> Failure | None:
@@ -196,10 +226,10 @@ def _counted(
     attempts: Sequence[AttemptOutcome], stop: Failure | None, run: FunctionRun
 ) -> list[AttemptOutcome]:
     """A run that was halted for its timeout or its departure is its version's fault."""
-    at_fault = run.has_departed or (stop is not None and stop.code is Code.TIMEOUT)
+    timed_out = stop is not None and stop.code is Code.TIMEOUT
     return [
         structs.replace(attempt, ending=Ending.TIMED_OUT, blame=Blame.VERSION)
-        if at_fault and attempt.ending is Ending.CANCELLED
+        if run.departure or (timed_out and attempt.ending is Ending.CANCELLED)
         else attempt
         for attempt in attempts
         if attempt.ran

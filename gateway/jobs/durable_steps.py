@@ -86,7 +86,7 @@ class DurableSteps:
 
     async def step(self, parent: Parent, skill: str, arguments_json: str) -> Result:
         """Raises `RunOver`."""
-        run = self._run_of(parent)
+        run = self._heard_from(parent)
         name = run.step_names.next(skill, arguments_json)
         run.missing.pop(name, None)
         made: _Made = None
@@ -96,7 +96,7 @@ class DurableSteps:
             await self._until(run, lambda: not run.missing)
             run.blocked.remove(skill)
         with self._working_for(run):
-            await self.store_compensations(run)
+            await self._store_if_caught_up(run)
             if step := self._known.get((name, False)):
                 made = await self._outcome(self._current(step))
             elif not (run.failed or self._calls.stopping):
@@ -106,34 +106,59 @@ class DurableSteps:
                 )
         if isinstance(made, Result):
             await self._keep_order(run, name)
-            run.heard_at, run.has_news = self._parts.clock.time(), True
-            if step := self._known.get((name, False)):
-                run.may_owe_undo |= self._current(step).impact != Impact.NONE
+            step = self._known.get((name, False))
+            changed = step is not None and self._current(step).impact != Impact.NONE
+            run.heard_at, run.just_answered = self._parts.clock.time(), True
+            run.compensation_wait.note_outcome(run.heard_at, changed=changed)
+            self.notify()
             return made
         if made:
             run.waits.append(made)
         # It gets no answer, unless the skill fails in another branch.
         await self._until(run, lambda: run.failed)
+        run.compensation_wait.note_outcome(self._parts.clock.time(), changed=False)
         return Result(skill, self._journal.request.trace_id, error=reports.stopped(skill))
 
-    async def register(
-        self, parent: Parent, calls: Sequence[tuple[str, str]], failed: bool
-    ) -> None:
-        run = self._run_of(parent)
-        run.compensations += (Compensation(run.compensation_names.next(*c), *c) for c in calls)
-        if calls:
-            run.may_owe_undo = False
-        if failed:
-            run.failed = self._calls.stopping = True
+    async def register(self, parent: Parent, calls: Sequence[tuple[str, str]]) -> None:
+        run = self._heard_from(parent)
+        for call in calls:
+            name = run.compensation_names.next(*call)
+            run.unstored.append(Compensation(name, *call))
+            run.follows_change[name] = run.compensation_wait.is_open
+            run.compensation_wait.note_compensation()
         with self._working_for(run):
-            await self.store_compensations(run)
+            await self._store_if_caught_up(run)
 
-    async def store_compensations(self, run: FunctionRun, *, even_if_behind: bool = False) -> None:
-        if not run.compensations or (run.missing and not even_if_behind):
-            return
+    def acknowledge(self, parent: Parent) -> None:
+        run = self._run_of(parent)
+        run.heard_at = self._parts.clock.time()
+        run.compensation_wait.acknowledge()
+        self.notify()
+
+    async def fail(self, parent: Parent) -> None:
+        """Stops new steps. The skill ends its run on the reply, so that waits for compensations."""
+        run, clock = self._heard_from(parent), self._parts.clock
+        run.failed = self._calls.stopping = True
+        while clock.time() < (until := run.compensation_wait.until(self._journal.deadline)):
+            if run.over:
+                raise RunOver
+            await self.change(until)
+        run.heard_at = clock.time()
+
+    async def end_run(self, run: FunctionRun, *, trusted: bool) -> None:
+        """Stores the run's last compensations. A run is not `trusted` if it may have departed."""
+        if run.departure or (run.missing and not trusted):
+            run.unstored = run.safe_compensations(self._journal.checkpoint.compensations)
+        await self._store_compensations(run)
+
+    async def _store_if_caught_up(self, run: FunctionRun) -> None:
+        if not (run.missing or run.departure):
+            await self._store_compensations(run)
+
+    async def _store_compensations(self, run: FunctionRun) -> None:
         stored = self._journal.checkpoint.compensations
-        names = {compensation.name for compensation in stored}
-        fresh, run.compensations = [c for c in run.compensations if c.name not in names], []
+        names = {compensation.name for compensation in stored} if run.unstored else set()
+        fresh, run.unstored = [c for c in run.unstored if c.name not in names], []
         if fresh:
             self._journal.checkpoint = replace(
                 self._journal.checkpoint, compensations=(*stored, *fresh)
@@ -184,7 +209,11 @@ class DurableSteps:
             self._journal.version = parent.chain[-1].version
         if run.over or run.parent is not parent:
             raise RunOver
-        run.heard_at, run.has_news = self._parts.clock.time(), False
+        return run
+
+    def _heard_from(self, parent: Parent) -> FunctionRun:
+        run = self._run_of(parent)
+        run.heard_at, run.just_answered = self._parts.clock.time(), False
         self.notify()
         return run
 
@@ -218,7 +247,9 @@ class DurableSteps:
         last = self._current(step).ended_after
         earlier = [each for each in run.missing if self._known[each, False].number <= last]
         run.held_outcomes += 1
-        await self._until(run, lambda: not any(map(run.missing.__contains__, earlier)))
+        await self._until(
+            run, lambda: bool(run.departure) or run.missing.keys().isdisjoint(earlier)
+        )
         run.held_outcomes -= 1
 
     async def _new(self, run: FunctionRun, step: StepRecord) -> _Made:

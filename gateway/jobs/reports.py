@@ -75,7 +75,12 @@ def timed_out(skill: str) -> Failure:
 
 
 def with_steps(
-    failure: Failure, job_id: str, contract: Contract | None, records: Iterable[StepRecord]
+    failure: Failure,
+    job_id: str,
+    contract: Contract | None,
+    records: Iterable[StepRecord],
+    *,
+    may_lack_compensation: bool,
 ) -> tuple[Failure, Impact]:
     """A durable job's failure with the account of its steps, and what it has left behind."""
     ended = [(step, step.result.error) for step in records if step.result]
@@ -100,7 +105,12 @@ def with_steps(
     )
     if contract is None:
         return failure, Impact.UNKNOWN
-    left = tuple(Step(step.skill, Impact(step.impact), step.compensation) for step, _ in ended)
+    # If a compensation may be missing, the number that ran is no proof that every step is undone.
+    left = tuple(
+        Step(step.skill, Impact(step.impact), step.compensation)
+        for step, _ in ended
+        if not (step.compensation and may_lack_compensation)
+    )
     whole = AttemptOutcome(
         contract, "", 0, 0, Ending.ANSWERED, Blame.NOBODY, True, "", failure, left
     )

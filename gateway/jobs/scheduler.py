@@ -95,7 +95,14 @@ class Scheduler:
     async def register(
         self, parent: Parent, calls: Sequence[tuple[str, str]], failed: bool
     ) -> None:
-        await self._steps_of(parent).register(parent, calls, failed)
+        """Serves `WorkflowService.Register`. Raises `RunOver`."""
+        steps = self._steps_of(parent)
+        if calls:
+            await steps.register(parent, calls)
+        if failed:
+            await steps.fail(parent)
+        elif not calls:
+            steps.acknowledge(parent)
 
     def _steps_of(self, parent: Parent) -> DurableSteps:
         leg = self._running.get(parent.call_id)

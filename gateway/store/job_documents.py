@@ -66,6 +66,8 @@ class Checkpoint:
     # How often a gateway has taken it up since anything was last recorded.
     fruitless_starts: int = 0
     compensations: tuple[Compensation, ...] = ()
+    # The last run ended while a branch may have been about to register a compensation.
+    may_lack_compensation: bool = False
     # Once this is set, only the compensations are left to run.
     failure: Failure | None = None
 

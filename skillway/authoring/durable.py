@@ -1,13 +1,18 @@
-"""One run of a durable skill. The gateway keeps its record, and undoes it if need be.
+"""One run of a durable skill. The gateway records its steps, and undoes them if the job fails.
 
-The skill must see only what is on record. So if a request to the gateway fails, the skill gets no
-error that a later run would not get too. The run is stopped, and the gateway starts another.
+The skill must see only outcomes that are on record. So when a request to the gateway fails, the
+skill gets no error: the run is stopped, and the gateway starts another.
+
+Before an undo, the gateway must wait for compensations that the skill is about to register. Only
+this process can see the skill's parallel branches, so it acknowledges each outcome to the gateway,
+and holds those acknowledgements back for as long as any branch may still register a compensation.
 """
 
 import asyncio
 from collections.abc import Awaitable, Collection, Mapping, Sequence
 from typing import Any, NoReturn, Protocol
 
+from skillway.authoring.branches import Branches, OpenStep
 from skillway.authoring.workflow import NestedCall, Workflow, undeclared
 from skillway.contracts.errors import Code, Failure, Stage
 from skillway.contracts.limits import MIB
@@ -21,25 +26,37 @@ class Interrupted(Exception):
 
 
 class Recorder(Protocol):
-    """Its methods raise `Interrupted`."""
+    """A run's connection to the gateway. Every method may raise `Interrupted`."""
 
-    async def step(self, call: NestedCall) -> Result: ...
+    async def step(self, call: NestedCall) -> Result:
+        """Raises `CallError` for a call that is too large to reach the gateway."""
 
-    async def register(self, compensations: Sequence[NestedCall], *, failed: bool) -> None: ...
+    async def register(self, compensations: Sequence[NestedCall]) -> None: ...
+
+    async def acknowledge(self) -> None:
+        """Reports, for one outcome of `step`, that no compensation is still on its way."""
+
+    async def fail(self) -> None:
+        """Stops further steps. Returns once the gateway waits for no more compensations."""
 
 
 class DurableWorkflow(Workflow):
+    """Sends a durable skill's steps and compensations to the gateway, which records them."""
+
     def __init__(self, recorder: Recorder, depends_on: Collection[str]) -> None:
-        super().__init__(self._recorded_step)
+        super().__init__(self._begin_step)
         self._recorder = recorder
         self._depends_on = depends_on
-        self._registered = self._size = 0
+        self._registered = self._size = self._unacknowledged = 0
         self._registering = asyncio.Lock()
-        self._background: set[asyncio.Task[None]] = set()
+        self._changed = asyncio.Event()
+        self._branches = Branches(self._changed.set)
         self._interruption: asyncio.Timeout | None = None
 
     async def guard(self, run: Awaitable[str | Failure]) -> str | Failure:
-        """The run's outcome. `timeout` tells the gateway that it was interrupted."""
+        """Awaits the run's outcome. An interrupted run ends in `timeout`, and is run again."""
+        reporting = asyncio.create_task(self._report_changes())
+        self._branches.begin()
         try:
             async with asyncio.timeout(None) as self._interruption:
                 outcome = await run
@@ -50,11 +67,14 @@ class DurableWorkflow(Workflow):
         finally:
             self._interruption = None
             self.cancel()
-            for task in self._background:
-                task.cancel()
+            reporting.cancel()
+
+    def invoke(self, name: str, arguments: Mapping[str, Any]) -> Any:
+        self._branches.note_invoke()
+        return super().invoke(name, arguments)
 
     def compensate(self, name: str, arguments: Mapping[str, Any]) -> None:
-        """It is stored at once, since the next step may be long in coming."""
+        """Sends the compensation to the gateway at once, since the next step may be far off."""
         if name not in self._depends_on:
             raise undeclared(name)
         super().compensate(name, arguments)
@@ -67,49 +87,70 @@ class DurableWorkflow(Workflow):
             )
             raise CallError(name, Failure(Code.TOO_LARGE, Stage.PARSE, reason))
         self._size += size
+        self._branches.note_compensate()
         assert self._loop
-        self._loop.call_soon_threadsafe(self._register_soon)
+        self._loop.call_soon_threadsafe(self._changed.set)
 
     @property
     def in_doubt(self) -> bool:
-        """The gateway knows better."""
+        """Always false, because the gateway decides this from its own record."""
         return False
 
     async def undo(self) -> dict[str, Any]:
-        self._ended = True
-        await self._register(failed=True)
-        await self._let_steps_end(None)
+        """Lets the other branches register their compensations. The gateway then runs them."""
+        self._ended = self._branches.failed = True
+        self._changed.set()
+        await self._register()
+        running = self._running_steps()
+        await self._or_stop(self._recorder.fail())
+        if running:
+            # These requests may have reached the gateway only after it had stopped waiting.
+            await asyncio.wait(running)
+            await self._or_stop(self._recorder.fail())
         return {}
 
-    async def _recorded_step(self, call: NestedCall, _: float) -> Result:
-        await self._register()
+    def _begin_step(self, call: NestedCall, _: float) -> Awaitable[Result]:
+        """Not a coroutine, because `open_step` must run in the task that awaits the step."""
+        self._changed.set()
+        return self._recorded_step(call, self._branches.open_step())
+
+    async def _recorded_step(self, call: NestedCall, step: OpenStep) -> Result:
         try:
-            return await self._recorder.step(call)
+            await self._register()
+            result = await self._recorder.step(call)
+        except Interrupted:
+            await self._stop()
+        finally:
+            step.answered = True
+            self._changed.set()
+        self._unacknowledged += 1
+        return result
+
+    async def _report_changes(self) -> NoReturn:
+        while True:
+            await self._changed.wait()
+            self._changed.clear()
+            due = 0 if self._branches.may_compensate else self._unacknowledged
+            self._unacknowledged -= due
+            # The gateway may start the undo on an acknowledgement, so the compensations go first.
+            await self._register()
+            for _ in range(due):
+                await self._or_stop(self._recorder.acknowledge())
+
+    async def _register(self) -> None:
+        async with self._registering:
+            if fresh := self.compensations[self._registered :]:
+                await self._or_stop(self._recorder.register(fresh))
+                self._registered += len(fresh)
+
+    async def _or_stop(self, request: Awaitable[None]) -> None:
+        try:
+            await request
         except Interrupted:
             await self._stop()
 
-    def _register_soon(self) -> None:
-        if self._interruption and not self._background:
-            self._background.add(task := asyncio.create_task(self._register()))
-            task.add_done_callback(self._registered_some)
-
-    def _registered_some(self, task: asyncio.Task[None]) -> None:
-        self._background.discard(task)
-        if self._registered < len(self.compensations):
-            self._register_soon()
-
-    async def _register(self, *, failed: bool = False) -> None:
-        async with self._registering:
-            fresh = self.compensations[self._registered :]
-            try:
-                if fresh or failed:
-                    await self._recorder.register(fresh, failed=failed)
-            except Interrupted:
-                await self._stop()
-            self._registered += len(fresh)
-
     async def _stop(self) -> NoReturn:
-        """Waits to be cancelled with the run."""
+        """Makes `guard` cancel the run, and waits to be cancelled with it."""
         if self._interruption:
             if not self._interruption.expired():
                 self._interruption.reschedule(0)

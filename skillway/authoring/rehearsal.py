@@ -1,6 +1,7 @@
 """Runs a durable skill in its author's tests, crashes it between steps, and runs it again."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,7 @@ from skillway.authoring.durable import DurableWorkflow, Interrupted
 from skillway.authoring.workflow import NestedCall, Send, Workflow
 from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Failure
+from skillway.contracts.limits import LATE_STEP_SECONDS
 from skillway.contracts.replay import StepNames, departed, patience
 from skillway.contracts.result import Result
 
@@ -21,7 +23,7 @@ class _Step:
     skill: str
     asked_after: float
     outcome: asyncio.Future[Result]
-    # The names of the steps that had been asked for when it ended.
+    # The names of the steps that had been asked for when this step ended.
     ended_after: frozenset[str] = frozenset()
 
 
@@ -40,28 +42,54 @@ class _Record:
 
 
 class _Run:
-    """Stands for the gateway in one run."""
+    """Plays the gateway's part in one run, as the workflow's `Recorder`."""
 
     def __init__(self, record: _Record) -> None:
         self.missing = {name: step.asked_after for name, step in record.steps.items()}
         self.crashed = False
         self.stalled = False
-        # The skill of the new step for which it was stopped.
+        # The skill of the new step that the run asked for in place of a recorded one.
         self.departed_with: str | None = None
         self.compensations: dict[str, NestedCall] = {}
         self._record = record
         self._names, self._compensation_names = StepNames(), StepNames()
         self._started_at = time.monotonic()
         self._asked = asyncio.Event()
+        self._unacknowledged = 0
+        self._all_acknowledged = asyncio.Event()
+        self._all_acknowledged.set()
 
     async def step(self, call: NestedCall) -> Result:
+        result = await self._outcome(call)
+        self._unacknowledged += 1
+        self._all_acknowledged.clear()
+        return result
+
+    async def register(self, compensations: Sequence[NestedCall]) -> None:
+        for call in compensations:
+            name = self._compensation_names.next(call.skill, call.arguments_json)
+            self.compensations[name] = call
+        if not self.missing:
+            self._record.compensations |= self.compensations
+
+    async def acknowledge(self) -> None:
+        self._unacknowledged -= 1
+        if not self._unacknowledged:
+            self._all_acknowledged.set()
+
+    async def fail(self) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(LATE_STEP_SECONDS):
+                await self._all_acknowledged.wait()
+
+    async def _outcome(self, call: NestedCall) -> Result:
         record, name = self._record, self._names.next(call.skill, call.arguments_json)
         self.missing.pop(name, None)
         self._asked.set()
         self._asked.clear()
         if step := record.steps.get(name):
             result = await asyncio.shield(step.outcome)
-            # An early error would end the run before another branch has got as far as it once did.
+            # A replayed error must not end the run before the other branches have caught up.
             await self._catch_up(step.ended_after, None)
             return result
         await self._catch_up(frozenset(self.missing), call.skill)
@@ -75,15 +103,8 @@ class _Run:
             raise Interrupted
         return result
 
-    async def register(self, compensations: Sequence[NestedCall], *, failed: bool) -> None:
-        for call in compensations:
-            name = self._compensation_names.next(call.skill, call.arguments_json)
-            self.compensations[name] = call
-        if not self.missing:
-            self._record.compensations |= self.compensations
-
     async def _catch_up(self, names: frozenset[str], new_skill: str | None) -> None:
-        """Waits until the run has asked for those steps again, or stops it."""
+        """Waits until the run has asked for the named steps again. Stops a run that does not."""
         try:
             while not names.isdisjoint(self.missing):
                 async with asyncio.timeout(patience(self.missing)):
@@ -99,7 +120,7 @@ async def rehearse(
     send: Send,
     crash_after: CrashAfter,
 ) -> str | Failure:
-    """The outcome that its job would have. Each step really runs once."""
+    """Returns the outcome that the skill's job would have. Each step runs only once."""
     record = _Record(send, lambda number: crash_after in (number, "every"))
     while True:
         workflow = DurableWorkflow(run := _Run(record), contract.depends_on)

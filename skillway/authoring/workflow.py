@@ -24,11 +24,13 @@ class NestedCall:
     compensation: bool = False
 
 
-# Also takes Unix time at which to give up.
+# Takes the call, and the Unix time at which to give up.
 Send = Callable[[NestedCall, float], Awaitable[Result]]
 
 
 class Workflow:
+    """Makes a skill's nested calls, and runs their compensations if the skill fails."""
+
     def __init__(
         self, send: Send | None = None, deadline: float = 0, clock: Clock = SYSTEM_CLOCK
     ) -> None:
@@ -55,7 +57,7 @@ class Workflow:
 
     @property
     def in_doubt(self) -> bool:
-        """Whether a step may have taken effect unseen, or may still."""
+        """Whether any step has an unknown outcome, and so may have taken effect."""
         return any(_outcome(task) == Code.OUTCOME_UNKNOWN for _, task in self._steps)
 
     def cancel(self) -> None:
@@ -69,14 +71,18 @@ class Workflow:
         if self._send is None or not (self._steps or self.compensations):
             return {}
         deadline = self._clock.time() + COMPENSATION_SECONDS
-        await self._let_steps_end(LATE_STEP_SECONDS)
+        if running := self._running_steps():
+            await asyncio.wait(running, timeout=LATE_STEP_SECONDS)
+            # The branches that awaited those steps need a moment to register their compensations.
+            await asyncio.sleep(0.05)
         undone, not_undone = [], []
         waiting = deque(reversed(self.compensations))
         while waiting:
-            # One that stays unavailable must leave the others time, and then gets what is left.
+            # Each compensation gets an equal share of the time, so that an unavailable one cannot
+            # starve the others. It then goes to the back of the queue for whatever time is left.
             share = (deadline - self._clock.time()) / len(waiting)
             call = waiting.popleft()
-            error = await self._persist(self._send, call, self._clock.time() + share, deadline)
+            error = await self._retry(self._send, call, self._clock.time() + share, deadline)
             if error is None:
                 undone.append({"skill": call.skill})
             elif error.retryable and waiting and share > _LONGEST_PAUSE_SECONDS:
@@ -86,10 +92,10 @@ class Workflow:
         steps = [{"skill": name, "outcome": _outcome(task)} for name, task in self._steps]
         return {"steps": steps, "undone": undone, "not_undone": not_undone}
 
-    async def _persist(
+    async def _retry(
         self, send: Send, call: NestedCall, until: float, deadline: float
     ) -> Failure | None:
-        """Sends it again for as long as that is safe and there is time."""
+        """Sends the call until it succeeds, fails for good, or `until` comes."""
         pause: float = _FIRST_PAUSE_SECONDS
         while (error := (await send(call, deadline)).error) and error.retryable:
             if self._clock.time() + pause >= until:
@@ -98,11 +104,8 @@ class Workflow:
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
         return error
 
-    async def _let_steps_end(self, seconds: float | None) -> None:
-        if running := [task for _, task in self._steps if not task.done()]:
-            await asyncio.wait(running, timeout=seconds)
-            # Their branches of the skill still have to wake up and ask for compensation.
-            await asyncio.sleep(0.05)
+    def _running_steps(self) -> list[asyncio.Task[Result]]:
+        return [task for _, task in self._steps if not task.done()]
 
     async def _step(self, name: str, arguments_json: str) -> Any:
         if self._ended or self._send is None:
@@ -123,7 +126,7 @@ def _wait_in_thread(step: Coroutine[Any, Any, Any], loop: asyncio.AbstractEventL
     try:
         return asyncio.run_coroutine_threadsafe(step, loop).result()
     except concurrent.futures.CancelledError:
-        # Unlike that one, this passes a skill's `except Exception`, as it does in an async skill.
+        # A skill's `except Exception` would catch the `concurrent.futures` error, but not this one.
         raise asyncio.CancelledError from None
 
 

@@ -142,6 +142,20 @@ def test_a_recorded_error_waits_for_the_branch_that_was_ahead_of_it():
     assert notes == ["a", "refund"]
 
 
+@pytest.mark.parametrize("crash_after", [None, "every"])
+def test_a_failure_waits_for_a_branch_that_is_slow_to_compensate(crash_after):
+    @durable
+    async def racing(context: Context) -> None:
+        async def slow():
+            await context.invoke("note", {"text": "a"})
+            await asyncio.sleep(0.2)
+            context.compensate("note", {"text": "undo a"})
+
+        await asyncio.gather(slow(), context.invoke("note", {"text": "bad"}))
+
+    assert rehearse(racing, crash_after)[1][-1] == "undo a"
+
+
 @pytest.mark.parametrize("unstable", [uuid.uuid4, time.perf_counter_ns])
 def test_a_random_id_or_a_clock_departs_and_only_the_first_run_is_undone(unstable, impatient):
     @durable

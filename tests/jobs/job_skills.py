@@ -4,6 +4,7 @@ import asyncio
 import os
 import secrets
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -69,7 +70,9 @@ async def follow(script, context):  # noqa: C901
             await wait_for(rest[0])
         elif verb == "sleep":
             await asyncio.sleep(rest[0])
-        elif verb == "die":
+        elif verb == "crash_on" and rest[0] == VERSION:
+            raise RuntimeError
+        elif verb == "die_on" and rest[0] == VERSION:
             os._exit(1)
         elif verb == "fail":
             raise SkillError("Declined.")
@@ -93,6 +96,25 @@ def threaded(mark: str, until: str, context: Context) -> str:
     while not Path(until).exists():
         time.sleep(0.01)
     return context.invoke("charge", {"mark": mark})
+
+
+@skill(version=VERSION, durable=True, confirm=False, depends_on=STEPS)
+def pooled(mark: str, context: Context) -> None:
+    """A plain function whose branches are threads. One is slow to register its compensation."""
+
+    def slow():
+        context.invoke("reserve", {"mark": mark})
+        while not Path(mark).exists():
+            time.sleep(0.01)
+        context.compensate("release", {"mark": mark})
+
+    def quick():
+        context.invoke("charge", {"mark": mark, "until": f"{mark}-quick"})
+        context.compensate("refund", {"mark": mark})
+        context.invoke("export", {"mark": mark})
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda branch: branch(), (slow, quick)))
 
 
 @skill(version=VERSION, confirm=False, depends_on={"pay": "1"})
@@ -119,5 +141,6 @@ WORKFLOWS = [
     workflow("hurried", 6, STEPS),
     workflow("inner", 120, {name: major for name, major in STEPS.items() if name != "inner"}),
     threaded,
+    pooled,
     plain,
 ]

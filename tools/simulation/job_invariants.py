@@ -99,6 +99,11 @@ def _false_doubt(history: History, result: Result, asked_under: str) -> Iterator
     sent = [a for a in request.attempts if a.effect is not Effect.READ and a.skill != CHECKOUT]
     if any(a.process in history.dead_processes or a.conduct is Conduct.HANG for a in sent):
         return
+    # A gateway may die between storing an attempt and sending it, which only the process can tell.
+    reached = {attempt.step for attempt in request.attempts}
+    unsent = {skill for number, skill in order.steps.items() if number not in reached}
+    if not unsent.isdisjoint(history.dead_processes.values()):
+        return
     # A plain write cannot be stopped, and a checkout may have nowhere to run.
     if _was_troubled(history, request, CHECKOUT) if order.script else order.cancel_sent and sent:
         return

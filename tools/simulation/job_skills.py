@@ -32,6 +32,8 @@ class Script:
     # The function's own time after each stage.
     pause: float
     fails: bool
+    # The seconds between each odd-numbered step and its `compensate`.
+    lag: float
 
     @property
     def steps(self) -> dict[int, str]:
@@ -41,6 +43,8 @@ class Script:
         async def make(number: int, skill: str) -> None:
             await context.invoke(skill, {"amount": amount, "step": number})
             if STEPS[skill] is not Effect.READ:
+                if self.lag and number % 2:
+                    await asyncio.sleep(self.lag)
                 context.compensate(UNDO, {"amount": amount, "step": number})
 
         for stage in self.stages:
@@ -59,7 +63,8 @@ def draw_script(random: Random) -> Script:
         )
         for _ in range(random.randint(1, 3))
     )
-    return Script(stages, random.choice((0, 0, 0.02, 0.3)), random.random() < 0.25)
+    pause, fails = random.choice((0, 0, 0.02, 0.3)), random.random() < 0.25
+    return Script(stages, pause, fails, random.choice((0, 0, 0, 0.3, 6)))
 
 
 def draw_job_versions(random: Random, faulty: bool) -> dict[str, list[Version]]:

@@ -32,9 +32,15 @@ class SimulatedRecorder:
     async def step(self, call: NestedCall) -> Result:
         return await self._ask(lambda by: self._scheduler.step(by, call.skill, call.arguments_json))
 
-    async def register(self, compensations: Sequence[NestedCall], *, failed: bool) -> None:
+    async def register(self, compensations: Sequence[NestedCall]) -> None:
         calls = [(call.skill, call.arguments_json) for call in compensations]
-        await self._ask(lambda by: self._scheduler.register(by, calls, failed))
+        await self._ask(lambda by: self._scheduler.register(by, calls, failed=False))
+
+    async def acknowledge(self) -> None:
+        await self.register(())
+
+    async def fail(self) -> None:
+        await self._ask(lambda by: self._scheduler.register(by, (), failed=True))
 
     async def _ask(self, work: Callable[[Parent], Awaitable[T]]) -> T:
         await self._travel()

@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 from grpc import StatusCode
 
+from skillway.authoring.branches import Branches
 from skillway.contracts.contract import Effect
 from skillway.contracts.errors import Code, Failure, Stage
 from skillway.gateway.access.nesting import Purpose
@@ -182,6 +183,10 @@ def drop_the_compensations(patch):
     patch.setattr(DurableSteps, "compensate", do_nothing)
 
 
+def wait_for_no_slow_branch(patch):
+    patch.setattr(Branches, "may_compensate", False)
+
+
 def take_over_no_jobs(patch):
     patch.setattr(Scheduler, "_take_over", do_nothing)
 
@@ -195,6 +200,7 @@ PLANTED_IN_JOBS = [
     (send_an_unresolved_attempt_anew, "at most once", "started after"),
     (never_ask_a_process_what_it_did, "the truth", "in doubt"),
     (drop_the_compensations, "the truth", "never tried to undo"),
+    (wait_for_no_slow_branch, "the truth", "never tried to undo"),
     (take_over_no_jobs, "jobs end", "never ends"),
 ]
 PLANTED = [

@@ -5,8 +5,6 @@ import shlex
 
 import pytest
 
-from tests.support.snippets import blocks
-
 FILE = '''
     from contextlib import asynccontextmanager
     import os
@@ -97,13 +95,12 @@ def test_a_fix_to_an_older_major_is_checked_against_that_major(gateway, module_m
     assert done.stdout.startswith("weather 1.0.1 is compatible with 1.0.0.")
 
 
-def test_the_examples_on_compatibility_are_true(gateway, module_mesh, capsys):
-    [program], [printed], [reply] = (
-        blocks("compatibility.md", k) for k in ("python", "text", "json")
-    )
+@pytest.mark.manual("compatibility.md")
+def test_the_examples_on_compatibility_are_true(gateway, module_mesh, capsys, manual):
+    [program], [printed], [reply] = map(manual.take, ("python", "text", "json"))
     exec(program, {})
     assert capsys.readouterr().out == printed
-    for block in blocks("compatibility.md", "console"):
+    for block in manual.take("console"):
         command, _, shown = block.partition("\n")
         assert gateway.cli(*shlex.split(command)[2:], cwd=module_mesh.folder).stdout == shown
     assert gateway.get("/v1/skills/weather/diff?old=1.0.0&new=2.0.0").json == json.loads(reply)

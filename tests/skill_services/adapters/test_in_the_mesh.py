@@ -16,7 +16,6 @@ from tests.skill_services.adapters.scripted_mcp import scripted_mcp, until
 from tests.support.data import rows
 from tests.support.mcp_clients import PROTOCOLS, call_tool, connect, rpc
 from tests.support.npm import node, node_modules
-from tests.support.snippets import commands
 from tools.harness.ports import reserved_port
 from tools.harness.processes import eventually
 
@@ -36,14 +35,20 @@ def wrap(mesh, file, tools, *options, flags=()):
     return mesh.serve("--mcp", shlex.join(command), *options, wait=False)
 
 
-async def test_official_filesystem_server_works_and_is_restarted(module_mesh, gateway):
-    folder = module_mesh.folder
+def with_filesystem_server(folder):
+    """Installs the official filesystem server there, and returns the variables for running it."""
     modules = node_modules("@modelcontextprotocol/server-filesystem@2026.8.31")
     (folder / "node_modules").symlink_to(modules)
+    return {"PATH": f"{node().parent}{os.pathsep}{os.environ['PATH']}"}
+
+
+@pytest.mark.manual("adapters.md", "An MCP server")
+async def test_official_filesystem_server_works_and_is_restarted(module_mesh, gateway, manual):
+    folder = module_mesh.folder
+    path = with_filesystem_server(folder)
     (folder / "notes").mkdir()
     (folder / "notes" / "a.png").write_bytes(PICTURE)
-    path = {"PATH": f"{node().parent}{os.pathsep}{os.environ['PATH']}"}
-    adapter = module_mesh.skillway(*commands("adapters.md", "An MCP server")[0], env=path)
+    adapter = module_mesh.skillway(*shlex.split(*manual.take("sh"))[1:], env=path)
     for name in ("write_file", "read_text_file", "read_media_file"):
         gateway.wait_for(f"fs_{name}")
 
@@ -144,6 +149,18 @@ def test_effect_option_overrides_a_hint(module_mesh, gateway):
     adapter.stop()
 
 
+@pytest.mark.manual("adapters.md", "Setting the effect")
+def test_last_matching_effect_option_wins(mesh, manual):
+    path = with_filesystem_server(mesh.folder)
+    module = "@modelcontextprotocol/server-filesystem/dist/index.js"
+    mesh.write("server.js", f'process.argv.push("."); import("{module}");')
+    mesh.skillway(*shlex.split(*manual.take("sh"))[1:], env=path)
+    gateway = mesh.gateway()
+    for name, effect in {"search_files": "read", "read_text_file": "write"}.items():
+        gateway.wait_for(name)
+        assert gateway.versions(name)["1.0.0"]["effect"] == effect
+
+
 async def test_real_definitions_come_out_as_they_went_in(module_mesh, gateway):
     tools = rows("mcp_tools.jsonl")
     wrap(module_mesh, "github.json", tools, "--version", "1.0.0")
@@ -188,14 +205,15 @@ def test_rollout_withdraws_the_faulty_release_of_a_server(module_mesh, gateway):
     assert call_tool(gateway, name)["structuredContent"]["tool"] == "repo.issues/list"
 
 
-def test_rest_api_is_called_through_its_public_document(module_mesh, gateway):
+@pytest.mark.manual("rest-apis.md", "Serve an API")
+def test_rest_api_is_called_through_its_public_document(module_mesh, gateway, manual):
     examples = node_modules("@readme/oas-examples@8.2.2") / "@readme" / "oas-examples"
     (module_mesh.folder / "petstore.yaml").symlink_to(examples / "3.0" / "yaml" / "petstore.yaml")
     (module_mesh.folder / "site" / "v2" / "pet").mkdir(parents=True)
     module_mesh.write("site/v2/pet/7", "Rex")
     port = reserved_port()
     module_mesh.start([sys.executable, "-m", "http.server", "-b", "127.0.0.1", "-d", "site", port])
-    (command,) = commands("rest-apis.md", "Serve an API")
+    command = shlex.split(*manual.take("sh"))[1:]
     module_mesh.skillway(*(part.replace(":9000", f":{port}") for part in command))
     gateway.wait_for("shop_getPetById")
     assert gateway.invoke("shop_getPetById", {"petId": 7}).data == "Rex"

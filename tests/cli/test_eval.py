@@ -1,5 +1,4 @@
 import json
-import re
 import shlex
 
 import pytest
@@ -9,9 +8,7 @@ from skillway.cli.main import app
 from skillway.contracts.errors import SkillwayError
 from tests.support.office import EXAMPLES
 from tests.support.scripted_model import ScriptedModel, call, calls
-from tests.support.snippets import page
 
-PAGE = page("shortlist.md")
 WEATHER = {"text": "Weather in Oslo?", "skill": "get_weather", "arguments": {"city": "Oslo"}}
 
 
@@ -112,9 +109,10 @@ def test_bad_file_is_refused_with_its_cause(run, content, cause):
     assert cause in str(error)
 
 
-def test_example_in_the_docs_passes(run):
-    command = shlex.split(re.search(r"^skillway eval .*", PAGE, re.M)[0])
+@pytest.mark.manual("shortlist.md", "Measuring your own catalogue")
+def test_example_in_the_docs_passes(run, manual):
+    command = shlex.split(*manual.take("sh"))
     assert command[3:5] == ["--skills", "skill_services/examples"]
-    done = run(re.search(r"```jsonl\n(.*?)```", PAGE, re.S)[1], *command[5:])
+    done = run(*manual.take("jsonl"), *command[5:])
     assert done.exit_code == 0
     assert "100.0%" in done.stdout

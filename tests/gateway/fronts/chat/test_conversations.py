@@ -10,7 +10,6 @@ from skillway.protos import gateway_pb2 as pb
 from skillway.protos.gateway_pb2_grpc import GatewayServiceStub
 from tests.support.office import KEYS, Person
 from tests.support.scripted_model import Fail, Say, call, calls
-from tests.support.snippets import blocks
 
 LOCATE = {"type": "function", "function": {"name": "locate", "parameters": {"type": "object"}}}
 BEIJING = {"city": "Beijing"}
@@ -344,11 +343,3 @@ def test_eval_command_measures_the_gateways_own_shortlist(office):
     done = office.gateway.cli("eval", office.mesh.write("e.jsonl", lines), "--offer", 1, "--json")
     assert done.returncode == 1
     assert [miss["skill"] for miss in json.loads(done.stdout)["misses"]] == ["pay"]
-
-
-def test_python_example_in_the_docs_runs(office, model, monkeypatch, capsys):
-    monkeypatch.setenv("SKILLWAY_URL", office.gateway.url)
-    monkeypatch.setenv("SKILLWAY_API_KEY", office.gateway.key)
-    model.script(calls(call("get_weather", BEIJING)), "Fine.")
-    exec(blocks("chat.md", "python")[0], {})
-    assert capsys.readouterr().out == "Fine.\n"

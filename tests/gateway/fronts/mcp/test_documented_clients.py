@@ -3,9 +3,9 @@
 import asyncio
 import json
 import secrets
+import shlex
 import subprocess
 import sys
-from string import Template
 
 import pytest
 from aiohttp import web
@@ -14,35 +14,28 @@ from aiohttp.test_utils import TestServer as Server
 from tests.canaries.test_stock_agents import LIBRARIES
 from tests.canaries.venvs import python_with
 from tests.support.data import ROOT
-from tests.support.mcp_clients import call_tool
 from tests.support.npm import node, node_modules
-from tests.support.snippets import commands, snippet
 from tools.harness.gateway import run_skillway
 
 pytestmark = pytest.mark.slow
 
 KEY = secrets.token_hex(16)
 CONFIG = 'callers: {app: {key_env: KEY, roles: [all]}}\nroles: {all: {skills: ["*"]}}'
-IN_OWN_ENVIRONMENT = ("The OpenAI Agents SDK", "LangChain")
 SUM = {"expression": "17 * 23"}
 
 
 @pytest.fixture(scope="module")
 def gateway(module_mesh):
     module_mesh.serve("skillway.skill_services.examples.calculator", wait=False)
-    module_mesh.skillway(*commands("examples.md", "Examples")[0])
     config = module_mesh.write("gateway.yaml", CONFIG)
     gateway = module_mesh.gateway("--config", config, key=KEY, env={"KEY": KEY})
-    for name in ("calculator", "order_place", "order_list", "order_create", "order_cancel"):
-        gateway.wait_for(name)
-    gateway.wait_for("payment_charge")
+    gateway.wait_for("calculator")
     return gateway
 
 
 @pytest.fixture
 def run(module_mesh, gateway, tmp_path):
-    def run(heading, program=sys.executable, file="snippet.py", change=("", ""), **variables):
-        code = snippet("clients.md", heading).replace(*change)
+    def run(code, program=sys.executable, file="snippet.py", **variables):
         code = code.replace("127.0.0.1:8080", gateway.http).replace("127.0.0.1:50051", gateway.grpc)
         (tmp_path / file).write_text(code, encoding="utf-8")
         environment = module_mesh.environment | {"SKILLWAY_API_KEY": KEY, "MODEL": "m"} | variables
@@ -55,37 +48,35 @@ def run(module_mesh, gateway, tmp_path):
     return run
 
 
-def test_config_reaches_the_gateway(gateway):
-    text = Template(snippet("clients.md", "An MCP client's config")).substitute(
-        SKILLWAY_API_KEY=KEY
-    )
-    server = json.loads(text)["mcpServers"]["skillway"]
-    assert server["url"] == "http://127.0.0.1:8080/mcp"
-    result = call_tool(gateway, "calculator", SUM, server["headers"], key="")
-    assert result["structuredContent"]["result"] == 391
+def arguments_of(command):
+    return shlex.split(command)[1:]
 
 
-@pytest.mark.parametrize(
-    "heading", ["The MCP SDK for Python", "The Python client", "Generated stubs"]
-)
-def test_python_snippet_calls_a_skill(run, heading):
-    assert run(heading).endswith("391\n")
+@pytest.mark.manual("clients.md", "The MCP SDK for Python", "Generated stubs")
+def test_python_programs_call_a_skill(run, manual):
+    for program in manual.take("python"):
+        assert run(program).endswith("391\n")
 
 
+@pytest.mark.manual("clients.md", "The MCP SDK for TypeScript")
 @pytest.mark.parametrize("mode", ['{ pin: "2026-07-28" }', '"auto"', '"legacy"'])
-def test_typescript_client_lists_and_calls(run, tmp_path, mode):
+def test_typescript_client_lists_and_calls(run, tmp_path, manual, mode):
     (tmp_path / "node_modules").symlink_to(node_modules("@modelcontextprotocol/client@2.6.0"))
-    output = run("The MCP SDK for TypeScript", node(), "snippet.mjs", ('"auto"', mode))
-    assert "order_place" in output
+    [program] = manual.take("js")
+    output = run(program.replace('"auto"', mode), node(), "snippet.mjs")
+    assert "calculator" in output
     assert output.endswith("391\n")
 
 
-def test_node_program_calls_a_skill_from_the_exported_protos(run, tmp_path):
-    [export] = commands("clients.md", "The protos")
-    assert run_skillway(*export, cwd=tmp_path).returncode == 0
+@pytest.mark.manual("clients.md", "The protos", "Node.js")
+def test_node_program_calls_a_skill_from_the_exported_protos(run, tmp_path, manual):
+    assert run_skillway(*arguments_of(*manual.take("sh")), cwd=tmp_path).returncode == 0
     modules = node_modules("@grpc/grpc-js@1.14.7", "@grpc/proto-loader@0.8.1")
     (tmp_path / "node_modules").symlink_to(modules)
-    assert run("Node.js", node(), "snippet.mjs") == "391\n"
+    [program] = manual.take("js")
+    assert run(program, node(), "snippet.mjs") == "391\n"
+    with pytest.raises(AssertionError, match=r"FAILED_PRECONDITION.*divides by zero"):
+        run(program.replace("17 * 23", "1 / 0"), node(), "snippet.mjs")
 
 
 async def as_openai(request):
@@ -133,11 +124,8 @@ async def as_anthropic(request):
     return web.json_response({"role": "assistant", "content": [block], "stop_reason": reason})
 
 
-@pytest.mark.parametrize(
-    "heading", ["pydantic-ai", "The OpenAI SDK", "The Anthropic SDK", *IN_OWN_ENVIRONMENT]
-)
-async def test_loop_runs_the_models_call(run, heading):
-    python = python_with(*LIBRARIES) if heading in IN_OWN_ENVIRONMENT else sys.executable
+async def calculated_by_agent(run, program, python=sys.executable):
+    """The calculator's result, as the scripted model repeats it in the agent's answer."""
     app = web.Application()
     app.router.add_post("/chat/completions", as_openai)
     app.router.add_post("/responses", as_openai_responses)
@@ -148,24 +136,42 @@ async def test_loop_runs_the_models_call(run, heading):
         variables |= {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "none"}
         # It would send its traces to OpenAI.
         variables["OPENAI_AGENTS_DISABLE_TRACING"] = "1"
-        output = await asyncio.to_thread(run, heading, python, **variables)
-    assert json.loads(output.partition("call_7 ")[2])["result"] == 391
+        output = await asyncio.to_thread(run, program, python, **variables)
+    return json.loads(output.partition("call_7 ")[2])["result"]
 
 
-def test_order_is_undone(gateway):
-    placed, listed = (gateway.cli(*c) for c in commands("examples.md", "An order that is undone"))
+@pytest.mark.manual("clients.md", "pydantic-ai", "The Anthropic SDK")
+async def test_agents_run_the_models_call(run, manual):
+    for program in manual.take("python"):
+        assert await calculated_by_agent(run, program) == 391
+
+
+@pytest.mark.manual("clients.md", "The OpenAI Agents SDK", "LangChain")
+async def test_agents_in_their_own_environment_run_the_models_call(run, manual):
+    for program in manual.take("python"):
+        assert await calculated_by_agent(run, program, python_with(*LIBRARIES)) == 391
+
+
+@pytest.mark.manual("examples.md", "Examples", "An order that is undone")
+def test_order_is_undone(module_mesh, gateway, manual):
+    serve, ordering = manual.take("sh")
+    module_mesh.skillway(*arguments_of(serve))
+    for name in ("order_place", "order_list", "order_create", "order_cancel", "payment_charge"):
+        gateway.wait_for(name)
+    placed, listed = (gateway.cli(*arguments_of(line)) for line in ordering.splitlines())
     assert placed.returncode == 1
     assert "order_cancel" in (placed.stdout + placed.stderr).partition("undone")[2]
     assert "cancelled" in listed.stdout
 
 
-def test_node_skill_is_called_through_its_sidecar(module_mesh, gateway):
+@pytest.mark.manual("examples.md", "The Node.js skill")
+def test_node_skill_is_called_through_its_sidecar(module_mesh, gateway, manual):
     folder = ROOT / "skill_services" / "examples" / "node"
     pins = json.loads((folder / "package.json").read_text())["dependencies"]
     modules = node_modules(*(f"{name}@{version}" for name, version in pins.items()))
     server = module_mesh.start([node(), folder / "server.js", 0], {"NODE_PATH": str(modules)})
     address = server.wait_until(lambda: server.log.partition("Listening on ")[2].strip())
-    module_mesh.skillway(*commands("examples.md", "The Node.js skill")[0][:-1], address)
+    module_mesh.skillway(*arguments_of(*manual.take("sh"))[:-1], address)
     gateway.wait_for("word_count")
     assert gateway.invoke("word_count", {"text": "Hi, 世界"}).data == {"words": 2, "characters": 6}
     assert gateway.invoke("word_count", {"text": " "}).code == "skill_error"

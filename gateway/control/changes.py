@@ -26,7 +26,8 @@ def check_weights(weights: Weights) -> None:
 
 
 def split(route: Route, weights: Weights, change: Change) -> Route:
-    # A rollout has its own undo point, and `undo` must not bring back a step that nobody judges.
+    # During a rollout, add no undo point. The rollout has its own, and `undo` must not restore a
+    # step's weights after the rollout has ended.
     moved = (route if route.canary else route.with_undo_point()).with_weights(weights)
     zeroed = (route.weights.keys() | weights.keys()) - moved.weights.keys()
     return _by_hand(moved, change, withdrawn=route.withdrawn | zeroed)
@@ -66,7 +67,7 @@ def disable(route: Route, version: str | None, change: Change) -> Route:
 
 
 def enable(route: Route, version: str | None, change: Change) -> Route:
-    """Takes back a retirement too."""
+    """Enabling also takes back a retirement."""
     if version is None:
         retired = route.retired - route.weights.keys()
         # A version that was disabled for its own faults must not come back with the skill.
@@ -99,14 +100,17 @@ def deploy(route: Route, weights: Weights, version: str, change: Change) -> Rout
 
 
 def withdraw(route: Route, ended: Rollout, change: Change) -> Route:
-    """Ends a rollout with all calls back. The undo point stays, so a hasty `undo` is harmless."""
+    """Ends a rollout, and gives all calls to the stable version.
+
+    The rollout's undo point stays, so that an `undo` right afterwards changes no weight.
+    """
     return route.with_weights({ended.stable: 100}).revised(
         change, rollout=ended, withdrawn=route.withdrawn | {ended.canary}
     )
 
 
 def with_members(before: Route | None, after: Route, routes: Mapping[str, Route]) -> list[Route]:
-    """A changed route, and what that does to the other skills of its rollout."""
+    """The changed route, then any other routes of its rollout that must change with it."""
     if before and after.change.action is Action.UNDO and not before.canary:
         return [after, *(undo(route, after.change) for route in undone_with(before, routes))]
     if before is None or before.rollout is None or after.rollout == before.rollout:
@@ -128,7 +132,7 @@ def with_members(before: Route | None, after: Route, routes: Mapping[str, Route]
 
 
 def undone_with(route: Route, routes: Mapping[str, Route]) -> list[Route]:
-    """The other skills whose last change was the same rollout as this one's."""
+    """The other routes whose latest undo point belongs to the same rollout as this route's."""
     rollout_id = route.undo_points[-1].rollout if route.undo_points and not route.canary else ""
     return [
         other
@@ -153,7 +157,7 @@ def conflict(message: str) -> Refusal:
 
 
 def _by_hand(route: Route, change: Change, **fields: object) -> Route:
-    """An operator's word wins over a rollout."""
+    """Revises the route for an operator, which aborts any rollout under way."""
     if route.rollout and route.rollout.active:
         reason = f"Ended by a {change.action} from {change.by}."
         fields["rollout"] = route.rollout.ended(RolloutState.ABORTED, reason)

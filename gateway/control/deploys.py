@@ -31,6 +31,8 @@ class _Standing:
 
 @dataclass(slots=True)
 class Deploys:
+    """Times each stand-in, and gives it the route unless all of its calls have faulted."""
+
     _editor: RouteEditor
     _router: Router
     _counts: StandInCounts
@@ -79,7 +81,10 @@ class Deploys:
             )
 
     def _deployed_all(self, stand_in: StandIn, routes: Mapping[str, Route]) -> list[Route]:
-        """A rollout's other skills get their stand-ins too. One that has none goes back."""
+        """Deploys the stand-in, and those of its rollout's other skills.
+
+        A skill of the rollout that has no stand-in goes back to its stable version.
+        """
         before = routes[stand_in.contract.name]
         revised = changes.with_members(before, self._deployed(stand_in, before), routes)
         for place, route in enumerate(revised[1:], 1):

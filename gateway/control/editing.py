@@ -23,6 +23,8 @@ ReviseMany = Callable[[Mapping[str, Route]], Sequence[Route]]
 
 @dataclass(frozen=True, slots=True)
 class RouteEditor:
+    """Writes routes to Consul by compare-and-set, then audits and saves each change."""
+
     _store: RouteStore
     _catalogue: Catalogue
     _keeper: SnapshotKeeper
@@ -31,10 +33,10 @@ class RouteEditor:
     _writing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def edit(self, skill: str, revise: Callable[[Route | None], Route]) -> Route:
-        """`revise` gets the latest route, again if another gateway wrote first.
+        """Calls `revise` with the latest route, and again if another gateway wrote first.
 
-        It returns the next revision, or the same route to change nothing, or raises `Refusal`. If
-        that ends a rollout, it ends for the rollout's other skills too.
+        `revise` returns the next revision, or the same route to change nothing, or raises
+        `Refusal`. A change that ends a rollout ends it for the rollout's other skills too.
         """
         result = None
 
@@ -48,7 +50,7 @@ class RouteEditor:
         return result
 
     async def edit_many(self, skills: Collection[str], revise: ReviseMany) -> Sequence[Route]:
-        """One atomic change. `revise` gets all routes, those of these skills just read."""
+        """Makes one atomic change. `revise` gets all routes, with those of `skills` re-read."""
         # An operator who disconnects must not leave a change in Consul that the audit log lacks.
         return await self._tasks.to_its_end(self._edit(set(skills), revise))
 

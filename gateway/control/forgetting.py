@@ -1,10 +1,12 @@
 """Forgets builds that have had no instance or weight for 30 days.
 
-Every gateway does this for itself, in two rounds. The first takes the build out of the route and
-out of Consul, which does no harm if another gateway was first. The next drops it from the
-catalogue, and so from the store. A process that starts just as the first round runs has found its
-contract in Consul, and will not publish it again. Its instance appears before the second round, so
-the gateway still has that contract and restores it.
+Every gateway does this for itself, in two rounds. The first round removes the build from the route
+and from Consul, which is harmless to repeat. The second drops it from the catalogue, and so from
+the store.
+
+The delay protects a process that starts during the first round. That process has found its contract
+in Consul, and will not publish it again. Its instance appears before the second round, when the
+gateway still has the contract and can restore it.
 """
 
 import logging
@@ -76,7 +78,8 @@ class Forgetting:
 
 def without_builds(route: Route, builds: Set[str], change: Change) -> Route:
     """The next revision, or the same route if it names none of them."""
-    # `undo` goes back one point at a time, so it cannot reach those before a point that is gone.
+    # `undo` goes back one point at a time, so dropping a point makes all earlier points
+    # unreachable.
     gone = [at for at, point in enumerate(route.undo_points) if builds & point.weights.keys()]
     cleared = replace(
         route,

@@ -23,7 +23,8 @@ from skillway.gateway.upstream.balancer import Balancer
 WINDOW_SECONDS = 300
 _CALLS_JUDGED = 20
 _MOST_SKILLS_SAMPLED = 500
-# Counts are kept at least so long, and so many times as long as they took to read.
+# Counts are cached for at least this many seconds, and for this many times as long as they took to
+# read.
 _KEPT_SECONDS, _KEPT_TIMES_COST = 1, 10
 _SKILLS_A_TURN = 64
 
@@ -70,7 +71,7 @@ class _Recent:
 
 
 class HealthReporter:
-    """Instances are as this gateway finds them. Calls are those of all gateways, from the store."""
+    """Combines this gateway's view of instances with all gateways' calls from the store."""
 
     def __init__(
         self, catalogue: Catalogue, router: Router, balancer: Balancer, usage: Usage, clock: Clock
@@ -84,7 +85,7 @@ class HealthReporter:
         self._reading = asyncio.Lock()
 
     async def report(self, identity: Identity, skill: str | None) -> HealthReport:
-        """Of the skills that the identity may call. An unknown `skill` gives an empty report."""
+        """Covers the skills that the identity may call. An unknown `skill` gives no rows."""
         recent, skills = await self._recent_calls(), []
         views = [view for view in self._router.visible(identity) if skill in (None, view.name)]
         for number, view in enumerate(views, 1):
@@ -124,7 +125,7 @@ class HealthReporter:
         )
 
     def _changed_at(self, view: SkillView) -> float:
-        """When something last happened that may have cured the skill. Older calls say nothing."""
+        """The last time that the route changed or an instance came up. Older calls are ignored."""
         offset = self._clock.time() - self._clock.monotonic()
         backends = (b for c in view.contracts.values() for b in self._balancer.backends(c))
         came_up = (backend.channel.since + offset for backend in backends if backend.healthy)

@@ -24,7 +24,7 @@ from skillway.gateway.upstream.balancer import Balancer
 
 @dataclass(frozen=True, slots=True)
 class Order:
-    """Who asks for a change, why, and the route's revision that they have seen, if they say."""
+    """Who asks for a change and why, and optionally the revision that they last saw."""
 
     by: Identity
     reason: str = ""
@@ -32,7 +32,7 @@ class Order:
 
 
 class Operations:
-    """Whoever calls these has checked that the identity is an admin of the skill."""
+    """Changes routes for operators. The caller must already have checked for an admin's role."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class Operations:
         return self._existing(skill, self._catalogue.routes.get(skill))
 
     async def contract(self, skill: str, version: str) -> Contract:
-        """Of any version that was ever registered."""
+        """The contract of any version that was ever registered."""
         contract = self._catalogue.contract(skill, version)
         if contract is None and NAME.fullmatch(skill) and is_version(version):
             try:
@@ -169,7 +169,7 @@ class Operations:
     async def retire(
         self, order: Order, skill: str, version: str | None, force: bool, since: float = 0
     ) -> Route:
-        """Without `force`, it is refused if the version has had a call since that time."""
+        """Without `force`, this refuses a version with dependants, jobs or calls after `since`."""
         route = self.route(skill)
         if version:
             await self.contract(skill, version)
@@ -190,7 +190,7 @@ class Operations:
         return await self._revise(order, skill, revise)
 
     def dependants(self, by: Identity, skill: str, major: str | None) -> list[str]:
-        """The live versions that depend on it. Those hidden from `by` are only counted."""
+        """The live versions that depend on the skill. Those hidden from `by` are only counted."""
         found = [
             contract
             for view in self._catalogue.snapshot.values()

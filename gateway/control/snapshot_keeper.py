@@ -12,6 +12,8 @@ SAVE_SECONDS = 0.2
 
 
 class SnapshotKeeper:
+    """Mirrors the catalogue in the store, so that a gateway can start while Consul is down."""
+
     def __init__(self, catalogue: Catalogue, drains: Drains, saved: SavedSnapshot) -> None:
         self._catalogue = catalogue
         self._drains = drains
@@ -33,7 +35,7 @@ class SnapshotKeeper:
         )
         for skill in skills:
             self._drains.add(skill.name, skill.drained)
-            # Otherwise each restart would begin the count anew for a build that had no saved time.
+            # Save an idle time that was only just set, or each restart would reset it.
             if self._catalogue.idle_builds.of(skill.name) != skill.idle_since:
                 self._changed.add(skill.name)
         self._catalogue.subscribe(self._changed.update)

@@ -19,6 +19,8 @@ class _Counts:
 
 
 class StandInCounts:
+    """Tells `Deploys` whether a stand-in has only faulted, over all gateways."""
+
     def __init__(self, store: CountStore, router: Router) -> None:
         self._router = router
         self._store = store

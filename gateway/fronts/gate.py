@@ -19,17 +19,19 @@ from skillway.transport.tracing import Tracing
 
 
 class Rule(Enum):
+    """Who may use an operation."""
+
     # No key. It must reveal nothing about skills or callers.
     PUBLIC = auto()
     # Any known caller. The handler shows or does only what that caller's grants allow.
     CALLER = auto()
-    # The same, or a running skill that makes a nested call.
+    # Any known caller, or a running skill that makes a nested call.
     CALLER_OR_SKILL = auto()
     # A caller that may call the skill which the request names.
     SKILL = auto()
     # An admin of that skill.
     ADMIN = auto()
-    # The same for a plain name. For a pattern, the handler checks each skill that it matches.
+    # An admin of the named skill. For a pattern, the handler checks each skill that matches.
     ADMIN_OF_MATCHES = auto()
 
 
@@ -39,9 +41,9 @@ class Operation:
 
     name: str
     rule: Rule = Rule.CALLER
-    # False for one that answers before the first snapshot is in, and during shutdown.
+    # False if the operation answers before the first snapshot has arrived, and during shutdown.
     needs_snapshot: bool = True
-    # It asks for a skill to be run, so a refusal of it counts among the calls.
+    # The operation runs a skill, so its refusals count in the metrics of calls.
     is_call: bool = False
 
 
@@ -54,6 +56,8 @@ class TurnedAway(Exception):
 
 
 class Gate:
+    """Authenticates a request, checks its operation's rule, and gives it a memory allowance."""
+
     def __init__(
         self,
         access: Access,

@@ -79,7 +79,7 @@ class Listings:
         self._encoded: Memo[_Encoded] = Memo(balancer, lambda encoded: encoded.skills * KIB)
 
     async def visible(self, requester: Requester, encode: Callable[[list[SkillListing]], T]) -> T:
-        """What `encode` gives is kept and shared, so pass the same function each time."""
+        """The result is cached by `encode`, so pass the same function each time."""
         await requester.allowance.turn(self._router.listing_bytes)
         identity = requester.identity
 

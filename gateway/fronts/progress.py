@@ -16,7 +16,7 @@ _MOST_UNSENT = 16
 async def with_progress(
     requester: Requester, send: Callable[[Progress], Awaitable[object]]
 ) -> AsyncIterator[Requester]:
-    """All that is to be sent has been when the block ends, so the result can follow it."""
+    """Gives a requester that reports to `send`. All reports are sent before the block ends."""
     unsent: deque[Progress] = deque(maxlen=_MOST_UNSENT)
     sending: asyncio.Task[None] | None = None
     is_open = True

@@ -62,7 +62,7 @@ def _zone(name: str) -> tzinfo:
 
 
 async def make_room_to_parse(text: bytes, allowance: Allowance) -> None:
-    """For JSON whose parsed values stay in memory while the request runs."""
+    """Reserves memory for JSON whose parsed values are kept while the request runs."""
     values = json_text.count_values(text)
     if values > REQUEST_VALUES:
         message = f"The request holds more than {REQUEST_VALUES:,} JSON values. Send fewer."

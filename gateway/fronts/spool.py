@@ -13,7 +13,8 @@ from skillway.gateway.capacity.allowance import Allowance
 
 CHUNK_BYTES = 128 * KIB
 _LARGE_BYTES = 16 * KIB
-# Enough, by default, for the longest batch of the largest results.
+# The disk budget as a multiple of `bytes_in_flight`. With the default limits, that holds the
+# longest batch of the largest results.
 _DISK_FOR_EACH_BYTE = 8
 
 # Bytes in memory, or their place in the file.
@@ -22,11 +23,15 @@ Part = bytes | range
 
 @dataclass(slots=True)
 class DiskBudget:
+    """The bytes that all spools hold on disk, and the setting that bounds them."""
+
     bytes_in_flight: Callable[[], int]
     held: int = 0
 
 
 class Spool:
+    """One reply's temporary file, which is opened for the first large part."""
+
     def __init__(self, disk: DiskBudget, allowance: Allowance) -> None:
         self._disk = disk
         self._allowance = allowance

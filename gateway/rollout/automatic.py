@@ -1,4 +1,4 @@
-"""Starts the rollouts that `auto` asks for. Any gateway may, by compare-and-set."""
+"""Starts the rollouts that `auto` asks for. Every gateway tries, and compare-and-set picks one."""
 
 import logging
 from collections import defaultdict
@@ -23,26 +23,30 @@ from skillway.gateway.upstream.balancer import Balancer
 
 log = logging.getLogger(__name__)
 
-# A process registers its skills one by one. They start together once none has come for this long.
+# A process registers its skills one by one. Wait this long after the last, so that they share one
+# rollout.
 _SETTLE_SECONDS = 2
 
 
 @dataclass(slots=True)
 class Automatic:
+    """Looks for new versions under an `auto` policy, and starts their rollouts."""
+
     _starting: Starting
     _editor: RouteEditor
     _catalogue: Catalogue
     _balancer: Balancer
     _access: Access
     _clock: Clock
-    # By skill, why its new version cannot start its rollout.
+    # By skill, why the rollout of its new version cannot start.
     blocked: dict[str, str] = field(default_factory=dict)
 
     async def check(self) -> None:
         """Call about every second."""
         blocked: dict[str, str] = {}
         for found in self._ready():
-            # A skill that came with a build which has since died has nothing to be compared with.
+            # A skill that was added by a build which has since stopped has no healthy stable
+            # version to compare with.
             candidates = [each for each in found if self._balancer.healthy(each.stable)]
             for each in (each for each in found if each not in candidates):
                 blocked[each.route.skill] = (
@@ -55,7 +59,7 @@ class Automatic:
                 await self._start(candidates)
             except Refusal as refusal:
                 first = candidates[0]
-                # Another gateway may just have started it.
+                # The refusal is no problem if another gateway has just started this rollout.
                 if self._catalogue.routes[first.route.skill].canary != first.canary.version:
                     problem = f"The rollout of {first.canary} cannot start by itself: {refusal}"
                     blocked |= {each.route.skill: problem for each in candidates}
@@ -64,7 +68,7 @@ class Automatic:
         self.blocked = blocked
 
     def _ready(self) -> list[list[Candidate]]:
-        """The new versions of each entry and process."""
+        """The new versions that are ready, grouped by policy entry and by process."""
         policies, groups = self._access.config.rollouts, defaultdict(list)
         if not any(policy.auto for policy in policies):
             return []

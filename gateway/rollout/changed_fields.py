@@ -7,13 +7,13 @@ from skillway.contracts.rollout import Rollout, Source
 from skillway.gateway.rollout.evidence import Evidence
 from skillway.gateway.rollout.sequential import Sample, log_odds_worse
 
-# Of sound versions, at most one in so many is paused, over all of its fields.
+# At most one unchanged version in this many is paused, over all of its fields.
 _ODDS_TO_PAUSE = 100
 _CHANGED_IN_EVERY_CALL = 2
 
 
 def changed_fields(rollout: Rollout, evidence: Evidence) -> list[str]:
-    """Those of a replay are named once it has ended, so that one pause names them all."""
+    """The changed fields. A replay reports them only at its end, so one pause names them all."""
     totals, replay = evidence.totals, rollout.source is Source.REPLAY
     if replay and not totals.events["replay_done"]:
         return []
@@ -27,7 +27,10 @@ def changed_fields(rollout: Rollout, evidence: Evidence) -> list[str]:
 
 
 def _plainly_changed(evidence: Evidence, field: str) -> bool:
-    """A replay may be too short for any test, and no further call will come to settle it."""
+    """Whether the field differed in every call, or the canary only faulted.
+
+    A replay may be too short for the statistical test, and gets no further calls.
+    """
     skill, _, path = field.partition(" ")
     own, count = evidence.skills.get(skill, evidence), evidence.totals.odd_canary[field]
     if path == "error" and own.so_far.faults and not own.so_far.successes:
@@ -43,7 +46,7 @@ def clearly_changed(
     stable_answers: int,
     accept: Sequence[str],
 ) -> list[str]:
-    """`stable_answers` is how many of the stable version's two could have been found odd."""
+    """`stable_answers` is how many stable answers in each call could be the odd one: 1 or 2."""
     enough = math.log(_ODDS_TO_PAUSE * max(len(odd_canary.keys() | odd_stable.keys()), 1))
     changed = (
         name
@@ -55,7 +58,7 @@ def clearly_changed(
 
 
 def not_accepted(names: Iterable[str], accept: Sequence[str]) -> list[str]:
-    """Accepting a field accepts all that it holds."""
+    """Accepting a field also accepts the fields nested in it."""
     starts = tuple(f"{accepted}{mark}" for accepted in accept for mark in ".[")
     return sorted(
         name

@@ -50,6 +50,8 @@ _TRANSITIONS = {
 
 @dataclass(frozen=True, slots=True)
 class Commands:
+    """Starts, inspects and steers rollouts on behalf of an operator."""
+
     _operations: Operations
     _editor: RouteEditor
     _catalogue: Catalogue
@@ -61,7 +63,7 @@ class Commands:
     _clock: Clock
 
     async def status(self, skill: str) -> RolloutDocument:
-        """Of the skill's latest rollout."""
+        """The status of the skill's latest rollout."""
         route = self._operations.route(skill)
         blocked = self._automatic.blocked.get(skill)
         if route.rollout is None:
@@ -79,12 +81,12 @@ class Commands:
         return document
 
     async def options(self, by: Identity, pattern: str, version: str) -> Request:
-        """Those that a rollout would get from the config file and the defaults."""
+        """The options that a rollout would get from the config file and the defaults."""
         candidates = await self._starting.candidates(by, pattern, version)
         return self._starting.with_policy(candidates, Request(version))[1]
 
     async def start(self, order: Order, pattern: str, request: Request) -> str:
-        """Gives the name of its first skill."""
+        """Returns the name of the rollout's first skill."""
         request.checked()
         candidates = await self._starting.candidates(order.by, pattern, request.version)
         return (await self._starting.start(order, candidates, request))[0].skill
@@ -92,7 +94,7 @@ class Commands:
     async def obey(
         self, order: Order, skill: str, verb: Verb, rollout_id: str | None = None
     ) -> None:
-        """On the skill's rollout, which must be the one with this id if one is given."""
+        """Applies the verb to the skill's rollout, which must have `rollout_id` if given."""
         known = self._operations.route(skill)
         # An edit that changes nothing, to learn of a rollout that another gateway has just started.
         seen = await self._editor.edit(skill, lambda route: route or known)
@@ -122,10 +124,11 @@ class Commands:
         await self._editor.edit_many([member.skill for member in members], revise)
 
     async def replay(self, by: Identity, pattern: str, request: Request) -> ReplayResult:
-        """Only a replay. No route changes."""
+        """Runs a replay without a rollout. No route changes."""
         candidates = await self._starting.candidates(by, pattern, request.checked().version)
         change = self._operations.change_by(Order(by), Action.ROLLOUT, "")
-        # As a rollout that is never stored, from routes that have none under way.
+        # Build a rollout that is never stored, on fresh routes so that a real rollout is no
+        # obstacle.
         fresh = [
             replace(each, route=Route.first(each.route.skill, {each.stable.version: 100}, change))
             for each in candidates

@@ -1,9 +1,9 @@
-"""Tells a field that the canary has changed from one that differs anyway. No I/O.
+"""Tells a field that the canary has changed from a field that varies anyway. No I/O.
 
 Each call is answered by the stable version, then by the canary, and then by the stable version
-again. A field that varies by chance makes each of the three the odd one out equally often, and a
-clock never makes it the one in the middle. So a field has changed if the canary is the odd one out
-clearly more often than the others are.
+again. If a field varies by chance, each of the three answers is the odd one out equally often. If a
+field follows the clock, the middle answer is never the odd one out. So a field has changed if the
+canary is the odd one out clearly more often than the others are.
 """
 
 import re
@@ -26,7 +26,7 @@ _ABSENT = object()
 
 @dataclass(frozen=True, slots=True)
 class Differences:
-    """Of one call, by `field_name`."""
+    """The fields that differed in one call, each named by `field_name`."""
 
     # Between the first answer and the canary's.
     differing: frozenset[str] = frozenset()
@@ -53,7 +53,7 @@ def compare(first: Result, canary: Result, second: Result, *contracts: Contract)
 
 @lru_cache(maxsize=256)
 def _declared_names(contracts: tuple[Contract, ...]) -> frozenset[str] | None:
-    """None if the output holds no map with typed values, so that any key may be a field's name."""
+    """The declared property names, or None if the output has no typed map to filter."""
     nodes = [node for contract in contracts for node in objects_in(contract.output_schema)]
     typed_values = (node.get("additionalProperties") for node in nodes)
     if not (
@@ -69,7 +69,7 @@ def _declared_names(contracts: tuple[Contract, ...]) -> frozenset[str] | None:
 def _without_keys(path: str, declared: frozenset[str] | None) -> str:
     if declared is None:
         return path
-    # An answer typed as `dict[str, float]` is mostly a record, so its own keys stay apart.
+    # Keep the top-level keys, since an output typed as `dict[str, float]` is usually a record.
     return re.sub(
         r"(?<!^output\.)(?<=\.)[^.\[]+", lambda step: step[0] if step[0] in declared else "*", path
     )

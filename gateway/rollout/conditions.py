@@ -11,12 +11,12 @@ from skillway.gateway.upstream.balancer import Balancer
 
 @dataclass(frozen=True, slots=True)
 class Conditions:
-    """Of one of its skills."""
+    """The state of the two versions of one skill in a rollout."""
 
     skill: str
     canary: str
     stable: str
-    # The route's, so it may hold the mark for every version.
+    # Copied from the route, so it may hold `EVERY_VERSION`.
     disabled: frozenset[str] = frozenset()
     stable_serves: bool = True
     # Unix time since which the canary has had no healthy instance, while the stable version has.
@@ -26,6 +26,8 @@ class Conditions:
 
 
 class ConditionsReader:
+    """Reads `Conditions` from the balancer and router, and times each canary's absence."""
+
     def __init__(self, balancer: Balancer, router: Router, clock: Clock) -> None:
         self._balancer = balancer
         self._router = router

@@ -29,6 +29,8 @@ _HAND_OVER_SECONDS = 2
 
 
 class Controller:
+    """Drives all rollouts. Only the gateway that holds the lock carries out decisions."""
+
     def __init__(
         self,
         stats: StatsCollector,
@@ -83,7 +85,7 @@ class Controller:
             self._outage.clear()
 
     async def hand_over(self) -> None:
-        """At shutdown: leaves the last counts, and frees the lock for another gateway."""
+        """At shutdown, publishes the last counts and frees the lock for another gateway."""
         with contextlib.suppress(ConsulError, TimeoutError):
             async with asyncio.timeout(_HAND_OVER_SECONDS):
                 await self._stats.publish()
@@ -119,7 +121,7 @@ class Controller:
             log.log(level, "Rollout of %s%s: %s", members[0].skill, more, move.reason)
 
     def _replay(self, followed: Followed) -> None:
-        """One that the store has cut short goes on with the skill that it was at."""
+        """Starts the step's replay, or restarts a failed replay at the skill it had reached."""
         step = _step_of(followed)
         if (task := self._replays.get(step)) and (not task.done() or not task.exception()):
             return

@@ -11,11 +11,13 @@ from cachetools import LRUCache
 from skillway.gateway.rollout.comparison import Differences
 from skillway.gateway.telemetry.signals import Outcome, Signal
 
-# So many sessions are published by name, which lets one that uses several gateways count once.
+# This many sessions are published by their hash, so that a session which uses several gateways
+# counts once.
 NAMED_SESSIONS = 2048
 _REMEMBERED_SESSIONS = 50_000
 _MOST_FIELDS = 1000
-# Sooner or later every long session is bad once, on either version, which would hide a difference.
+# A session's calls after this many count separately, as `late`. Every long session has a bad call
+# sooner or later, on either version, which would hide a difference between the versions.
 _FIRST_CALLS = 10
 _FAULTS = (Signal.FAULTS, Signal.INVALID_OUTPUT)
 
@@ -30,8 +32,8 @@ class Counts:
     other_sessions: Sequence[tuple[Outcome, int]] = ()
     # Plain sums, such as the sessions that were shown a version or the calls in flight.
     events: dict[str, int] = field(default_factory=dict)
-    # These three go by `comparison.field_name`. Of the answers in which a field differs, those in
-    # which only the canary's is different, and those in which only one of the stable version's is.
+    # These three are keyed by `comparison.field_name`. They count the calls in which the field
+    # differed, in which the canary's answer was the odd one out, and in which a stable answer was.
     differing_fields: dict[str, int] = field(default_factory=dict)
     odd_canary: dict[str, int] = field(default_factory=dict)
     odd_stable: dict[str, int] = field(default_factory=dict)
@@ -43,6 +45,8 @@ class Counts:
 
 @dataclass(frozen=True, slots=True)
 class Totals:
+    """The sum of all gateways' `Counts`."""
+
     outcomes: dict[Outcome, float]
     canary_sessions: float
     events: Counter[str]
@@ -54,6 +58,8 @@ class Totals:
 
 
 class Tally:
+    """One gateway's running counts of one step. A session's calls are merged into one sample."""
+
     def __init__(self, window: str, most_named: int = NAMED_SESSIONS) -> None:
         self.window = window
         self.left_out: Counter[str] = Counter()
@@ -72,7 +78,7 @@ class Tally:
         self._older: dict[int, Outcome] = {}
 
     def add(self, outcome: Outcome, session: int | None = None, *, timed: bool = True) -> None:
-        """`session` is a hash that every gateway computes alike."""
+        """`session` is a hash that is the same on every gateway."""
         if outcome.canary and (outcome.tried or outcome.bad):
             self.events["canary_calls"] += 1
             self.events["canary_successes"] += outcome.bucket is not None
@@ -93,7 +99,7 @@ class Tally:
             self._add_unnamed(outcome, session)
 
     def add_cut_short(self, canary: bool, session: int | None) -> None:
-        """A call that its caller gave up on. A session counts once, however often it does."""
+        """Counts a call that its caller gave up on, at most once for each session."""
         if session is not None:
             if session in self._gave_up:
                 return
@@ -102,7 +108,8 @@ class Tally:
 
     def add_comparison(self, found: Differences) -> None:
         self.events.update(compared=1, differing=int(bool(found.differing)))
-        # A field is counted in every way or in none, or its noise would go unseen.
+        # At the limit, drop a new field from all three counters together. Counting only some would
+        # make noise look like a change.
         for name in sorted(found.differing | found.odd_stable):
             if name in self._fields or len(self._fields) < _MOST_FIELDS:
                 self._fields[name] += name in found.differing
@@ -143,7 +150,8 @@ def total(published: Sequence[Counts]) -> Totals:
             twice = {session: named[session].joined(outcome) for session in named.keys() & sessions}
             named |= dict.fromkeys(sessions, outcome) | twice
     outcomes: defaultdict[Outcome, float] = defaultdict(float, Counter(named.values()))
-    # Each of these gateways may have seen the same sessions, so none may add more than its part.
+    # These gateways may all have seen the same unnamed sessions, so take the mean of their counts
+    # rather than the sum.
     busy = [counts for counts in published if counts.other_sessions]
     for counts in busy:
         for outcome, count in counts.other_sessions:
@@ -178,13 +186,13 @@ class Tallies:
 
     def __init__(self, window: str, size: int) -> None:
         self.pooled = Tally(window)
-        # The skills that a replay has finished, which it skips if it has to start again.
+        # The skills whose replay is complete. A restarted replay skips them.
         self.replayed: set[str] = set()
         self._size = size
         self._by_skill: dict[str, Tally] = {}
 
     def of(self, skill: str) -> list[Tally]:
-        """Those in which the skill's calls count."""
+        """The tallies in which the skill's calls count, the pooled tally first."""
         if self._size == 1:
             return [self.pooled]
         if skill not in self._by_skill:

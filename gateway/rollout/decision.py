@@ -23,11 +23,13 @@ _SUCCESSES_BY_DEADLINE = 20
 
 @dataclass(frozen=True, slots=True)
 class Hold:
-    pass
+    """Changes nothing for now."""
 
 
 @dataclass(frozen=True, slots=True)
 class Advance:
+    """Moves on to the next step."""
+
     reason: str
 
 
@@ -40,12 +42,16 @@ class Promote:
 
 @dataclass(frozen=True, slots=True)
 class Pause:
+    """Waits for an operator, since these fields of the answers have changed."""
+
     reason: str
     fields: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class RollBack:
+    """Gives all calls back to the stable version, since the canary is worse or gone."""
+
     reason: str
 
 
@@ -58,6 +64,8 @@ class Abort:
 
 @dataclass(frozen=True, slots=True)
 class EndWatch:
+    """Ends the watch that follows an automatic promotion."""
+
     reason: str
 
 
@@ -135,13 +143,14 @@ def _gone(rollout: Rollout, conditions: Sequence[Conditions], now: float) -> str
 
 
 def _harm(rollout: Rollout, evidence: Evidence) -> str | None:
-    # One skill's own comes first, since its reason names the skill.
+    # Check each skill before the pooled evidence, so that the reason can name the skill.
     for skill, whole in (*evidence.skills.items(), ("", evidence)):
         for part in whole.parts():
             worst = max(part.readings, key=lambda reading: reading.log_odds_worse)
             if worst.verdict is Verdict.WORSE:
                 return reasons.complaint(skill, part, worst)
-    # The successes of those who go first are not counted, so there the canary may have had many.
+    # Only a live step can show that the canary has had no success, since the successes of the
+    # `first` step do not count here.
     unproven = rollout.source is Source.LIVE and not evidence.so_far.live_successes
     if unproven and evidence.totals.events["failed_only_on_canary"]:
         return (
@@ -178,9 +187,9 @@ def _passed(rollout: Rollout, evidence: Evidence, now: float) -> Advance | None:
 
 
 def _at_deadline(rollout: Rollout, evidence: Evidence) -> Promote | Abort:
-    """So few calls cannot show that a canary is no worse, so this goes by the absence of harm."""
+    """Promotes if no harm has shown, since there are too few calls to prove "no worse"."""
     if rollout.source is not Source.LIVE:
-        # A promotion would skip what is left of the replay, and those who were to go first.
+        # A promotion would skip the remaining steps at weight 0.
         return Abort(
             f"The time to decide is up, and {rollout.canary_name} is still at weight 0. "
             "Start it again with a later deadline."

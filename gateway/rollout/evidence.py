@@ -1,4 +1,8 @@
-"""Weighs a step's totals: for each signal, is the canary worse, no worse, or is it too early?"""
+"""Decides for each signal whether the canary is worse, no worse, or still undecided.
+
+This applies the tests of sequential.py to a step's totals. The threshold for "worse" has a
+Bonferroni correction for the number of signals, steps and skills.
+"""
 
 import math
 from bisect import bisect_left
@@ -26,7 +30,7 @@ Unit = Literal["calls", "sessions"]
 
 QUANTILES = {Signal.LATENCY_P50: 0.5, Signal.LATENCY_P90: 0.9, Signal.LATENCY_P99: 0.99}
 
-# Of healthy rollouts, at most one in so many is rolled back, over all signals and steps.
+# At most one healthy rollout in this many is rolled back, over all signals and steps.
 _ODDS_TO_ROLL_BACK = 100
 _ODDS_TO_PASS = 20
 _ODDS_TO_LEAN = 10
@@ -45,17 +49,20 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Reading:
+    """One signal's samples and verdict."""
+
     signal: Signal
     canary: Sample
     stable: Sample
     verdict: Verdict
-    # Of this step, or of all so far if that is more.
+    # The larger of this step's value and that of all steps so far.
     log_odds_worse: float
-    # The stable version, measured exactly as the canary is. For latency, `stable` is stricter.
+    # The stable version, measured exactly as the canary is. For latency, `stable` counts one more
+    # bucket as bad, which gives the canary its tolerance.
     par: Sample
     # For latency, the seconds from which a call counts as bad in `canary` and `par`.
     threshold: float | None
-    # These three are of all steps so far.
+    # These three cover all steps so far.
     stakes: Sequence[float]
     all_canary: Sample
     all_stable: Sample
@@ -99,7 +106,7 @@ class Arm:
 
 
 class Evidence:
-    """Of all of a rollout's skills together. `skills` has each one's own, if there are several."""
+    """The evidence of a step, pooled over skills. With several skills, `skills` has each one's."""
 
     def __init__(
         self,
@@ -111,8 +118,10 @@ class Evidence:
         late: bool = False,
         skills_called: int = 0,
     ) -> None:
-        """`skills_called` is set for one skill's own: the number of skills that the canary was
-        called for.
+        """`late` selects the later calls of long sessions, which can show harm but pass nothing.
+
+        `skills_called` is nonzero only for the evidence of a single skill among several. It is the
+        number of skills whose canary has had a call.
         """
         self.rollout = rollout
         self.totals = totals
@@ -141,7 +150,7 @@ class Evidence:
         )
 
     def parts(self) -> list["Evidence"]:
-        """Those that could show harm: the step's own calls, and the late ones of long sessions."""
+        """The evidence that can show harm: the step's own calls, and long sessions' late calls."""
         parts = [self] if self.canary_seen else []
         if any(outcome.canary and outcome.late for outcome in self.totals.outcomes):
             parts.append(
@@ -162,7 +171,7 @@ class Evidence:
         )
 
     def carried_on(self) -> Carried:
-        """For the next step. Scores are left out, since the store keeps them by step."""
+        """What the next step inherits. Scores are left out, since the store keeps them by step."""
         kept = [r for r in self.readings if r.signal is not Signal.SCORE and r.all_canary.total]
         samples = {r.signal.value: (*astuple(r.all_canary), *astuple(r.all_stable)) for r in kept}
         stakes = {r.signal.value: [round(stake, 3) for stake in r.stakes] for r in kept}
@@ -173,14 +182,17 @@ class Evidence:
 
     @property
     def judge_fails(self) -> bool:
-        """On either side, since it may fail on just those answers that are wrong."""
+        """Whether the judge fails on over a tenth of either side's answers.
+
+        The sides are checked apart, since a judge may fail on just the answers that are wrong.
+        """
         events = self.totals.events
         return any(
             events[f"unjudged_{arm}"] * 9 > events[f"judged_{arm}"] for arm in ("canary", "stable")
         )
 
     def rise_not_ruled_out(self, reading: Reading) -> float:
-        """The least rise in the bad rate that all steps' data speak against, from 0 to 1."""
+        """The smallest rise in the bad rate, from 0 to 1, that the data of all steps rule out."""
 
         def ruled_out(points: int) -> bool:
             odds = log_odds_no_worse(reading.all_canary, reading.all_stable, points / 100)
@@ -215,7 +227,7 @@ class Evidence:
         return log_odds_worse(canary, stable) >= math.log(_ODDS_TO_ROLL_BACK)
 
     def needed(self, reading: Reading) -> int:
-        """About how many more the canary needs, if from now on it does as well as the stable."""
+        """Estimates the further samples that the canary needs, if it does as well as the stable."""
         if reading.verdict is not Verdict.UNDECIDED:
             return 0
         share = (self.rollout.weight or 50) / 100
@@ -271,7 +283,7 @@ class Evidence:
         tests = len(self._signals) * (len(rollout.steps) - 1) * max(self._skills_called, 1)
         if worse >= math.log(_ODDS_TO_ROLL_BACK * tests):
             return Verdict.WORSE
-        # Only the pooled evidence of the step's own calls can pass it.
+        # Only the pooled evidence of the step's own calls can pass a step.
         if self._skills_called or self.late:
             return Verdict.WATCHED
         if self._passes(signal, canary, stable):
@@ -288,7 +300,8 @@ class Evidence:
         if min(canary.total, stable.total) < _LEAST_SAMPLE:
             return False
         if signal is Signal.FAULTS:
-            # A call that hangs leaves no record until it times out, so it must not pass unseen.
+            # A hanging call leaves no record until it times out, so count the canary's excess calls
+            # in flight as faults.
             events = self.totals.events
             usual = events["in_flight_stable"] * canary.total / stable.total
             canary = canary.continued(max(events["in_flight_canary"] - usual, 0), 1)
@@ -298,7 +311,7 @@ class Evidence:
 def evidence_of(
     members: Sequence[Route], published: Sequence[Counts], scores: Sequence[ScoreSum] = ()
 ) -> Evidence:
-    """From the counts of all gateways, for the step under way."""
+    """The evidence of the step under way, from the counts of all gateways."""
     rollouts = {route.skill: route.rollout for route in members if route.rollout}
     first = rollouts[members[0].skill]
     published = [counts for counts in published if counts.window == first.window]

@@ -34,6 +34,8 @@ class FeedbackReceipt:
 
 @dataclass(frozen=True, slots=True)
 class Feedback:
+    """Turns a score for a trace into evidence for the rollouts that served its calls."""
+
     _audit: AuditLog
     _scores: Scores
 

@@ -17,11 +17,13 @@ _SHARE_OF_TIME = 0.1
 
 
 class Gatherer:
+    """Builds `Evidence`, and caches the sums of scores to spare the store."""
+
     def __init__(self, stats: StatsCollector, scores: Scores, clock: Clock) -> None:
         self._stats = stats
         self._scores = scores
         self._clock = clock
-        # By rollout, its sums and until when they will do.
+        # By rollout id, the sums of its scores and the time at which they expire.
         self._sums: LRUCache[str, tuple[Sequence[ScoreSum], float]] = LRUCache(1000)
 
     async def evidence(self, members: Sequence[Route]) -> Evidence:

@@ -10,6 +10,8 @@ from skillway.gateway.rollout.controller import Controller
 
 
 class RolloutGauges:
+    """A Prometheus collector for the state of each skill's latest rollout."""
+
     def __init__(self, catalogue: Catalogue, controller: Controller) -> None:
         self._catalogue = catalogue
         self._controller = controller

@@ -1,4 +1,4 @@
-"""Has a rollout's judge score the answers of both versions. It is not told which gave them."""
+"""Sends the answers of both versions to a rollout's judge, without saying which gave them."""
 
 import contextlib
 from collections import Counter
@@ -28,13 +28,16 @@ from skillway.gateway.telemetry.auditing import shown_arguments
 from skillway.gateway.telemetry.trials import Trial, trial_of
 from skillway.tasks import Tasks
 
-# Both are for each side. A step needs scores of both, so the busier may not take the other's turns.
+# Both limits apply to each side. A step needs scores from both sides, so the busier side must not
+# crowd out the other.
 _CALLS_PER_SECOND = 5
 _MOST_UNDER_WAY = 100
 
 
 @dataclass(slots=True)
 class _Pace:
+    """A token bucket, with a cap on the calls under way."""
+
     tokens: float = _CALLS_PER_SECOND
     counted_at: float = 0
     under_way: int = 0
@@ -52,6 +55,8 @@ class _Pace:
 
 @dataclass(frozen=True, slots=True)
 class Judging:
+    """Calls the judge in the background for a sample of successes, and stores its scores."""
+
     _dispatcher: Dispatcher
     _access: Access
     _catalogue: Catalogue
@@ -59,7 +64,7 @@ class Judging:
     _scores: Scores
     _tasks: Tasks
     _clock: Clock
-    # By rollout and side, so that a busy rollout cannot take a quiet one's turns at a shared judge.
+    # Keyed by rollout and side, so that a busy rollout cannot crowd out a quiet one.
     _paces: LRUCache[tuple[str, bool], _Pace] = field(default_factory=lambda: LRUCache(10_000))
 
     def observe(self, record: CallRecord) -> None:
@@ -111,9 +116,7 @@ class Judging:
                 await self._scores.add([given], replacing=False)
 
     def _question(self, record: CallRecord) -> str:
-        """What either version calls secret is masked, so that the masks do not give the
-        side away.
-        """
+        """The judge's arguments. Both versions' secrets are masked, so masks reveal no side."""
         skill, data = record.call.skill, json_text.loads_exactly(record.result.data_json)
         view = self._catalogue.snapshot.get(skill)
         for contract in view.contracts.values() if view else ():
@@ -127,7 +130,7 @@ class Judging:
 
 
 def _score_in(result: Result) -> float | None:
-    """The judge gives a number, or an object with one as `score`."""
+    """A judge returns a number, or an object with the number in `score`."""
     data: Any = None if result.error else result.data
     score = data.get("score") if isinstance(data, dict) else data
     return float(score) if isinstance(score, int | float) and 0 <= score <= 1 else None

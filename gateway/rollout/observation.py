@@ -31,7 +31,7 @@ def count_call(tallies: Sequence[Tally], rollout: Rollout, record: CallRecord) -
 def count_trial(
     tallies: Sequence[Tally], rollout: Rollout, record: CallRecord, *, timed: bool = True
 ) -> None:
-    """A call of a step at weight 0."""
+    """Counts a call of a step at weight 0."""
     if outcome := outcome_of(rollout, record):
         for tally in tallies:
             tally.add(outcome._replace(by_model=False), timed=timed)
@@ -42,7 +42,7 @@ def is_fresh_draw(rollout: Rollout, record: CallRecord) -> bool:
 
 
 def _drawn_at(rollout: Rollout, record: CallRecord) -> int | None:
-    """None for a named version, or a call that was kept off a breaking canary."""
+    """The route revision of the call's draw. None if its version was not drawn at random."""
     plan = record.plan
     if plan and not record.replayed and plan.contract.version in (rollout.canary, rollout.stable):
         return plan.draw.revision

@@ -15,7 +15,7 @@ _MOST_LISTED = 100
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """None leaves an option to the config file's `rollouts`, and then to its default."""
+    """A rollout's options. An unset option comes from `rollouts` in the config, or its default."""
 
     # An exact version, or `+BUILD` for each skill's version of that build.
     version: str
@@ -34,7 +34,7 @@ class Request:
         return replace(self, **{name: getattr(policy, name) for name in unset}) if policy else self
 
     def checked(self) -> Self:
-        """With steps and a soak time. 0, or an empty value, switches a default off."""
+        """Validates, and fills in the steps and soak. 0 or an empty value turns an option off."""
         try:
             if max(len(self.accept or ()), len(self.first or ())) > _MOST_LISTED:
                 raise ValueError(f"accept and first each take at most {_MOST_LISTED} values.")

@@ -1,4 +1,4 @@
-"""As whom the gateway acts in a rollout that the config file has started."""
+"""The identity under which the gateway acts in a rollout that the config file started."""
 
 from skillway.contracts.route import GATEWAY
 from skillway.gateway.access.identity import Grants, Identity, Patterns

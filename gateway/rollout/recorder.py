@@ -26,6 +26,8 @@ _MOST_UNSAVED = 10_000
 
 
 class Recorder:
+    """Queues each change of a rollout that the catalogue shows, until `save` stores it."""
+
     def __init__(
         self, catalogue: Catalogue, records: RolloutRecords, outbox: Outbox, clock: Clock
     ) -> None:
@@ -41,7 +43,7 @@ class Recorder:
         self._follow(set(catalogue.routes))
 
     async def save(self) -> None:
-        """Call it often, and before the records are read."""
+        """Call this often, and before reading the records."""
         async with self._saving:
             with contextlib.suppress(StoreDown):
                 while self._unsaved:
@@ -89,7 +91,7 @@ class Recorder:
             "skills": status["skills"],
             "path": f"#/rollouts/{rollout_id}",
         }
-        # The outbox no longer knows an older one for a repeat.
+        # The outbox forgets old notifications, so it could not tell that an old one is a repeat.
         recent = self._clock.time() - at < KEPT_SECONDS / 2
         notifications = [
             Notification(

@@ -32,12 +32,12 @@ from skillway.gateway.store.audit_rows import AuditRow, Kind
 
 _PAUSE_SECONDS = 0.1
 _MOST_AT_ONCE = 32
-# Together these outlast the time for which a rollout lets its canary be away.
+# The retries outlast the time after which an absent canary is rolled back.
 _TRIES_FOR_AN_INSTANCE, _RETRY_SECONDS = ABSENCE_SECONDS + 5, 1
 _TURNED_AWAY = (Ending.REFUSED, Ending.BUSY, Ending.LOST)
-# Where most calls are alike, it reads at most so many rows for each that it wants.
+# Bounds the audit rows read for each call wanted, in case most calls are duplicates.
 _ROWS_FOR_A_CALL = 50
-# The skill itself answered these.
+# Only calls that the skill itself answered are replayed.
 _OUTCOMES = ("success", Code.SKILL_ERROR)
 
 
@@ -58,6 +58,8 @@ class _Recorded:
 
 @dataclass(frozen=True, slots=True)
 class Replayer:
+    """Replays calls from the audit log, and adds the comparisons to a rollout's tallies."""
+
     _audit: AuditLog
     _dispatcher: Dispatcher
     _access: Access
@@ -67,9 +69,7 @@ class Replayer:
     async def run(
         self, pairs: Sequence[tuple[Contract, Contract]], calls: int, tallies: Tallies
     ) -> None:
-        """Each pair is a skill's stable version and its canary. Raises `Refusal` if the store
-        fails.
-        """
+        """Each pair is a stable version and its canary. Raises `Refusal` if the store fails."""
         slots = asyncio.Semaphore(_MOST_AT_ONCE)
         for stable, canary in (pair for pair in pairs if pair[0].name not in tallies.replayed):
             if not is_harmless(stable, canary):
@@ -96,7 +96,7 @@ class Replayer:
     async def _recent(
         self, stable: Contract, canary: Contract, calls: int, tallies: Tallies
     ) -> list[_Recorded]:
-        """Distinct ones, the newest first."""
+        """Up to `calls` distinct calls that can be replayed, the newest first."""
         query = AuditQuery(["*"], [("skill", stable.name), ("kind", Kind.CALL)], limit=500)
         found: dict[tuple[Any, ...], _Recorded] = {}
         left = calls * _ROWS_FOR_A_CALL
@@ -158,7 +158,7 @@ class Replayer:
             second = await run_on(stable)
             rollout = Rollout(canary.version, RolloutState.RUNNING, "", stable.version)
             for record in (first, tried):
-                # The stable version may have these answers in a cache, so times say nothing.
+                # Ignore latency, since the stable version may have cached these answers.
                 count_trial(tallies.of(stable.name), rollout, record, timed=False)
             await allowance.turn(len(first.result.data_json))
             tallies.pooled.add_comparison(
@@ -185,7 +185,7 @@ def _refusal(record: CallRecord) -> str | None:
 
 
 def _found_no_instance(record: CallRecord) -> bool:
-    """None was healthy, or those that were tried turned the call away unrun."""
+    """Whether no instance was healthy, or all that were tried refused before running the call."""
     if not record.attempts:
         return record.no_instance
     return not record.ran and all(attempt.ending in _TURNED_AWAY for attempt in record.attempts)

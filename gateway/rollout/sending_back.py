@@ -1,7 +1,8 @@
 """Takes a session off a canary that keeps failing it.
 
-Where a few sessions make all calls, no test can tell a bad canary from an unlucky session. So each
-session's harm is bounded, and what happens once it is back on the stable version is the evidence.
+When a few sessions make all calls, no test can tell a bad canary from an unlucky session. So a
+session goes back to the stable version after a few bad calls in a row. If the same calls then
+succeed there, that counts against the canary.
 """
 
 import hashlib
@@ -26,7 +27,8 @@ def follow_session(
     if plan.draw.sent_back:
         if (fingerprint := _fingerprint(record)) in sent_back.failed_calls(key):
             events["failed_only_on_canary"] += on_stable
-            # They fail on both, so a later success would only show that the trouble has passed.
+            # The call fails on both versions, so a later success would only show that an outage has
+            # ended.
             if record.ran and not on_stable:
                 sent_back.forget_call(key, fingerprint)
     elif plan.contract.version == rollout.canary and (outcome := outcome_of(rollout, record)):

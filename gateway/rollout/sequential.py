@@ -1,8 +1,17 @@
-"""Two sequential tests of a canary's bad rate. Both may be read after every call.
+"""The statistics of a rollout: two anytime-valid sequential tests, based on e-values.
 
-Each is a bet against the opposite claim, so its value rarely grows large while that claim holds.
-The canary's share is the measured one, not its weight: a description that makes a model pick the
-skill more or less often would otherwise pass for a change in quality.
+"Worse" is a mixture sequential probability ratio test (mSPRT). If both versions are equally good, a
+bad sample comes from the canary in proportion to the canary's share of all samples. The test
+averages the likelihood ratios of the alternatives that the canary goes wrong `_RATIOS` times as
+often. "No worse" is a non-inferiority test by betting, averaged over the bet sizes `_STAKES`.
+
+Each function returns the logarithm of an e-value, which the code calls log odds. While the null
+hypothesis holds, the chance that an e-value ever reaches K is at most 1/K (Ville's inequality), so
+the tests may be read after every call. evidence.py sets the thresholds.
+
+The canary's share is measured, not taken from its weight. Otherwise a description that makes models
+pick the skill more often would look like a change in quality. Since the share comes from the same
+data, the bounds are approximate. docs/judging.md has the formulas.
 """
 
 import math
@@ -16,7 +25,7 @@ _STAKES = (0.15, 0.3, 0.6, 0.9)
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """Calls or sessions of one version. One that several gateways saw may count in fractions."""
+    """Calls or sessions of one version. A session seen by several gateways may be a fraction."""
 
     bad: float = 0
     total: float = 0
@@ -38,9 +47,7 @@ def log_odds_worse(canary: Sample, stable: Sample) -> float:
 
 
 def stakes_on_worse(canary: Sample, stable: Sample, earlier: Sequence[float] = ()) -> list[float]:
-    """The logarithm of each bet's product. Those of `earlier` steps, with their own
-    shares, go on.
-    """
+    """The log likelihood ratio for each of `_RATIOS`, added to the ratios of `earlier` steps."""
     before = earlier or [0.0] * len(_RATIOS)
     if not canary.total or not stable.total:
         return list(before)
@@ -57,7 +64,8 @@ def log_odds_no_worse(canary: Sample, stable: Sample, tolerance: float) -> float
         return 0
     total = canary.total + stable.total
     share = canary.total / total
-    # Without this floor, a common event would stall most rollouts. Near 100% it would pass any.
+    # Widen the margin for a common event, which would otherwise stall most rollouts. The margin
+    # narrows again near a rate of 100%, where a wide one would pass any canary.
     rise = max(tolerance, min(stable.rate, 1 - stable.rate) / 4)
     return log_mean(
         [

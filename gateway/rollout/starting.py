@@ -26,6 +26,8 @@ _MOST_STARS = 3
 
 @dataclass(frozen=True, slots=True)
 class Starting:
+    """Starts rollouts, for operators and for `Automatic`."""
+
     _operations: Operations
     _editor: RouteEditor
     _catalogue: Catalogue
@@ -34,7 +36,7 @@ class Starting:
     _random: Random
 
     async def candidates(self, by: Identity, pattern: str, version: str) -> list[Candidate]:
-        """The matching skills that have such a version, by name. It takes an admin of them all."""
+        """The matching skills that have the version, sorted by name. `by` must administer all."""
         if "*" not in pattern:
             rules.require_admin(by, pattern)
             route = self._operations.route(pattern)
@@ -84,7 +86,7 @@ class Starting:
         return await self._editor.edit_many([each.route.skill for each in candidates], revise)
 
     def check(self, by: Identity, candidates: Sequence[Candidate], asked: Request) -> None:
-        """Raises what `start` would, but for a rollout that is in the way."""
+        """Raises what `start` would, except that a rollout under way is no obstacle."""
         candidates, request = self.with_policy(candidates, asked)
         self._require_judge(by, request.judge)
         for each in candidates:
@@ -93,7 +95,7 @@ class Starting:
     def with_policy(
         self, candidates: Sequence[Candidate], asked: Request
     ) -> tuple[list[Candidate], Request]:
-        """With the config file's defaults, of which those that cannot apply are left out."""
+        """Fills in the config file's defaults that can apply, and takes the judge out."""
         policy = policy_for(candidates[0].route.skill, self._access.config.rollouts)
         request = asked.with_defaults(policy).checked()
         judged = [each for each in candidates if each.route.skill != request.judge]

@@ -35,11 +35,13 @@ class Followed:
 
     @property
     def key(self) -> str:
-        """Names its counts in Consul. No skill is in two rollouts at once."""
+        """The key of the rollout's counts in Consul. No skill is in two rollouts at once."""
         return self.members[0].skill
 
 
 class StatsCollector:
+    """Keeps a tally for each rollout that is active or watched, and feeds every call to it."""
+
     def __init__(
         self,
         catalogue: Catalogue,
@@ -55,7 +57,7 @@ class StatsCollector:
         self._shadow = shadow
         self._sent_back = sent_back
         self._clock = clock
-        # By id, and by skill.
+        # `followed` is keyed by rollout id.
         self.followed: dict[str, Followed] = {}
         self._by_skill: dict[str, tuple[Route, Followed]] = {}
         self._published: dict[str, tuple[bytes, float]] = {}
@@ -82,7 +84,8 @@ class StatsCollector:
                 and record.plan.contract.version == rollout.canary
                 and not record.plan.draw.named
             ):
-                # Those who go first are no fair sample, so they are compared with nobody.
+                # The callers named by `first` are not a fair sample, so their calls are not
+                # compared with the stable version's.
                 count_trial(tallies, rollout, record)
         elif candidate := self._catalogue.contract(skill, rollout.canary):
             self._shadow.copy(tallies, rollout, candidate, record)
@@ -99,7 +102,7 @@ class StatsCollector:
             followed.tallies.pooled.events["shown_canary" if canary else "shown_stable"] += 1
 
     async def counts_of(self, members: Sequence[Route]) -> list[Counts]:
-        """From all gateways, living or not."""
+        """The counts of all gateways, including those that have stopped."""
         published = []
         for document in await self._store.of_others(members[0].skill):
             with contextlib.suppress(documents.Unreadable):

@@ -1,6 +1,7 @@
 """Each change of a rollout, as a function from its skills' routes to their next ones. No I/O.
 
-The routes are always in order of name, and the first holds what is kept only once.
+The routes are always sorted by name. The first holds the data that is stored only once, such as the
+pooled evidence.
 """
 
 from collections.abc import Callable, Sequence
@@ -31,6 +32,8 @@ WATCH_SECONDS = 30 * 60
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
+    """One skill of a rollout that is about to start."""
+
     route: Route
     stable: Contract
     canary: Contract
@@ -126,7 +129,7 @@ def moved(members: Sequence[Route], move: Move, evidence: Evidence, change: Chan
 
 
 def promoted(members: Sequence[Route], change: Change) -> list[Route]:
-    """By an operator, so the step under way counts as skipped too."""
+    """An operator's promotion. The step under way counts as skipped too."""
 
     def promote(route: Route, rollout: Rollout, change: Change) -> Route:
         last = len(rollout.steps) - 1
@@ -145,13 +148,13 @@ def aborted(members: Sequence[Route], change: Change) -> list[Route]:
 
 
 def paused(members: Sequence[Route], change: Change) -> list[Route]:
-    """The step and its counts stay."""
+    """A pause keeps the step and its counts."""
     _require_not(members[0], RolloutState.PAUSED)
     return _each(members, change, _paused)
 
 
 def resumed(members: Sequence[Route], change: Change) -> list[Route]:
-    """It accepts the fields for which it was paused, and ends the step of those who go first."""
+    """Resuming accepts the fields that caused the pause, and ends the `first` step."""
     _require_not(members[0], RolloutState.RUNNING)
 
     def resume(route: Route, rollout: Rollout, change: Change) -> Route:
@@ -185,7 +188,7 @@ def active_rollout(route: Route) -> Rollout:
 
 
 def is_harmless(stable: Contract, canary: Contract) -> bool:
-    """Whether a call may run again on both, with nobody asked."""
+    """Whether a call may be repeated on both versions: a read that needs no approval."""
     return all(each.effect == Effect.READ and not each.confirm for each in (stable, canary))
 
 
@@ -248,7 +251,7 @@ def _at_step(route: Route, rollout: Rollout, step: int, change: Change) -> Route
         )
         rollout = replace(rollout, state=RolloutState.PAUSED, reason=reason, paused_at=change.at)
     weighted = route.with_weights({rollout.stable: 100 - weight, rollout.canary: weight})
-    # A version at weight 0 has yet to earn the right to stand in after a plain deploy.
+    # A canary at weight 0 is untested, so it must not stand in after a plain deploy.
     cleared = route.withdrawn - {rollout.canary} if weight else route.withdrawn | {rollout.canary}
     return weighted.revised(change, rollout=rollout, withdrawn=cleared)
 

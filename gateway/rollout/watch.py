@@ -1,10 +1,12 @@
-"""After a promotion, notices reads that fault on the new version and succeed on the one before.
+"""After a promotion, notices reads that fault on the new version and succeed on the previous.
 
-For each skill, a few bets that the new version is worse run side by side, as CUSUM tests. With the
-stake s, such a read multiplies a bet by s * s, an answer of the new version by s * (2 - s), and a
-read that fails on both loses it. If both versions fail a share p of reads, the expected factor is
-1 - (1 - s + s * p) ** 2, which is never above 1. So no outage wins a bet, be it whole or partial.
-A bet that falls to 1 starts again, so a good half hour does not hide a version that breaks.
+Each skill has a few CUSUM tests side by side, each a bet with its own stake s that the new version
+is worse. A read that the previous version rescues multiplies the bet by s * s. An answer from the
+new version multiplies it by s * (2 - s). A read that fails on both versions resets it.
+
+If both versions fail a share p of reads, the expected factor is 1 - (1 - s + s * p) ** 2, which is
+never above 1. So an outage, whole or partial, is not expected to raise a bet. A bet never falls
+below 1, so a long good stretch cannot hide a later failure.
 
 When an outage ends, all reads in flight may be rescued at once. So the second half of the evidence
 must come from reads that began after the first half was complete.
@@ -17,8 +19,8 @@ from dataclasses import dataclass
 from skillway.gateway.calls.outcome import AttemptOutcome, Blame, Ending
 from skillway.gateway.calls.record import CallRecord
 
-# The least notices a version that fails over a tenth of its reads, and the greatest is the
-# quickest.
+# The smallest stake detects a version that fails over a tenth of its reads. The largest reacts
+# fastest.
 _STAKES = (1.2, 1.5, 1.9)
 # Odds of a million to one, since a bet may start again at every read.
 _ENOUGH = 14
@@ -50,11 +52,11 @@ class Watch:
     """What one gateway has seen since a rollout's promotion."""
 
     def __init__(self) -> None:
-        # Only of the skills that have a bet above 1.
+        # Holds only the skills that have a bet above 1.
         self._bets: dict[str, list[_Bet]] = {}
 
     def observe(self, record: CallRecord, events: Counter[str]) -> None:
-        """Notes in the skill's `events` what the decision needs."""
+        """Updates the bets, and sets `regressed` and `rescued_while_absent` in `events`."""
         if record.plan is None or record.plan.previous is None or not record.attempts:
             return
         first, skill = record.attempts[0], record.call.skill
@@ -64,7 +66,8 @@ class Watch:
             events["rescued_while_absent"] += rescue is not None
         if record.no_instance or first.blame is Blame.CALLER or first.ending in _NOT_ITS_ANSWER:
             return
-        # A fault that was not tried, as when the retry budget is spent, says nothing either way.
+        # A fault that was not retried on the previous version, as when the retry budget is spent,
+        # leaves the bets as they are.
         bets = self._bets.pop(skill, [])
         if first.answered:
             for bet in bets:

@@ -22,9 +22,9 @@ _OUT_OF_FILES_SECONDS = 0.1
 async def accepting(
     listener: socket.socket, protocol: Callable[[], asyncio.Protocol], tls: SSLContext | None
 ) -> AsyncIterator[None]:
-    """On leaving, the listener is closed."""
+    """Accepts connections until the block ends, and then closes the listener."""
     loop = asyncio.get_running_loop()
-    # The oldest first.
+    # The TLS handshakes under way, the oldest first.
     handshakes: dict[asyncio.Task[None], None] = {}
 
     async def serve(client: socket.socket) -> None:
@@ -41,7 +41,7 @@ async def accepting(
         loop.add_reader(listener.fileno(), accept)
 
     def note_handshake(task: asyncio.Task[None]) -> None:
-        """Until it ends, a connection is not among those that make way for new ones."""
+        """Caps the handshakes, since `Connections` cannot evict a client until its own ends."""
         handshakes[task] = None
         task.add_done_callback(lambda _: handshakes.pop(task, None))
         if len(handshakes) > most_connections(0.1):

@@ -35,7 +35,7 @@ _FOREIGN = rules.forbidden(
 ).failure
 
 log = logging.getLogger(__name__)
-# A malformed request is answered with 400. Logged, its text could hold a key.
+# A malformed request gets a 400 and is not logged, since its text could hold a key.
 log.addFilter(lambda entry: not (entry.exc_info and isinstance(entry.exc_info[1], BadHttpMessage)))
 
 
@@ -73,7 +73,7 @@ async def serve_http(
         "access_log": None,
         "max_field_size": HEADER_BYTES,
         "read_bufsize": 32 * KIB,
-        # aiohttp would decompress all of a body, also one that has been refused.
+        # aiohttp would decompress a whole body, even that of a refused request.
         "auto_decompress": False,
     }
     accept = partial(Connection, connections, runner.server, **options)

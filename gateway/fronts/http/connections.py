@@ -1,4 +1,4 @@
-"""Closes connections that stall, and makes room for new ones when files run short."""
+"""Closes connections that stall, and evicts others when file descriptors run short."""
 
 import asyncio
 from typing import Any
@@ -21,8 +21,10 @@ _MOST_BUFFERED_BYTES = 2 * HEADER_BYTES
 
 
 class Connections:
+    """The open connections by state, from which the stalled and the evicted are chosen."""
+
     def __init__(self) -> None:
-        # Each of these has the oldest first.
+        # Each dict is ordered oldest first.
         self.awaiting_headers: dict[Connection, float] = {}
         self.idle: dict[Connection, None] = {}
         self.blocked: dict[Connection, float] = {}
@@ -34,7 +36,8 @@ class Connections:
     def make_room(self) -> None:
         if len(self.open) > (most := most_connections(0.5)):
             self._crowded.report(f"Clients hold {most:,} connections, which is the limit.")
-            # The newest is among those without headers, and goes only if all others are at work.
+            # The new connection is the last of those awaiting headers, so it is evicted only if all
+            # others are busy.
             silent = self.awaiting_headers
             next(iter(silent if len(silent) > most / 8 or not self.idle else self.idle)).abort()
 
@@ -49,7 +52,10 @@ class Connections:
 
 
 class Connection(web.RequestHandler):
-    """An idle connection has no timeout here, since a load balancer may be about to use it."""
+    """aiohttp's handler of one connection, which also reports its state to `Connections`.
+
+    An idle connection has no timeout, since a load balancer may be about to use it.
+    """
 
     __slots__ = ("_all", "_header_bytes", "_last_body", "_socket")
 

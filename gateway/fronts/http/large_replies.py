@@ -9,14 +9,14 @@ from aiohttp import web
 from skillway.gateway.capacity.allowance import Allowance
 from skillway.gateway.fronts.spool import CHUNK_BYTES, DiskBudget, Part, Spool
 
-# What a client has not read by then goes to disk.
+# Whatever a client has not read after this long is moved to disk.
 _IN_MEMORY_SECONDS = 0.25
 
 
 async def send_large(
     request: web.Request, reply: web.Response, allowance: Allowance, disk: DiskBudget
 ) -> web.StreamResponse:
-    """Takes the body out of the reply. Whatever else the request held is garbage by now."""
+    """Sends the reply's body in chunks, and releases the request's other reserved memory."""
     body, reply.body = reply.body, None
     assert isinstance(body, bytes)
     allowance.give_back(allowance.held)
@@ -25,7 +25,7 @@ async def send_large(
     stream.content_length = len(body)
     with contextlib.suppress(ConnectionError), Spool(disk, allowance) as spool:
         await stream.prepare(request)
-        # With the budget overdrawn by replies that took no room first, none may linger.
+        # Go to disk at once if replies that reserved no memory have overdrawn the budget.
         seconds = 0 if allowance.is_overdrawn else _IN_MEMORY_SECONDS
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
@@ -43,7 +43,7 @@ async def send_large(
 async def send_parts(
     request: web.Request, spool: Spool, parts: Sequence[Part]
 ) -> web.StreamResponse:
-    """One JSON document."""
+    """Sends the parts, which together are one JSON document."""
     in_memory = [part for part in parts if isinstance(part, bytes)]
     if len(in_memory) == len(parts) and sum(map(len, parts)) <= CHUNK_BYTES:
         return web.Response(body=b"".join(in_memory), content_type="application/json")
@@ -59,5 +59,5 @@ async def _write(stream: web.StreamResponse, spool: Spool, parts: Sequence[Part]
     for part in parts:
         for chunk in spool.chunks(part):
             await stream.write(chunk)
-            # A quick reader never makes the write wait.
+            # Yield to the loop, since a write to a fast reader never does.
             await asyncio.sleep(0)

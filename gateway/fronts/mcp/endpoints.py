@@ -1,7 +1,8 @@
-"""The routes of /mcp.
+"""The endpoints of /mcp.
 
-Importing the SDK takes most of a second of CPU. A client that waits for it may give up, and in a
-thread it slows every call meanwhile. So it is done before the gateway listens, unless it is lazy.
+Importing the MCP SDK takes most of a second of CPU. On a first request, the client might give up
+waiting, and the import would slow every other call. So unless `lazy` is set, the SDK is imported
+before the gateway listens.
 """
 
 import asyncio

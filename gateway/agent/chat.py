@@ -1,4 +1,9 @@
-"""Chat as the fronts see it: a request goes in, and events come out."""
+"""Chat as the fronts see it: a request goes in, and events come out.
+
+Every request that reaches `Chat.events` leaves exactly one audit record. One that is turned away
+is recorded at once. Any other is answered by a task, and is recorded by that task's done callback,
+which runs once however the task ends.
+"""
 
 import asyncio
 import logging
@@ -8,31 +13,44 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from skillway.contracts.errors import Refusal
+from skillway.clock import Clock
+from skillway.contracts.errors import Stage
 from skillway.gateway.access.identity import Identity
-from skillway.gateway.agent.errors import ChatError
+from skillway.gateway.agent.errors import ChatError, is_unforeseen
 from skillway.gateway.agent.events import Emit, Event, Heartbeat, Started
 from skillway.gateway.agent.ledger import ToolCallRecord
 from skillway.gateway.agent.loop import Agent
 from skillway.gateway.agent.model.reply import Reply
 from skillway.gateway.agent.repeats import Repeats
 from skillway.gateway.agent.request import ChatRequest
+from skillway.gateway.agent.tally import Tally
 from skillway.gateway.calls.call import Requester, check_label
+from skillway.gateway.telemetry.auditing import Auditor
 from skillway.tasks import Tasks
-from skillway.transport.tracing import Tracing
+from skillway.transport.tracing import Span, Tracing
 
 _MOST_AT_ONCE = 256
+_CALLER_LEFT = "The connection closed before the answer was complete."
 
 log = logging.getLogger(__name__)
 
 
 class Chat:
-    """`agent` is None on a gateway that has no model server."""
+    """Admits, answers and records chat requests. `agent` is None without a model server."""
 
-    def __init__(self, agent: Agent | None, repeats: Repeats, tracing: Tracing) -> None:
+    def __init__(
+        self,
+        agent: Agent | None,
+        repeats: Repeats,
+        auditor: Auditor,
+        tracing: Tracing,
+        clock: Clock,
+    ) -> None:
         self._agent = agent
         self._repeats = repeats
+        self._auditor = auditor
         self._tracing = tracing
+        self._clock = clock
         self._under_way: Counter[str] = Counter()
         self.answers = Tasks()
 
@@ -44,15 +62,27 @@ class Chat:
     ) -> AsyncGenerator[list[Event]]:
         """Gives the events that are waiting together, so that a front can send them in one write.
 
-        Raises `ChatError`. With an idempotency key, the answer outlives its listener.
+        Raises `ChatError`. Without an idempotency key, closing the generator stops the answer.
         """
-        agent, caller = self._admitted(requester.identity), requester.identity.caller
-        # It holds no more than the answer, which is in memory anyway.
+        span = self._tracing.span("invoke_agent", requester.traceparent)
+        span.set(
+            {"gen_ai.operation.name": "invoke_agent", "gen_ai.conversation.id": requester.session}
+        )
+        requester = replace(requester, traceparent=span.traceparent)
+        tally = Tally(requester, request.model, span.trace_id, self._clock)
+        try:
+            agent, caller = self._admitted(requester.identity), requester.identity.caller
+        except ChatError as error:
+            with span:
+                failure = _failed(error, span, tally)
+            self._auditor.chat(tally.record())
+            raise failure from None
+        # The queue needs no bound: it holds no more than the answer, which is in memory anyway.
         events: asyncio.Queue[Event | ChatError] = asyncio.Queue()
         self._under_way[caller] += 1
-        task = self.answers.spawn(self._answer(agent, request, requester, key, events))
+        task = self.answers.spawn(self._answer(agent, request, requester, key, events, span, tally))
         requester.allowance.hold_for(task)
-        task.add_done_callback(partial(self._ended, caller, events))
+        task.add_done_callback(partial(self._ended, caller, events, tally))
         try:
             while True:
                 batch: list[Event] = []
@@ -66,28 +96,37 @@ class Chat:
                         return
                 yield batch
         finally:
-            if not key:
-                task.cancel()
+            if not key and task.cancel():
+                tally.failed(ChatError(499, "cancelled", _CALLER_LEFT))
 
     def _admitted(self, identity: Identity) -> Agent:
         if self._agent is None:
             message = "This gateway has no model. Start it with --model-url."
-            raise ChatError(503, "unavailable", message)
+            raise ChatError(503, "unavailable", message, stage=Stage.ROUTE)
         if not identity.grants.skills.patterns:
             message = f"Chat is for callers with a skill, and no role gives {identity.caller} one."
-            raise ChatError(403, "forbidden", message)
+            raise ChatError(403, "forbidden", message, stage=Stage.AUTHORIZE)
         most = self._agent.access.limits.calls_in_flight
         if self._under_way.total() + self._under_way[identity.caller] >= most:
             message = "Too many answers are under way (limits.calls_in_flight). Try again shortly."
-            raise ChatError(429, "overloaded", message, retryable=True)
+            raise ChatError(429, "overloaded", message, retryable=True, stage=Stage.AUTHORIZE)
         return self._agent
 
     def _ended(
-        self, caller: str, events: asyncio.Queue[Event | ChatError], task: asyncio.Task[None]
+        self,
+        caller: str,
+        events: asyncio.Queue[Event | ChatError],
+        tally: Tally,
+        task: asyncio.Task[None],
     ) -> None:
         self._under_way -= Counter([caller])
         if task.cancelled():
-            events.put_nowait(ChatError(503, "unavailable", "The gateway shut down mid-answer."))
+            # If it was the caller who left, the tally keeps that as the first failure.
+            error = ChatError(503, "unavailable", "The gateway shut down mid-answer.")
+            tally.failed(error)
+            error.trace_id = tally.trace_id
+            events.put_nowait(error)
+        self._auditor.chat(tally.record())
 
     async def _answer(
         self,
@@ -96,34 +135,26 @@ class Chat:
         requester: Requester,
         key: str | None,
         events: asyncio.Queue[Event | ChatError],
+        span: Span,
+        tally: Tally,
     ) -> None:
-        with self._tracing.span("invoke_agent", requester.traceparent) as span:
-            span.set(
-                {
-                    "gen_ai.operation.name": "invoke_agent",
-                    "gen_ai.conversation.id": requester.session,
-                }
-            )
-            requester = replace(requester, traceparent=span.traceparent)
+        emit: Emit = events.put_nowait
+        with span:
             try:
-                request = replace(request, model=await agent.model.name_for(request.model))
-                events.put_nowait(Started(span.trace_id, request.model))
-                reply = await self._reply(agent, request, requester, key, events.put_nowait)
+                tally.model = await agent.model.name_for(request.model)
+                request = replace(request, model=tally.model)
+                emit(Started(span.trace_id, request.model))
+                answer = partial(agent.answer, request, requester, emit, tally)
+                if key:
+                    check_label("An idempotency key", key)
+                    once = self._repeats.once(request, requester, key, emit, answer)
+                    reply, tally.replayed = await once
+                else:
+                    reply = await answer(_no_journal)
             except Exception as error:
-                failure = _as_chat_error(error, span.trace_id)
-                span.fail(failure.code)
-                events.put_nowait(failure)
+                events.put_nowait(_failed(error, span, tally))
             else:
-                events.put_nowait(reply)
-
-    async def _reply(
-        self, agent: Agent, request: ChatRequest, requester: Requester, key: str | None, emit: Emit
-    ) -> Reply:
-        answer = partial(agent.answer, request, requester, emit)
-        if not key:
-            return await answer(_no_journal)
-        check_label("An idempotency key", key)
-        return await self._repeats.once(request, requester, key, emit, answer)
+                emit(reply)
 
 
 async def _waiting(
@@ -139,13 +170,15 @@ async def _waiting(
 
 
 async def _no_journal(_: Sequence[ToolCallRecord]) -> None:
-    """Without a key, no later request can be known for a repeat."""
+    """Without an idempotency key a repeat cannot be recognised, so nothing is stored for one."""
 
 
-def _as_chat_error(error: Exception, trace_id: str) -> ChatError:
-    if isinstance(error, ChatError):
-        return error
-    if isinstance(error, Refusal):
-        return ChatError.from_refusal(error)
-    log.error("Chat failed", exc_info=error, extra={"trace_id": trace_id})
-    return ChatError(500, "internal_error", f"The gateway failed. Trace id: {trace_id}.")
+def _failed(error: Exception, span: Span, tally: Tally) -> ChatError:
+    """Notes the error in the span and the tally, and gives what the caller is told."""
+    if is_unforeseen(error):
+        log.error("Chat failed", exc_info=error, extra={"trace_id": span.trace_id})
+    failure = ChatError.from_exception(error)
+    span.fail(failure.code)
+    tally.failed(failure)
+    failure.trace_id = span.trace_id
+    return failure

@@ -14,7 +14,7 @@ from skillway.gateway.calls.record import CallRecord
 MOST_REPEATS = 2
 _FAILURES_BEFORE_REST = 2
 _MOST_IN_USE = 8
-_REST_SECONDS = 60
+REST_SECONDS = 60
 # The model can ask differently, or a moment later.
 _FIXABLE = (Ending.REJECTED, Ending.TOO_LARGE, Ending.BUSY, Ending.NO_ROOM)
 
@@ -63,7 +63,7 @@ class SessionState:
 
     def rests(self, skill: str, now: float) -> bool:
         """After its rest a skill gets one more try, and a fault then sends it back to rest."""
-        recent = now - self.faulted_at.get(skill, 0) < _REST_SECONDS
+        recent = now - self.faulted_at.get(skill, 0) < REST_SECONDS
         return recent and self.faults.get(skill, 0) >= _FAILURES_BEFORE_REST
 
     def count(self, record: CallRecord) -> None:

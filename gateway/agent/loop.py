@@ -5,15 +5,17 @@ import contextlib
 import logging
 import secrets
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from skillway.contracts.contract import Contract
 from skillway.contracts.errors import Refusal
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.access import Access
 from skillway.gateway.agent import window, wording
 from skillway.gateway.agent.answering import Answering
-from skillway.gateway.agent.errors import ChatError, bad_request
+from skillway.gateway.agent.errors import ChatError, bad_request, is_unforeseen
 from skillway.gateway.agent.events import Emit
 from skillway.gateway.agent.executor import Journal, Planned, ToolExecutor
 from skillway.gateway.agent.finder import Finder
@@ -25,6 +27,7 @@ from skillway.gateway.agent.reply_builder import ReplyBuilder
 from skillway.gateway.agent.request import MOST_TOOLS, ChatRequest
 from skillway.gateway.agent.results import ResultBudget
 from skillway.gateway.agent.settings import ChatSettings
+from skillway.gateway.agent.tally import Tally
 from skillway.gateway.agent.toolset import Toolset
 from skillway.gateway.agent.wording import Words
 from skillway.gateway.calls.call import Requester
@@ -48,10 +51,10 @@ class Agent:
     settings: ChatSettings
 
     async def answer(
-        self, request: ChatRequest, requester: Requester, emit: Emit, journal: Journal
+        self, request: ChatRequest, requester: Requester, emit: Emit, tally: Tally, journal: Journal
     ) -> Reply:
         past = await self.memory.recall(requester, request.messages)
-        return await _Turn(self, request, requester, past, emit, journal).answer()
+        return await _Turn(self, request, requester, past, emit, tally, journal).answer()
 
 
 class _Turn:
@@ -62,9 +65,11 @@ class _Turn:
         client: Requester,
         past: Recollection,
         emit: Emit,
+        tally: Tally,
         journal: Journal,
     ) -> None:
         self._agent, self._request, self._client, self._past = agent, request, client, past
+        self._tally = tally
         settings, interrupted = agent.settings, past.interrupted
         # Whatever follows a question, such as "yes, but at 4", builds on what led to it.
         earlier = past.notes.get(past.last)
@@ -98,7 +103,8 @@ class _Turn:
             # An error would invite the client to send the request again, write and all.
             if not any(deed.changed_something for deed in self._note.deeds):
                 raise
-            log.warning("Chat failed after a write: %s", error, exc_info=_is_unforeseen(error))
+            log.warning("Chat failed after a write: %s", error, exc_info=is_unforeseen(error))
+            self._tally.failed(ChatError.from_exception(error))
             reply = self._stop(Words.FAILED)
         note = replace(
             self._note, steps=list(map(self._executor.without_secrets, self._note.steps))
@@ -173,26 +179,26 @@ class _Turn:
         deadline = self._client.deadline
         try:
             async with asyncio.timeout(deadline and deadline - time.time()):
-                prompt = await self._prompt(history)
+                prompt, offered = await self._prompt(history)
+                self._tally.model_asked(offered)
                 reply = await self._agent.model.ask(
                     prompt, self._replies.listener(), self._client.traceparent
                 )
         except TimeoutError:
             raise ChatError(504, "timeout", "The request's deadline passed.") from None
-        self._replies.count(prompt, reply)
+        tokens = window.spent(prompt, reply)
+        self._tally.model_answered(tokens)
+        self._replies.count(reply, tokens)
         # Some model servers ignore `tool_choice`.
         return replace(reply, calls=()) if prompt.parameters.get("tool_choice") == "none" else reply
 
-    async def _prompt(self, history: list[Message]) -> Prompt:
+    async def _prompt(self, history: list[Message]) -> tuple[Prompt, Iterable[Contract]]:
+        """The next request to the model, and the skills that it offers."""
         request, note = self._request, self._note
         context = await self._agent.model.context_tokens(request.model)
         instructions, theirs = list(map(text_of, request.instructions)), [*request.tools.values()]
-        # In a small context, half is kept for the conversation and the reply.
-        room = context // 2 - window.tokens([instructions, theirs]) if context else None
-        rules, ours = await self._toolset.prompt_and_tools(
-            self._executor.now, MOST_TOOLS - len(theirs), room
-        )
-        parameters, tools = dict(request.parameters), theirs + ours
+        selection = await self._toolset.select(self._executor.now, context, [instructions, theirs])
+        parameters, tools = dict(request.parameters), theirs + selection.tools
         if parameters.get("tool_choice") == "none":
             tools = []
         elif note.steps or self._past.verdict:
@@ -200,13 +206,17 @@ class _Turn:
             parameters.pop("tool_choice", None)
         elif len(theirs) == MOST_TOOLS and request.chosen_tool not in (None, *request.tools):
             raise bad_request("`tools` leaves no place for the skill in `tool_choice`. Send fewer.")
-        system = {"role": "system", "content": "\n\n".join([*instructions, rules])}
+        system = {
+            "role": "system",
+            "content": "\n\n".join([*instructions, selection.system_prompt]),
+        }
         messages, settings = [*history, *note.steps], self._agent.settings
         if context:
             messages = window.within(context - window.tokens([system, tools]), messages, settings)
         else:
             messages = window.windowed(messages, settings)
-        return Prompt(request.model, [system, *messages], tools, parameters)
+        offered = selection.offered.values() if tools else ()
+        return Prompt(request.model, [system, *messages], tools, parameters), offered
 
     async def _hand_over(self, reply: Reply, theirs: tuple[ToolCall, ...]) -> Reply:
         """The client must answer its calls next, which leaves no room for a question."""
@@ -221,7 +231,3 @@ class _Turn:
 
     def _stop(self, reason: Words) -> Reply:
         return self._replies.say(reason, self._note.deeds)
-
-
-def _is_unforeseen(error: Exception) -> bool:
-    return not isinstance(error, ChatError | Refusal)

@@ -11,10 +11,13 @@ from skillway.transport.tracing import Tracing
 
 
 class MeteredModel:
+    """A `Model` whose requests are traced and counted."""
+
     def __init__(self, model: Model, tracing: Tracing, registry: CollectorRegistry) -> None:
         self.listing = model.listing
         self.name_for = model.name_for
-        self.context_tokens = model.context_tokens
+        # The context size that the latest chat found. `explain` must not ask the server for it.
+        self.last_context_tokens: int | None = None
         self._model = model
         self._tracing = tracing
         self._tokens = Counter(
@@ -27,6 +30,10 @@ class MeteredModel:
             "skillway_model_requests", "Steps of chat.", ("outcome",), registry=registry
         )
 
+    async def context_tokens(self, model: str) -> int | None:
+        self.last_context_tokens = tokens = await self._model.context_tokens(model)
+        return tokens
+
     async def ask(self, prompt: Prompt, on_text: TextSink | None, traceparent: str | None) -> Reply:
         with self._tracing.span(f"chat {prompt.model[:80]}", traceparent, SpanKind.CLIENT) as span:
             span.set({"gen_ai.operation.name": "chat", "gen_ai.request.model": prompt.model[:80]})
@@ -37,8 +44,13 @@ class MeteredModel:
                 self._requests.labels("error").inc()
                 raise
             self._requests.labels("success").inc()
-            for kind, side in (("prompt", "input"), ("completion", "output")):
-                tokens = reply.usage.get(f"{kind}_tokens")
-                span.set({f"gen_ai.usage.{side}_tokens": tokens})
-                self._tokens.labels(kind).inc(tokens or 0)
+            read, written = reply.tokens("prompt"), reply.tokens("completion")
+            span.set(
+                {
+                    "gen_ai.usage.input_tokens": read or None,
+                    "gen_ai.usage.output_tokens": written or None,
+                }
+            )
+            self._tokens.labels("prompt").inc(read)
+            self._tokens.labels("completion").inc(written)
             return reply

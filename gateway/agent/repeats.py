@@ -34,15 +34,19 @@ class Repeats:
 
     async def once(
         self, request: ChatRequest, requester: Requester, key: str, emit: Emit, answer: Answer
-    ) -> Reply:
-        """A repeat waits for the first request. If that died, it takes over, unless it wrote."""
+    ) -> tuple[Reply, bool]:
+        """The reply, and whether it came from an earlier request with this key.
+
+        A repeat waits for the first request. If that one's gateway died, the repeat starts anew,
+        unless a write may have run. Then it only reports the calls that were made.
+        """
         owner = secrets.token_hex(12)
         attempts = count()
         while True:
             scope = requester.private_key("/chat", key, str(next(attempts)))
             earlier = await self._turn(scope, f"{request.fingerprint} {requester.session}", owner)
             if isinstance(earlier, Lease):
-                return await self._first(earlier, answer)
+                return await self._first(earlier, answer), False
             if earlier.result:
                 reply: Reply = documents.decode("chat_reply", earlier.result, Reply)
             elif deeds := await self._journal(scope):
@@ -52,7 +56,7 @@ class Repeats:
                 continue
             if request.stream and reply.text:
                 emit(Text(reply.text))
-            return reply
+            return reply, True
 
     async def _turn(self, scope: str, fingerprint: str, owner: str) -> Lease | EarlierCall:
         while isinstance(found := await self._leases.take(scope, fingerprint, owner), EarlierCall):

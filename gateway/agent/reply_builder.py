@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from skillway.gateway.agent import window, wording
+from skillway.gateway.agent import wording
 from skillway.gateway.agent.events import Emit, Text
 from skillway.gateway.agent.ledger import ToolCallRecord
 from skillway.gateway.agent.memory import Note
-from skillway.gateway.agent.model.model import Prompt
 from skillway.gateway.agent.model.reply import Reply, Usage, summed, without_own_fields
 from skillway.gateway.agent.model.server import TextSink
+from skillway.gateway.agent.window import TokenCount
 from skillway.gateway.agent.wording import Words
 
 
@@ -34,16 +34,13 @@ class ReplyBuilder:
         self._new_paragraph()
         return self._emit if self._stream else None
 
-    def count(self, prompt: Prompt, reply: Reply) -> None:
-        """Where the server gives no counts they are estimated, so that the budget still holds."""
-        read = reply.usage.get("prompt_tokens") or (
-            window.message_tokens(prompt.messages) + window.tokens(prompt.tools)
-        )
-        written = reply.usage.get("completion_tokens") or window.message_tokens(
-            [reply.to_message()]
-        )
-        total = reply.usage.get("total_tokens") or read + written
-        counts = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": total}
+    def count(self, reply: Reply, tokens: TokenCount) -> None:
+        """Adds one reply of the model to the usage that the client is told."""
+        counts = {
+            "prompt_tokens": tokens.input,
+            "completion_tokens": tokens.output,
+            "total_tokens": reply.tokens("total") or tokens.input + tokens.output,
+        }
         self.usage = summed(self.usage, reply.usage | counts)
 
     def pass_on(self, reply: Reply) -> Reply:

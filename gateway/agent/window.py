@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from string import digits, punctuation
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from skillway.contracts.json_text import dumps
+from skillway.gateway.agent.model.model import Prompt
 from skillway.gateway.agent.model.reply import (
     IMAGES,
     OUTPUT_ITEMS,
     Message,
+    Reply,
     text_of,
     without_own_fields,
 )
@@ -28,7 +30,26 @@ _ONE_TOKEN_EACH = (digits + punctuation).encode()
 _THOUGHTS = ("reasoning", "reasoning_content", OUTPUT_ITEMS)
 
 
+class TokenCount(NamedTuple):
+    """The tokens of one request to the model."""
+
+    input: int
+    output: int
+    estimated: bool
+
+
+def spent(prompt: Prompt, reply: Reply) -> TokenCount:
+    """The server's counts. Where it gives none they are estimated, so that the budget holds."""
+    read, written = reply.tokens("prompt"), reply.tokens("completion")
+    return TokenCount(
+        read or message_tokens(prompt.messages) + tokens(prompt.tools),
+        written or message_tokens([reply.to_message()]),
+        not (read and written),
+    )
+
+
 def tokens(value: Any) -> int:
+    """An estimate, from the size of the value as JSON."""
     return len(msgspec.json.encode(value)) // BYTES_PER_TOKEN + 1
 
 

@@ -15,7 +15,7 @@ from skillway.gateway.agent.memory import Memory
 from skillway.gateway.agent.repeats import Repeats
 from skillway.gateway.agent.settings import ChatSettings
 from skillway.gateway.app.call_path import CallPath
-from skillway.gateway.app.chat import open_index, open_model
+from skillway.gateway.app.chat import open_explainer, open_index, open_model
 from skillway.gateway.app.control import Control
 from skillway.gateway.app.mcp import build_mcp
 from skillway.gateway.app.settings import Settings
@@ -32,6 +32,7 @@ from skillway.gateway.fronts.http.audit import audit_endpoints
 from skillway.gateway.fronts.http.calls import call_endpoints
 from skillway.gateway.fronts.http.chat import chat_endpoints
 from skillway.gateway.fronts.http.endpoint import Endpoint
+from skillway.gateway.fronts.http.explain import explain_endpoint
 from skillway.gateway.fronts.http.health import health_endpoints
 from skillway.gateway.fronts.http.identity import identity_endpoint
 from skillway.gateway.fronts.http.jobs import job_endpoints
@@ -79,14 +80,15 @@ async def build_fronts(
     router, dispatcher, approvals = path.router, path.dispatcher, path.approvals
     operations = control.operations
     index = await open_index(catalogue, balancer, settings.embeddings, stack)
-    finder, agent = Finder(router, path.session_context, index, tracing), None
+    finder = Finder(router, path.session_context, index, tracing)
+    chosen, model, agent = ChatSettings.from_environment(os.environ), None, None
     if settings.model:
-        chosen = ChatSettings.from_environment(os.environ)
         model = open_model(settings.model, chosen, tracing, metrics.registry, stack)
         memory = Memory(store.chat_notes)
         agent = Agent(model, finder, memory, dispatcher, approvals, catalogue, access, chosen)
-    chat = Chat(agent, Repeats(path.leases, store.chat_notes), tracing)
+    chat = Chat(agent, Repeats(path.leases, store.chat_notes), path.auditor, tracing, SYSTEM_CLOCK)
     await stack.enter_async_context(chat.answers)
+    explainer = await open_explainer(finder, model, chosen, catalogue, store, stack)
 
     gate = Gate(access, lifecycle, path.capacity, path.auditor, path.counts, tracing, SYSTEM_CLOCK)
     disk = DiskBudget(lambda: access.limits.bytes_in_flight)
@@ -103,6 +105,7 @@ async def build_fronts(
         *audit_endpoints(store.audit, store.scores, SYSTEM_CLOCK),
         usage_endpoint(store.usage, store.audit, SYSTEM_CLOCK),
         *chat_endpoints(access, chat),
+        explain_endpoint(access, explainer),
         *rollout_endpoints(control.commands, control.history, control.feedback, SYSTEM_CLOCK),
         *review_endpoints(Review(operations, catalogue)),
         *build_mcp(

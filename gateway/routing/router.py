@@ -5,6 +5,7 @@ import contextlib
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
 from random import Random
 
 from msgspec import convert
@@ -58,6 +59,15 @@ class Offered:
     needs_context: bool
 
 
+class Withheld(Enum):
+    """Why no model is offered a skill, whoever its caller is."""
+
+    INTERNAL = auto()
+    NO_ROUTE = auto()
+    DISABLED = auto()
+    NO_INSTANCE = auto()
+
+
 class Router:
     """Reads the snapshot and a session's pins, and leaves the decision to `planning`."""
 
@@ -100,12 +110,27 @@ class Router:
         return self._offered.get(identity.grants.skills.expression, find)
 
     def is_offered(self, view: SkillView) -> bool:
-        """Not internal, switched off, without a route, or without any instance left."""
+        return self.withheld(view) is None
+
+    def withheld(self, view: SkillView) -> Withheld | None:
+        """Why no model may be shown the skill, or None if one may."""
+        if view.internal:
+            return Withheld.INTERNAL
         try:
             choice = self._choice(view, None)
         except Refusal:
+            return Withheld.NO_ROUTE
+        if not choice.unpinned:
+            return Withheld.DISABLED
+        return None if any(view.instances[v] for v in choice.unpinned) else Withheld.NO_INSTANCE
+
+    def is_drawn(self, identity: Identity, view: SkillView) -> bool:
+        """Whether chance decides the version that a new session of this identity is shown."""
+        if not self.is_offered(view):
             return False
-        return not view.internal and any(view.instances[v] for v in choice.unpinned)
+        return len(self._choice(view, None, identity).weights) > 1 and not _goes_first(
+            identity, view
+        )
 
     def shares(self, view: SkillView) -> Shares:
         try:
@@ -133,8 +158,13 @@ class Router:
             )
         return view
 
-    async def show(self, requester: Requester, views: Iterable[SkillView]) -> list[Contract]:
-        """The contracts of offered skills to show this requester. Its session is pinned to them."""
+    async def show(
+        self, requester: Requester, views: Iterable[SkillView], pinning: Pinning | None = None
+    ) -> list[Contract]:
+        """The contracts of offered skills to show this requester. Its session is pinned to them.
+
+        For a dry run, pass a `pinning` that stores nothing.
+        """
         alike, shown, others = self._alike.get(None, dict), dict[str, Contract | None](), []
         for view in views:
             known = alike.get(view.name)
@@ -149,18 +179,21 @@ class Router:
                     # Every requester is shown the same.
                     shown[view.name] = contract = view.contracts[_unsplit_version(choice)]
                     alike[view.name] = view, contract
-        shown |= {contract.name: contract for contract in await self._show(requester, others)}
+        by_session = await self._show(requester, others, pinning or self._pinning)
+        shown |= {contract.name: contract for contract in by_session}
         return [contract for contract in shown.values() if contract is not None]
 
-    async def _show(self, requester: Requester, choices: list[Choice]) -> list[Contract]:
+    async def _show(
+        self, requester: Requester, choices: list[Choice], pinning: Pinning
+    ) -> list[Contract]:
         key = requester.session_key
         if key is None:
             return [c.view.contracts[_unsplit_version(c)] for c in choices]
-        self._pinning.touch(key)
+        pinning.touch(key)
         pins: dict[str, Pin] = {}
         if split := [c for c in choices if c.goes_by_pins and not _draws_alone(requester, c)]:
             try:
-                pins = await self._pinning.pin_all(key, split)
+                pins = await pinning.pin_all(key, split)
             except StoreDown:
                 # Its calls would go by an earlier pin, which may be to another version.
                 choices = [choice for choice in choices if not choice.needs_pins]

@@ -1,13 +1,16 @@
-"""Turns calls, answers and changes into rows of the audit log, with their secrets masked."""
+"""Turns calls, chats, answers and changes into rows of the audit log, with their secrets masked."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any
 
+from msgspec import Struct
+
 from skillway.clock import Clock
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract, Effect
-from skillway.contracts.errors import Code, Failure
+from skillway.contracts.errors import Code, Failure, Stage
 from skillway.contracts.route import Route
 from skillway.contracts.secrets import MASK
 from skillway.discovery.catalogue import Catalogue
@@ -26,6 +29,48 @@ _READ_ARGUMENT_CHARACTERS = 8192
 _CHARACTERS_WHEN_BEHIND = 512
 _MESSAGE_CHARACTERS = 2000
 _LABEL_CHARACTERS = 256
+# `usage` reads a chat's tokens as PostgreSQL's INTEGER, and a larger number would fail the report.
+_MOST_TOKENS = 2**31 - 1
+
+
+class ModelRequest(Struct, frozen=True):
+    """One step of a chat, with any retries of it."""
+
+    started_at: float
+    seconds: float
+    input_tokens: int
+    output_tokens: int
+    # None if it succeeded.
+    code: str | None
+
+
+class ChatFailure(Struct, frozen=True):
+    """Why a chat failed. Its code may be the model server's own."""
+
+    code: str
+    stage: Stage
+    message: str
+
+
+class ChatRecord(Struct, frozen=True):
+    """How one chat request ended. It holds nothing that the user or the model said."""
+
+    trace_id: str
+    started_at: float
+    seconds: float
+    identity: Identity
+    session: str | None
+    model: str
+    input_tokens: int
+    output_tokens: int
+    # The model server gave no counts for some request, so the gateway estimated them.
+    tokens_estimated: bool
+    # The name and version of each skill that the model was shown.
+    offered: Sequence[tuple[str, str]]
+    model_requests: Sequence[ModelRequest]
+    # It got the stored answer of an earlier request with the same idempotency key.
+    replayed: bool
+    failure: ChatFailure | None
 
 
 def shown_arguments(catalogue: Catalogue, call: AcceptedCall | CallRecord, valid: bool) -> str:
@@ -96,6 +141,34 @@ class Auditor:
         version = result.version or (record.plan.contract.version if record.plan else None)
         row = _call_row(record, outcome, record.trace_id, version, details)
         self._log.write_soon(row, ends_intent=changed)
+
+    def chat(self, record: ChatRecord) -> None:
+        failure = record.failure
+        details: dict[str, Any] = {
+            "format": FORMAT,
+            "seconds": record.seconds,
+            "session": record.session,
+            "model": _label(record.model) or None,
+            "input_tokens": min(record.input_tokens, _MOST_TOKENS),
+            "output_tokens": min(record.output_tokens, _MOST_TOKENS),
+            "tokens_estimated": record.tokens_estimated,
+            "offered": [{"skill": skill, "version": version} for skill, version in record.offered],
+            "model_requests": record.model_requests,
+            "replayed": record.replayed,
+        }
+        row = AuditRow(
+            new_id(record.started_at, self._random),
+            record.started_at,
+            Kind.CHAT.value,
+            record.identity.caller,
+            "",
+            _label(failure.code) if failure else SUCCESS,
+            record.trace_id,
+            record.identity.user,
+            None,
+            json_text.dumps(details | _described(failure) if failure else details),
+        )
+        self._log.write_soon(row)
 
     def answer(self, by: Identity, held: HeldCall, *, approved: bool) -> None:
         details = {
@@ -197,7 +270,7 @@ def _attempt(attempt: AttemptOutcome) -> dict[str, Any]:
     }
 
 
-def _described(error: Failure) -> dict[str, Any]:
+def _described(error: Failure | ChatFailure) -> dict[str, Any]:
     return {"stage": error.stage, "message": error.message[:_MESSAGE_CHARACTERS]}
 
 

@@ -15,6 +15,7 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 _COLUMNS = (
     *("at", "kind", "caller", "user", "skill", "version", "outcome", "stage", "message"),
     *("arguments", "seconds", "trace_id", "id", "parent"),
+    *("model", "input_tokens", "output_tokens"),
 )
 
 
@@ -59,7 +60,7 @@ def audit(
                 output.local_time(record["at"]),
                 record["kind"],
                 output.who(record["caller"], record["user"]),
-                f"{record['skill']} {record['version'] or ''}",
+                _subject(record),
                 record["outcome"],
                 record["trace_id"],
             )
@@ -69,6 +70,14 @@ def audit(
             output.print_table(("When", "Kind", "Who", "Skill", "Outcome", "Trace"), rows)
         else:
             output.say("No records. Filters match whole values, such as --outcome skill_error.")
+
+
+def _subject(record: dict[str, Any]) -> str:
+    """A chat belongs to no skill, so its row shows its model and tokens in that column."""
+    if record["kind"] != "chat":
+        return f"{record['skill']} {record['version'] or ''}"
+    tokens = f"{record['input_tokens'] + record['output_tokens']:,} tokens"
+    return f"({', '.join(filter(None, (record['model'], tokens)))})"
 
 
 def moment(text: str | None) -> str | None:

@@ -14,6 +14,7 @@ from skillway.cli import (
     dev,
     diff,
     eval,  # noqa: A004
+    explain,
     feedback,
     gateway,
     history,
@@ -72,6 +73,7 @@ for command in (
     call.call,
     jobs.jobs,
     chat.chat,
+    explain.explain,
     approvals.approvals,
     check.check,
     diff.diff,

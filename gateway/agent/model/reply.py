@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from skillway.contracts.json_text import dumps
 
@@ -17,6 +17,8 @@ IMAGES = "skillway_images"
 # A reply as the Responses API gave it, with its encrypted reasoning.
 OUTPUT_ITEMS = "skillway_output"
 OWN_FIELDS = (IMAGES, OUTPUT_ITEMS)
+
+_MOST_TOKENS = 1_000_000_000
 
 
 class ReportedError(Exception):
@@ -44,6 +46,11 @@ class Reply:
     usage: Usage = field(default_factory=dict)
     # Further fields of the message, such as `refusal` and `reasoning_content`.
     extras: Mapping[str, Any] = field(default_factory=dict)
+
+    def tokens(self, kind: Literal["prompt", "completion", "total"]) -> int:
+        """The server's count, or 0 if it gave none that makes sense."""
+        count: Any = self.usage.get(f"{kind}_tokens")
+        return int(count) if type(count) in (int, float) and 0 < count < _MOST_TOKENS else 0
 
     def to_message(self) -> Message:
         message = {**self.extras, "role": "assistant", "content": self.text or None}

@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import logging
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,8 @@ TextSink = Callable[[str, str], None]
 
 _FRAMING_CHUNKS = 3
 _MOST_ADJUSTMENTS = 4
+# A server's own error code is passed on only if it looks like one, since the audit log keeps it.
+_CODE = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 log = logging.getLogger(__name__)
 
@@ -138,22 +141,26 @@ class ModelServer:
     def _from_status(self, error: "APIStatusError") -> ChatError:
         status = error.status_code
         message = f"The model server answered {status}: {self._said(error.body)}"
+        summary = f"The model server answered {status}."
         if status in (401, 403):
             # The account is the gateway's, and the server's words about it are not for callers.
             log.warning("%s", message)
             advice = "Check SKILLWAY_MODEL_API_KEY; the gateway's log has the reason."
             return ChatError(502, "model_unavailable", f"The model server refused. {advice}")
         if status == 429:
-            return ChatError(429, "rate_limited", message, retryable=True)
+            return ChatError(429, "rate_limited", message, retryable=True, summary=summary)
         if status in (400, 404, 413, 422):
             if self._options.api is ModelApi.CHAT and "/responses" in message:
                 message += " (For that API, use --model-api responses.)"
-            return _Refused(status, str(error.code or "model_refused"), message)
-        return _Refused(502, "model_unavailable", message, retryable=True)
+            code = str(error.code or "")
+            code = code if _CODE.fullmatch(code) else "model_refused"
+            return _Refused(status, code, message, summary=summary)
+        return _Refused(502, "model_unavailable", message, retryable=True, summary=summary)
 
     def _reported(self, error: object) -> ChatError:
         message = f"The model server failed: {self._said(error)}"
-        return ChatError(502, "model_unavailable", message, retryable=True)
+        summary = "The model server reported an error in its reply."
+        return ChatError(502, "model_unavailable", message, retryable=True, summary=summary)
 
     def _said(self, error: object) -> str:
         text = str(error.get("message", error) if isinstance(error, dict) else error)

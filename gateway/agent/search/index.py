@@ -4,7 +4,6 @@ import logging
 import re
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from sys import intern
 
 import bm25s
@@ -12,6 +11,7 @@ import numpy as np
 
 from skillway.contracts.contract import Contract
 from skillway.gateway.agent.search.embeddings import Embedder, Vector
+from skillway.gateway.agent.search.ranking import Ranking
 from skillway.gateway.agent.search.terms import headline, terms, whole_text
 
 _LONGEST_QUERY = 2000
@@ -66,12 +66,15 @@ class Index:
         return not self._embedder and work <= _QUICK_WORK
 
     def search(self, query: str, among: Container[str], most: int | None = None) -> list[str]:
-        """Names that fit, the best first and ties by name. A keyword puts its skill ahead."""
+        return self.rank(query).best(among, most)
+
+    def rank(self, query: str) -> Ranking:
+        """Skills with a keyword in the query come first. Then the score decides, then the name."""
         if len(query) > _LONGEST_QUERY:
             # After a pasted text, the request stands at one end or the other.
             query = f"{query[: _LONGEST_QUERY // 2]} {query[-_LONGEST_QUERY // 2 :]}"
         if not self._names or not query.strip():
-            return []
+            return Ranking()
         scores = self._words.get_scores(terms(query) or ["?"])
         fits = scores > 0
         if self._embedder:
@@ -83,8 +86,7 @@ class Index:
             named[at] = any(keyword.search(query) for keyword in keywords)
         found = np.flatnonzero(fits | named)
         order = found[np.lexsort((-scores[found], ~named[found]))]
-        names = map(self._names.__getitem__, order.tolist())
-        return list(islice(filter(among.__contains__, names), most))
+        return Ranking(self._names, order, scores[order], int(np.count_nonzero(named)))
 
     def _entry(self, contract: Contract) -> _Entry:
         text = whole_text(contract)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from skillway.contracts.contract import Contract
+from skillway.gateway.agent.search.ranking import Ranking
 
 if TYPE_CHECKING:
     from skillway.gateway.agent.search.embeddings import Embedder
@@ -42,6 +43,9 @@ class LiveIndex:
         self.builds = 0
 
     async def search(self, query: str, among: Container[str], most: int | None = None) -> list[str]:
+        return (await self.rank(query)).best(among, most)
+
+    async def rank(self, query: str) -> Ranking:
         if self._refresh():
             with suppress(TimeoutError):
                 async with asyncio.timeout(_TIMEOUT_SECONDS):
@@ -53,9 +57,9 @@ class LiveIndex:
                     building.result()
         # Handing a quick search to a thread would cost more than the search.
         if index.is_quick(query):
-            return index.search(query, among, most)
+            return index.rank(query)
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._threads, index.search, query, among, most)
+        return await loop.run_in_executor(self._threads, index.rank, query)
 
     async def caught_up(self) -> None:
         # Twice, since a build that was under way may have begun before the latest change.

@@ -14,16 +14,16 @@ SKILLS = {name: Contract(name, "1.0.0", "Looks it up.", {}) for name in ["accoun
 
 
 class Finder:
-    """Stands for the router too. A skill's view is its contract."""
+    """A skill's view is its contract."""
 
     def __init__(self):
-        self.router, self.index = self, SimpleNamespace(search=None)
+        self.index = SimpleNamespace(search=None)
 
     def offered(self, _):
         return Offered(SKILLS, SKILLS, needs_context=False)
 
-    async def ranked(self, _, query, among, most):
-        return Index(list(SKILLS.values())).search(query, among, most)
+    async def rank(self, _, query, among):
+        return Index(list(SKILLS.values())).rank(query)
 
     async def context(self, *_):
         return set()
@@ -37,7 +37,7 @@ async def test_next_match_replaces_a_skill_that_starts_to_rest_during_an_answer(
     toolset = Toolset(Finder(), None, state, (), ChatSettings())
     await toolset.search([{"role": "user", "content": "weather"}])
     for resting in range(3):
-        _, tools = await toolset.prompt_and_tools(datetime.now(UTC), 100, None)
+        tools = (await toolset.select(datetime.now(UTC), None)).tools
         names = [tool["function"]["name"] for tool in tools]
         assert names == [*WEATHER[resting : resting + 5], "find_skills"]
         state.faults[names[0]], state.faulted_at[names[0]] = 2, time.time()

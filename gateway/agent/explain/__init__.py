@@ -1,0 +1,1 @@
+"""Tells why a model in a chat would or would not be offered each skill."""

@@ -1,4 +1,4 @@
-"""Carries a user's yes or no to the calls that wait for it."""
+"""Applies a user's yes or no to the calls that wait for confirmation."""
 
 import contextlib
 from dataclasses import dataclass, replace
@@ -21,7 +21,7 @@ _ELSEWHERE = json_text.dumps({"error": "Unknown: it expired, or was answered out
 
 @dataclass(frozen=True, slots=True)
 class Answering:
-    """`confirm` and `decline` say whether any of the note's calls was still waiting."""
+    """Answers a note's approvals. `confirm` and `decline` return whether any was still open."""
 
     approvals: Approvals
     requester: Requester
@@ -30,9 +30,10 @@ class Answering:
     async def confirm(
         self, note: Note, state: SessionState, emit: Emit, journal: Journal, following: Note
     ) -> bool:
-        """One after another, in the order in which the user saw them.
+        """Runs the waiting calls one after another, in the order in which the user saw them.
 
-        A durable skill that comes to another held step waits in the `following` note.
+        If a durable skill then stops at another step that needs a yes, that step is added to
+        `following`, the note of the reply that is being made.
         """
         taken = False
         for waiting in note.waiting:
@@ -56,16 +57,17 @@ class Answering:
             if (job_id := job_of(result.error)) and (again := asker_may_confirm(result.error)):
                 following.waiting.append(Waiting(again, waiting.step, waiting.deed, job_id))
             if result.error and result.error.retryable:
-                # It is held again, but the model may now ask anew: two yeses would run it twice.
+                # A retryable error reopens the approval. Decline it: the model may now ask for
+                # the same call again, and a yes to both would run it twice.
                 with contextlib.suppress(Refusal):
                     await self.approvals.confirm(self.requester, waiting.approval_id, False)
         if following.waiting:
-            # The next yes puts its result among these steps, so they move to its note.
+            # The next yes must write its result into these messages, so move them to its note.
             following.steps, note.steps = note.steps, []
         return taken
 
     async def name_held_steps(self, note: Note) -> None:
-        """A yes for a durable skill's step must be asked for with that step's own arguments."""
+        """Where a durable skill waits at a step, makes the question show that step's arguments."""
         for place, waiting in enumerate(note.waiting):
             if not waiting.job_id:
                 continue
@@ -85,7 +87,7 @@ class Answering:
         for waiting in note.waiting:
             deed = note.deeds[waiting.deed]
             if await self._answer(note, waiting, False):
-                # A durable skill goes on after a no, to undo its steps or to make others.
+                # A durable skill keeps running after a no, so its outcome is not known here.
                 taken, deed.fate = True, Status.UNKNOWN if waiting.held_step else Status.NOT_RUN
             elif deed.fate is Status.WAITING:
                 deed.fate = Status.UNKNOWN

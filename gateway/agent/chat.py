@@ -60,7 +60,7 @@ class Chat:
     async def events(
         self, request: ChatRequest, requester: Requester, key: str | None
     ) -> AsyncGenerator[list[Event]]:
-        """Gives the events that are waiting together, so that a front can send them in one write.
+        """Yields events in batches, so that a front can send each batch in one write.
 
         Raises `ChatError`. Without an idempotency key, closing the generator stops the answer.
         """
@@ -160,7 +160,7 @@ class Chat:
 async def _waiting(
     events: asyncio.Queue[Event | ChatError], seconds: float
 ) -> list[Event | ChatError]:
-    """At least one event: a heartbeat, if no other comes in time."""
+    """The queued events, or a heartbeat if none arrives within `seconds`."""
     try:
         async with asyncio.timeout(seconds):
             first = await events.get()
@@ -177,7 +177,7 @@ def _failed(error: Exception, span: Span, tally: Tally) -> ChatError:
     """Notes the error in the span and the tally, and gives what the caller is told."""
     if is_unforeseen(error):
         log.error("Chat failed", exc_info=error, extra={"trace_id": span.trace_id})
-    failure = ChatError.from_exception(error)
+    failure = ChatError.from_exception(error, span.trace_id)
     span.fail(failure.code)
     tally.failed(failure)
     failure.trace_id = span.trace_id

@@ -40,17 +40,19 @@ class ChatError(Exception):
         return cls(status, code, failure.message, retryable=failure.retryable, stage=failure.stage)
 
     @classmethod
-    def from_exception(cls, error: Exception) -> "ChatError":
+    def from_exception(cls, error: Exception, trace_id: str) -> "ChatError":
         """The text of an unforeseen exception is left out, since it is not meant for callers."""
         if isinstance(error, ChatError):
             return error
         if isinstance(error, Refusal):
             return cls.from_refusal(error)
-        return cls(500, "internal_error", "The gateway failed. Its log has the cause.")
+        return cls(500, "internal_error", f"The gateway failed. Trace id: {trace_id}.")
 
     def __str__(self) -> str:
         """With the trace id, for gRPC, where an error has no field for the chat's own."""
-        return f"{self.message} (trace {self.trace_id})" if self.trace_id else self.message
+        if self.trace_id is None or self.trace_id in self.message:
+            return self.message
+        return f"{self.message} (trace {self.trace_id})"
 
     def to_document(self) -> dict[str, Any]:
         kind = "server_error" if self.status >= 500 else "invalid_request_error"

@@ -7,31 +7,37 @@ from dataclasses import dataclass
 from skillway.contracts.job import Progress, ProgressSink
 from skillway.gateway.agent.model.reply import Reply
 
-# Events queue until they are read. So after these, a call gets one notice of progress a second.
+# Events are queued without a bound, so after this many a call may send one notice a second.
 _FIRST_NOTICES = 100
 
 
 @dataclass(frozen=True, slots=True)
 class Started:
+    """The first event of an answer."""
+
     trace_id: str
     model: str
 
 
 @dataclass(frozen=True, slots=True)
 class Text:
+    """The next piece of a streamed reply."""
+
     text: str
-    # Of the message: "content", or a provider's own, such as "reasoning_content".
+    # The field of the message: "content", or a provider's own, such as "reasoning_content".
     field: str = "content"
 
 
 @dataclass(frozen=True, slots=True)
 class Notice:
+    """A line of progress, which is not part of the reply."""
+
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class Heartbeat:
-    pass
+    """Keeps a silent stream from being closed by a proxy."""
 
 
 # The last event is the whole reply. In a stream, its text has already come as `Text`.
@@ -40,6 +46,7 @@ Emit = Callable[[Event], None]
 
 
 def progress_notices(skill: str, emit: Emit) -> ProgressSink:
+    """Turns a skill's progress reports into notices, and drops those that come too fast."""
     sent, since = 0, time.monotonic()
 
     def report(progress: Progress) -> None:

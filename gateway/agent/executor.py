@@ -1,4 +1,4 @@
-"""Runs a model's calls through the call path, behind the guards, and notes what came of them."""
+"""Checks a model's calls against chat's guards, runs them, and records their results."""
 
 import asyncio
 import hashlib
@@ -29,7 +29,7 @@ from skillway.gateway.dispatch.confirmation import asker_may_confirm
 from skillway.gateway.dispatch.dispatcher import Dispatcher
 from skillway.gateway.telemetry.auditing import shown_arguments
 
-# Gets the deeds before any write among them starts. If it raises, none starts.
+# Stores the calls so far, before a write starts. If it raises, no call of that step starts.
 Journal = Callable[[Sequence[ToolCallRecord]], Awaitable[None]]
 
 NOT_CONFIRMED = json_text.dumps({"error": "Not run: the user has not confirmed it."})
@@ -38,17 +38,21 @@ _SAID = ("role", "content", "tool_calls")
 
 @dataclass(slots=True)
 class Planned:
+    """A call that the model has asked for, ready to be checked and run."""
+
     call: ToolCall
     deed: ToolCallRecord
     # The contract that the arguments were cleaned for, and their JSON after that. The call path
     # reuses it if it picks the same version. None if the skill is unknown or cleaning failed.
     cleaned: tuple[Contract, str] | None
-    # Set where the call is answered without the call path.
+    # Set if a guard refuses the call.
     refusal: Failure | None = None
 
 
 @dataclass(slots=True)
 class ToolExecutor:
+    """Runs the model's calls during one answer."""
+
     dispatcher: Dispatcher
     catalogue: Catalogue
     limits: Limits
@@ -62,7 +66,7 @@ class ToolExecutor:
     journal: Journal
 
     def plan(self, calls: Sequence[ToolCall]) -> list[Planned]:
-        """Each becomes a deed that has not run."""
+        """Cleans the calls' arguments, and adds each call to the note as not yet run."""
         planned = list(map(self._planned, calls))
         self.note.deeds += [step.deed for step in planned]
         return planned
@@ -73,6 +77,7 @@ class ToolExecutor:
         return all(ledger.repeats(step.deed, earlier) >= ledger.MOST_REPEATS for step in planned)
 
     async def run(self, reply: Reply, planned: Sequence[Planned]) -> None:
+        """Runs the calls side by side, and adds the reply and their results to the note."""
         deeds, first = self.note.deeds, len(self.note.deeds) - len(planned)
         for place, step in enumerate(planned, first):
             step.refusal = self._guard(step.deed, deeds[:place])
@@ -96,11 +101,11 @@ class ToolExecutor:
             self.note.steps.append(tool_message(step.call.id, "") | told)
 
     def without_secrets(self, step: Message) -> Message:
-        """For the store. A model's thoughts may spell out the secret that it passes to a skill."""
+        """The message to store: without secret arguments, or reasoning that quotes them."""
         calls = []
         for call in step.get("tool_calls", ()):
             name, arguments = call["function"]["name"], call["function"]["arguments"]
-            secretive = self.is_secretive(name)
+            secretive = self._is_secretive(name)
             if secretive:
                 step = {
                     field: value
@@ -140,16 +145,16 @@ class ToolExecutor:
                 cleaned = contract, self._cleaned(call.arguments, contract)[1]
                 values = json_text.loads_exactly(cleaned[1])
                 text = json_text.canonical(values)
-                shown = shown if self.is_secretive(call.name) else json_text.dumps(values)
+                shown = shown if self._is_secretive(call.name) else json_text.dumps(values)
             except Refusal:
                 pass
         fingerprint = hashlib.sha256(call.name.encode(errors="replace") + b" " + text).hexdigest()
-        # Another version may take the call, so the riskiest one counts.
+        # Any version may take the call, so assume the riskiest effect among them.
         effects = {c.effect for c in view.contracts.values()} if view else {Effect.READ}
         effect = next(effect for effect in reversed(Effect) if effect in effects)
         return Planned(call, ToolCallRecord(call.name[:80], fingerprint, shown, effect), cleaned)
 
-    def is_secretive(self, name: str) -> bool:
+    def _is_secretive(self, name: str) -> bool:
         view = self.catalogue.snapshot.get(name)
         return view is not None and any(c.has_secrets for c in view.contracts.values())
 
@@ -168,7 +173,7 @@ class ToolExecutor:
         return None
 
     async def _answer(self, step: Planned) -> tuple[Failure | None, Message]:
-        """The result is cut at once, since the other calls of this step may be long in coming."""
+        """Shortens the result at once, to free its memory while the step's other calls run."""
         result = await self._result(step)
         return result.error, self.results.told(result)
 
@@ -201,7 +206,7 @@ class ToolExecutor:
                 await allowance.turn(len(record.result.data_json))
             result, impact = record.result, record.impact
             if record.ran or (result.error and result.error.approval_id):
-                # What ran or is held, which another version may have read differently.
+                # Show the arguments as the call path cleaned them, perhaps for another version.
                 deed.shown = _compact(shown_arguments(self.catalogue, record, valid=True))
             if contract:
                 self.toolset.include([call.name])

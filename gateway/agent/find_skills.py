@@ -28,12 +28,14 @@ CONTRACT = Contract(
 
 @dataclass(frozen=True, slots=True)
 class Query:
+    """The arguments of one call of `find_skills`."""
+
     text: str
     limit: int
 
 
 def with_limit(description: str) -> Contract:
-    """For a client that has no shortlist of a set size, so that its model says how many."""
+    """The contract with a `limit` argument, for clients that have no shortlist of a set size."""
     properties = {"query": _QUERY, "limit": _LIMIT}
     schema = {**CONTRACT.input_schema, "properties": properties}
     return replace(CONTRACT, description=description, input_schema=schema)

@@ -1,4 +1,8 @@
-"""What has been done for one request of a user, and the guards that follow from it. No I/O."""
+"""The calls made for one request of a user, and the guards that read them. No I/O.
+
+These records are stored in notes, where a `ToolCallRecord` is called a `deed` and its `Status` is
+its `fate`. The code that handles notes uses the same two names.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -15,11 +19,13 @@ MOST_REPEATS = 2
 _FAILURES_BEFORE_REST = 2
 _MOST_IN_USE = 8
 REST_SECONDS = 60
-# The model can ask differently, or a moment later.
+# These endings are not the skill's fault: other arguments, or a later try, may succeed.
 _FIXABLE = (Ending.REJECTED, Ending.TOO_LARGE, Ending.BUSY, Ending.NO_ROOM)
 
 
 class Status(StrEnum):
+    """What became of a call. `UNKNOWN` means that it may have taken effect."""
+
     DONE = "done"
     UNKNOWN = "unknown"
     FAILED = "failed"
@@ -29,6 +35,8 @@ class Status(StrEnum):
 
 @dataclass(slots=True)
 class ToolCallRecord:
+    """One call that the model asked for, as the guards and the user's summary see it."""
+
     skill: str
     # Equal for calls that are equal once cleaned.
     fingerprint: str
@@ -39,13 +47,14 @@ class ToolCallRecord:
 
     @property
     def changed_something(self) -> bool:
+        """True also if it only may have."""
         return self.effect != Effect.READ and self.fate in (Status.DONE, Status.UNKNOWN)
 
     def end(self, result: Result, impact: Impact) -> None:
         if result.error is None:
             self.fate = Status.DONE
         elif result.error.approval_id:
-            # A job that waits at one step may have made others.
+            # A job that waits at one step may already have run earlier steps.
             begun = job_of(result.error) and impact is not Impact.NONE
             self.fate = Status.UNKNOWN if begun else Status.WAITING
         else:
@@ -54,7 +63,9 @@ class ToolCallRecord:
 
 @dataclass(slots=True)
 class SessionState:
-    # The latest first.
+    """What chat keeps about a session's skills from one request to the next."""
+
+    # The skills that the session has called, the latest first.
     in_use: list[str] = field(default_factory=list)
     # Faults in a row, by skill.
     faults: dict[str, int] = field(default_factory=dict)
@@ -62,11 +73,12 @@ class SessionState:
     faulted_at: dict[str, float] = field(default_factory=dict)
 
     def rests(self, skill: str, now: float) -> bool:
-        """After its rest a skill gets one more try, and a fault then sends it back to rest."""
+        """Whether the skill is withheld after faults. A fault after a rest starts another."""
         recent = now - self.faulted_at.get(skill, 0) < REST_SECONDS
         return recent and self.faults.get(skill, 0) >= _FAILURES_BEFORE_REST
 
     def count(self, record: CallRecord) -> None:
+        """Marks the skill as in use, and updates its run of faults."""
         skill = record.call.skill
         self.in_use = list(dict.fromkeys([skill, *self.in_use]))[:_MOST_IN_USE]
         # A `SkillError` is an answer, such as "no such city", and no reason to rest.
@@ -79,7 +91,7 @@ class SessionState:
 
 
 def job_of(failure: Failure | None) -> str | None:
-    """The id of the job that the call goes on as."""
+    """The id of the job, if the call continues as one."""
     return (failure.details or {}).get("job_id") if failure else None
 
 

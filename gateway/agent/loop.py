@@ -41,6 +41,8 @@ _CALL_ALONE = '{"error":"Not run: it needs the user\'s confirmation. Call it aga
 
 @dataclass(frozen=True, slots=True)
 class Agent:
+    """The parts that all answers share. Each answer's own state is in a `_Turn`."""
+
     model: MeteredModel
     finder: Finder
     memory: Memory
@@ -58,6 +60,8 @@ class Agent:
 
 
 class _Turn:
+    """One answer: from the client's request to the reply."""
+
     def __init__(
         self,
         agent: Agent,
@@ -71,7 +75,8 @@ class _Turn:
         self._agent, self._request, self._client, self._past = agent, request, client, past
         self._tally = tally
         settings, interrupted = agent.settings, past.interrupted
-        # Whatever follows a question, such as "yes, but at 4", builds on what led to it.
+        # If the client names no session, continue the one behind the last reply. A follow-up such
+        # as "yes, but at 4" needs the context that its calls provided.
         earlier = past.notes.get(past.last)
         session = client.session or (earlier.session if earlier else secrets.token_hex(16))
         requester = replace(client, session=session)
@@ -100,11 +105,11 @@ class _Turn:
         try:
             reply = await self._settle_question() or await self._loop()
         except Exception as error:
-            # An error would invite the client to send the request again, write and all.
+            # After a write, reply normally: a client retries an error, which repeats the write.
             if not any(deed.changed_something for deed in self._note.deeds):
                 raise
             log.warning("Chat failed after a write: %s", error, exc_info=is_unforeseen(error))
-            self._tally.failed(ChatError.from_exception(error))
+            self._tally.failed(ChatError.from_exception(error, self._tally.trace_id))
             reply = self._stop(Words.FAILED)
         note = replace(
             self._note, steps=list(map(self._executor.without_secrets, self._note.steps))
@@ -113,7 +118,10 @@ class _Turn:
         return reply
 
     async def _settle_question(self) -> Reply | None:
-        """Anything but a yes drops the calls that the last reply asked about."""
+        """Handles the user's answer to a confirmation. Anything but a yes drops the waiting calls.
+
+        Returns the reply if that ends the turn, or None if the model is to be asked next.
+        """
         past, executor = self._past, self._executor
         asked = past.notes.get(past.last)
         if not (asked and asked.waiting):
@@ -202,7 +210,7 @@ class _Turn:
         if parameters.get("tool_choice") == "none":
             tools = []
         elif note.steps or self._past.verdict:
-            # The call that the client insisted on has been made.
+            # `tool_choice` holds only for the first step, or the model could never answer.
             parameters.pop("tool_choice", None)
         elif len(theirs) == MOST_TOOLS and request.chosen_tool not in (None, *request.tools):
             raise bad_request("`tools` leaves no place for the skill in `tool_choice`. Send fewer.")
@@ -219,7 +227,10 @@ class _Turn:
         return Prompt(request.model, [system, *messages], tools, parameters), offered
 
     async def _hand_over(self, reply: Reply, theirs: tuple[ToolCall, ...]) -> Reply:
-        """The client must answer its calls next, which leaves no room for a question."""
+        """Returns the calls of the client's own tools, and declines those that need a yes.
+
+        The client's next message must be its tools' results, so the user cannot be asked now.
+        """
         with contextlib.suppress(Refusal):
             await self._answering.name_held_steps(self._note)
         with contextlib.suppress(Refusal):

@@ -1,4 +1,8 @@
-"""A client keeps only what was said. This keeps the calls behind it, and puts them back."""
+"""Stores the tool calls behind each reply, and puts them back into a later request's history.
+
+A client sends back only the text of the conversation. Without the calls and their results, the
+model would lose what it had looked up, and a user's yes could not be matched to a waiting call.
+"""
 
 import contextlib
 from collections import Counter
@@ -19,8 +23,10 @@ _MOST_RECALLED = 20
 
 @dataclass(frozen=True, slots=True)
 class Waiting:
+    """A call that waits for the user's yes."""
+
     approval_id: str
-    # Its places in the note's steps and deeds.
+    # The index of its result in the note's `steps`, and of its record in the note's `deeds`.
     step: int
     deed: int
     # Set if the call has become a job, which waits for the answer.
@@ -31,12 +37,12 @@ class Waiting:
 
 @dataclass(slots=True)
 class Note:
-    """What lay behind one reply."""
+    """The calls behind one reply, and the confirmation that it asked for, if any."""
 
     session: str
     # The model's calls and their results.
     steps: list[Message] = field(default_factory=list)
-    # Since the user's request, which may have been some questions ago.
+    # Every call since the user's request, including those before earlier confirmations.
     deeds: list[ToolCallRecord] = field(default_factory=list)
     question: str = ""
     waiting: list[Waiting] = field(default_factory=list)
@@ -45,7 +51,11 @@ class Note:
 
 
 class _ReplyKeys:
-    """A reply is known by itself and the request before it, since clients trim their history."""
+    """Works out the key under which each reply's note is stored.
+
+    A key depends only on the reply and the user's message before it, because clients trim their
+    history.
+    """
 
     def __init__(self, requester: Requester) -> None:
         self._requester = requester
@@ -76,11 +86,13 @@ class _ReplyKeys:
 
 @dataclass(frozen=True, slots=True)
 class Recollection:
+    """A request's messages, with what the store holds about them and about the session."""
+
     messages: Sequence[Message]
-    # By the place of their reply in `messages`.
+    # By the index of their reply in `messages`.
     notes: dict[int, Note]
     state: SessionState
-    # The place of the last reply, or -1.
+    # The index of the last reply, or -1.
     last: int
     # Every one of `messages` has been added to it, so adding the new reply gives that reply's key.
     keys: _ReplyKeys
@@ -95,12 +107,15 @@ class Recollection:
 
     @property
     def interrupted(self) -> Note | None:
-        """The work that this request carries on: after a yes or no, or a client's own tool."""
+        """The last note, if this request continues its work with a yes, a no or a tool's result."""
         goes_on = self.verdict is not None or self.messages[-1]["role"] == "tool"
         return self.notes.get(self.last) if goes_on else None
 
     def for_model(self) -> list[Message]:
-        """A confirmed call reads as if it had simply run. No reference is ever in it."""
+        """The history with the stored calls put back, and without approvals' references.
+
+        A question and its yes are left out, so that a confirmed call reads as if it had simply run.
+        """
         told: list[Message] = []
         for place, message in enumerate(self.messages):
             note, before = self.notes.get(place), self.notes.get(place - 1)
@@ -116,7 +131,7 @@ class Recollection:
 
 
 class Memory:
-    """With the store down, a conversation goes on with what the client sent."""
+    """Reads and writes notes. While the store is down, a chat uses only what the client sent."""
 
     def __init__(self, notes: ChatNotes) -> None:
         self._notes = notes
@@ -139,7 +154,7 @@ class Memory:
         for place, key in keys.items():
             if key in found:
                 note: Note = documents.decode("chat_note", found[key], Note)
-                # A reference under other words is not the gateway's question.
+                # Ignore the note if the reply no longer shows the question that the gateway asked.
                 if _squeezed(note.question) in _squeezed(text_of(messages[place])):
                     recollection.notes[place] = note
         if state_key not in found:
@@ -150,7 +165,7 @@ class Memory:
     async def keep(
         self, requester: Requester, past: Recollection, reply: Reply, note: Note
     ) -> None:
-        """Without a session, only a reply that interrupts the work leaves a note."""
+        """Stores the note. Without a session, only a question or a client's tool call needs one."""
         key = past.keys.add(reply.to_message())
         # A model that repeats a reference must not replace the note of the real question.
         forged = wording.reference_in(reply.text) and not note.question and not reply.calls
@@ -160,6 +175,7 @@ class Memory:
         await self._put(kept)
 
     async def keep_answer(self, requester: Requester, note: Note) -> None:
+        """Stores a question's note again, after the user has answered it."""
         key = _question_key(requester, note.waiting[0].approval_id)
         await self._put({key: _encoded(note)})
 

@@ -22,7 +22,7 @@ Do not ask for confirmation: the system does that."""
 
 @once_per_contract
 def as_tool(contract: Contract) -> dict[str, Any]:
-    """All requests share the value, so it must not be changed."""
+    """The contract as an OpenAI tool. All requests share the dict, so do not change it."""
     description = contract.description
     if contract.examples:
         description += f"\nExamples: {'; '.join(map(dumps, contract.examples))}"
@@ -40,13 +40,13 @@ def system_prompt(
     small = len(skills) <= small_catalogue
     if small and (others := [contract for name, contract in skills.items() if name not in offered]):
         parts.append(f"More tools, which {find_skills.NAME} can give you:")
-        parts += [f"- {one_line(contract, skills, context)}" for contract in others]
-    # Last, since model servers cache a prompt as far as it stays the same.
+        parts += [f"- {_one_line(contract, skills, context)}" for contract in others]
+    # The time comes last, because model servers cache the unchanged start of a prompt.
     parts.append(f"It is now {now:%A} {now.isoformat(timespec='minutes')}.")
     return "\n".join(parts)
 
 
-def one_line(contract: Contract, skills: Mapping[str, Contract], context: Collection[str]) -> str:
+def _one_line(contract: Contract, skills: Mapping[str, Contract], context: Collection[str]) -> str:
     sentence = " ".join(contract.description.split()).partition(". ")[0].partition("。")[0]
     line = f"{contract.name}: {sentence[:_LONGEST_LINE]}"
     if needed := set(lacking(contract, context)):
@@ -59,4 +59,4 @@ def found_skills(
     found: Sequence[str], skills: Mapping[str, Contract], context: Collection[str]
 ) -> str:
     """The result of `find_skills`."""
-    return dumps({"tools": [one_line(skills[name], skills, context) for name in found]})
+    return dumps({"tools": [_one_line(skills[name], skills, context) for name in found]})

@@ -29,6 +29,8 @@ Answer = Callable[[Journal], Awaitable[Reply]]
 
 @dataclass(frozen=True, slots=True)
 class Repeats:
+    """Answers the first request with a key, and gives its repeats the stored reply."""
+
     _leases: Leases
     _notes: ChatNotes
 
@@ -59,6 +61,7 @@ class Repeats:
             return reply, True
 
     async def _turn(self, scope: str, fingerprint: str, owner: str) -> Lease | EarlierCall:
+        """Takes the key, or waits until the request that holds it has ended or died."""
         while isinstance(found := await self._leases.take(scope, fingerprint, owner), EarlierCall):
             if found.fingerprint != fingerprint:
                 message = "This Idempotency-Key was used for another request. Use a new key."

@@ -14,7 +14,11 @@ from skillway.gateway.agent.wording import Words
 
 
 class ReplyBuilder:
-    """A stream cannot take back what a model said before its calls. A plain reply leaves it out."""
+    """Builds the reply, and streams its text if the client asked for that.
+
+    What a model says before its calls is part of a streamed reply, since it has been sent already.
+    A plain reply leaves it out.
+    """
 
     def __init__(self, stream: Emit | None, chinese: bool) -> None:
         self._stream = stream
@@ -25,12 +29,12 @@ class ReplyBuilder:
         self.usage: Usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
 
     def preface(self, words: Words) -> None:
-        """Stands before whatever else is said."""
+        """Puts these words at the start of the reply."""
         self._preface = words.said(self._chinese)
         self._emit("content", self._preface)
 
     def listener(self) -> TextSink | None:
-        """For the model's next reply."""
+        """Where to stream the model's next reply, or None if the client wants no stream."""
         self._new_paragraph()
         return self._emit if self._stream else None
 
@@ -44,6 +48,7 @@ class ReplyBuilder:
         self.usage = summed(self.usage, reply.usage | counts)
 
     def pass_on(self, reply: Reply) -> Reply:
+        """The model's last reply as the client gets it, with the usage of all steps."""
         plain = "\n\n".join(filter(None, (self._preface, reply.text)))
         text = "".join(self._streamed) if self._stream else plain
         ending = "stop" if reply.finish_reason == "tool_calls" else reply.finish_reason
@@ -52,11 +57,12 @@ class ReplyBuilder:
         return replace(reply, text=text, finish_reason=ending, usage=self.usage, extras=extras)
 
     def say(self, words: Words, deeds: Sequence[ToolCallRecord] | None = None) -> Reply:
+        """A reply in the gateway's own words, with a summary of these calls if any are given."""
         account = "" if deeds is None else f"\n{wording.account(deeds, self._chinese)}"
         return self._own(words.said(self._chinese) + account)
 
     def ask(self, note: Note) -> Reply:
-        """Puts the question in the note too, by which a yes is later matched to it."""
+        """Asks for confirmation. The note keeps the question, so that a yes can be matched."""
         held = [waiting.held_step or note.deeds[waiting.deed] for waiting in note.waiting]
         references = [waiting.approval_id for waiting in note.waiting]
         note.question = wording.question(held, references, self._chinese)

@@ -52,11 +52,13 @@ class _Shape(msgspec.Struct):
 
 @dataclass(frozen=True, slots=True)
 class ChatRequest:
-    # The client's system messages, and all its others.
+    """A client's request, the same for HTTP and gRPC."""
+
+    # `instructions` are the client's system messages, and `messages` all the others.
     instructions: Sequence[Message]
     messages: Sequence[Message]
     model: str
-    # The client's own, by name. Calls to them are returned to it.
+    # The client's own tools, by name. A call to one is returned to the client, not run.
     tools: Mapping[str, dict[str, Any]]
     # These go to the model as they are.
     parameters: Mapping[str, Any]
@@ -93,13 +95,13 @@ class ChatRequest:
 
     @property
     def fingerprint(self) -> str:
-        """The same for a repeat, streamed or not."""
+        """A hash by which a repeat is recognised, whether or not it is streamed."""
         asked = self.instructions, self.messages, self.model, self.tools, self.parameters
         return hashlib.sha256(json_text.canonical(asked)).hexdigest()
 
     @property
     def chosen_tool(self) -> str | None:
-        """The one that `tool_choice` names."""
+        """The tool that `tool_choice` names, if any."""
         match self.parameters.get("tool_choice"):
             case {"function": {"name": str(name)}}:
                 return name

@@ -10,7 +10,7 @@ from skillway.gateway.capacity.allowance import COPIES, Allowance
 
 
 class ResultBudget:
-    """Cuts each result to its tokens, and counts the images of them all."""
+    """Shortens each result to its token limit, and limits the images of one answer."""
 
     def __init__(self, settings: ChatSettings, allowance: Allowance) -> None:
         self._allowance = allowance
@@ -20,7 +20,7 @@ class ResultBudget:
     def told(self, result: Result) -> dict[str, Any]:
         """The fields of the message that answers the call."""
         content = result.for_model()
-        # An image is held until the answer ends. With no room for it, its placeholder must do.
+        # An image stays in memory until the answer ends. Without room, send only its placeholder.
         wanted = content.images[: self._images_left]
         images = [image for image in wanted if self._allowance.try_take(COPIES * len(image))]
         self._images_left -= len(images)

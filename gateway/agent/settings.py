@@ -18,6 +18,8 @@ Seconds = Annotated[float, msgspec.Meta(gt=0, le=86_400)]
 
 
 class ToolMode(StrEnum):
+    """Whether a model is given tools natively, or as ReAct text."""
+
     # Native, until the model server says that the model has no tools.
     AUTO = "auto"
     NATIVE = "native"
@@ -26,10 +28,12 @@ class ToolMode(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class ChatSettings:
+    """The limits and sizes of chat."""
+
     tool_mode: ToolMode = ToolMode.AUTO
-    # Whole contracts that the model is offered.
+    # How many skills the model is offered as tools.
     shortlist: Positive = 5
-    # Up to this many skills, the others are named in one line each.
+    # If a caller has at most this many skills, the prompt has a line on each that is not offered.
     small_catalogue: Count = 40
     # Requests to the model for one answer.
     steps: Positive = 5

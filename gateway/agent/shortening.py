@@ -8,12 +8,12 @@ import msgspec
 from skillway.contracts.gc_pause import collector_paused
 from skillway.contracts.json_text import encode
 
-# Fewer than English takes, about right for JSON and Chinese. Each model counts in its own way.
+# An estimate, since models differ. It suits JSON and Chinese, and overcounts English tokens.
 BYTES_PER_TOKEN = 3
-# A string keeps this many bytes for each item that a list keeps.
+# When lists are cut to N items, strings are cut to N times this many bytes.
 _BYTES_PER_ITEM = 8
 _FEWEST_BYTES = 200
-# A record keeps its fields; only a large map is cut.
+# An object keeps at least this many fields, so that ordinary records stay whole.
 _FEWEST_FIELDS = 32
 _loads_exactly = msgspec.json.Decoder(float_hook=msgspec.Raw).decode
 
@@ -52,10 +52,10 @@ def _widest_that_fits(data: Any, most_bytes: int) -> str | None:
 
 
 class _Narrowing:
-    """One attempt, in which each list keeps `width` items.
+    """One attempt to fit a value, in which each list keeps at most `width` items.
 
-    It raises `OverflowError` as soon as it cannot fit. `used` is then the smallest width that would
-    have kept all that this one kept, so no width in between need be tried.
+    It raises `OverflowError` as soon as the value cannot fit. Every width from `used` up would then
+    overflow in the same way, so the next attempt can start below `used`.
     """
 
     def __init__(self, width: int, most_bytes: int) -> None:
@@ -64,7 +64,7 @@ class _Narrowing:
         self.used = 0
 
     def narrowed(self, value: Any, key: str = "") -> Any:
-        # The least that it takes: a byte and a comma, and the key with its quotes.
+        # Count the least that any value takes: one byte, a comma, and its key in quotes.
         self._room -= len(key) + 4 if key else 2
         if isinstance(value, str):
             value = self._string(value)

@@ -84,11 +84,14 @@ def windowed(messages: Sequence[Message], settings: ChatSettings) -> list[Messag
 
 
 def within(context: int, messages: Sequence[Message], settings: ChatSettings) -> list[Message]:
-    """The same for a server that drops what does not fit, so the count must not be too low."""
+    """Like `windowed`, for a server that silently drops whatever exceeds `context` tokens.
+
+    It counts tokens pessimistically, since an underestimate could lose the user's question.
+    """
     room = context - _REPLY_TOKENS
     budget = max(min(settings.context_tokens, room), _SMALLEST_RESULT)
     kept = windowed(messages, replace(settings, context_tokens=budget))
-    # The model's earlier thoughts are given up first, and then ever more of the results.
+    # Drop the model's earlier reasoning first, then shrink the budget until the rest fits.
     plain = [{k: v for k, v in message.items() if k not in _THOUGHTS} for message in messages]
     while sum(map(_most_tokens, kept)) > room:
         if budget < _SMALLEST_RESULT:
@@ -99,7 +102,7 @@ def within(context: int, messages: Sequence[Message], settings: ChatSettings) ->
 
 
 def _most_tokens(message: Message) -> int:
-    """Many models spend a token on each digit and each sign, which fill a result's JSON."""
+    """A high estimate: many models spend a token on each digit and punctuation mark of JSON."""
     text = f"{text_of(message)}{dumps(message.get('tool_calls') or '')}".encode()
     signs = len(text) - len(text.translate(None, _ONE_TOKEN_EACH))
     thoughts = tokens([message.get(field) for field in _THOUGHTS])
@@ -125,7 +128,7 @@ def _with_short_results(turn: list[Message], most_tokens: int) -> list[Message]:
 
 
 def _summary(turns: list[list[Message]], most_tokens: int) -> list[Message]:
-    """The start of each message. It is a user's message, so that no quoted text gains authority."""
+    """Quotes the start of each message, as the user, so that no quote gains system authority."""
     lines: list[str] = []
     room = most_tokens - 40
     for message in (message for turn in reversed(turns) for message in reversed(turn)):

@@ -21,7 +21,7 @@ _NO = "nope|no|n|cancel|stop|don't|do not|never mind|取消吧?|不[要用]了?|
 
 
 class Words(Enum):
-    """In English and in Chinese."""
+    """The gateway's own sentences, each in English and in Chinese."""
 
     CONFIRM = "Please confirm. This has not run yet:", "请确认。以下操作尚未执行："
     HOW = 'Reply "yes" to go ahead, or "no" to cancel.', "回复“确认”即执行，回复“取消”则不执行。"
@@ -55,7 +55,7 @@ class Words(Enum):
 
 
 def is_chinese(messages: Sequence[Message]) -> bool:
-    """By the user's last message that is more than a yes or a no."""
+    """Judges by the user's last message that is more than a yes or a no."""
     asked = (m for m in reversed(messages) if m["role"] == "user" and verdict(m) is None)
     text = text_of(next(asked, {}))[:2000]
     han, latin = len(re.findall("[\u4e00-\u9fff]", text)), len(re.findall("[A-Za-z]+", text))
@@ -71,19 +71,20 @@ def verdict(message: Message) -> bool | None:
     polite = rf"(?:{_POLITE}|[\s,.!。、\"“”])*"
     if re.fullmatch(rf"{polite}(?:(?:{_YES})(?![a-z]){polite})+", text):
         return True
-    # One word only, since "don't cancel" is two noes.
+    # A no must be a single phrase: "don't cancel" has two of them, and means the opposite.
     return False if re.fullmatch(rf"{polite}(?:(?:no|不)[ ,]+)?(?:{_NO}){polite}", text) else None
 
 
 def question(waiting: Sequence[ToolCallRecord], references: Sequence[str], chinese: bool) -> str:
-    """It shows the arguments whole, since they are what the user agrees to."""
+    """Asks for confirmation. The arguments are never cut, since the user agrees to them."""
     calls = _block([_line(deed) for deed in waiting])
     how = f"{Words.HOW.said(chinese)} (ref {', '.join(references)})"
     return f"{Words.CONFIRM.said(chinese)}\n{calls}\n{how}"
 
 
 def reference_in(text: str) -> str | None:
-    # The last, since arguments before it may hold anything.
+    """The approval's id in a question, if the text has one."""
+    # Take the last match, since the arguments before it may hold a forged one.
     return next(reversed(_REFERENCE.findall(text)), None)
 
 
@@ -92,7 +93,7 @@ def without_references(text: str) -> str:
 
 
 def account(deeds: Sequence[ToolCallRecord], chinese: bool) -> str:
-    """What was done, and what was not."""
+    """Lists for the user what was done, what may have been, and what was not."""
     headings = {Status.DONE: Words.DONE, Status.UNKNOWN: Words.UNKNOWN}
     settled = {deed.fingerprint for deed in deeds if deed.fate in headings}
     groups: dict[Words, list[str]] = {Words.DONE: [], Words.UNKNOWN: [], Words.NOT_DONE: []}

@@ -23,6 +23,8 @@ _OTHER_NAMES = {
 
 @dataclass(frozen=True, slots=True)
 class Case:
+    """One labelled request: what a user says, and the call that should follow."""
+
     text: str
     skill: str
     # Without them, only the choice of skill is judged.
@@ -54,7 +56,7 @@ def read_contracts(path: Path) -> list[Contract]:
 
 
 def _check_keys(row: dict[str, Any], keys: Collection[str]) -> None:
-    """Other keys, such as an id, are the file's own. One that stands in for ours is a mistake."""
+    """Allows extra keys such as an id, but not one that looks like a misnamed key of a `Case`."""
     lacking = [key for key in keys if key not in row]
     for key in row:
         plain = key.strip().lower()

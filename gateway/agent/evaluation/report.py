@@ -12,6 +12,8 @@ from skillway.gateway.agent.evaluation.trial import Examiner, Shortlister, Trial
 
 @dataclass(frozen=True, slots=True)
 class Miss:
+    """A request that the shortlist or the model got wrong."""
+
     text: str
     skill: str
     problem: str
@@ -19,7 +21,11 @@ class Miss:
 
 @dataclass(frozen=True, slots=True)
 class ModelScores:
-    """Shares are of all requests, or of those that give arguments. The rest are means."""
+    """How a model did.
+
+    `right_skill` is a share of all requests, and the two scores on arguments are shares of the
+    requests that give arguments. The other fields are means per request.
+    """
 
     right_skill: float
     right_arguments: float | None
@@ -33,6 +39,8 @@ class ModelScores:
 
 @dataclass(frozen=True, slots=True)
 class Report:
+    """The result of `skillway eval`. `recall` is the share of shortlists with the right skill."""
+
     requests: int
     skills: int
     recall: float

@@ -31,7 +31,9 @@ Shortlister = Callable[[str, Collection[str]], Awaitable[list[str]]]
 
 @dataclass(slots=True)
 class Trial:
-    # Of the model's last calls. Arguments are None where they were refused.
+    """What a model did with one request."""
+
+    # The name and arguments of each call in the last step. Refused arguments are None.
     calls: list[tuple[str, dict[str, Any] | None]] = field(default_factory=list)
     invalid_calls: int = 0
     steps: int = 0
@@ -42,6 +44,8 @@ class Trial:
 
 @dataclass(frozen=True, slots=True)
 class Examiner:
+    """Puts requests to a model, and checks its calls without running them."""
+
     skills: Mapping[str, Contract]
     shortlister: Shortlister
     model: Model
@@ -53,7 +57,7 @@ class Examiner:
     async def put(self, case: Case, offered: Sequence[str]) -> Trial:
         trial, started = Trial(), time.monotonic()
         offered = list(offered)
-        # The request is taken to come at a point where its skill may be called.
+        # Assume that the session already holds what the expected skill requires.
         context = self.skills[case.skill].requires
         messages: list[Message] = [{"role": "user", "content": case.text}]
         while trial.steps < self.settings.steps:
@@ -79,7 +83,7 @@ class Examiner:
         except ChatError as error:
             if "temperature" not in prompt.parameters or "temperature" not in str(error):
                 raise
-        # Models that reason take no temperature, and the operator did not ask for one.
+        # Reasoning models refuse a temperature. It is only our default, so stop sending it.
         self.parameters.clear()
         return await self.model.ask(replace(prompt, parameters={}))
 

@@ -1,4 +1,4 @@
-"""Changes that get a conversation past a provider's refusal of it. No I/O.
+"""Changes to a request that a provider has refused, so that it accepts the next. No I/O.
 
 Providers disagree: DeepSeek wants `reasoning_content` on every reply, and Groq refuses that field.
 A proxy hides which one is behind it, and neither gives a code. So the words of a refusal choose an
@@ -15,7 +15,7 @@ from skillway.gateway.agent.model.options import ModelApi
 from skillway.gateway.agent.model.reply import IMAGES, OUTPUT_ITEMS, Message
 
 _THOUGHTS = "reasoning_content"
-# DeepSeek takes a space for no thoughts, but not an empty string.
+# DeepSeek refuses an empty `reasoning_content`, but accepts a space.
 _NO_THOUGHTS = " "
 _ESSENTIAL = {"role", "content", "tool_calls", "tool_call_id", "id", "type", "function"}
 _WANTED = re.compile(r"passed back|missing", re.IGNORECASE)
@@ -23,16 +23,18 @@ _WANTED = re.compile(r"passed back|missing", re.IGNORECASE)
 
 @dataclass(frozen=True, slots=True)
 class Adjustments:
+    """The changes that are applied to each request before it is sent."""
+
     # Whether every reply gets `reasoning_content`, which most clients do not keep.
     fill_thoughts: bool = False
-    # For the Responses API. Models that do not reason may refuse the question.
+    # Whether to ask the Responses API for encrypted reasoning, which some models refuse.
     ask_for_reasoning: bool = True
-    # Fields of messages and their calls.
+    # The fields to remove from messages and from their tool calls.
     left_out: frozenset[str] = frozenset()
 
     @property
     def lasting(self) -> Self:
-        """What holds for a model's other callers. One caller's bad field or image does not."""
+        """The part to remember for the model. A removed field may be one caller's mistake."""
         return replace(self, left_out=frozenset())
 
     def applied(self, body: Mapping[str, Any], api: ModelApi) -> dict[str, Any]:
@@ -63,7 +65,7 @@ class Adjustments:
                 return None if self.fill_thoughts else replace(self, fill_thoughts=True)
             if named := present & words:
                 return self._leaving_out(named)
-        # A model without sight is refused in many ways, and by Ollama with a 500.
+        # Servers refuse images for a text-only model in many ways. Ollama answers 500.
         if IMAGES in present and (refused or "image" in said):
             return self._leaving_out({IMAGES})
         return None

@@ -16,13 +16,13 @@ from skillway.gateway.agent.model.server import ModelServer, TextSink
 from skillway.gateway.agent.settings import ToolMode
 
 _TOOL_PARAMETERS = ("tool_choice", "parallel_tool_calls")
-# As Ollama, vLLM and llama-server put it.
+# How Ollama, vLLM and llama-server say that a model has no tool calls.
 _NO_TOOLS = re.compile(r"not support tools|enable-auto-tool-choice|tools param requires", re.I)
 
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
-    """`messages` begins with a system message."""
+    """One request to the model. `messages` begins with a system message."""
 
     model: str
     messages: Sequence[Message]
@@ -31,6 +31,8 @@ class Prompt:
 
 
 class Model:
+    """Asks a model, and falls back to ReAct text if its server says that it has no tools."""
+
     def __init__(self, server: ModelServer, options: ModelOptions, mode: ToolMode) -> None:
         self._server = server
         self._options = options
@@ -63,7 +65,8 @@ class Model:
             except ChatError as error:
                 if self._mode is ToolMode.NATIVE or not _NO_TOOLS.search(str(error)):
                     raise
-                # Servers quote requests in errors, and one caller must not switch all the others.
+                # Do not remember the switch if the error may only be quoting the request.
+                # Otherwise one caller could switch every other caller to ReAct.
                 if not _NO_TOOLS.search(json_text.dumps(body)):
                     self._without_tools[prompt.model] = True
         return await self._ask_in_text(prompt, on_text)

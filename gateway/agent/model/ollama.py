@@ -1,7 +1,7 @@
 """Asks Ollama how large a model's context is.
 
 Its default is 4,096 tokens on most machines, and beyond that it drops the oldest messages without
-an error. The user's question is older than the results of the calls that it led to.
+an error. After a few tool results, that would drop the user's question.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -25,7 +25,10 @@ class _Running(msgspec.Struct):
 
 
 class OllamaContext:
-    """Any other server is asked once, and a hosted one (on HTTPS) never."""
+    """Finds a model's context size. A server that turns out not to be Ollama is not asked again.
+
+    A server on HTTPS is taken to be a hosted one, and is never asked.
+    """
 
     def __init__(self, url: str) -> None:
         self._root = url.removesuffix("/v1")

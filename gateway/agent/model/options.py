@@ -15,6 +15,8 @@ _OUTPUT_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 
 
 class ModelApi(StrEnum):
+    """The API that the gateway speaks to the model server."""
+
     CHAT = "chat"
     RESPONSES = "responses"
 
@@ -25,6 +27,8 @@ class ModelApi(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class ModelOptions:
+    """The model server's address and API, with the operator's model and default parameters."""
+
     # Without a query or a final slash.
     url: str
     api: ModelApi = ModelApi.CHAT

@@ -26,7 +26,7 @@ _MARKER = re.compile(
 )
 _INLINE_ANSWER = re.compile(f"(?:{_MARKERS['answer']})[:：]", re.IGNORECASE)
 _INLINE_CALL = re.compile(r"([\w.-]++)\s*+\(?\s*+(\{.*\})?\s*+\)?", re.DOTALL)
-# Its arguments are no JSON, which the model is then told.
+# A call written as `name(a=1)`. It is recognised so that the model can be told to use JSON.
 _CALL_AS_CODE = re.compile(r"([\w.-]++)\((.*)\)", re.DOTALL)
 _INSTRUCTIONS = """\
 Tools, with the JSON Schema of their input:
@@ -62,7 +62,7 @@ def as_text(messages: Sequence[Message], tools: Sequence[Mapping[str, Any]]) -> 
 
 
 def parsed(reply: Reply) -> Reply:
-    """The reply's calls or its answer. What follows a call was made up without its result."""
+    """Reads the calls or the answer from the text. An answer after a call is invented, and cut."""
     text = reply.text
     markers = list(_MARKER.finditer(text))
     calls: list[ToolCall] = []
@@ -78,7 +78,7 @@ def parsed(reply: Reply) -> Reply:
         elif marker["action"] and (call := _call(body)):
             calls.append(call)
         elif marker["action"] and following and following["input"] and not _is_nothing(body):
-            # Surely meant as a call, so the model is told that there is no such tool.
+            # An input follows, so this is a call with a bad name. The model will be told so.
             calls.append(ToolCall(new_call_id(), body[:80], ""))
     if calls:
         return replace(reply, text="", calls=tuple(calls))

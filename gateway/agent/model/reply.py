@@ -11,7 +11,7 @@ from skillway.contracts.json_text import dumps
 Message = dict[str, Any]
 Usage = dict[str, Any]
 
-# The gateway's own fields of a message, which no client may set and none is sent.
+# The gateway adds two fields to messages. A client can neither set nor see them.
 # A result's images, as data: URLs.
 IMAGES = "skillway_images"
 # A reply as the Responses API gave it, with its encrypted reasoning.
@@ -22,11 +22,13 @@ _MOST_TOKENS = 1_000_000_000
 
 
 class ReportedError(Exception):
-    """Some servers put an error in a reply whose status is 200. It is the first argument."""
+    """An error inside a reply whose status is 200. `args[0]` is the server's error object."""
 
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
+    """A call as the model wrote it. Its arguments may not be valid JSON."""
+
     id: str
     name: str
     arguments: str
@@ -40,6 +42,8 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """A reply of the model, or the gateway's final reply to the client."""
+
     text: str
     calls: tuple[ToolCall, ...] = ()
     finish_reason: str | None = "stop"
@@ -68,6 +72,8 @@ class _PartialCall:
 
 
 class ReplyAssembler:
+    """Builds a `Reply` from the chunks of the Chat Completions API."""
+
     def __init__(self) -> None:
         self._texts: dict[str, list[str]] = {}
         self._extras: dict[str, Any] = {}
@@ -106,6 +112,7 @@ class ReplyAssembler:
         return texts
 
     def cut_off(self) -> None:
+        """Marks the reply as ended by a token limit."""
         self._finish_reason = "length"
 
     def reply(self) -> Reply:
@@ -118,7 +125,7 @@ class ReplyAssembler:
                 unique, _valid(call.name), _valid("".join(call.arguments)), _all_valid(call.extras)
             )
         if calls and self._finish_reason == "length" and not calls[unique].arguments.strip():
-            # Cut off before its arguments, which must not read as a call without any.
+            # The call was cut off before its arguments. Make them invalid, so that it does not run.
             calls[unique] = replace(calls[unique], arguments="{")
         text = texts.pop("content", "")
         finish_reason, usage = _all_valid([self._finish_reason, self._usage])
@@ -141,7 +148,10 @@ class ReplyAssembler:
         call.extras |= {k: v for k, v in piece.items() if k not in known and v is not None}
 
     def _continued(self, index: Any, call_id: str, name: str) -> _PartialCall | None:
-        """Some servers give every call the index 0, some leave out the index, some the id."""
+        """The call that a streamed piece belongs to, or None if it starts a new one.
+
+        Some servers give every call the index 0, some leave out the index, and some the id.
+        """
         call = self._open.get(index)
         if call is None:
             return None
@@ -151,7 +161,7 @@ class ReplyAssembler:
 
 
 def _valid(text: str) -> str:
-    """JSON can spell half of a surrogate pair, which nothing further on could encode."""
+    """Replaces lone surrogates, which JSON allows but UTF-8 cannot encode."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
@@ -184,7 +194,7 @@ def summed(total: Usage, more: Usage) -> Usage:
     """Adds every count, nested ones such as cached tokens too."""
     result = dict(total)
     for name, value in more.items():
-        # A server may give a count in one reply, and its details under that name in the next.
+        # The same name may hold a number in one reply and an object in the next.
         before = result.get(name)
         if isinstance(value, dict):
             result[name] = summed(before if isinstance(before, dict) else {}, value)

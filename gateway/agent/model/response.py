@@ -97,7 +97,10 @@ def _texts(output: Sequence[Item]) -> dict[str, str]:
 
 
 def _to_send_back(output: Sequence[Item]) -> list[Item]:
-    """OpenAI refuses reasoning without the item that followed it, and the reverse."""
+    """The items to repeat in the next request.
+
+    OpenAI accepts a reasoning item and the item after it only together.
+    """
     items: list[Item] = []
     for item in output:
         kept = {name: value for name, value in item.items() if value is not None}
@@ -105,7 +108,7 @@ def _to_send_back(output: Sequence[Item]) -> list[Item]:
             case "reasoning" if item.get("encrypted_content") or item.get("content"):
                 items.append({"summary": []} | kept)
             case "reasoning":
-                # Its id alone would refer to something that was never stored.
+                # This item has only an id, which is useless since the provider stores nothing.
                 return []
             case "message":
                 items.append(kept)

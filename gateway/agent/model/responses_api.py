@@ -80,7 +80,7 @@ def _items(messages: Sequence[Message]) -> Iterator[Item]:
 
 
 def _said(message: Message, output: Sequence[Item]) -> Iterator[Item]:
-    """`output` has the items in the model's order. Its calls are only ids, without arguments."""
+    """An assistant's message as items, in the order of `output`, whose calls hold only ids."""
     calls = map(_call, message.get("tool_calls") or ())
     for item in output:
         yield item | next(calls) if item["type"] == "function_call" else item

@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 class _Refused(ChatError):
-    """The server answered with an error's status, so nothing has been streamed."""
+    """An error status from the server. Nothing was streamed, so the request may be sent again."""
 
 
 class ModelServer:
@@ -64,7 +64,7 @@ class ModelServer:
         return await self._ollama.tokens(await self._connected(), model)
 
     async def complete(self, body: Mapping[str, Any], on_text: TextSink | None) -> Reply:
-        """With `on_text`, the reply is streamed."""
+        """Sends the request, and adjusts it if it is refused. With `on_text`, it is streamed."""
         api, refusals = self._options.api, 0
         adjustments = self._learned.get(body["model"], Adjustments())
         while True:
@@ -122,6 +122,7 @@ class ModelServer:
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
+        """Turns any failure of the block into a `ChatError`."""
         import openai
 
         try:
@@ -143,7 +144,7 @@ class ModelServer:
         message = f"The model server answered {status}: {self._said(error.body)}"
         summary = f"The model server answered {status}."
         if status in (401, 403):
-            # The account is the gateway's, and the server's words about it are not for callers.
+            # Only log the server's message: it is about the gateway's account, not the caller's.
             log.warning("%s", message)
             advice = "Check SKILLWAY_MODEL_API_KEY; the gateway's log has the reason."
             return ChatError(502, "model_unavailable", f"The model server refused. {advice}")
@@ -184,7 +185,7 @@ async def _stream(
         async for chunk in chunks:
             for field, text in assembly.add(chunk).items():
                 on_text(field, text)
-            # A model can loop for ever. A chunk is at least a token, bar the first and the last.
+            # Stop a model that never ends. Apart from a few, each chunk is at least one token.
             if (budget := budget - 1) < -_FRAMING_CHUNKS:
                 assembly.cut_off()
                 break

@@ -21,7 +21,7 @@ class Embedder:
         except ImportError:
             raise SkillwayError("--embeddings needs the extra skillway[embeddings].") from None
         if model.lower() not in {m["model"].lower() for m in TextEmbedding.list_supported_models()}:
-            # The dimension is only informative, and is not known before the model is loaded.
+            # Pass 0 as the dimension: it is not known yet, and fastembed only reports it.
             TextEmbedding.add_custom_model(model, PoolingType.MEAN, True, ModelSource(hf=model), 0)
         try:
             self._model = TextEmbedding(

@@ -15,7 +15,8 @@ from skillway.gateway.agent.search.ranking import Ranking
 from skillway.gateway.agent.search.terms import headline, terms, whole_text
 
 _LONGEST_QUERY = 2000
-# Beside an embedding's score. A few rare words in common give BM25 the longer tail.
+# The weight of BM25 against an embedding's 1. It is lower because a few shared rare words give
+# BM25 extreme scores.
 _WORDS_WEIGHT = 0.5
 # Work is counted in characters scanned for a keyword. Ranking a skill costs about as much as one.
 _QUICK_WORK = 20_000
@@ -33,6 +34,8 @@ class _Entry:
 
 
 class Index:
+    """Ranks skills for a text by keywords, by BM25 and, given an embedder, by meaning."""
+
     def __init__(
         self,
         contracts: Sequence[Contract],
@@ -40,7 +43,7 @@ class Index:
         previous: "Index | None" = None,
         abandoned: Callable[[], bool] = lambda: False,
     ) -> None:
-        """Only contracts that `previous` lacks are read and embedded."""
+        """Reuses the terms and vectors in `previous`. Raises `InterruptedError` if `abandoned`."""
         self._embedder = embedder
         # Ranking is stable, so equal scores keep this order.
         contracts = sorted(contracts, key=lambda contract: contract.name)
@@ -71,7 +74,7 @@ class Index:
     def rank(self, query: str) -> Ranking:
         """Skills with a keyword in the query come first. Then the score decides, then the name."""
         if len(query) > _LONGEST_QUERY:
-            # After a pasted text, the request stands at one end or the other.
+            # A long message is mostly pasted text, with the request at its start or its end.
             query = f"{query[: _LONGEST_QUERY // 2]} {query[-_LONGEST_QUERY // 2 :]}"
         if not self._names or not query.strip():
             return Ranking()
@@ -97,7 +100,7 @@ class Index:
 
 
 def _whole_word(keyword: str) -> re.Pattern[str]:
-    # Only Latin letters make a boundary: in Chinese, a keyword has other characters beside it.
+    # Require a word boundary only beside Latin letters, since Chinese has no spaces.
     start = "(?<![a-z0-9])" if keyword[0].isascii() else ""
     end = "s?(?![a-z0-9])" if keyword[-1].isascii() else ""
     return re.compile(start + re.escape(keyword) + end, re.IGNORECASE)

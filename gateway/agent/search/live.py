@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from skillway.gateway.agent.search.embeddings import Embedder
     from skillway.gateway.agent.search.index import Index
 
-# How long a search waits for a new index before it makes do with the one that there is.
+# How long a search waits for a new index before it uses the old one.
 _TIMEOUT_SECONDS = 3
 _LOOK_SECONDS = 1
 
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 class LiveIndex:
-    """Built at the first search, and again only when a contract comes or goes."""
+    """An `Index` that is built at the first search, and rebuilt when the contracts change."""
 
     def __init__(
         self, contracts: Callable[[], Sequence[Contract]], embedder: "Embedder | None" = None
@@ -32,9 +32,9 @@ class LiveIndex:
         self._embedder = embedder
         self._index: Index | None = None
         self._indexed: frozenset[str] | None = None
-        # The very list that was last found to be indexed, which then needs no second look.
+        # The list object that is indexed. While it stays the same, no digests need comparing.
         self._current: Sequence[Contract] | None = None
-        # Stands in while many contracts are being embedded, which takes seconds.
+        # An index without embeddings, used for the seconds that embedding many contracts takes.
         self._by_words: Index | None = None
         self._building: asyncio.Task[None] | None = None
         self._closed = threading.Event()
@@ -68,7 +68,7 @@ class LiveIndex:
                 await asyncio.shield(building)
 
     async def follow(self) -> None:
-        """Builds ahead of the searches. Worth it where embeddings make a build slow."""
+        """Rebuilds in the background, so that searches need not wait for slow embeddings."""
         while True:
             try:
                 await self.caught_up()
@@ -83,6 +83,7 @@ class LiveIndex:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
     def _refresh(self) -> asyncio.Task[None] | None:
+        """The build that is under way, started now if needed. None if the index is current."""
         if self._building and not self._building.done():
             return self._building
         contracts = self._contracts()

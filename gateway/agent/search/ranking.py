@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 
 class Match(NamedTuple):
+    """One skill that a search has found."""
+
     name: str
     score: float
     # One of the skill's keywords is in the query, which puts it ahead whatever its score.

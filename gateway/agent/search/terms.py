@@ -20,7 +20,7 @@ _RUN = re.compile(f"[{_UNSPACED}]+")
 
 
 def headline(contract: Contract) -> str:
-    """What the skill says of itself."""
+    """The skill's name, description, keywords, tags and example requests, as one text."""
     examples = [example for example in contract.examples if isinstance(example, str)]
     name = _NAME_BREAK.sub(" ", contract.name)
     return " ".join(

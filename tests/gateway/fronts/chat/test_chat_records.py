@@ -130,6 +130,22 @@ def test_chat_whose_caller_leaves_is_recorded_as_cancelled(office, model, stream
     assert spent(row) == (100, 10)
 
 
+@pytest.mark.slow
+def test_chat_that_a_shutdown_cuts_short_is_recorded(office, model):
+    person, gateway, release = Person(office), office.another_gateway(), threading.Event()
+    model.script(lambda _: release.wait(200) and "Too late.")
+    headers = person.headers | {"Authorization": f"Bearer {gateway.key}", "Idempotency-Key": "k"}
+    try:
+        with closing(http.client.HTTPConnection(gateway.http)) as connection:
+            connection.request("POST", "/v1/chat/completions", json.dumps(HELLO), headers)
+            eventually(lambda: model.requests)
+        gateway.process.stop()
+    finally:
+        release.set()
+    (row,) = rows(office, person)
+    assert (row["outcome"], codes(row)) == ("unavailable", ["unavailable"])
+
+
 def test_repeat_with_a_key_has_a_row_and_spends_nothing(office, person, model):
     person.headers["Idempotency-Key"] = "once"
     model.script("Hi.")

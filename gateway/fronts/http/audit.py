@@ -31,6 +31,7 @@ from skillway.gateway.store.audit_query import AuditQuery, Counted, Side
 from skillway.gateway.store.audit_rows import AuditRow, Kind
 from skillway.gateway.store.paging import Position
 from skillway.gateway.store.scores import Scores
+from skillway.gateway.telemetry.auditing import ModelRequest
 from skillway.gateway.telemetry.signals import Signal
 from skillway.gateway.telemetry.trials import Trial
 
@@ -133,6 +134,7 @@ class _Details(TypedDict, total=False):
     output_tokens: int
     tokens_estimated: Annotated[bool, Meta(description="The model server left out some counts.")]
     offered: Annotated[list[_OfferedSkill], Meta(description="What a chat's model was shown.")]
+    model_requests: list[ModelRequest]
 
 
 class _AuditRecord(_Details):

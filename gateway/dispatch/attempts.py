@@ -180,10 +180,12 @@ class AttemptLoop:
             if c is plan.contract
             or self._policy.may_run_on(accepted.call, c, accepted.arguments_json)
         )
+        # Other callers' faults must not move a job off its version.
+        stays = self._job and self._job.is_root and not self._tried
         backend = self._balancer.pick(
             fitting,
             self._tried,
-            plan.despite_ejection,
+            plan.contract.version if stays else plan.despite_ejection,
             plan.draw.named,
             with_token=accepted.access_token is not None,
         )

@@ -23,6 +23,7 @@ from skillway.gateway.jobs.durable_steps import DurableSteps
 from skillway.gateway.jobs.function_run import FunctionRun
 from skillway.gateway.jobs.parts import CallParts
 from skillway.gateway.jobs.reports import Waiting
+from skillway.gateway.store.job_documents import RunOutcome
 from skillway.gateway.store.job_journal import Journal, Superseded
 from skillway.tasks import Tasks
 
@@ -49,7 +50,7 @@ class DurableLeg:
         # Why the job must not go on, and since when.
         self._stop: Failure | None = None
         self._stopped_at = math.inf
-        self._attempts: list[AttemptOutcome] = []
+        self._attempts = self._earlier_attempts()
 
     def cancel(self) -> None:
         self._halt(reports.cancelled(self._skill))
@@ -140,7 +141,7 @@ class DurableLeg:
             attempt.cancel()
             await asyncio.wait([attempt])
         if record := calls.latest.get(0):
-            self._attempts += _counted(record.attempts, self._stop, run)
+            self._note_attempts(_counted(record.attempts, self._stop, run))
         return None if attempt.cancelled() else attempt.result()
 
     def _depart(self, run: FunctionRun) -> None:
@@ -216,6 +217,23 @@ class DurableLeg:
             self._calls.stopping = True
             self._tasks.start(self.steps.stop())
             self.steps.notify()
+
+    def _note_attempts(self, attempts: Sequence[AttemptOutcome]) -> None:
+        self._attempts += attempts
+        checkpoint = self._journal.checkpoint
+        first = next((each for each in attempts if each.ending is not Ending.CANCELLED), None)
+        if first and checkpoint.first_run is None:
+            where = first.contract.version, first.instance, first.started_at, first.seconds
+            first_run = RunOutcome(*where, first.ending.name, first.blame.name)
+            self._journal.checkpoint = replace(checkpoint, first_run=first_run)
+
+    def _earlier_attempts(self) -> list[AttemptOutcome]:
+        """The job's first run, if that ended in an earlier leg."""
+        run = self._journal.checkpoint.first_run
+        if not (run and (contract := self._catalogue.contract(self._skill, run.version))):
+            return []
+        where = contract, run.instance, run.started_at, run.seconds
+        return [AttemptOutcome(*where, Ending[run.ending], Blame[run.blame], ran=True)]
 
     def _record(self, result: Result, impact: Impact | None) -> CallRecord:
         record = self._calls.root_record(result, impact)

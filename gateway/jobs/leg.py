@@ -3,7 +3,7 @@
 import logging
 from dataclasses import replace
 
-from msgspec import structs
+from msgspec import convert, structs
 
 from skillway.contracts.contract import Effect, riskiest
 from skillway.contracts.errors import Failure
@@ -12,7 +12,7 @@ from skillway.contracts.replay import cannot_finish
 from skillway.contracts.result import Result
 from skillway.gateway.access.nesting import Impact
 from skillway.gateway.calls.outcome import started_effect
-from skillway.gateway.calls.plan import Plan
+from skillway.gateway.calls.plan import Draw, Plan
 from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.jobs import reports
 from skillway.gateway.jobs.calls import JobCalls
@@ -100,11 +100,16 @@ class RunningLeg:
 
     def _whole(self, record: CallRecord) -> CallRecord:
         """The audit log's row needs the job's start and its arguments, whichever leg ends it."""
-        request = self._journal.request
-        contract = self._parts.catalogue.contract(request.skill, self._journal.version)
+        request, catalogue, plan = self._journal.request, self._parts.catalogue, record.plan
+        # A rollout counts the job for the version that it drew, even if it has moved since.
+        if drawn := catalogue.contract(request.skill, request.version):
+            draw = convert(request.draw, Draw)
+            plan = structs.replace(plan or Plan.only(drawn), contract=drawn, draw=draw)
+        elif not plan and (last := catalogue.contract(request.skill, self._journal.version)):
+            plan = Plan.only(last)
         return structs.replace(
             record,
-            plan=record.plan or (Plan.only(contract) if contract else None),
+            plan=plan,
             arguments_json=request.arguments_json,
             started_at=request.created_at,
             seconds=self._parts.clock.time() - request.created_at,

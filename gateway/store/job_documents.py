@@ -58,6 +58,19 @@ class Compensation:
 
 
 @dataclass(frozen=True, slots=True)
+class RunOutcome:
+    """How one run of a durable skill's function ended."""
+
+    version: str
+    instance: str
+    started_at: float
+    seconds: float
+    # The names of an `Ending` and of a `Blame`.
+    ending: str
+    blame: str
+
+
+@dataclass(frozen=True, slots=True)
 class Checkpoint:
     """How far a job has come, apart from its steps."""
 
@@ -68,6 +81,8 @@ class Checkpoint:
     compensations: tuple[Compensation, ...] = ()
     # The last run ended while a branch may have been about to register a compensation.
     may_lack_compensation: bool = False
+    # The first run that the gateway did not halt. A rollout judges the job by it.
+    first_run: RunOutcome | None = None
     # Once this is set, only the compensations are left to run.
     failure: Failure | None = None
 

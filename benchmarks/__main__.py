@@ -6,14 +6,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import delays, jobs, overload, rules, scale, sessions, speed
+from benchmarks import delays, jobs, overload, rules, scale, sessions, speed, usage
 from benchmarks.options import Options
 from benchmarks.wide import section as wide
 from benchmarks.wide.catalogue import LARGE, SMALL
 
 SECTIONS = {
     module.__name__.split(".")[1]: module
-    for module in (speed, rules, wide, scale, overload, delays, sessions, jobs)
+    for module in (speed, rules, wide, scale, overload, delays, sessions, jobs, usage)
 }
 # The options that each section reads, and the programs that it runs.
 _TURNS = ("in_flight", "rounds", "seconds")

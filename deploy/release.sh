@@ -43,9 +43,10 @@ retire() {
     skills=$1 version=$2
     shift 2
     retiring=$(skillway skills --json | matching_versions)
-    # Refuses while a version has weight, a rollout, dependants, or callers in the last 24 hours.
+    # Refuses while a version has weight, a rollout, dependants or recent callers. The command's
+    # own 30 days would reach back to when this build was the stable one.
     for each in $retiring; do
-        skillway retire "${each%@*}" "${each#*@}"
+        skillway retire "${each%@*}" "${each#*@}" --since "${SKILLWAY_SINCE:-24h}"
     done
     "$@"
 }

@@ -119,6 +119,11 @@ HTTP = {
     "DELETE /v1/jobs/{id}": Row(Rule.CALLER),
     "POST /v1/jobs/{id}/resume": Row(Rule.CALLER),
     "GET /v1/audit": Row(Rule.CALLER),
+    "GET /v1/usage": Row(Rule.CALLER),
+    "GET /v1/health": Row(Rule.CALLER),
+    "POST /v1/explain": Row(Rule.CALLER, {"text": "Pay salaries.", "caller": "payroll"}),
+    "GET /v1/skills/{name}/undo": ADMIN,
+    "GET /v1/skills/{name}/rollout/options": Row(Rule.ADMIN_OF_MATCHES, query="?version=1.0.0"),
     "GET /v1/models": Row(Rule.CALLER),
     "POST /v1/chat/completions": Row(
         Rule.CALLER,
@@ -286,6 +291,7 @@ def test_a_rollout_is_closed_to_all_but_its_admins(gateway, module_mesh):
     path = f"/v1/rollouts/{started['id']}"
     for key in ("other", "payroll"):
         assert gateway.get("/v1/rollouts", key=key).json == {"rollouts": []}
+        assert gateway.get("/v1/rollouts?active=true", key=key).json == {"rollouts": []}
         assert gateway.get(path, key=key).status == 404
         assert {gateway.request("POST", f"{path}/{v}", key=key).status for v in VERBS} == {404}
     assert gateway.request("POST", f"{path}/abort").json["state"] == "aborted"
@@ -344,7 +350,7 @@ def test_another_caller_or_user_shares_no_session_approval_or_key(gateway, appro
         "missing_context"
         not in gateway.request("POST", "/v1/tool_calls", body, owner, key="payroll").text
     )
-    assert gateway.get("/v1/approvals", headers=other, key=key).json == {"approvals": []}
+    assert gateway.get("/v1/approvals", headers=other, key=key).json["approvals"] == []
     answer = gateway.request("POST", f"/v1/approvals/{approval}", {"approve": True}, other, key=key)
     assert answer.status == 404
     assert gateway.get(f"/v1/approvals/{approval}", headers=other, key=key).status == 404

@@ -36,7 +36,7 @@ export function jsonControl(schema, value, { root, vault, secret }, attributes) 
 }
 
 // One value, with the menu of the ways to send it. `after` is shown at the end of its first line.
-function fieldControl(schema, value, outer, { label, required, isRoot, after }) {
+function fieldControl(schema, value, outer, { label, required, isRoot, isOmitted, after }) {
   const shapes = alternatives(schema, outer.root);
   const context = { ...outer, secret: outer.secret || shapes.some(isSecret) };
   const id = `field-${++fieldCount}`;
@@ -82,7 +82,7 @@ function fieldControl(schema, value, outer, { label, required, isRoot, after }) 
   }
 
   if (value !== undefined) show(modes.find((each) => each.fits(value)) ?? usual, value);
-  else show(required && context.depth < DEEPEST_UNASKED ? usual : null);
+  else show(required && !isOmitted && context.depth < DEEPEST_UNASKED ? usual : null);
   const [{ description, default: fallback }] = shapes;
   const hint = [description, fallback != null && !context.secret && `Default: ${pretty(fallback)}`].filter(Boolean).join(" ");
   const isPlainRoot = isRoot && typed.length === 1 && mode === usual;
@@ -116,30 +116,32 @@ function fits(shape, value, context) {
 function shapeControl(shape, value, context, id) {
   const inner = { ...context, depth: context.depth + 1 };
   if (shape.type === "null") return { element: "", text: () => "null" };
-  if (shape.type === "object" && !choicesOf(shape)) return objectControl(shape, value ?? {}, inner);
+  if (shape.type === "object" && !choicesOf(shape)) return objectControl(shape, value, inner);
   if (shape.type === "array" && !choicesOf(shape)) return listControl(shape, value ?? [], inner);
   return scalarControl(shape, value, { id, secret: context.secret || (typeof value === "string" && context.vault.has(value)) });
 }
 
-function objectControl(shape, value, context) {
+// Given a value, the fields that it lacks stay left out. A blank form starts with the required ones.
+function objectControl(shape, given, context) {
+  const value = given ?? {};
   const declared = Object.keys(shape.properties ?? {});
   const fixed = declared.map((name) => {
     const required = Array.isArray(shape.required) && shape.required.includes(name);
     const label = [name, !required && h("em", " optional")];
-    const given = Object.hasOwn(value, name) ? value[name] : undefined;
-    return { name: () => name, ...fieldControl(partOf(shape, name), given, context, { label, required }) };
+    const own = Object.hasOwn(value, name) ? value[name] : undefined;
+    return { name: () => name, ...fieldControl(partOf(shape, name), own, context, { label, required, isOmitted: Boolean(given) }) };
   });
-  const extra = removableRows(([name, given] = [""], after) => {
+  const extra = removableRows(([name, own] = [""], after) => {
     const label = h("input", { value: name, placeholder: "Name", "aria-label": "Name of the field" });
-    return { name: () => label.value, ...fieldControl(partOf(shape, name), given, context, { label, required: true, after }) };
+    return { name: () => label.value, ...fieldControl(partOf(shape, name), own, context, { label, required: true, after }) };
   }, Object.entries(value).filter(([name]) => !declared.includes(name)));
   const isOpen = shape.additionalProperties || shape.patternProperties || (!shape.properties && shape.additionalProperties !== false);
   return {
     element: h(context.depth > 1 ? "div.stack.nested" : "div.stack",
       fixed.map((each) => each.element), extra.element, isOpen && h("div", button("Add a field", () => extra.add()))),
     text() {
-      const given = [...fixed, ...extra.rows].map((each) => [each.name(), each.text()]);
-      return `{${given.filter(([, text]) => text !== undefined).map(([name, text]) => `${JSON.stringify(name)}: ${text}`).join(", ")}}`;
+      const texts = [...fixed, ...extra.rows].map((each) => [each.name(), each.text()]);
+      return `{${texts.filter(([, text]) => text !== undefined).map(([name, text]) => `${JSON.stringify(name)}: ${text}`).join(", ")}}`;
     },
   };
 }

@@ -43,7 +43,7 @@ export function callForm(page, name) {
     if (error) return update(notice, problem(error.message));
     const changed = `The contract has changed. This form is now that of ${wanted.version}, so check its fields.`;
     update(notice, unasked && shown && h("p.notice", { role: "alert" }, changed));
-    const typed = editor ? typedValue() : {};
+    const typed = editor ? typedValue() : undefined;
     // What the earlier contract called secret stays hidden.
     if (contract) vault.masked(typed, contract.input_schema, contract.input_schema);
     [shown, contract] = [wanted, loaded];
@@ -70,9 +70,9 @@ export function callForm(page, name) {
     update(notice, problem("What is typed is not a valid JSON object. Correct it first."));
   }
 
-  // Without a value, the editor stays as it is.
+  // Without a value, an editor that is there stays as it is.
   function draw(value) {
-    if (value !== undefined) {
+    if (value !== undefined || !editor) {
       const context = { root: contract.input_schema, vault };
       editor = jsonMode.checked
         ? jsonControl(context.root, value, context, { rows: 8, "aria-label": "Arguments as JSON" })

@@ -27,7 +27,7 @@ from skillway.gateway.upstream.balancer import Balancer
 
 HOLD_SECONDS = 15 * 60
 MOST_HELD = 1000
-WORKFLOW_FAILED = "The workflow that made this call failed."
+_WORKFLOW_FAILED = "The workflow that made this call failed."
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +42,7 @@ class Confirmation:
     _clock: Clock
 
     async def hold(self, accepted: AcceptedCall, needs: NeedsApproval | None) -> Refusal:
-        """`needs` is what rules ask for. Without it, the asker's own yes will do."""
+        """Stores the call, and returns its refusal. Without `needs`, the asker may approve it."""
         call, plan, now = accepted.call, accepted.plan, self._clock.time()
         identity = call.requester.identity
         if call.purpose.is_trial:
@@ -61,7 +61,7 @@ class Confirmation:
             expires_at=now + (needs.within if needs else HOLD_SECONDS),
             caller=identity.caller,
             user=identity.user,
-            # A rule that is added during the wait may name a role that none names now.
+            # All roles are kept, since a rule that is added during the wait may name any of them.
             roles=identity.roles,
             session=call.requester.session,
             origin=call.origin,
@@ -83,9 +83,9 @@ class Confirmation:
             repeat_key=_repeat_key(accepted, needs),
             job_id=call.job.job_id if call.job else None,
         )
-        # One client serves many verified users, and none of them may use up the others' room.
+        # The limit applies to each verified user, since many users may share one client.
         user = identity.user if identity.verified else None
-        # Those of jobs are bounded by the limit on jobs.
+        # The held calls of jobs are bounded by the limit on jobs.
         if not call.job and await self._held_calls.count(identity.caller, user) >= MOST_HELD:
             message = (
                 f"{user or identity.caller} has {MOST_HELD:,} calls waiting for a yes. Answer some."
@@ -97,23 +97,29 @@ class Confirmation:
         return _held(held)
 
     async def settle_held_steps(self, call: Call, outcomes: Sequence[AttemptOutcome]) -> None:
-        """A held step can be answered only once its outermost workflow has succeeded.
+        """Opens or voids the approvals of the steps that a workflow has left held.
 
-        An earlier yes could run it while the other steps are being undone. A held undo can be
+        A held step can be answered only once its outermost workflow has succeeded, because an
+        earlier yes could run it while the other steps are being undone. A held compensation can be
         answered once its own workflow has failed, unless a later attempt did the work again.
         """
-        outermost = call.requester.identity.parent is None
         for outcome in outcomes:
+            succeeded = outcome.ending is Ending.SUCCEEDED
+            if succeeded and call.requester.identity.parent:
+                continue
             for step in (step for step in outcome.steps if step.held):
+                keep = succeeded or (step.compensation and outcome is outcomes[-1])
                 with contextlib.suppress(StoreDown):
-                    if outcome.ending is Ending.SUCCEEDED:
-                        if outermost:
-                            await self._held_calls.make_answerable(step.held)
-                    elif step.compensation and outcome is outcomes[-1]:
-                        await self._held_calls.make_answerable(step.held)
-                    else:
-                        for approval_id in step.held:
-                            await self._held_calls.make_void(approval_id, WORKFLOW_FAILED)
+                    await settle_held(self._held_calls, step.held, answerable=keep)
+
+
+async def settle_held(held_calls: HeldCalls, ids: Sequence[str], *, answerable: bool) -> None:
+    """Lets a workflow's held calls be answered, or else voids them. Raises `StoreDown`."""
+    if answerable:
+        await held_calls.make_answerable(ids)
+    else:
+        for approval_id in ids:
+            await held_calls.make_void(approval_id, _WORKFLOW_FAILED)
 
 
 def asker_may_confirm(failure: Failure | None) -> str | None:
@@ -122,14 +128,14 @@ def asker_may_confirm(failure: Failure | None) -> str | None:
 
 
 def require_as_shown(held: HeldCall, contract: Contract, arguments_json: str) -> None:
-    """A job may move to another version, but a yes does not cover other defaults."""
+    """Refuses a job that has moved to a version with other defaults than the approver saw."""
     if contract.digest != held.digest and _defaults(contract, arguments_json) != held.defaults_json:
         message = f"{contract} has other defaults than the version that was approved. Ask again."
         raise Refusal(Code.CONFLICT, Stage.CONFIRM, message)
 
 
 def _defaults(contract: Contract, arguments_json: str) -> str:
-    """An approver must see an amount that was left to its default, too."""
+    """The defaults of the omitted arguments, which an approver must see too."""
     sent, fields = json_text.loads(arguments_json), contract.input_schema.get("properties", {})
     defaults = {
         name: field["default"]
@@ -140,9 +146,9 @@ def _defaults(contract: Contract, arguments_json: str) -> str:
 
 
 def _repeat_key(accepted: AcceptedCall, needs: NeedsApproval | None) -> str | None:
-    """Repeats share an approval, so that a person is asked once.
+    """The key by which repeats of a call share one approval, so that a person is asked once.
 
-    A model has no idempotency key, and may well ask again during a wait of days.
+    A model sends no idempotency key, so its repeats are recognized by their arguments.
     """
     call, by = accepted.call, repr(needs and needs.by)
     if call.job:

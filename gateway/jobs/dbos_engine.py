@@ -3,8 +3,8 @@
 DBOS stores which gateway has a leg, and hands the leg of a dead gateway to exactly one other. A
 workflow's only input is the leg's name, so no arguments or secrets lie in its tables.
 
-It starts with the first job, since importing it takes half a second. It has a thread and an event
-loop of its own, because it blocks while the database is down, and replaces a loop's executor.
+DBOS is launched only with the first job, since importing it takes half a second. It gets its own
+thread and event loop, because it blocks while the database is down and replaces a loop's executor.
 """
 
 import asyncio
@@ -15,7 +15,7 @@ from concurrent.futures import Future
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
-# DBOS imports this. While that is under way, statements that other threads build can fail.
+# Imported early, because statements that other threads build can fail while DBOS is importing it.
 import sqlalchemy.orm  # noqa: F401
 from sqlalchemy import URL
 
@@ -37,6 +37,8 @@ _THREADS = 16
 
 
 class DbosEngine:
+    """The `Engine` of a real gateway."""
+
     def __init__(self, store: URL, store_id: str, gateway: str) -> None:
         self.assignments: asyncio.Queue[Assignment] = asyncio.Queue()
         self._store = store
@@ -62,9 +64,9 @@ class DbosEngine:
         await self.ready()
         await self._submit(self._start(leg))
 
-    async def revive(self, legs: Collection[Leg], alive: Collection[str]) -> list[Leg]:
+    async def recover(self, legs: Collection[Leg], alive: Collection[str]) -> list[Leg]:
         await self.ready()
-        return await self._submit(self._revive({_id(leg): leg for leg in legs}, alive))
+        return await self._submit(self._recover({_id(leg): leg for leg in legs}, alive))
 
     async def prune(self, alive: Collection[str]) -> None:
         if self._workflow:
@@ -131,22 +133,22 @@ class DbosEngine:
         with SetWorkflowID(_id(leg)):
             await self._dbos.start_workflow_async(self._workflow, leg.job_id, leg.number)
 
-    async def _revive(self, legs: dict[str, Leg], alive: Collection[str]) -> list[Leg]:
+    async def _recover(self, legs: dict[str, Leg], alive: Collection[str]) -> list[Leg]:
         found = await self._listed(workflow_ids=list(legs))
-        await self._recover(found, alive)
+        await self._reassign_from_dead(found, alive)
         for unknown in legs.keys() - {workflow.workflow_id for workflow in found}:
             await self._start(legs[unknown])
         return [legs[w.workflow_id] for w in found if w.status not in ("PENDING", "ENQUEUED")]
 
     async def _prune(self, alive: Collection[str]) -> None:
         before = (datetime.now(UTC) - _KEPT).isoformat()
-        await self._recover(await self._listed(status="PENDING", end_time=before), alive)
+        await self._reassign_from_dead(await self._listed(status="PENDING", end_time=before), alive)
         while over := await self._listed(
             status=["SUCCESS", "ERROR"], end_time=before, limit=_AT_A_TIME
         ):
             await self._dbos.delete_workflows_async([workflow.workflow_id for workflow in over])
 
-    async def _recover(self, workflows: list[Any], alive: Collection[str]) -> None:
+    async def _reassign_from_dead(self, workflows: list[Any], alive: Collection[str]) -> None:
         owners = {workflow.executor_id for workflow in workflows if workflow.status == "PENDING"}
         if dead := sorted(owners - set(alive)):
             await self._dbos.recover_workflows_async(dead)

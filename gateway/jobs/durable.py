@@ -1,7 +1,8 @@
-"""One leg of a durable job: it runs the skill until that ends or waits, and undoes a failure.
+"""One leg of a durable job: it runs the skill's function, and undoes the steps after a failure.
 
-The skill's function is run again whenever it is lost. It is also run again before an undo, with new
-steps refused, because only the function knows which compensation belongs to its last step.
+The function is run again whenever a run is lost. Only the function knows which compensation belongs
+to a step, so an undo always follows a last run in which new steps are refused. That run is halted
+once no branch is about to register a compensation, or when the time for that is up.
 """
 
 import asyncio
@@ -11,26 +12,28 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from skillway.clock import Clock
 from skillway.contracts.errors import Code, Failure
 from skillway.contracts.replay import cannot_finish, departed
 from skillway.contracts.result import Result
+from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.nesting import Impact
 from skillway.gateway.calls.outcome import AttemptOutcome, Blame, Ending
 from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.jobs import reports
-from skillway.gateway.jobs.calls import JobCalls, pauses
+from skillway.gateway.jobs.attempt_log import AttemptLog
+from skillway.gateway.jobs.calls import JobCalls, backoff
 from skillway.gateway.jobs.durable_steps import DurableSteps
 from skillway.gateway.jobs.function_run import FunctionRun
-from skillway.gateway.jobs.parts import CallParts
 from skillway.gateway.jobs.reports import Waiting
+from skillway.gateway.jobs.step_runner import StepRunner
 from skillway.gateway.store.job_documents import RunOutcome
 from skillway.gateway.store.job_journal import Journal, Superseded
 from skillway.tasks import Tasks
 
-# Of runs in a row that are lost while no step is under way. The skill may be what kills them.
+# If this many runs in a row are lost without progress, the skill may be killing its processes.
 _MOST_LOSSES = 5
-# A job that has stopped waits for an instance on which to run once more: for the rest of its
-# timeout, within these bounds.
+# A stopped job waits the rest of its timeout, within these bounds, for an instance for a last run.
 _LAST_RUN_SECONDS, _LONGEST_LAST_RUN_SECONDS = 20, 60
 _LEAST_UNDO_SECONDS = 60
 _INTERRUPTED = (Ending.LOST, Ending.TIMED_OUT)
@@ -39,32 +42,45 @@ _INTERRUPTED = (Ending.LOST, Ending.TIMED_OUT)
 class DurableLeg:
     """Starts and halts the runs of the function. `steps` answers what they ask for."""
 
-    def __init__(self, parts: CallParts, journal: Journal, calls: JobCalls, tasks: Tasks) -> None:
-        self.steps = DurableSteps(parts, journal, calls, tasks)
-        self._clock = parts.clock
-        self._catalogue = parts.catalogue
+    def __init__(
+        self,
+        journal: Journal,
+        calls: JobCalls,
+        attempts: AttemptLog,
+        runner: StepRunner,
+        steps: DurableSteps,
+        catalogue: Catalogue,
+        tasks: Tasks,
+        clock: Clock,
+    ) -> None:
+        self.steps = steps
         self._journal = journal
         self._skill = journal.request.skill
         self._calls = calls
+        self._attempts = attempts
+        self._runner = runner
+        self._catalogue = catalogue
         self._tasks = tasks
+        self._clock = clock
         # Why the job must not go on, and since when.
         self._stop: Failure | None = None
         self._stopped_at = math.inf
-        self._attempts = self._earlier_attempts()
+        # How the runs of the function ended.
+        self._outcomes = self._earlier_outcomes()
 
     def cancel(self) -> None:
         self._halt(reports.cancelled(self._skill))
 
-    async def run(self, hopeless: Failure | None) -> CallRecord | Waiting:
-        """With `hopeless`, it goes straight to the undo."""
+    async def run(self, fatal: Failure | None) -> CallRecord | Waiting:
+        """With `fatal`, the job skips the function and is undone at once."""
         journal = self._journal
-        failure = journal.checkpoint.failure or hopeless
+        failure = journal.checkpoint.failure or fatal
         if failure is None:
             ending = await self._until_it_ends()
             if isinstance(ending, list):
                 return reports.of_waits(journal.request, ending)
             if isinstance(ending, Result):
-                waits = await self.steps.settle()
+                waits = await self._runner.settle()
                 return (
                     reports.of_waits(journal.request, waits)
                     if waits
@@ -74,7 +90,7 @@ class DurableLeg:
         if journal.checkpoint.failure is None:
             journal.checkpoint = replace(journal.checkpoint, failure=failure)
             await journal.save()
-        if waits := await self.steps.settle() or await self._undo():
+        if waits := await self._runner.settle() or await self._undo():
             return reports.of_waits(journal.request, waits)
         contract = self._catalogue.contract(self._skill, journal.version)
         steps = (journal.steps[number] for number in sorted(journal.steps) if number)
@@ -83,12 +99,13 @@ class DurableLeg:
             failure, journal.request.id, contract, steps, may_lack_compensation=unsure
         )
         result = Result(self._skill, journal.request.trace_id, "null", failure, journal.version)
-        return self._record(result, impact if self.steps.any else None)
+        return self._record(result, impact if self._runner.has_steps else None)
 
     async def _until_it_ends(self) -> Result | Failure | list[Waiting]:
-        waits, losses = pauses(), 0
+        """Runs the function until the job succeeds, fails or has to wait."""
+        pauses, losses = backoff(), 0
         while True:
-            if self._stop and not self.steps.any:
+            if self._stop and not self._runner.has_steps:
                 return self._stop
             run, recorded = self.steps.begin_run(), len(self._journal.steps)
             outcome = await self._supervise(run)
@@ -104,19 +121,19 @@ class DurableLeg:
             if not (error and (ran[-1].ending in _INTERRUPTED if ran else error.retryable)):
                 return await self._after_end(run, outcome)
             if ran:
-                fruitful = self.steps.under_way or len(self._journal.steps) > recorded
-                losses = 0 if fruitful else losses + 1
-            await asyncio.sleep(next(waits))
+                progressed = self._runner.under_way or len(self._journal.steps) > recorded
+                losses = 0 if progressed else losses + 1
+            await asyncio.sleep(next(pauses))
             if failure := self._reason_to_give_up(error, losses, bool(ran)):
                 return failure
 
     async def _supervise(self, run: FunctionRun) -> CallRecord | Waiting | None:
-        """None if the run was halted."""
+        """Makes one run, and halts it when `FunctionRun.halt_at` says so. None if it was halted."""
         calls, deadline = self._calls, self._journal.deadline
         if self._clock.time() >= deadline:
             self._halt(reports.timed_out(self._skill))
         calls.latest.pop(0, None)
-        calls.stopping = self._stop is not None
+        self._attempts.stopping = self._stop is not None
         # A last run before an undo needs a moment, whatever time the job has left.
         until = max(deadline, self._clock.time() + (_LAST_RUN_SECONDS if self._stop else 1))
         attempt = self._tasks.start(calls.try_once(calls.root, None, until))
@@ -129,11 +146,13 @@ class DurableLeg:
                     self._halt(reports.timed_out(self._skill))
                 halt_at = run.halt_at(deadline, stopping=self._stop is not None)
                 if self._clock.time() < halt_at:
-                    await self.steps.change(min(halt_at, math.inf if calls.stopping else deadline))
+                    await self.steps.wait_for_change(
+                        min(halt_at, math.inf if self._attempts.stopping else deadline)
+                    )
                 elif run.is_stalled:
                     self._depart(run)
                 else:
-                    run.suspended = not calls.stopping
+                    run.suspended = not self._attempts.stopping
                     break
         finally:
             run.over = True
@@ -141,7 +160,7 @@ class DurableLeg:
             attempt.cancel()
             await asyncio.wait([attempt])
         if record := calls.latest.get(0):
-            self._note_attempts(_counted(record.attempts, self._stop, run))
+            self._note_outcomes(_with_blame(record.attempts, self._stop, run))
         return None if attempt.cancelled() else attempt.result()
 
     def _depart(self, run: FunctionRun) -> None:
@@ -182,7 +201,7 @@ class DurableLeg:
                 return record.result
             await self.steps.end_run(run, trusted=False)
             return departed(self._skill, left_out[0].skill, None)
-        if not record.ran and self.steps.any:
+        if not record.ran and self._runner.has_steps:
             return self._stop or cannot_finish(self._skill, error.message)
         # A run that asked for something new before it failed may have departed.
         await self.steps.end_run(run, trusted=not run.had_blocked)
@@ -200,26 +219,26 @@ class DurableLeg:
         if now < self._journal.deadline or ran:
             return None
         cause = "no instance that could run it came back within its timeout."
-        return cannot_finish(self._skill, cause) if self.steps.any else error
+        return cannot_finish(self._skill, cause) if self._runner.has_steps else error
 
     async def _undo(self) -> list[Waiting]:
-        """The latest first. Each gets its own time, so one that fails leaves the others theirs."""
+        """Runs the compensations, the latest first. Each has a time limit of its own."""
         waits = []
         for compensation in reversed(self._journal.checkpoint.compensations):
             seconds = max(self._journal.request.timeout, _LEAST_UNDO_SECONDS)
-            if wait := await self.steps.compensate(compensation, self._clock.time() + seconds):
+            if wait := await self._runner.compensate(compensation, self._clock.time() + seconds):
                 waits.append(wait)
         return waits
 
     def _halt(self, reason: Failure) -> None:
         if self._stop is None:
             self._stop, self._stopped_at = reason, self._clock.time()
-            self._calls.stopping = True
-            self._tasks.start(self.steps.stop())
+            self._attempts.stopping = True
+            self._tasks.start(self._runner.stop())
             self.steps.notify()
 
-    def _note_attempts(self, attempts: Sequence[AttemptOutcome]) -> None:
-        self._attempts += attempts
+    def _note_outcomes(self, attempts: Sequence[AttemptOutcome]) -> None:
+        self._outcomes += attempts
         checkpoint = self._journal.checkpoint
         first = next((each for each in attempts if each.ending is not Ending.CANCELLED), None)
         if first and checkpoint.first_run is None:
@@ -227,7 +246,7 @@ class DurableLeg:
             first_run = RunOutcome(*where, first.ending.name, first.blame.name)
             self._journal.checkpoint = replace(checkpoint, first_run=first_run)
 
-    def _earlier_attempts(self) -> list[AttemptOutcome]:
+    def _earlier_outcomes(self) -> list[AttemptOutcome]:
         """The job's first run, if that ended in an earlier leg."""
         run = self._journal.checkpoint.first_run
         if not (run and (contract := self._catalogue.contract(self._skill, run.version))):
@@ -237,13 +256,13 @@ class DurableLeg:
 
     def _record(self, result: Result, impact: Impact | None) -> CallRecord:
         record = self._calls.root_record(result, impact)
-        return structs.replace(record, attempts=tuple(self._attempts))
+        return structs.replace(record, attempts=tuple(self._outcomes))
 
 
-def _counted(
+def _with_blame(
     attempts: Sequence[AttemptOutcome], stop: Failure | None, run: FunctionRun
 ) -> list[AttemptOutcome]:
-    """A run that was halted for its timeout or its departure is its version's fault."""
+    """The attempts that ran. A departure, or a halt for the job's timeout, blames the version."""
     timed_out = stop is not None and stop.code is Code.TIMEOUT
     return [
         structs.replace(attempt, ending=Ending.TIMED_OUT, blame=Blame.VERSION)

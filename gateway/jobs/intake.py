@@ -1,4 +1,4 @@
-"""Turns a call that has been accepted into a job, and lets its caller wait for that."""
+"""Stores an accepted call as a job, and lets its caller wait for the job."""
 
 import asyncio
 from collections import Counter
@@ -43,7 +43,7 @@ class JobIntake:
     ) -> None:
         # Set when a job may be due, so that the scheduler looks at once.
         self.nudged = asyncio.Event()
-        # The requests that wait for a job as they would for any call.
+        # How many plain invokes are waiting for their jobs.
         self.waiting = 0
         self._gateway: str | None = gateway
         self._records = records
@@ -56,7 +56,7 @@ class JobIntake:
         self._arriving: Counter[tuple[str, str | None]] = Counter()
 
     def close(self) -> None:
-        """New jobs are left for other gateways."""
+        """Leaves new jobs for other gateways to run."""
         self._gateway = None
 
     def nudge(self) -> None:
@@ -72,7 +72,7 @@ class JobIntake:
         if earlier:
             await self._records.add(request, None, JobStatus(earlier, Impact.NONE))
             return
-        # One client serves many verified users, and none of them may use up the others' room.
+        # Limits apply to each verified user, since many users may share one client.
         whose = identity.caller, identity.user if identity.verified else None
         self._arriving[whose] += 1
         try:
@@ -117,7 +117,7 @@ class JobIntake:
             (sum(counts.values()), limits.jobs, "unfinished", "jobs"),
             (counts.get(JobState.RUNNING, 0), limits.running_jobs, "running", "running_jobs"),
         ):
-            # A workflow's step must not wait for room that its own workflow takes.
+            # Steps are exempt, or workflows that fill the limit could never finish.
             if count + ahead >= most and not identity.parent:
                 message = (
                     f"{whose[1] or whose[0]} has {most:,} {what} jobs (limits.{setting}). "
@@ -127,6 +127,7 @@ class JobIntake:
 
 
 def rests(job: Job) -> bool:
+    """Whether the job has ended or is suspended."""
     return job.state is not JobState.RUNNING
 
 

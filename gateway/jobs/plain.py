@@ -1,4 +1,4 @@
-"""One leg of a job whose skill is not durable. It is a single call."""
+"""One leg of a job whose skill is not durable."""
 
 import asyncio
 
@@ -8,39 +8,43 @@ from skillway.contracts.result import Result
 from skillway.gateway.access.nesting import Impact
 from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.jobs import reports
+from skillway.gateway.jobs.attempt_log import AttemptLog
 from skillway.gateway.jobs.calls import JobCalls
-from skillway.gateway.jobs.parts import CallParts
 from skillway.gateway.jobs.reports import Waiting
 from skillway.gateway.store.job_journal import Journal
 from skillway.tasks import Tasks
 
-# A cancelled write that has started gets this long to end, since that is the better answer.
+# A cancelled write that has started gets this long to end, so that its real result can be given.
 _LAST_SECONDS = 1
 
 
 class PlainLeg:
-    """Takes the same arguments as `DurableLeg`, so that a job can be run by either."""
+    """Makes the job's single call, and stops it on cancellation where that is possible."""
 
-    def __init__(self, _: CallParts, journal: Journal, calls: JobCalls, tasks: Tasks) -> None:
+    def __init__(
+        self, journal: Journal, calls: JobCalls, attempts: AttemptLog, tasks: Tasks
+    ) -> None:
         # A call that runs on after its job was cancelled. The audit log gets its real outcome.
         self.running_on: asyncio.Task[CallRecord | Waiting] | None = None
         self._journal = journal
         self._calls = calls
+        self._attempts = attempts
         self._tasks = tasks
         self._woken = asyncio.Event()
 
     def cancel(self) -> None:
-        self._calls.stopping = True
+        self._attempts.stopping = True
         self._woken.set()
 
-    async def run(self, hopeless: Failure | None) -> CallRecord | Waiting:
+    async def run(self, fatal: Failure | None) -> CallRecord | Waiting:
+        """With `fatal`, the job ends in that failure and makes no call."""
         calls, request = self._calls, self._journal.request
-        if hopeless:
-            return self._record(hopeless, Impact.UNKNOWN)
-        task = self._tasks.start(calls.persist(calls.root, None, calls.instance_deadline()))
+        if fatal:
+            return self._record(fatal, Impact.UNKNOWN)
+        task = self._tasks.start(calls.try_until(calls.root, None, calls.instance_deadline()))
         task.add_done_callback(lambda _: self._woken.set())
         await self._woken.wait()
-        if not calls.stopping:
+        if not self._attempts.stopping:
             outcome = task.result()
             return reports.of_waits(request, [outcome]) if isinstance(outcome, Waiting) else outcome
         if any(sent.effect is not Effect.READ for sent in calls.root.sent):

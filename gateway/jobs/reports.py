@@ -1,4 +1,4 @@
-"""Words what a job waits for, and how it ended. No I/O."""
+"""The messages that say what a job waits for, and how it ended. No I/O."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -19,12 +19,12 @@ UNSTORED = Failure(Code.UNAVAILABLE, Stage.EXECUTE, "The gateway cannot reach it
 
 @dataclass(frozen=True, slots=True)
 class Waiting:
-    """A call cannot go on by itself. The job looks again when it is woken, or at `until`."""
+    """A call needs an approval or a token. Its job tries again when it is woken, or at `until`."""
 
     failure: Failure
     until: float
     wants_token: bool = False
-    # The call is a job of its own, which has begun.
+    # The call is a child job that has begun.
     is_job: bool = False
 
 
@@ -46,7 +46,7 @@ def token_wait(skill: str, job_id: str, until: float) -> Waiting:
 
 
 def of_waits(request: JobRequest, waits: list[Waiting]) -> Waiting:
-    """For the whole job."""
+    """Combines the waits of a job's calls into the job's own."""
     first = waits[0].failure
     failure = replace(first, details={**(first.details or {}), "job_id": request.id})
     return Waiting(failure, min(w.until for w in waits), any(w.wants_token for w in waits))
@@ -82,7 +82,7 @@ def with_steps(
     *,
     may_lack_compensation: bool,
 ) -> tuple[Failure, Impact]:
-    """A durable job's failure with the account of its steps, and what it has left behind."""
+    """Adds the account of the steps to a durable job's failure, and gives the job's impact."""
     ended = [(step, step.result.error) for step in records if step.result]
     steps = [
         {"skill": step.skill, "outcome": error.code.value if error else "success"}
@@ -119,7 +119,7 @@ def with_steps(
 
 
 def _not_undone(error: Failure | None) -> list[Any]:
-    """What a step that is a workflow says of its own compensations."""
+    """The failed compensations that a nested workflow lists in its error."""
     listed = ((error and error.details) or {}).get("not_undone")
     return listed if isinstance(listed, list) else []
 

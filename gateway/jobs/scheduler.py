@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from skillway.clock import Clock
 from skillway.contracts.errors import Refusal
 from skillway.contracts.result import Result
 from skillway.gateway.access.nesting import Parent
@@ -14,12 +15,12 @@ from skillway.gateway.jobs.durable_steps import DurableSteps, RunOver
 from skillway.gateway.jobs.engine import Engine
 from skillway.gateway.jobs.intake import JobIntake
 from skillway.gateway.jobs.leg import RunningLeg
-from skillway.gateway.jobs.parts import CallParts
-from skillway.gateway.jobs.watch import POLL_SECONDS
+from skillway.gateway.jobs.tokens import JobTokens
+from skillway.gateway.jobs.watch import POLL_SECONDS, JobWatch
 from skillway.gateway.store.database import Database, StoreDown
 from skillway.gateway.store.heartbeats import Heartbeats
 from skillway.gateway.store.job_journal import Journal, Superseded
-from skillway.gateway.store.jobs import Leg
+from skillway.gateway.store.jobs import JobRecords, Leg
 from skillway.gateway.store.store import when_possible
 from skillway.tasks import Tasks
 
@@ -28,10 +29,12 @@ log = logging.getLogger(__name__)
 # A gateway whose heartbeat is this old is taken for dead.
 SILENT_SECONDS = 10
 _SWEEP_SECONDS, _TAKEOVER_SECONDS, _PRUNE_SECONDS = 0.5, 2, 60
+# A leg that the engine has not delivered for this long is replaced by a new leg.
 _DELIVERY_SECONDS = 9
 # Gateways' clocks may differ by this much.
 _SKEW_SECONDS = 5
-# As it stops, a gateway waits this long for callers of durable skills, and for calls that need it.
+# A stopping gateway waits this long for the jobs that callers are waiting for, and for the calls
+# that no other gateway could take over.
 _CALLERS_SECONDS, _CALLS_SECONDS = 30, 120
 
 
@@ -41,35 +44,41 @@ class Scheduler:
     def __init__(
         self,
         gateway: str,
-        parts: CallParts,
+        build_leg: Callable[[Journal], RunningLeg],
         intake: JobIntake,
         engine: Engine,
+        watch: JobWatch,
+        tokens: JobTokens,
+        records: JobRecords,
         database: Database,
         heartbeats: Heartbeats,
+        clock: Clock,
     ) -> None:
         self._gateway = gateway
-        self._parts = parts
-        self._records = parts.records
-        self._clock = parts.clock
+        self._build_leg = build_leg
         self._intake = intake
         self._engine = engine
+        self._watch = watch
+        self._tokens = tokens
+        self._records = records
+        self._clock = clock
         self._database = database
         self._heartbeats = heartbeats
-        self._seeking, self._upkeep, self._legs = Tasks(), Tasks(), Tasks()
+        self._takeovers, self._upkeep, self._legs = Tasks(), Tasks(), Tasks()
         self._tasks: dict[Leg, asyncio.Task[None]] = {}
         self._running: dict[str, RunningLeg] = {}
         self._taking = True
         self._idle_since: dict[Leg, float] = {}
-        self._reviving = asyncio.Lock()
+        self._recovering = asyncio.Lock()
 
     @property
     def running(self) -> int:
         return len(self._running)
 
     def start(self) -> None:
-        """Call it once the gateway knows the skills."""
-        self._seeking.every(_TAKEOVER_SECONDS, self._take_over)
-        self._seeking.every(_PRUNE_SECONDS, self._prune)
+        """Call this once the gateway has its first snapshot of the skills."""
+        self._takeovers.every(_TAKEOVER_SECONDS, self._take_over)
+        self._takeovers.every(_PRUNE_SECONDS, self._prune)
         self._upkeep.spawn(self._take_assignments())
         self._upkeep.every(0, self._sweep)
         self._upkeep.every(POLL_SECONDS, when_possible(self._save_progress))
@@ -78,7 +87,7 @@ class Scheduler:
         """Leaves this gateway's jobs to the others, or to itself after a restart."""
         self._taking = False
         self._intake.close()
-        await self._seeking.close()
+        await self._takeovers.close()
         since = self._clock.monotonic()
         while self._is_needed(self._clock.monotonic() - since):  # noqa: ASYNC110 (it goes by time)
             await asyncio.sleep(0.02)
@@ -86,10 +95,10 @@ class Scheduler:
         await self._legs.close()
         with contextlib.suppress(StoreDown):
             await self._records.release(self._gateway)
-        self._parts.watch.close()
+        self._watch.close()
 
     async def step(self, parent: Parent, skill: str, arguments_json: str) -> Result:
-        """For a durable skill's `context.invoke`. Raises `RunOver`."""
+        """Serves `WorkflowService.Step`. Raises `RunOver`."""
         return await self._steps_of(parent).step(parent, skill, arguments_json)
 
     async def register(
@@ -118,7 +127,7 @@ class Scheduler:
     async def _take_assignments(self) -> None:
         while True:
             leg, over = await self._engine.assignments.get()
-            # This gateway may have been taken for dead, and be given its own leg again.
+            # A gateway that was wrongly taken for dead may be given its own leg again.
             if earlier := self._tasks.get(leg):
                 earlier.cancel()
             task = self._tasks[leg] = self._legs.spawn(self._run(leg))
@@ -132,7 +141,7 @@ class Scheduler:
     async def _run(self, leg: Leg) -> None:
         if (journal := await Journal.open(self._database, leg, self._gateway)) is None:
             return
-        running = self._running[leg.job_id] = RunningLeg(self._parts, journal)
+        running = self._running[leg.job_id] = self._build_leg(journal)
         try:
             await running.run()
         except Superseded:
@@ -140,7 +149,7 @@ class Scheduler:
         finally:
             if self._running.get(leg.job_id) is running:
                 del self._running[leg.job_id]
-            self._parts.watch.changed(leg.job_id)
+            self._watch.changed(leg.job_id)
 
     async def _sweep(self) -> None:
         with contextlib.suppress(TimeoutError):
@@ -157,8 +166,8 @@ class Scheduler:
                     self._upkeep.spawn(self._engine.start(leg))
 
     async def _with_token_here(self) -> list[str]:
-        """Jobs that wait for a token which this gateway has."""
-        tokens = self._parts.tokens
+        """The ids of the jobs that wait for a token which this gateway has."""
+        tokens = self._tokens
         if not tokens:
             return []
         since, tokens.unseen_since = tokens.unseen_since, self._clock.time() - _SKEW_SECONDS
@@ -169,12 +178,14 @@ class Scheduler:
             raise
 
     async def _save_progress(self) -> None:
-        fresh = {job_id: leg for job_id, leg in self._running.items() if not leg.progress_is_saved}
-        if latest := {job_id: leg.progress for job_id, leg in fresh.items() if leg.progress}:
+        fresh = {
+            job: leg.progress for job, leg in self._running.items() if not leg.progress.is_saved
+        }
+        if latest := {job: progress.value for job, progress in fresh.items() if progress.value}:
             await self._records.save_progress(self._gateway, latest)
-            for job_id, leg in fresh.items():
-                leg.progress_is_saved = leg.progress is latest[job_id]
-                self._parts.watch.changed(job_id)
+            for job, progress in fresh.items():
+                progress.is_saved = progress.value is latest[job]
+                self._watch.changed(job)
 
     async def _take_over(self) -> None:
         with contextlib.suppress(Refusal):
@@ -186,19 +197,19 @@ class Scheduler:
             others = alive - {self._gateway}
             idle = [leg for leg, by in legs.items() if by not in others and leg not in self._tasks]
             self._idle_since = {leg: self._idle_since.get(leg, now) for leg in idle}
-            # The rows are the truth. A leg that the engine does not deliver gives way to a new one.
+            # The job's row is authoritative, so a leg that the engine has lost can be replaced.
             if lost := [leg for leg in idle if now - self._idle_since[leg] > _DELIVERY_SECONDS]:
                 log.warning("%d jobs were not taken up in time, and start anew", len(lost))
                 await self._records.release(*lost)
             elif idle:
-                self._seeking.spawn(self._revive(idle, alive))
+                self._takeovers.spawn(self._recover(idle, alive))
 
-    async def _revive(self, idle: list[Leg], alive: set[str]) -> None:
-        """In a task of its own, since the engine may be slow. Only one runs at a time."""
-        if not self._reviving.locked():
-            async with self._reviving:
+    async def _recover(self, idle: list[Leg], alive: set[str]) -> None:
+        """Runs in a task of its own, since the engine may be slow. Only one runs at a time."""
+        if not self._recovering.locked():
+            async with self._recovering:
                 with contextlib.suppress(Refusal):
-                    if over := await self._engine.revive(idle, alive):
+                    if over := await self._engine.recover(idle, alive):
                         await self._records.release(*over)
 
     async def _prune(self) -> None:
@@ -207,7 +218,7 @@ class Scheduler:
                 await self._engine.prune(alive)
 
     async def _alive(self) -> set[str]:
-        """Empty just after an outage of the store, in which nobody could write a heartbeat."""
+        """The live gateways. Empty just after a store outage, when all heartbeats are stale."""
         if self._database.since_outage < _SKEW_SECONDS:
             return set()
         since, heard = self._clock.time() - SILENT_SECONDS, await self._heartbeats.read()

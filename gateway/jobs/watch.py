@@ -1,4 +1,4 @@
-"""Lets requests wait for a job to change, on whichever gateway it runs. They share one query."""
+"""Lets requests wait for a job to change, whichever gateway runs the job."""
 
 import asyncio
 import contextlib
@@ -21,6 +21,8 @@ class _Waiter:
 
 
 class JobWatch:
+    """Wakes waiters at once for a local change, and polls for all other changes in one query."""
+
     def __init__(self, records: JobRecords, clock: Clock) -> None:
         self._records = records
         self._clock = clock
@@ -34,7 +36,7 @@ class JobWatch:
         deadline: float | None,
         on_progress: ProgressSink | None = None,
     ) -> StoredJob | None:
-        """The job once it is `enough`, or as it last was when time ran out or the gateway closed.
+        """Returns the job once `enough` accepts it, the deadline passes or the gateway closes.
 
         None if there is no such job, or the store never answered.
         """

@@ -1,4 +1,4 @@
-"""What is stored of a job. All but its status is deleted when it ends."""
+"""What is stored of a job. Everything but the status is deleted when the job ends."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -24,14 +24,15 @@ class JobRequest:
     skill: str
     version: str
     asked_version: str | None
-    # How it came to get that version, as the fields of a `Draw`.
+    # How `version` was drawn, as the fields of a `Draw`.
     draw: dict[str, Any]
     arguments_json: str
     traceparent: str
     durable: bool
     timeout: float
     idempotency_key: str | None = None
-    # The key's row, which the job holds until it ends, and what had started under it before.
+    # The idempotency key's row, which the job holds until it ends, and the riskiest effect that
+    # earlier calls with the key may have started.
     key_scope: str | None = None
     started: Effect = Effect.READ
     approved: HeldCall | None = None
@@ -41,7 +42,7 @@ class JobRequest:
     nested: bool = False
     # The name and version of each workflow that led here.
     chain: tuple[tuple[str, str], ...] = ()
-    # The id of the last one's call, and whether that is a job which this one must wake.
+    # The call id of the direct parent, and whether the parent is a job that this job must wake.
     parent: str | None = None
     parent_is_job: bool = False
 
@@ -52,6 +53,8 @@ class JobRequest:
 
 @dataclass(frozen=True, slots=True)
 class Compensation:
+    """A call that undoes a step. Its `name` is the same in every run that registers it."""
+
     name: str
     skill: str
     arguments_json: str
@@ -74,9 +77,9 @@ class RunOutcome:
 class Checkpoint:
     """How far a job has come, apart from its steps."""
 
-    # Of its timeout. Waits do not count, and nor does time in which no gateway had it.
+    # How much of the timeout is used. Time spent waiting, or with no gateway, does not count.
     seconds_spent: float = 0
-    # How often a gateway has taken it up since anything was last recorded.
+    # How often a gateway has taken the job up since anything was last recorded.
     fruitless_starts: int = 0
     compensations: tuple[Compensation, ...] = ()
     # The last run ended while a branch may have been about to register a compensation.
@@ -100,9 +103,9 @@ class Sent:
     instance: str
     address: str
     process: str
-    # The process will tell any gateway how it ended.
+    # The process holds the outcome, so any gateway can ask for it.
     held: bool
-    # It makes nested calls, for which it needs the gateway that sent it.
+    # The skill makes nested calls, which go through the gateway that sent this attempt.
     nests: bool
 
 
@@ -119,12 +122,12 @@ class StepRecord:
     asked_after: float = 0
     sent: tuple[Sent, ...] = ()
     approval_id: str | None = None
-    # Kept for a durable job's own call, which may outlast the approval's own record.
+    # A copy for a durable job's own call, since the job may outlast the approval's record.
     approved: HeldCall | None = None
     result: Result | None = None
-    # The value of an `Impact`, once it has a result.
+    # The value of an `Impact`, once the step has a result.
     impact: str = "none"
-    # The approvals of calls nested in it, which can be answered only if the job succeeds.
+    # The approvals of calls nested in the step, which can be answered only if the job succeeds.
     held: tuple[str, ...] = ()
     # The highest number of a step that had been asked for when this one ended.
     ended_after: int = 0
@@ -136,7 +139,7 @@ class StepRecord:
 
 @dataclass(frozen=True, slots=True)
 class JobStatus:
-    """For a job that waits, the result's error says what for."""
+    """A job's result. While the job is suspended, the result's error says what it waits for."""
 
     result: Result
     # The value of an `Impact`.

@@ -1,7 +1,8 @@
 """The record of a running job, which only one gateway can write.
 
-A gateway that takes a job up raises its epoch, and each later write names that epoch. So one that
-was wrongly taken for dead can record nothing more, and therefore sends nothing more.
+A gateway that takes a job up raises the job's epoch, and each later write names that epoch as a
+fencing token. A gateway that was wrongly taken for dead can therefore record nothing more. Since
+every attempt is recorded before it is sent, that gateway also sends nothing more.
 """
 
 import asyncio
@@ -28,19 +29,21 @@ _RETRY_SECONDS = 0.5
 
 
 class Superseded(Refusal):
+    """A write named an old epoch, so this gateway must stop working on the job."""
+
     def __init__(self) -> None:
         super().__init__(Code.CONFLICT, Stage.EXECUTE, "Another gateway has taken the job over.")
 
 
 class Journal:
-    """Its writes wait for as long as the store is down, and raise only `Superseded`."""
+    """One job's stored state. Writes wait while the store is down, and raise only `Superseded`."""
 
     def __init__(self, database: Database, row: Any, steps: list[StepRecord]) -> None:
         self.request: JobRequest = documents.decode("job", row.request, JobRequest)
         self.checkpoint: Checkpoint = documents.decode("checkpoint", row.checkpoint, Checkpoint)
         self.version: str = row.version
         self.cancelled: bool = row.cancelled
-        # Whether an earlier leg, or another gateway, had begun it.
+        # Whether an earlier leg, or another gateway, had begun the job.
         self.resumed: bool = row.epoch > 1
         self.steps = {step.number: step for step in steps}
         self._database = database
@@ -51,7 +54,7 @@ class Journal:
 
     @classmethod
     async def open(cls, database: Database, leg: Leg, gateway: str) -> "Journal | None":
-        """None if that leg is over."""
+        """Claims the job for this gateway, and raises its epoch. None if the leg is over."""
         own = jobs.c.id == leg.job_id, jobs.c.leg == leg.number, jobs.c.gateway.is_not(None)
         values = {"gateway": gateway, "epoch": jobs.c.epoch + 1, "wake_at": None}
         claim = jobs.update().where(*own).values(values).returning(*jobs.c)
@@ -67,11 +70,15 @@ class Journal:
             sql.execute(jobs.update().where(*journal._own).values(journal._saved()))
             return journal
 
-        return await patiently(lambda: database.write(take))
+        return await retry_while_down(lambda: database.write(take))
 
     @property
     def deadline(self) -> float:
         return self._started_at + self.request.timeout
+
+    def latest(self, step: StepRecord) -> StepRecord:
+        """The step as it was last stored, or as it is given if it has never been stored."""
+        return self.steps.get(step.number, step)
 
     async def save(self, step: StepRecord | None = None) -> None:
         """Stores the checkpoint as it is now, and the step."""
@@ -88,7 +95,7 @@ class Journal:
             self.steps[step.number] = step
 
     async def suspend(self, status: JobStatus, until: float, *, wants_token: bool) -> None:
-        """It is taken up again at that time, or at once if it was woken while it ran."""
+        """Makes the job due at `until`, or at once if it was woken during this leg."""
         self.checkpoint, woken = replace(self.checkpoint, fruitless_starts=0), jobs.c.wake_at == 0
         values = {
             "gateway": None,
@@ -106,7 +113,7 @@ class Journal:
         gives_key_back: Effect | None,
         notification: Notification | None,
     ) -> None:
-        """With `gives_key_back`, a repeat under its key may run, and is told of that effect."""
+        """Ends the job. `gives_key_back` frees its idempotency key, with that effect on record."""
         request, error, now = self.request, status.result.error, self._database.now()
         cancelled = self.cancelled and error is not None
         values = ended_values(JobState.CANCELLED if cancelled else JobState.DONE, status, now)
@@ -138,7 +145,7 @@ class Journal:
     async def _write(
         self, values: Callable[[], dict[str, Any]], more: Callable[[Connection], None]
     ) -> None:
-        """Writes are numbered, so that one which timed out cannot land after a later one."""
+        """Writes are numbered, so that a write which timed out cannot overwrite a later write."""
         async with self._writing:
             self._writes += 1
             update = jobs.update().where(*self._own, jobs.c.writes <= self._writes)
@@ -149,12 +156,11 @@ class Journal:
                     more(sql)
                 return owned
 
-            if not await patiently(lambda: self._database.write(write)):
+            if not await retry_while_down(lambda: self._database.write(write)):
                 raise Superseded
 
 
-async def patiently(work: Callable[[], Awaitable[T]]) -> T:
-    """Tries again until the store is back."""
+async def retry_while_down(work: Callable[[], Awaitable[T]]) -> T:
     while True:
         try:
             return await work()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from skillway.gateway.jobs.engine import Assignment
-from skillway.gateway.store.job_journal import patiently
+from skillway.gateway.store.job_journal import retry_while_down
 from skillway.gateway.store.jobs import Leg
 from skillway.tasks import Tasks
 from tools.simulation.store import SimulatedDatabase
@@ -41,7 +41,7 @@ class SimulatedEngine:
         if leg not in self._legs.pending and leg not in self._legs.over:
             self._assign(leg)
 
-    async def revive(self, legs: Collection[Leg], alive: Collection[str]) -> list[Leg]:
+    async def recover(self, legs: Collection[Leg], alive: Collection[str]) -> list[Leg]:
         await self._reach_store()
         pending = self._legs.pending
         dead = {pending[leg] for leg in legs if leg in pending} - set(alive)
@@ -71,4 +71,4 @@ class SimulatedEngine:
         self._legs.over.add(leg)
 
     async def _reach_store(self) -> None:
-        await patiently(lambda: self._database.read(lambda _: None))
+        await retry_while_down(lambda: self._database.read(lambda _: None))

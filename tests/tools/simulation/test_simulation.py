@@ -21,8 +21,8 @@ from skillway.gateway.dispatch.following import Follower
 from skillway.gateway.dispatch.leases import Leases
 from skillway.gateway.dispatch.retry_budget import RetryBudget
 from skillway.gateway.dispatch.sender import Delivery, failed
-from skillway.gateway.jobs.durable_steps import DurableSteps
 from skillway.gateway.jobs.scheduler import Scheduler
+from skillway.gateway.jobs.step_runner import StepRunner
 from skillway.gateway.routing import router, stand_in
 from skillway.gateway.routing.choice import Choice
 from skillway.gateway.routing.planning import Drawing
@@ -180,7 +180,7 @@ def never_ask_a_process_what_it_did(patch):
 
 
 def drop_the_compensations(patch):
-    patch.setattr(DurableSteps, "compensate", do_nothing)
+    patch.setattr(StepRunner, "compensate", do_nothing)
 
 
 def wait_for_no_slow_branch(patch):

@@ -29,8 +29,8 @@ def split(route: Route, weights: Weights, change: Change) -> Route:
     # During a rollout, add no undo point. The rollout has its own, and `undo` must not restore a
     # step's weights after the rollout has ended.
     moved = (route if route.canary else route.with_undo_point()).with_weights(weights)
-    zeroed = (route.weights.keys() | weights.keys()) - moved.weights.keys()
-    return _by_hand(moved, change, withdrawn=route.withdrawn | zeroed)
+    zeroed = weights.keys() - moved.weights.keys()
+    return _by_hand(moved, change, withdrawn=_withdrawn(route, moved.weights) | zeroed)
 
 
 def undo_point(route: Route) -> UndoPoint:
@@ -55,7 +55,7 @@ def undo(route: Route, change: Change) -> Route:
     return _by_hand(
         route.with_weights(point.weights, point.stable),
         change,
-        withdrawn=route.withdrawn | (route.weights.keys() - point.weights.keys()),
+        withdrawn=_withdrawn(route, point.weights),
         retired=route.retired - point.weights.keys(),
         undo_points=route.undo_points[:-1],
         **({"rollout": undone} if undone else {}),
@@ -154,6 +154,11 @@ def require_revision(route: Route | None, revision: int | None) -> None:
 
 def conflict(message: str) -> Refusal:
     return Refusal(Code.CONFLICT, Stage.ROUTE, message)
+
+
+def _withdrawn(route: Route, weights: Weights) -> frozenset[str]:
+    """Losing its weight by hand withdraws a version, and getting weight again ends that."""
+    return route.withdrawn.union(route.weights).difference(weights)
 
 
 def _by_hand(route: Route, change: Change, **fields: object) -> Route:

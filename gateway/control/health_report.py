@@ -10,8 +10,8 @@ from msgspec import Meta
 
 from skillway.clock import Clock
 from skillway.contracts.errors import Refusal
-from skillway.contracts.route import IsoTime, Weights
-from skillway.contracts.times import iso_time
+from skillway.contracts.route import Weights
+from skillway.contracts.times import IsoTime, iso_time
 from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.snapshot import SkillView
 from skillway.gateway.access.identity import Identity

@@ -14,8 +14,9 @@ class ApprovalStatus:
     state: ApprovalState
     message: str
     result: Result | None = None
-    # It can still be answered.
+    # The call can still be answered.
     is_open: bool = False
+    is_running: bool = False
 
 
 def status_of(found: HeldCall | EndedCall, now: float) -> ApprovalStatus:
@@ -31,6 +32,7 @@ def status_of(found: HeldCall | EndedCall, now: float) -> ApprovalStatus:
         message = f"{held.skill} was approved, and has run."
     elif now < found.running_until:
         message = f"{held.skill} was approved, and is running."
+        return ApprovalStatus(held, state, message, is_running=True)
     else:
         message = f"{held.skill} was approved, but its gateway stopped before the end was known."
         unknown = failures.outcome_unknown(held.skill)

@@ -105,7 +105,9 @@ class Listings:
                 digest=contract.digest,
                 stable=bool(route and route.stable == version),
                 disabled=bool(route and route.is_disabled(version)),
-                withdrawn=bool(route and version in route.withdrawn - {route.canary}),
+                withdrawn=bool(
+                    route and version in route.withdrawn - {route.canary, *route.weights}
+                ),
                 breaking=bool(route) and not compatible(view.stable, contract),
                 standing_in=bool(stand_in and stand_in.contract is contract),
                 instances=[

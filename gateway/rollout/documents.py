@@ -9,7 +9,8 @@ from typing import Annotated, NotRequired, TypedDict
 from msgspec import Meta
 
 from skillway.contracts.rollout import RolloutState, Source
-from skillway.contracts.route import Action, IsoTime, Percent
+from skillway.contracts.route import Action, Percent
+from skillway.contracts.times import IsoTime
 from skillway.gateway.rollout.evidence import Unit, Verdict
 from skillway.gateway.telemetry.signals import Signal
 

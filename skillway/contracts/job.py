@@ -8,8 +8,7 @@ from typing import Annotated, TypedDict
 from msgspec import Meta
 
 from skillway.contracts.result import Result, ResultDocument
-from skillway.contracts.route import IsoTime
-from skillway.contracts.times import iso_time
+from skillway.contracts.times import IsoTime, iso_time
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,9 +12,8 @@ from skillway.contracts.rollout import Event, Rollout
 from skillway.contracts.versions import oldest_first
 
 Weights = Mapping[str, float]
-# For the JSON forms of routes, rollouts and jobs. These add to a schema, and check nothing.
+# The bounds are only for /openapi.json, and check nothing.
 Percent = Annotated[float, Meta(extra_json_schema={"minimum": 0, "maximum": 100})]
-IsoTime = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
 
 EVERY_VERSION = "*"
 # Who made a change that no operator asked for.

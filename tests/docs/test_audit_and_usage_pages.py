@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def gateway(reader):
-    reader.shell("skillway dev")
+    reader.shell("skillway dev\n")
     reader.gateway.wait_for("calculator")
     eventually(lambda: reader.gateway.healthy("get_weather") == 2)
     reader.gateway.wait_for("get_weather")

@@ -9,8 +9,7 @@ from msgspec import Meta
 from skillway.contracts import json_text
 from skillway.contracts.errors import Code
 from skillway.contracts.result import ResultDocument
-from skillway.contracts.route import IsoTime
-from skillway.contracts.times import iso_time
+from skillway.contracts.times import IsoTime, iso_time
 from skillway.gateway.access.identity import Identity, is_oidc_caller
 from skillway.gateway.calls.call import Origin, Requester
 from skillway.gateway.capacity.allowance import COPIES
@@ -81,6 +80,7 @@ class _Approval(TypedDict):
     approved_by: list[Person]
     may_approve: bool
     may_decline: bool
+    running: Annotated[bool, Meta(description="It was approved, and has not ended yet.")]
     created_at: IsoTime
     expires_at: IsoTime
     result: NotRequired[
@@ -165,6 +165,7 @@ def _document(status: ApprovalStatus, viewer: Identity) -> _Approval:
         "approved_by": [{"caller": each.caller, "user": each.user} for each in held.approvers],
         "may_approve": status.is_open and approvers.may_approve(viewer, held),
         "may_decline": status.is_open and approvers.may_decline(viewer, held),
+        "running": status.is_running,
         "created_at": iso_time(held.created_at),
         "expires_at": iso_time(held.expires_at),
     }

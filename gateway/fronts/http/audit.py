@@ -10,8 +10,8 @@ from msgspec import Meta
 from skillway.clock import Clock
 from skillway.contracts.errors import Code, Stage
 from skillway.contracts.limits import MIB
-from skillway.contracts.route import IsoTime, Percent
-from skillway.contracts.times import iso_time
+from skillway.contracts.route import Percent
+from skillway.contracts.times import IsoTime, iso_time
 from skillway.gateway.access import rules
 from skillway.gateway.access.identity import Identity
 from skillway.gateway.access.nesting import Purpose

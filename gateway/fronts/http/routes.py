@@ -9,8 +9,8 @@ from aiohttp import web
 from msgspec import Meta
 
 from skillway.clock import Clock
-from skillway.contracts.route import Action, IsoTime, Percent, Route, Weights, plain_number
-from skillway.contracts.times import iso_time
+from skillway.contracts.route import Action, Percent, Route, Weights, plain_number
+from skillway.contracts.times import IsoTime, iso_time
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.control import changes
 from skillway.gateway.control.editing import RouteEditor

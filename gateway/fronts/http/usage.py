@@ -10,8 +10,7 @@ from msgspec import Meta
 
 from skillway.clock import Clock
 from skillway.contracts.contract import NAME
-from skillway.contracts.route import IsoTime
-from skillway.contracts.times import iso_time
+from skillway.contracts.times import IsoTime, iso_time
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.gate import Rule
 from skillway.gateway.fronts.http.audit import administered

@@ -5,7 +5,6 @@ import pytest
 import yaml
 
 from skillway.gateway.access.config import Config
-from skillway.gateway.fronts.http.openapi.document import openapi_document
 from tools.harness.ports import reserved_port
 from tools.harness.processes import eventually
 
@@ -49,7 +48,8 @@ def test_a_401_points_to_metadata_that_describes_what_was_asked_for(gateway, pat
     assert metadata["scopes_supported"] == ["openid", "api://skillway/access"]
     own = {"client_id": "console", "scope": "openid offline_access api://skillway/access"}
     assert metadata["skillway_sign_in"] == own
-    schema = openapi_document()["components"]["schemas"]["ResourceMetadata"]
+    components = gateway.get("/openapi.json").json["components"]
+    schema = components["schemas"]["ResourceMetadata"] | {"components": components}
     jsonschema_rs.validate(schema | {"additionalProperties": False}, metadata)
 
 

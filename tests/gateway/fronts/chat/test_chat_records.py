@@ -3,6 +3,7 @@
 import http.client
 import json
 import re
+import signal
 import threading
 from contextlib import closing
 
@@ -132,14 +133,17 @@ def test_chat_whose_caller_leaves_is_recorded_as_cancelled(office, model, stream
 
 @pytest.mark.slow
 def test_chat_that_a_shutdown_cuts_short_is_recorded(office, model):
-    person, gateway, release = Person(office), office.another_gateway(), threading.Event()
+    person, release = Person(office), threading.Event()
+    gateway = office.another_gateway(model_timeout=600)
     model.script(lambda _: release.wait(200) and "Too late.")
     headers = person.headers | {"Authorization": f"Bearer {gateway.key}", "Idempotency-Key": "k"}
     try:
         with closing(http.client.HTTPConnection(gateway.http)) as connection:
             connection.request("POST", "/v1/chat/completions", json.dumps(HELLO), headers)
             eventually(lambda: model.requests)
-        gateway.process.stop()
+        # The gateway first gives the answer two minutes to finish.
+        gateway.process.signal(signal.SIGTERM)
+        gateway.process.popen.wait(180)
     finally:
         release.set()
     (row,) = rows(office, person)

@@ -49,6 +49,8 @@ class Feedback:
         rows = [row for row in await self._rows(trace_id) if _may_score(by, row)]
         if not rows:
             raise Refusal(Code.NOT_FOUND, Stage.ROUTE, "No call of yours has this trace id.")
+        # A chat that called nothing can get a thumb too, which counts for no skill.
+        rows = [row for row in rows if row.kind == Kind.CALL]
         given = [
             Score(trial.id, row.id, row.skill, trial.step, trial.canary, trial.unit, score)
             for row in rows
@@ -58,9 +60,10 @@ class Feedback:
         return FeedbackReceipt(len(rows), len(given))
 
     async def _rows(self, trace_id: str) -> list[AuditRow]:
-        query = AuditQuery(["*"], [("trace_id", trace_id), ("kind", Kind.CALL)], limit=_MOST_CALLS)
+        query = AuditQuery(["*"], [("trace_id", trace_id)], limit=_MOST_CALLS)
         for _ in range(_LOOKS):
-            rows, _ = await self._audit.find(query)
+            found, _ = await self._audit.find(query)
+            rows = [row for row in found if row.kind in (Kind.CALL, Kind.CHAT)]
             if rows and all(row.outcome != STARTED for row in rows):
                 break
             await asyncio.sleep(FLUSH_SECONDS)

@@ -340,7 +340,9 @@ class Router:
             )
             if is_open and plan.contract.digest == held.digest:
                 return replace(plan, draw=Draw(held.drawn_at, named=held.drawn_at is None))
-        message = f"{held.skill} {held.version} was withdrawn, so this approval is void. Ask again."
+        message = (
+            f"{held.skill} {held.version} is out of service, so this approval is void. Ask again."
+        )
         raise Refusal(Code.CONFLICT, Stage.CONFIRM, message)
 
     def _suggestion(self, identity: Identity, skill: str, for_model: bool) -> str:

@@ -12,7 +12,7 @@ from typing import Literal
 import msgspec
 from sqlalchemy import ColumnElement, or_, select, tuple_
 
-from skillway.gateway.store.audit_rows import FAILURES, SUCCESS, AuditRow
+from skillway.gateway.store.audit_rows import FAILURES, SUCCESS, AuditRow, Kind
 from skillway.gateway.store.paging import Position
 from skillway.gateway.store.tables import audit, scores
 
@@ -85,7 +85,8 @@ class AuditQuery:
             code = "null" if self.outcome == SUCCESS else f'"{self.outcome}"'
             found.append(or_(audit.c.outcome == self.outcome, _has(f'"code":{code}')))
         if self.failed:
-            found.append(or_(audit.c.outcome.in_(FAILURES), _has('"code":"')))
+            failed_chat = (audit.c.kind == Kind.CHAT) & (audit.c.outcome != SUCCESS)
+            found.append(or_(audit.c.outcome.in_(FAILURES), failed_chat, _has('"code":"')))
         if self.signal == SCORE:
             found.append(audit.c.id.in_(select(scores.c.call).where(*self._scored_low())))
         elif self.rollout:
@@ -101,16 +102,18 @@ class AuditQuery:
         details = msgspec.json.decode(row.details, type=_Details)
         ends = [(attempt.version, attempt.code or SUCCESS) for attempt in details.attempts]
         return (
-            any(self._accepts_end(*end) for end in ((row.version, row.outcome), *ends))
+            any(self._accepts_end(row.kind, *end) for end in ((row.version, row.outcome), *ends))
             and self._accepts_count(details.counted)
             and self._accepts_time(details.attempts)
         )
 
-    def _accepts_end(self, version: str | None, outcome: str) -> bool:
+    def _accepts_end(self, kind: str, version: str | None, outcome: str) -> bool:
+        # A chat has error codes of its own, such as `model_timeout`.
+        is_failure = outcome != SUCCESS if kind == Kind.CHAT else outcome in FAILURES
         return (
             self.version in (None, version)
             and self.outcome in (None, outcome)
-            and (not self.failed or outcome in FAILURES)
+            and (is_failure or not self.failed)
         )
 
     def _accepts_count(self, counted: Counted | None) -> bool:

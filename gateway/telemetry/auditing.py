@@ -241,10 +241,11 @@ def _call_row(
             details["roles"], details["roles_cut"] = identity.grants.roles, True
     if call.approved:
         details["approval_id"] = call.approved.id
+    is_rerun = call.purpose is Purpose.REPLAY or call.own_purpose is Purpose.SHADOW
     return AuditRow(
         record.id,
         record.started_at,
-        Kind.REPLAY.value if call.purpose is Purpose.REPLAY else Kind.CALL.value,
+        Kind.REPLAY.value if is_rerun else Kind.CALL.value,
         identity.caller,
         call.skill if record.plan else _label(call.skill),
         outcome,

@@ -83,7 +83,7 @@ def test_an_approval_is_void_once_its_version_is_withdrawn(company):
     approval, label = company.hold(key := company.staff(), "quote")
     route(company, {"1.2.0": 100})
     assert company.answer(approval, company.manager()).json["state"] == "void"
-    assert "withdrawn" in company.status(approval, key)["message"]
+    assert "out of service" in company.status(approval, key)["message"]
     assert company.runs(label) == []
 
 

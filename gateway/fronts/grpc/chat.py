@@ -7,12 +7,14 @@ from typing import Any
 import msgspec
 
 from skillway.contracts.errors import Code, Refusal, Stage
+from skillway.contracts.result import Result
 from skillway.gateway.agent.chat import Chat
 from skillway.gateway.agent.errors import ChatError, bad_request
 from skillway.gateway.agent.events import Notice, Started, Text
 from skillway.gateway.agent.model.reply import Reply
 from skillway.gateway.agent.request import MOST_MESSAGES, ChatRequest
 from skillway.gateway.calls.call import Requester
+from skillway.gateway.fronts.grpc.rpc import Failed
 from skillway.gateway.fronts.requests import make_room_to_parse
 from skillway.protos import gateway_pb2 as pb
 
@@ -48,7 +50,11 @@ async def chat_rpc(
                             yield pb.ChatResponse(end=_end(event, trace_id))
     except ChatError as error:
         code = _CODES.get(error.status, Code.UNAVAILABLE)
-        raise Refusal(code, Stage.EXECUTE, str(error), retryable=error.retryable) from None
+        refusal = Refusal(code, Stage.EXECUTE, str(error), retryable=error.retryable)
+        if error.trace_id is None:
+            raise refusal from None
+        # The chat has its own audit record, so the front must not add a refusal.
+        raise Failed(Result("", error.trace_id, error=refusal.failure), refusal.failure) from None
 
 
 def _read(request: pb.ChatRequest) -> ChatRequest:

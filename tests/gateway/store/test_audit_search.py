@@ -46,6 +46,7 @@ async def test_filters_match_a_call_or_one_of_its_attempts_and_never_its_argumen
     add(store, "plain", attempts=[answer], counted=counted("stable"))
     add(store, "slow", attempts=[attempt("1.0.0", seconds=2)], counted=counted("stable"))
     add(store, "refused", "forbidden", attempts=[])
+    add(store, "chat", "model_timeout", kind="chat", skill="")
     add(store, "held", "approval_required", attempts=[])
     add(store, "lookalike", arguments=[crash, counted("canary", "faults")], attempts=[answer])
     given = [
@@ -53,7 +54,7 @@ async def test_filters_match_a_call_or_one_of_its_attempts_and_never_its_argumen
     ]
     await store.scores.add(given, replacing=True)
     for filters, expected in [
-        ({"failed": True}, {"rescued", "refused"}),
+        ({"failed": True}, {"rescued", "refused", "chat"}),
         ({"version": "1.1.0"}, {"rescued"}),
         ({"version": "1.1.0", "outcome": "skill_crashed"}, {"rescued"}),
         ({"version": "1.0.0", "outcome": "skill_crashed"}, set()),

@@ -110,7 +110,7 @@ def test_an_approval_is_void_once_declined_or_its_version_is_withdrawn(gateways,
         "not_found",
     ]
     gateway.split("pay", {"1.1.0": 100})
-    assert "was withdrawn" in answer(gateway, stale).text
+    assert "out of service" in answer(gateway, stale).text
     assert runs(module_mesh, "void") == []
 
 

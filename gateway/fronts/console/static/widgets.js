@@ -13,7 +13,8 @@ const TONES = {
     + "skill_error invalid_arguments rate_limited forbidden unauthenticated unknown_skill too_large "
     + "expired void withdrawn",
   bad: "down stuck died error rolled_back worse breaking skill_crashed invalid_output "
-    + "outcome_unknown unavailable timeout overloaded declined",
+    + "outcome_unknown unavailable timeout overloaded declined model_unavailable model_timeout model_refused "
+    + "internal_error",
 };
 const toneByState = new Map(
   Object.entries(TONES).flatMap(([tone, states]) => states.split(" ").map((name) => [name, tone])),

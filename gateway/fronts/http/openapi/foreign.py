@@ -80,6 +80,7 @@ class ChatFailure(TypedDict):
     type: str
     code: str
     param: str | None
+    trace_id: NotRequired[str]
 
 
 class ChatError(TypedDict):

@@ -50,6 +50,13 @@ def test_chat_that_calls_nothing_has_a_trace_without_its_words(office, person, m
     assert not re.search("marvellous|Splendid|stage", json.dumps(row))
 
 
+def test_a_thumb_for_a_chat_that_called_nothing_is_taken_and_counts_for_no_skill(office, person):
+    person.say("Hello.", "Hi.")
+    body = {"trace_id": rows(office, person)[0]["trace_id"], "score": 1}
+    receipt = office.gateway.request("POST", "/v1/feedback", body, {"X-User-Id": person.name})
+    assert receipt.json == {"calls": 0, "counted": 0}
+
+
 def test_tokens_are_summed_over_the_steps_and_reach_the_usage_report(office, person):
     person.say("Weather?", WEATHER, "Fine.")
     person.say("Thanks.", "Welcome.")
@@ -179,6 +186,8 @@ def test_grpc_chat_is_recorded_and_names_its_trace_also_when_it_fails(office, mo
     assert (answered["trace_id"], spent(answered)) == (end.trace_id, (100, 10))
     assert failed["outcome"] == "model_unavailable"
     assert failed["trace_id"] in failure.value.details()
+    failures = office.gateway.get(f"/v1/audit?failed=true&user={person.name}").json["records"]
+    assert failures == [failed]
 
 
 def test_trace_shows_each_chat_with_its_steps_in_order_and_audit_lists_it(office):

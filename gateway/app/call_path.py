@@ -16,8 +16,10 @@ from skillway.gateway.capacity.turns import Turns
 from skillway.gateway.control.stand_in_counts import StandInCounts
 from skillway.gateway.dispatch.approvals import Approvals
 from skillway.gateway.dispatch.attempts import Attempts
+from skillway.gateway.dispatch.checks import CallChecks
 from skillway.gateway.dispatch.confirmation import Confirmation
 from skillway.gateway.dispatch.dispatcher import Dispatcher, Observer
+from skillway.gateway.dispatch.following import Follower
 from skillway.gateway.dispatch.held_runs import RESUME_SECONDS, HeldRuns
 from skillway.gateway.dispatch.idempotency import Idempotency
 from skillway.gateway.dispatch.job_port import JobPort
@@ -42,6 +44,8 @@ from skillway.transport.tracing import Tracing
 
 @dataclass(frozen=True, slots=True)
 class CallPath:
+    """The parts of the call path that the rest of the gateway is built from."""
+
     router: Router
     admission: Admission
     capacity: Capacity
@@ -73,9 +77,10 @@ def build_call_path(
 ) -> CallPath:
     auditor, counts = Auditor(store.audit, catalogue, clock, random), CallCounts(catalogue)
     policy, tokens = Policy(access, catalogue, tasks), kept_tokens(clock)
-    # Copies get retry budgets of their own, so that they cannot spend those of live calls.
+    follower = Follower(balancer, sender, clock)
+    # Shadow copies get their own retry budgets, so that they cannot spend those of live calls.
     shadow = Shadow(
-        Attempts(balancer, sender, policy, clock), policy, tracing, tasks, clock, random
+        Attempts(balancer, sender, follower, policy, clock), policy, tracing, tasks, clock, random
     )
     stats = StatsCollector(
         catalogue,
@@ -102,7 +107,7 @@ def build_call_path(
         access,
         catalogue,
         router,
-        RateLimiter(clock),
+        CallChecks(access, catalogue, router, RateLimiter(clock), policy, clock),
         admission,
         capacity.turns,
         Idempotency(leases, tasks),
@@ -110,7 +115,8 @@ def build_call_path(
         policy,
         Confirmation(store.held_calls, catalogue, balancer, policy, tokens, clock),
         auditor,
-        Attempts(balancer, sender, policy, clock),
+        Attempts(balancer, sender, follower, policy, clock),
+        follower,
         jobs,
         clock,
     )
@@ -122,7 +128,7 @@ def build_call_path(
     ]
     observers += more_observers
     dispatcher = Dispatcher(pipeline, catalogue, admission, jobs, observers, tracing, clock, random)
-    # A judge's calls take the path that they observe.
+    # Added last, because this observer sends its own calls through the dispatcher.
     observers.append(
         Judging(dispatcher, access, catalogue, stats, store.scores, tasks, clock).observe
     )

@@ -20,10 +20,12 @@ from skillway.gateway.store.held_call import HeldCall
 
 
 class Origin(StrEnum):
+    """Who wrote a call's arguments."""
+
     PROGRAM = "program"
-    # A model wrote it, and a program that can ask its user passed it on.
+    # A model, through a program that can ask its user to confirm the call.
     MODEL = "model"
-    # A model wrote it in the gateway's own loop.
+    # A model in the gateway's own chat loop.
     CHAT = "chat"
 
 
@@ -61,6 +63,8 @@ class Requester:
 
 # Values that every call makes are Structs, since a dataclass is several times slower to build.
 class Call(Struct, frozen=True):
+    """One request to run a skill, as it is handed to the dispatcher."""
+
     requester: Requester
     skill: str
     arguments_json: str
@@ -68,20 +72,21 @@ class Call(Struct, frozen=True):
     version: str | None = None
     idempotency_key: str | None = None
     tool_call_id: str | None = None
-    # Set only by `HeldRuns`: the held call to which a person said yes.
+    # The held call that a person has approved. Fronts never set this.
     approved: HeldCall | None = None
     own_purpose: Purpose = Purpose.CALLER
-    # One of several that came in one request.
+    # The call came in one request together with others.
     batched: bool = False
-    # The arguments as they have been cleaned for one version already.
+    # A version, and the arguments as they were already cleaned for it.
     cleaned: tuple[Contract, str] | None = None
-    # Its caller asks for a job, and does not wait.
+    # The caller asks for a job, and does not wait.
     as_job: bool = False
+    # Set if a running job makes this call.
     job: JobPart | None = None
 
     @property
     def purpose(self) -> Purpose:
-        """Whatever a compensation or a shadow copy calls has the same purpose."""
+        """The nested calls of a compensation or a trial inherit its purpose."""
         parent = self.requester.identity.parent
         inherited = parent.purpose if parent else Purpose.CALLER
         return self.own_purpose if inherited is Purpose.CALLER else inherited
@@ -106,5 +111,5 @@ class Call(Struct, frozen=True):
 
     @property
     def written_by_model(self) -> bool:
-        """False once its arguments have been cleaned and stored."""
+        """Whether the arguments are a model's, and have not yet been cleaned and stored."""
         return self.origin is not Origin.PROGRAM and self.approved is None and self.job is None

@@ -8,14 +8,16 @@ from skillway.contracts.contract import Effect
 from skillway.gateway.calls.outcome import AttemptOutcome
 from skillway.gateway.store.job_documents import Sent
 
-# Takes the attempt that is about to be sent, if any, and how all earlier ones ended. It returns
-# once that is stored. If it raises `Refusal`, nothing may start.
+# Stores the attempt that is about to be sent, if any. It also takes the outcomes of the earlier
+# attempts. If it raises `Refusal`, nothing may start.
 NoteSent = Callable[[Sent | None, Sequence[AttemptOutcome]], Awaitable[None]]
 
 
 class JobPart(Struct, frozen=True):
+    """Ties one try of a call to its job, and to the tries before it."""
+
     job_id: str
-    # The same each time the call is taken up, so that it leaves one row in the audit log.
+    # The same in every try, so that the call leaves one row in the audit log.
     call_id: str
     note_sent: NoteSent
     # The job's own call, which has been accepted already.
@@ -24,7 +26,7 @@ class JobPart(Struct, frozen=True):
     unresolved: tuple[Sent, ...] = ()
     # Attempts that this gateway made in an earlier try, and that may have run.
     earlier: tuple[AttemptOutcome, ...] = ()
-    # The version that it stays on, and how it came to get that, as the fields of a `Draw`.
+    # The version that the call stays on, and how that was drawn, as the fields of a `Draw`.
     version: str | None = None
     draw: dict[str, object] | None = None
     # The riskiest effect that earlier calls under its idempotency key may have started.

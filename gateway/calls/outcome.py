@@ -16,6 +16,8 @@ from skillway.gateway.access.nesting import Impact, Step
 
 
 class Ending(Enum):
+    """How an attempt ended, in the gateway's own terms."""
+
     SUCCEEDED = auto()
     # The skill raised `SkillError`, which is an answer and no fault.
     ANSWERED = auto()
@@ -43,6 +45,8 @@ class Ending(Enum):
 
 
 class Blame(Enum):
+    """Whose fault an attempt's ending was."""
+
     NOBODY = auto()
     # Counts against the instance's breaker, and against its version in a rollout.
     INSTANCE = auto()
@@ -53,6 +57,8 @@ class Blame(Enum):
 
 
 class AttemptOutcome(Struct, frozen=True):
+    """Everything that is known of one attempt once it has ended."""
+
     contract: Contract
     instance: str
     started_at: float
@@ -65,7 +71,7 @@ class AttemptOutcome(Struct, frozen=True):
     # As the skill or the transport gave it. The caller is told what `failures.result_of` says.
     failure: Failure | None = None
     steps: tuple[Step, ...] = ()
-    # Of an attempt that belongs to a job.
+    # For a job's attempt, the id under which the skill's process holds the outcome.
     run_id: str = ""
 
     @property

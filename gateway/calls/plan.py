@@ -24,40 +24,42 @@ class Draw(Struct, frozen=True):
     # The same for all calls that were drawn as one: those of a session, or of one workflow.
     unit: str | None = None
     in_session: bool = False
-    # Its session was taken off the canary.
+    # The call's session was taken off the canary.
     sent_back: bool = False
 
 
 class Plan(Struct, frozen=True):
-    # The version assigned. Arguments are checked against it, and its signals count for it.
+    """A call's assigned version, and the versions that may take the call in its place."""
+
+    # The assigned version. Arguments are checked against it, and rollouts count the call for it.
     contract: Contract
     # The versions that may take the call now, in the order in which they are tried.
     versions: tuple[Contract, ...]
     draw: Draw
     # The version that this caller's calls go back to: the stable one, or its stand-in.
     stable: str
-    # The contract that the caller knows, which no other version may break. None if it must be
-    # served by the assigned version alone.
+    # The contract that the caller knows, which a fallback must not break. None if only the
+    # assigned version may serve the call.
     relied_on: Contract | None = None
     # The drained version, if the assigned one stands in for it.
     stands_in_for: Contract | None = None
-    # The route's, if one is under way.
+    # The skill's rollout, if one is under way.
     rollout: Rollout | None = None
-    # The version before a promotion that is being watched, on which a read that faults is tried.
+    # During the watch after a promotion, the earlier version. A read that faults is retried on it.
     previous: Contract | None = None
 
     @property
     def despite_ejection(self) -> str:
         """The version that keeps the call even if all of its instances are ejected.
 
-        Those who try a canary first must see how it fails, and not the stable version's answers.
+        A rollout's first users stay on the canary, because they are there to see how it fails.
         """
         trying = self.rollout and self.rollout.source is Source.FIRST
         return self.contract.version if trying else self.stable
 
     @classmethod
     def only(cls, contract: Contract) -> "Plan":
-        """For a call that names its version."""
+        """A plan with no fallbacks, as for a call that names its version."""
         return cls(contract, (contract,), Draw(None, named=True), contract.version)
 
 

@@ -30,7 +30,7 @@ class CallRecord(Struct, frozen=True):
     started_at: float
     seconds: float
     plan: Plan | None = None
-    # Once parsed and cleaned. Set even if they then failed validation.
+    # The arguments once they are parsed and cleaned, even if they then failed validation.
     arguments_json: str | None = None
     # In the order of their start.
     attempts: tuple[AttemptOutcome, ...] = ()
@@ -40,11 +40,11 @@ class CallRecord(Struct, frozen=True):
     replayed: bool = False
     # The caller left before the end.
     abandoned: bool = False
-    # The job that it is, or is a step of.
+    # The job that the call has become, or is a step of.
     job_id: str | None = None
-    # Set if a job has run it, in place of the attempts here: what that has left behind so far.
+    # What the call's job has left behind so far. If set, it overrides what `attempts` imply.
     job_impact: Impact | None = None
-    # It was taken up again after a wait or a crash.
+    # The call was taken up again after a wait or a crash.
     resumed: bool = False
 
     @property
@@ -53,7 +53,7 @@ class CallRecord(Struct, frozen=True):
 
     @property
     def held(self) -> tuple[str, ...]:
-        """The ids of the approvals that it, or a call nested in it, waits for."""
+        """The ids of the approvals that this call, or a call nested in it, waits for."""
         if error := self.result.error:
             return (error.approval_id,) if error.approval_id else ()
         steps = (step for attempt in self.attempts if attempt.answered for step in attempt.steps)
@@ -70,6 +70,6 @@ class CallRecord(Struct, frozen=True):
 
 
 def _may_have_left_something(attempt: AttemptOutcome) -> bool:
-    """A skill that says no is taken to have changed nothing, but its steps may have."""
+    """A skill that answers with an error is assumed to have changed nothing but by its steps."""
     said_no = attempt.ending is Ending.ANSWERED or attempt.ending is Ending.REJECTED
     return not (said_no and attempt.undid_its_steps)

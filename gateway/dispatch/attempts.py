@@ -1,7 +1,6 @@
 """The loop around `next_attempt`: it picks instances, sends the call and collects the outcomes."""
 
 import asyncio
-import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,12 +10,11 @@ from skillway.contracts.contract import Contract, Effect, riskier
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.contracts.limits import LONGEST_TIMEOUT_SECONDS
 from skillway.gateway.access.nesting import Step
-from skillway.gateway.calls.call import Call
 from skillway.gateway.calls.outcome import AttemptOutcome, Ending
 from skillway.gateway.calls.plan import AcceptedCall, Plan
 from skillway.gateway.dispatch.blame import blame_for
 from skillway.gateway.dispatch.deadlines import AttemptTimes, attempt_times, deadlines_of
-from skillway.gateway.dispatch.following import Follower
+from skillway.gateway.dispatch.following import Follower, job_attempt
 from skillway.gateway.dispatch.next_attempt import Finish, Try, UnderWay, Wait, next_attempt
 from skillway.gateway.dispatch.policy import Policy
 from skillway.gateway.dispatch.retry_budget import RetryBudget
@@ -27,7 +25,7 @@ from skillway.gateway.upstream.balancer import Balancer
 
 _FIRST_CONNECTION_SECONDS = 1
 
-# Takes the plan, and whether an attempt has been sent. Gives the plan under the present route.
+# Takes the plan, and whether an attempt has been sent. Returns the plan under the current route.
 Renew = Callable[[Plan, bool], Plan]
 # Stores that this version is about to run. If it raises `Refusal`, the version must not run.
 RecordIntent = Callable[[Contract], Awaitable[None]]
@@ -50,29 +48,10 @@ class Attempts:
 
     _balancer: Balancer
     _sender: Sender
+    _follower: Follower
     _policy: Policy
     _clock: Clock
     _budgets: dict[str, RetryBudget] = field(default_factory=dict)
-
-    async def resolve(self, call: Call, sent: Sent, contract: Contract) -> AttemptOutcome:
-        """How an attempt ended that another gateway made."""
-        follower = Follower(self._balancer, self._sender, self._clock)
-        delivery = await follower.follow(sent, contract, call.requester)
-        now = self._clock.time()
-        return AttemptOutcome(
-            contract,
-            sent.instance,
-            sent.at,
-            now - sent.at,
-            delivery.ending,
-            blame_for(
-                delivery.ending, contract, deadlines_of(contract, None, sent.at), now - sent.at, now
-            ),
-            delivery.ran,
-            delivery.data_json,
-            delivery.failure,
-            run_id=sent.run_id,
-        )
 
     def loop(self, accepted: AcceptedCall, renew: Renew, intent: RecordIntent) -> "AttemptLoop":
         skill = accepted.plan.contract.name
@@ -81,7 +60,15 @@ class Attempts:
         budget = self._budgets[skill]
         budget.note_call()
         return AttemptLoop(
-            accepted, renew, intent, budget, self._balancer, self._sender, self._policy, self._clock
+            accepted,
+            renew,
+            intent,
+            budget,
+            self._balancer,
+            self._sender,
+            self._follower,
+            self._policy,
+            self._clock,
         )
 
 
@@ -96,6 +83,7 @@ class AttemptLoop:
         budget: RetryBudget,
         balancer: Balancer,
         sender: Sender,
+        follower: Follower,
         policy: Policy,
         clock: Clock,
     ) -> None:
@@ -105,6 +93,7 @@ class AttemptLoop:
         self._budget = budget
         self._balancer = balancer
         self._sender = sender
+        self._follower = follower
         self._policy = policy
         self._clock = clock
         self._plan = plan = accepted.plan
@@ -116,10 +105,11 @@ class AttemptLoop:
         self._under_way: list[_Attempt] = []
         self._outcomes = list(accepted.earlier)
         self._job = accepted.call.job
-        # For a job: the attempt that is on record, and has not been sent yet.
-        self._noted: tuple[Backend, Sent] | None = None
-        self._recorded: str = Effect.READ
-        self._settled = False
+        # For a job, the attempt that has been stored and not yet sent.
+        self._stored: tuple[Backend, Sent] | None = None
+        # The riskiest effect for which an intent has been committed.
+        self._intent_effect: str = Effect.READ
+        self._awaited_connections = False
         self._loop = asyncio.get_running_loop()
         self._woken: asyncio.Future[None] | None = None
         self.no_instance = False
@@ -134,7 +124,7 @@ class AttemptLoop:
         return {attempt.contract.effect for attempt in self._under_way} == {Effect.READ}
 
     def outcomes(self) -> tuple[AttemptOutcome, ...]:
-        """In the order of their start. One that is still under way counts as cancelled."""
+        """In the order of their start. An attempt that is still under way counts as cancelled."""
         unfinished = [self._outcome(a, Delivery(Ending.CANCELLED)) for a in self._under_way]
         return tuple(sorted(self._outcomes + unfinished, key=lambda outcome: outcome.started_at))
 
@@ -151,7 +141,7 @@ class AttemptLoop:
                     continue
                 if not self._under_way:
                     break
-                # Nobody is waiting for a job, so a slow one is not sent to a second instance.
+                # A job's reads are not hedged, since no caller is waiting for them.
                 await self._wait(step.until if isinstance(step, Wait) and not self._job else None)
             leftover = Ending.OVERTAKEN
         except Refusal:
@@ -169,11 +159,14 @@ class AttemptLoop:
         return next_attempt(self._plan, self._outcomes, under_way, budget, self._answer_by, now)
 
     async def _try(self, step: Try) -> bool:
-        """False if no instance can take it. After any wait, the decision is made anew."""
+        """Starts an attempt, or does one thing that must come first. False if no instance is left.
+
+        The route may change during any wait, so after one the loop must decide again.
+        """
         plan, accepted = self._plan, self._accepted
-        if self._noted and self._start_noted(step, *self._noted):
+        if self._stored and self._start_stored(step, *self._stored):
             return True
-        # Another version is asked whether it takes these arguments only once it is needed.
+        # A generator, so that a fallback version's schema and rules are checked only if needed.
         fitting = (
             c
             for c in step.versions
@@ -194,45 +187,32 @@ class AttemptLoop:
         if backend is None:
             if accepted.access_token and not self._tried and self._only_too_old(plan.contract):
                 raise _too_old(plan.contract)
-            if self._settled or self._under_way:
+            if self._awaited_connections or self._under_way:
                 return False
-            self._settled = True
+            self._awaited_connections = True
             await self._balancer.settle(step.versions, _FIRST_CONNECTION_SECONDS)
         else:
             contract = next(c for c in step.versions if c.version == backend.instance.version)
-            if riskier(contract.effect, self._recorded):
+            if riskier(contract.effect, self._intent_effect):
                 await self._record_intent(contract)
-                self._recorded = contract.effect
+                self._intent_effect = contract.effect
             elif self._job and not contract.durable:
-                sent = _sent(contract, backend, self._clock.time())
+                sent = job_attempt(contract, backend, self._clock.time())
                 await self._job.note_sent(sent, self._outcomes)
-                self._noted = backend, sent
+                self._stored = backend, sent
             else:
                 self._start(contract, backend)
                 return True
         self._plan = self._renew(plan, bool(self._tried))
         return True
 
-    def _start_noted(self, step: Try, backend: Backend, sent: Sent) -> bool:
-        self._noted = None
+    def _start_stored(self, step: Try, backend: Backend, sent: Sent) -> bool:
+        self._stored = None
         contract = next((c for c in step.versions if c.version == sent.version), None)
         if contract and backend.channel.connected:
             self._start(contract, backend, sent)
             return True
         return False
-
-    async def _followed(
-        self, send: Callable[[], Awaitable[Delivery]], sent: Sent, of: Contract
-    ) -> Delivery:
-        """The process may know how a job's attempt ended, although its answer did not come."""
-        delivery = await send()
-        unheard = (
-            delivery.ending is Ending.TIMED_OUT and delivery.ran and sent.effect != Effect.READ
-        )
-        if not (sent.held and (delivery.ending is Ending.LOST or unheard)):
-            return delivery
-        follower = Follower(self._balancer, self._sender, self._clock)
-        return await follower.follow(sent, of, self._accepted.call.requester)
 
     def _only_too_old(self, contract: Contract) -> bool:
         backends = self._balancer.backends(contract)
@@ -249,16 +229,19 @@ class AttemptLoop:
         steps: dict[str, Step] = {}
         times = attempt_times(contract, self._deadlines, now)
         if self._job and contract.durable:
-            # Its job keeps the time, and ends this attempt when no step is under way.
-            times = AttemptTimes(times.told, 2 * LONGEST_TIMEOUT_SECONDS)
+            # The job enforces the timeout itself, so that it can let a running step end first.
+            times = AttemptTimes(times.skill_timeout, 2 * LONGEST_TIMEOUT_SECONDS)
         run_id = sent.run_id if sent else ""
         send = partial(self._sender.send, self._accepted, contract, backend, times, steps, run_id)
-        delivery = self._loop.create_task(self._followed(send, sent, contract) if sent else send())
+        if sent:
+            requester = self._accepted.call.requester
+            send = partial(self._follower.send_and_follow, send, sent, contract, requester)
+        delivery = self._loop.create_task(send())
         delivery.add_done_callback(self._wake)
         self._under_way.append(_Attempt(contract, backend, now, probe, steps, delivery, run_id))
 
     async def _wait(self, until: float | None) -> None:
-        """`asyncio.wait` would do, but takes a twentieth of a call's time."""
+        """Waits for an attempt to end. `asyncio.wait` would add a twentieth to a call's cost."""
         if not any(attempt.delivery.done() for attempt in self._under_way):
             self._woken = self._loop.create_future()
             timer = until and self._loop.call_later(until - self._clock.time(), self._wake)
@@ -292,30 +275,13 @@ class AttemptLoop:
             seconds,
             delivery.ending,
             blame_for(delivery.ending, contract, self._deadlines, seconds, now),
-            # Whatever the skill says, a handler that made nested calls had started.
+            # A handler that made nested calls has started, whatever the skill reports.
             delivery.ran or bool(attempt.steps),
             delivery.data_json,
             delivery.failure,
             tuple(attempt.steps.values()),
             attempt.run_id,
         )
-
-
-def _sent(contract: Contract, backend: Backend, now: float) -> Sent:
-    instance = backend.instance
-    return Sent(
-        secrets.token_hex(16),
-        now,
-        contract.name,
-        contract.version,
-        contract.digest,
-        Effect(contract.effect),
-        instance.id,
-        instance.address,
-        instance.process,
-        instance.holds_outcomes,
-        bool(contract.depends_on),
-    )
 
 
 def _too_old(contract: Contract) -> Refusal:

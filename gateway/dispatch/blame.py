@@ -1,16 +1,17 @@
 """Decides whose fault an attempt's ending was. No I/O.
 
-Breakers and rollouts act on this for all callers, so no caller may be able to bring a fault about
-by leaving early or by allowing little time. Whatever goes wrong as a short deadline runs out is the
-caller's: a timeout, but also the crash or the error of a handler that watched `context.deadline`.
+Breakers and rollouts act on blame for all callers, so no caller must be able to cause a fault by
+leaving early or by allowing little time. Any failure at the end of a short deadline is therefore
+blamed on the caller. That covers timeouts, and also crashes and errors, since a handler may raise
+when it sees that `context.deadline` is near.
 """
 
 from skillway.contracts.contract import Contract
 from skillway.gateway.calls.outcome import Blame, Ending
 from skillway.gateway.dispatch.deadlines import Deadlines
 
-# The last part of a caller's time, within which a failure is put down to its running out. Each
-# level of nested calls ends a little sooner than the one above it.
+# A failure in this last fraction of a short deadline is the caller's. The margin is needed because
+# each level of nested calls times out a little sooner than the level above.
 _LAST_PART = 0.2
 
 _WITH_ENOUGH_TIME = {
@@ -36,12 +37,12 @@ def blame_for(
     if ending is Ending.LOST:
         return Blame.INSTANCE
     if ending is Ending.TIMED_OUT or ending is Ending.OVERTAKEN:
-        if deadlines.hurried:
+        if deadlines.caller_limited:
             # A write runs for its contract's whole time, however soon its caller gives up.
             return Blame.INSTANCE if seconds >= 0.99 * contract.timeout else Blame.CALLER
         # A retry has only what the earlier attempts left over.
         return Blame.INSTANCE if seconds >= contract.timeout / 2 else Blame.NOBODY
     allowed = deadlines.answer_by - deadlines.started_at
-    if deadlines.hurried and now >= deadlines.answer_by - _LAST_PART * allowed:
+    if deadlines.caller_limited and now >= deadlines.answer_by - _LAST_PART * allowed:
         return Blame.CALLER
     return _WITH_ENOUGH_TIME[ending]

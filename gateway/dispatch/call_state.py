@@ -13,9 +13,9 @@ from skillway.transport.tracing import Span
 
 
 class CallState(Struct):
-    """Only `Pipeline` writes this, and it hands the other parts frozen values.
+    """Lets a call that is refused or cancelled at any point still leave a full record.
 
-    It exists so that a call which is refused or cut short at any point still has a full record.
+    Only `Pipeline` and `CallChecks` change it. All other parts get frozen values.
     """
 
     id: str

@@ -6,27 +6,27 @@ from skillway.contracts.contract import Contract, Effect
 from skillway.contracts.limits import COMPENSATION_SECONDS
 from skillway.gateway.access.nesting import Parent
 
-# The answer must still reach a caller who is about to give up.
+# Taken off a caller's timeout, so that the answer arrives before the caller gives up.
 _REPLY_SECONDS = 0.03
 
 
 class Deadlines(Struct, frozen=True):
-    """In Unix time."""
+    """The deadlines of one call, in Unix time."""
 
     started_at: float
-    # No attempt starts after this. It is the sooner of the contract's and the caller's.
+    # No attempt starts after this time: the contract's deadline or the caller's, if that is sooner.
     answer_by: float
     # The caller allows less time than the contract does.
-    hurried: bool
+    caller_limited: bool
 
 
 class AttemptTimes(Struct, frozen=True):
-    """In seconds from the attempt's start."""
+    """The timeouts of one attempt, in seconds from its start."""
 
     # What the skill is told, as `context.deadline`.
-    told: float
-    # How long the gateway waits for its answer.
-    waited: float
+    skill_timeout: float
+    # How long the gateway waits for the answer.
+    gateway_timeout: float
 
 
 def caller_deadline(timeout: float | None, parent: Parent | None, now: float) -> float | None:
@@ -41,7 +41,7 @@ def deadlines_of(contract: Contract, callers: float | None, now: float) -> Deadl
 
 
 def attempt_times(contract: Contract, deadlines: Deadlines, now: float) -> AttemptTimes:
-    """Only a read ends with its caller's time. Any other runs on, so that its result is known."""
+    """A read ends at the caller's deadline. Other calls run on, so that their results are known."""
     told = waited = min(deadlines.answer_by - now, contract.timeout)
     if contract.effect == Effect.WRITE:
         waited = contract.timeout

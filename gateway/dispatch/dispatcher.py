@@ -30,12 +30,14 @@ from skillway.transport.tracing import Tracing
 
 log = logging.getLogger(__name__)
 
-# Gets every record. It runs on the call's time, so it must not block.
+# An observer gets every record. It runs in the call's own task, so it must not block.
 Observer = Callable[[CallRecord], None]
 
 
 @dataclass(frozen=True, slots=True)
 class Dispatcher:
+    """The entry to the call path, for the fronts, jobs and the gateway's own calls."""
+
     _pipeline: Pipeline
     _catalogue: Catalogue
     _admission: Admission
@@ -44,7 +46,7 @@ class Dispatcher:
     _tracing: Tracing
     _clock: Clock
     _random: Random
-    _outliving: Tasks = field(default_factory=Tasks)
+    _detached: Tasks = field(default_factory=Tasks)
 
     async def dispatch(self, call: Call) -> Result:
         """Never raises: a refusal is a result too."""
@@ -59,12 +61,14 @@ class Dispatcher:
         if only_reads and call.idempotency_key is None and not call.as_job:
             record = await self._run(state, self._end)
         else:
-            record = await self._run_apart(state)
+            record = await self._run_detached(state)
         return await self.after_job(record) if record.job_id and not call.as_job else record
 
     async def run_for_job(self, call: Call, keep: Observer) -> None:
-        """One try of a job's call, in the job's own task. `keep` gets its record even if that is
-        cancelled. The job gives the last record of its tries to `publish`."""
+        """Makes one try of a job's call. `keep` gets the record, even if the try is cancelled.
+
+        Nothing is published here, because the job publishes only the record of its last try.
+        """
         await self._run(self._begin(call), keep)
 
     def publish(self, record: CallRecord) -> None:
@@ -84,7 +88,7 @@ class Dispatcher:
         return record
 
     async def drain(self) -> None:
-        await self._outliving.wait()
+        await self._detached.wait()
         while self._admission.in_flight:  # noqa: ASYNC110 (an event would cost every call)
             await asyncio.sleep(0.02)
 
@@ -96,8 +100,8 @@ class Dispatcher:
             call.job.call_id if call.job else new_id(now, self._random), call, span, now
         )
 
-    async def _run_apart(self, state: CallState) -> CallRecord:
-        call, task = state.call, self._outliving.spawn(self._run(state, self._end))
+    async def _run_detached(self, state: CallState) -> CallRecord:
+        call, task = state.call, self._detached.spawn(self._run(state, self._end))
         call.requester.allowance.hold_for(task)
         # A workflow waits past its deadline, since it may have to undo this call.
         deadline = None if call.requester.identity.parent else call.requester.deadline
@@ -115,7 +119,7 @@ class Dispatcher:
     async def _run(self, state: CallState, end: Observer) -> CallRecord:
         with state.span:
             try:
-                result = await self._pipeline.follow(state)
+                result = await self._pipeline.run(state)
             except Refusal as refusal:
                 result = _refused(state, refusal)
             except asyncio.CancelledError:

@@ -1,6 +1,6 @@
 """Turns a call's outcomes into what its caller is told. No I/O.
 
-What is said holds for the whole call. `retryable` is true only if nothing but reads may have
+Every statement holds for the whole call. `retryable` is true only if nothing but reads may have
 started, or if all that started is idempotent and a repeat cannot reach a write. A workflow's
 failure also names what its steps did, from the gateway's own record of them.
 
@@ -52,6 +52,7 @@ def result_of(
 def with_account(
     failure: Failure, outcomes: Sequence[AttemptOutcome], decisive: AttemptOutcome
 ) -> Failure:
+    """Adds to the message what a workflow's steps have left in effect."""
     account = _account(outcomes, decisive)
     return (
         replace(failure, message=f"{_sentence(failure.message)} {account}") if account else failure
@@ -124,7 +125,6 @@ def _failure(
 
 
 def _account(outcomes: Sequence[AttemptOutcome], decisive: AttemptOutcome) -> str:
-    """What a failed workflow's steps have left behind."""
     steps = [step for outcome in outcomes for step in outcome.steps if not step.compensation]
     done = _names(step.skill for step in steps if step.impact is Impact.DONE)
     unsure = _names(step.skill for step in steps if step.impact is Impact.UNKNOWN)

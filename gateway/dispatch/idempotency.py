@@ -1,8 +1,8 @@
 """A call with an idempotency key runs at most once, whichever gateway gets it.
 
-A key is used up by a result that its caller was not told to retry. After a retryable failure it is
-given back, but remembers whether an idempotent version had started, so that the repeat never goes
-to a write.
+The call claims its key in the store before it is routed, and a repeat gets the stored result. Any
+result but a retryable failure uses the key up. After a retryable failure the key is freed, but its
+row still says whether an idempotent version had started, so that the repeat never goes to a write.
 """
 
 import asyncio
@@ -23,7 +23,7 @@ from skillway.gateway.capacity.allowance import COPIES
 from skillway.gateway.dispatch import failures
 from skillway.gateway.dispatch.leases import Lease, Leases, still_running
 from skillway.gateway.dispatch.next_attempt import safe_after
-from skillway.gateway.store.audit import AuditRow
+from skillway.gateway.store.audit_rows import AuditRow
 from skillway.gateway.store.briefly import BRIEF_SECONDS, briefly
 from skillway.gateway.store.database import StoreDown
 from skillway.gateway.store.idempotency import EarlierCall
@@ -45,7 +45,7 @@ def fingerprint(call: Call) -> str:
 
 @dataclass(frozen=True, slots=True)
 class ReadClaim:
-    """The claim of a skill that only reads, which the store may still be working on."""
+    """The claim of a key for a skill that only reads. The store may not have committed it yet."""
 
     scope: str
     fingerprint: str
@@ -55,15 +55,17 @@ class ReadClaim:
 
 @dataclass(frozen=True, slots=True)
 class Idempotency:
+    """Claims and settles the idempotency keys of calls."""
+
     _leases: Leases
     _tasks: Tasks
 
     async def claim(self, call: Call, scope: str, call_id: str, trace_id: str) -> Lease | Result:
-        """The key, or the answer that an earlier call with it has left."""
+        """A lease on the key, or the result of an earlier call with that key."""
         own = fingerprint(call)
         found = await self._leases.take(scope, own, call_id)
-        if isinstance(found, EarlierCall) and (size := _room_lacking(call, found)):
-            # It is read again afterwards, so that it takes no memory while it waits.
+        if isinstance(found, EarlierCall) and (size := _reserve_or_size(call, found)):
+            # Free the result while this call waits for memory, and read it again afterwards.
             del found
             if not await call.requester.allowance.take_for_result(size, _ROOM_SECONDS):
                 raise _no_room(call)
@@ -92,7 +94,7 @@ class Idempotency:
                 if found and found.running and found.fingerprint == claim.fingerprint:
                     found = None
         if isinstance(found, EarlierCall):
-            if _room_lacking(call, found):
+            if _reserve_or_size(call, found):
                 raise _no_room(call)
             return _repeat(call, trace_id, found, claim.fingerprint)
         return found
@@ -104,7 +106,7 @@ class Idempotency:
         result: Result | None,
         outcomes: tuple[AttemptOutcome, ...],
     ) -> None:
-        """The result is stored even if the key comes late, but the read does not wait for that."""
+        """Stores the result once the claim is committed, without waiting for a slow claim."""
 
         async def end() -> None:
             if isinstance(lease := await claim.taking, Lease):
@@ -115,7 +117,7 @@ class Idempotency:
             await asyncio.wait([ending], timeout=BRIEF_SECONDS)
 
     def hand_over(self, lease: Lease) -> None:
-        """A job holds the key from now on, if it has been stored. Otherwise the lease lapses."""
+        """Leaves the key to the call's job. If the job was never stored, the lease lapses."""
         self._leases.drop(lease)
 
     async def begin(self, lease: Lease, effect: str, intent: AuditRow) -> None:
@@ -124,7 +126,7 @@ class Idempotency:
     async def end(
         self, lease: Lease, result: Result | None, outcomes: tuple[AttemptOutcome, ...]
     ) -> None:
-        """`result` is None if the call was refused, or broke off."""
+        """Uses the key up or frees it. `result` is None if the call was refused or cancelled."""
         started = riskiest((lease.earlier, started_effect(outcomes)))
         ran = any(outcome.ran for outcome in outcomes)
         if result and ran and not (result.error and result.error.retryable):
@@ -136,13 +138,13 @@ class Idempotency:
 
 
 def within_key(plan: Plan, started: Effect | None) -> Plan:
-    """The plan without the versions that what has started under the key rules out."""
+    """Drops the versions that must not run after an earlier call with the key `started`."""
     if started is None or started is Effect.READ:
         return plan
     return structs.replace(plan, versions=safe_after(started, plan.versions))
 
 
-def truthful_under(lease: Lease, refusal: Refusal) -> Refusal:
+def warn_of_earlier_call(lease: Lease, refusal: Refusal) -> Refusal:
     """A refusal must not say that nothing was done if an earlier call with the key started."""
     if lease.earlier is not Effect.READ and refusal.failure.code is not Code.OUTCOME_UNKNOWN:
         message = f"{refusal.cause} An earlier call with this key may have taken effect."
@@ -163,8 +165,8 @@ def _repeat(call: Call, trace_id: str, earlier: EarlierCall, own_fingerprint: st
     return Result(skill, trace_id, error=failures.outcome_unknown(skill))
 
 
-def _room_lacking(call: Call, earlier: EarlierCall) -> int:
-    """Takes room for the earlier result if there is any, and then gives 0."""
+def _reserve_or_size(call: Call, earlier: EarlierCall) -> int:
+    """Reserves memory for the earlier result and returns 0, or else returns the bytes needed."""
     size = COPIES * len(earlier.result or b"")
     return 0 if call.requester.allowance.try_take(size) else size
 

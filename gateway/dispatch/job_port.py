@@ -10,12 +10,15 @@ from skillway.gateway.store.job_documents import JobStatus
 
 
 class JobPort(Protocol):
+    """Lets the pipeline hand a call over to a job, without importing the jobs package."""
+
     async def submit(
         self, accepted: AcceptedCall, lease: Lease | None, earlier: Result | None = None
     ) -> None:
-        """Stores a job under the call's id, and starts it. With `earlier`, that is its result.
+        """Stores a job under the call's id, and starts it.
 
-        Raises `MaybeStored`, or another `Refusal` if there is no job.
+        With `earlier`, the job is stored as already ended with that result. Raises `MaybeStored`
+        if the job may exist, and another `Refusal` if it does not.
         """
 
     async def under_key(self, scope: str, fingerprint: str) -> str | None:
@@ -25,4 +28,4 @@ class JobPort(Protocol):
         """Waits until the job ends or has to wait. None if the requester cannot wait so long."""
 
     def nudge(self) -> None:
-        """A job has been woken in the store."""
+        """Has the scheduler look for due jobs now, since one has been woken in the store."""

@@ -1,4 +1,4 @@
-"""The tokens of users whose calls are held. Only the gateway that got one has it, in memory."""
+"""The tokens of users whose calls are held. They are kept in memory, and never stored."""
 
 from cachetools import TLRUCache
 

@@ -1,8 +1,8 @@
-"""Holds idempotency keys in the store for as long as their calls run. Calls and chat share it.
+"""Holds idempotency keys in the store for as long as their calls or chats run.
 
 A key's row says who holds it, until when, and the riskiest effect that may have started under it.
 The holder raises that effect before it starts anything, and only while the key is still its own.
-So a key whose holder fell silent is free if nothing but reads had started, and is otherwise never
+So a key whose lease has lapsed is free if nothing but reads had started, and is otherwise never
 given to another call.
 """
 
@@ -12,15 +12,17 @@ from msgspec import Struct
 
 from skillway.contracts.contract import Effect, riskiest
 from skillway.contracts.errors import Code, Refusal, Stage
-from skillway.gateway.store.audit import AuditRow
+from skillway.gateway.store.audit_rows import AuditRow
 from skillway.gateway.store.database import StoreDown
 from skillway.gateway.store.idempotency import EarlierCall, IdempotencyRecords
 
 UPKEEP_SECONDS = 1
-_MOST_UNSETTLED = 10_000
+_MOST_UNSAVED = 10_000
 
 
 class Lease(Struct, frozen=True):
+    """One call's hold on an idempotency key."""
+
     scope: str
     owner: str
     # The riskiest effect that earlier calls with this key may have started.
@@ -32,22 +34,24 @@ _Ending = bytes | Effect | None
 
 
 class Leases:
+    """Takes and renews this gateway's leases, and stores their ends once the store is reachable."""
+
     def __init__(self, records: IdempotencyRecords) -> None:
         self._records = records
         self._held: set[Lease] = set()
-        # What the store could not take at the time, by scope and owner.
-        self._unsettled: dict[str, dict[str, _Ending]] = {}
+        # The endings that could not be stored during an outage, by scope and owner.
+        self._unsaved: dict[str, dict[str, _Ending]] = {}
 
     async def take(self, scope: str, fingerprint: str, owner: str) -> Lease | EarlierCall:
         """End every lease with `complete`, `release` or `drop`. Raises `StoreDown`."""
-        if scope in self._unsettled:
-            await self._catch_up(scope)
+        if scope in self._unsaved:
+            await self._save_pending(scope)
         try:
             found = await self._records.claim(scope, fingerprint, owner)
         except StoreDown as down:
-            # It may have been committed. Left alone, it would lapse in a few seconds.
-            if down.tried and len(self._unsettled) < _MOST_UNSETTLED:
-                self._unsettled.setdefault(scope, {})[owner] = None
+            # The claim may have been committed, and would block repeats until it lapses.
+            if down.tried and len(self._unsaved) < _MOST_UNSAVED:
+                self._unsaved.setdefault(scope, {})[owner] = None
             raise
         if isinstance(found, EarlierCall):
             return found
@@ -71,7 +75,7 @@ class Leases:
         await self._end(lease, started)
 
     def drop(self, lease: Lease) -> None:
-        """Lets the lease lapse, where nobody knows what came of the call."""
+        """Stops renewing the lease, and leaves the key's row as it is."""
         self._held.discard(lease)
 
     async def upkeep(self) -> None:
@@ -79,26 +83,26 @@ class Leases:
         with contextlib.suppress(StoreDown):
             if self._held:
                 await self._records.renew([(lease.scope, lease.owner) for lease in self._held])
-            for scope in list(self._unsettled):
-                await self._catch_up(scope)
+            for scope in list(self._unsaved):
+                await self._save_pending(scope)
 
     async def _end(self, lease: Lease, ending: _Ending) -> None:
         try:
-            await self._settle(lease.scope, lease.owner, ending)
+            await self._save(lease.scope, lease.owner, ending)
         except StoreDown:
-            # These are no more than the calls that were in flight when the store failed.
-            self._unsettled.setdefault(lease.scope, {})[lease.owner] = ending
+            # This needs no bound: there is one entry for each call in flight when the store failed.
+            self._unsaved.setdefault(lease.scope, {})[lease.owner] = ending
         finally:
             self.drop(lease)
 
-    async def _catch_up(self, scope: str) -> None:
-        for owner, ending in list(self._unsettled.get(scope, {}).items()):
-            await self._settle(scope, owner, ending)
-            self._unsettled.get(scope, {}).pop(owner, None)
-        if not self._unsettled.get(scope, True):
-            del self._unsettled[scope]
+    async def _save_pending(self, scope: str) -> None:
+        for owner, ending in list(self._unsaved.get(scope, {}).items()):
+            await self._save(scope, owner, ending)
+            self._unsaved.get(scope, {}).pop(owner, None)
+        if not self._unsaved.get(scope, True):
+            del self._unsaved[scope]
 
-    async def _settle(self, scope: str, owner: str, ending: _Ending) -> None:
+    async def _save(self, scope: str, owner: str, ending: _Ending) -> None:
         if isinstance(ending, bytes):
             await self._records.complete(scope, owner, ending)
         else:

@@ -6,6 +6,8 @@ from skillway.contracts.errors import TRY_AGAIN, Code, Refusal, Stage
 
 
 class Lifecycle:
+    """The flags by which the fronts report readiness and refuse requests."""
+
     def __init__(self) -> None:
         self.has_snapshot = False
         # Load balancers are being told to look elsewhere; requests are still served.

@@ -19,10 +19,9 @@ from skillway.gateway.dispatch.retry_budget import MOST_SAVED
 
 MOST_RUNS = 3
 MOST_DEATHS = 2
-# Slow reads are duplicated only out of the upper half of the budget, which leaves the rest for
-# calls that have failed.
+# Slow reads are hedged only while half of the budget is left, which keeps the rest for retries.
 _BUDGET_TO_HEDGE = MOST_SAVED / 2
-# No other instance would answer differently.
+# These endings are not retried, because no other instance would answer differently.
 _FINAL = (Ending.REJECTED, Ending.TOO_LARGE, Ending.NO_ROOM)
 
 
@@ -32,7 +31,7 @@ class UnderWay(Struct, frozen=True):
 
 
 class Try(Struct, frozen=True):
-    """Send it to an instance that has not had it, of the first of these versions that has one."""
+    """Send the call to an untried instance, of the first of these versions that has any."""
 
     versions: Sequence[Contract]
 
@@ -44,7 +43,7 @@ class Wait(Struct, frozen=True):
 
 
 class Finish(Struct, frozen=True):
-    pass
+    """Make no further attempt."""
 
 
 def next_attempt(
@@ -94,7 +93,7 @@ def _hedge(
         return Wait(halfway)
     if budget < _BUDGET_TO_HEDGE or _exhausted(outcomes, 1):
         return Wait()
-    # Slowness may be the call's own, which is no reason to put it on a canary.
+    # The call itself may be what is slow, so a hedge never moves it onto a canary.
     versions = [
         contract
         for contract in _stable_first(plan, _allowed(plan, outcomes))
@@ -107,7 +106,7 @@ def _hedge(
 
 
 def _exhausted(outcomes: Sequence[AttemptOutcome], under_way: int) -> bool:
-    """An attempt that is under way may yet be a run that kills its process."""
+    """Whether the limits forbid another attempt. One under way counts as a run and as a death."""
     return (
         sum(outcome.ran for outcome in outcomes) + under_way >= MOST_RUNS
         or deaths(outcomes) + under_way >= MOST_DEATHS

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from datetime import datetime
 from functools import partial
 
 from msgspec import structs
@@ -10,16 +9,12 @@ from msgspec import structs
 from skillway.clock import Clock
 from skillway.contracts import json_text
 from skillway.contracts.contract import Contract, Effect, riskier
-from skillway.contracts.errors import TRY_AGAIN, Code, Refusal, Stage
+from skillway.contracts.errors import Refusal
 from skillway.contracts.result import Result
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access import rules
 from skillway.gateway.access.access import Access
-from skillway.gateway.access.nesting import Purpose
-from skillway.gateway.access.rate_limits import RateLimiter
-from skillway.gateway.access.rule_set import NeedsApproval
-from skillway.gateway.arguments import clean_arguments, shown_schema
-from skillway.gateway.calls.call import Call, check_label
+from skillway.gateway.calls.call import Call
 from skillway.gateway.calls.job_part import JobPart
 from skillway.gateway.calls.plan import AcceptedCall, Plan
 from skillway.gateway.capacity.admission import Admission
@@ -27,11 +22,13 @@ from skillway.gateway.capacity.turns import Turns
 from skillway.gateway.dispatch import failures
 from skillway.gateway.dispatch.attempts import Attempts
 from skillway.gateway.dispatch.call_state import CallState
+from skillway.gateway.dispatch.checks import CallChecks
 from skillway.gateway.dispatch.confirmation import Confirmation, require_as_shown
+from skillway.gateway.dispatch.following import Follower
 from skillway.gateway.dispatch.idempotency import (
     Idempotency,
     fingerprint,
-    truthful_under,
+    warn_of_earlier_call,
     within_key,
 )
 from skillway.gateway.dispatch.job_port import JobPort
@@ -52,7 +49,7 @@ class Pipeline:
     _access: Access
     _catalogue: Catalogue
     _router: Router
-    _rate_limiter: RateLimiter
+    _checks: CallChecks
     _admission: Admission
     _turns: Turns
     _idempotency: Idempotency
@@ -61,18 +58,19 @@ class Pipeline:
     _confirmation: Confirmation
     _auditor: Auditor
     _attempts: Attempts
+    _follower: Follower
     _jobs: JobPort
     _clock: Clock
 
-    async def follow(self, state: CallState) -> Result:
-        """Raises `Refusal` only if no handler has started."""
+    async def run(self, state: CallState) -> Result:
+        """Takes the call to its result. Raises `Refusal` only if no handler has started."""
         call = state.call
         if call.job:
-            return await self._follow_for_job(state, call.job)
+            return await self._run_for_job(state, call.job)
         kind = self._admit(call)
         try:
             if scope := call.private_key:
-                return await self._once(state, scope)
+                return await self._run_keyed(state, scope)
             return await self._perform(state, None)
         finally:
             self._admission.leave(call.skill, call.requester.identity.caller, kind)
@@ -84,7 +82,7 @@ class Pipeline:
             state.attempts.abandon()
 
     def result_so_far(self, state: CallState) -> Result:
-        """The call's result, or what can truly be said of it if it has not ended."""
+        """The call's result, or what is known so far if the call has not ended."""
         call, loop, plan = state.call, state.attempts, state.plan
         if state.job_id:
             goes_on = failures.goes_on_as_job(call.skill, state.job_id)
@@ -105,21 +103,21 @@ class Pipeline:
         return replace(result, error=error)
 
     def _admit(self, call: Call) -> Hashable:
-        """Checks the call and takes a slot for it. Gives the kind with which it must leave."""
+        """Authorizes the call and takes a slot. Returns the `kind` for `Admission.leave`."""
         identity, limits = call.requester.identity, self._access.limits
-        self._authorize(call)
+        self._checks.authorize(call)
         json_text.check_size(call.arguments_json, limits)
         kind = call.skill, identity.caller, identity.user, call.batched
         self._admission.enter(call.skill, identity.caller, kind, limits.calls_in_flight)
         return kind
 
-    async def _follow_for_job(self, state: CallState, job: JobPart) -> Result:
-        """What has been sent is seen to its end first, whatever the rules or limits are by now."""
+    async def _run_for_job(self, state: CallState, job: JobPart) -> Result:
+        """Resolves the stored attempts before any check, since they may already have run."""
         call, state.earlier = state.call, job.earlier
         for sent in job.unresolved:
             if (contract := self._catalogue.contract(sent.skill, sent.version)) is None:
                 return Result(call.skill, "", error=failures.outcome_unknown(call.skill))
-            if (outcome := await self._attempts.resolve(call, sent, contract)).ran:
+            if (outcome := await self._follower.resolve(sent, contract, call.requester)).ran:
                 state.earlier += (outcome,)
                 state.plan, state.arguments_json = Plan.only(contract), call.arguments_json
         if is_final(state.earlier):
@@ -135,7 +133,7 @@ class Pipeline:
                 return self.result_so_far(state)
             raise
 
-    async def _once(self, state: CallState, scope: str) -> Result:
+    async def _run_keyed(self, state: CallState, scope: str) -> Result:
         """The key is claimed before planning, so a repeat gets its result whatever the route is."""
         call, keys = state.call, self._idempotency
         await call.requester.allowance.turn(len(call.arguments_json))
@@ -146,7 +144,7 @@ class Pipeline:
             if state.job_id:
                 return self.result_so_far(state)
         elif self._catalogue.only_reads(call.skill) and all(c.effect == Effect.READ for c in known):
-            return await self._read_once(state, scope)
+            return await self._run_keyed_read(state, scope)
         found, result = await keys.claim(call, scope, state.id, state.span.trace_id), None
         try:
             result = await self._under_key(state, found)
@@ -157,7 +155,7 @@ class Pipeline:
             elif isinstance(found, Lease):
                 await keys.end(found, result, state.outcomes())
 
-    async def _read_once(self, state: CallState, scope: str) -> Result:
+    async def _run_keyed_read(self, state: CallState, scope: str) -> Result:
         call, keys, result = state.call, self._idempotency, None
         claim = keys.start_claim(call, scope, state.id)
         try:
@@ -171,12 +169,12 @@ class Pipeline:
         if isinstance(found, Result):
             state.replayed = True
             if state.call.as_job:
-                await self._submit(state, self._as_earlier(state, found), None, found)
+                await self._submit(state, self._as_repeat(state, found), None, found)
             return found
         try:
             return await self._perform(state, found)
         except Refusal as refusal:
-            raise (truthful_under(found, refusal) if found else refusal) from None
+            raise (warn_of_earlier_call(found, refusal) if found else refusal) from None
 
     async def _perform(self, state: CallState, lease: Lease | None) -> Result:
         call = state.call
@@ -191,13 +189,13 @@ class Pipeline:
             raise Refusal(unknown.code, unknown.stage, unknown.message)
         started, contract = self._clock.monotonic(), plan.contract
         try:
-            accepted, needs = self._accept(state, plan)
+            accepted, needs = self._checks.accept(state, plan)
         finally:
             self._turns.note(call.skill, self._clock.monotonic() - started)
         if contract.requires and call.written_by_model:
             await self._context.require(call.requester, contract)
         unconfirmed = contract.needs_confirmation(in_chat=call.unconfirmed_chat)
-        # A job that is asked for waits by itself for any yes that it needs.
+        # A call that asks for a job is held later, by that job.
         if (needs or (unconfirmed and not call.approved)) and not call.as_job:
             raise await self._confirmation.hold(accepted, needs)
         if call.job and call.approved:
@@ -207,7 +205,10 @@ class Pipeline:
             return self.result_so_far(state)
         if token := await self._policy.access_token(call.requester.identity, call.skill):
             accepted = structs.replace(accepted, access_token=token)
-        renew, intent = partial(self._renew, call, lease), partial(self._intent, accepted, lease)
+        renew, intent = (
+            partial(self._renew, call, lease),
+            partial(self._record_intent, accepted, lease),
+        )
         loop = state.attempts = self._attempts.loop(accepted, renew, intent)
         if state.abandoned:
             loop.abandon()
@@ -230,6 +231,7 @@ class Pipeline:
         lease: Lease | None,
         earlier: Result | None = None,
     ) -> None:
+        """Hands the call over to a new job. `earlier` is the result of a repeated call."""
         if job := state.call.job:
             await job.note_sent(None, ())
         if state.abandoned:
@@ -244,7 +246,7 @@ class Pipeline:
                 state.job_id = None
                 raise
 
-    def _as_earlier(self, state: CallState, result: Result) -> AcceptedCall:
+    def _as_repeat(self, state: CallState, result: Result) -> AcceptedCall:
         call = state.call
         contract = self._catalogue.contract(call.skill, result.version or "")
         plan = Plan.only(contract or self._router.find(call.requester.identity, call.skill).stable)
@@ -253,8 +255,10 @@ class Pipeline:
     def _renew(self, call: Call, lease: Lease | None, plan: Plan, sent: bool) -> Plan:
         return _permitted(call, lease, self._router.renew(call, plan, sent=sent))
 
-    async def _intent(self, accepted: AcceptedCall, lease: Lease | None, version: Contract) -> None:
-        """Committed before anything but a read is sent, so that it outlives the gateway."""
+    async def _record_intent(
+        self, accepted: AcceptedCall, lease: Lease | None, version: Contract
+    ) -> None:
+        """Commits that `version` is about to run, so that this is known if the gateway dies."""
         await self._auditor.catch_up()
         await accepted.call.requester.allowance.turn(len(accepted.arguments_json))
         if lease:
@@ -264,76 +268,24 @@ class Pipeline:
         elif accepted.call.idempotency_key is None or accepted.call.job:
             await self._auditor.intent(accepted, version)
         else:
-            # It went on without its key only because the skill had no version but reads.
+            # The call has no lease because the skill had only reads. A riskier version needs one.
             raise StoreDown(tried=False)
-
-    def _authorize(self, call: Call) -> None:
-        identity = call.requester.identity
-        if not call.skill:
-            message = "The call names no skill. A tool call needs a name and its arguments."
-            raise Refusal(Code.INVALID_ARGUMENTS, Stage.PARSE, message)
-        if identity.parent:
-            rules.require_declared(identity.parent, call.skill)
-        if call.skill not in identity.grants.skills:
-            self._router.find(identity, call.skill, for_model=call.written_by_model)
-        if call.idempotency_key is not None:
-            check_label("An idempotency key", call.idempotency_key)
-        # An approved call was counted when it was held, and a job when it was accepted.
-        counted = call.approved or (call.job and call.job.is_root)
-        limited = (identity.grants.rate_limits or identity.grants.user_rate_limits) and not counted
-        if limited and call.purpose is Purpose.CALLER and call.skill in self._catalogue.snapshot:
-            self._rate_limiter.count(identity, call.skill)
-
-    def _accept(self, state: CallState, plan: Plan) -> tuple[AcceptedCall, NeedsApproval | None]:
-        call, contract, limits = state.call, plan.contract, self._access.limits
-        if call.cleaned and call.cleaned[0] is contract:
-            arguments = json_text.parse_arguments(text := call.cleaned[1], limits)
-        elif call.written_by_model:
-            now = datetime.fromtimestamp(self._clock.time(), call.requester.time_zone)
-            arguments, text = clean_arguments(call.arguments_json, contract, limits, now)
-        else:
-            arguments = json_text.parse_arguments(text := call.arguments_json, limits)
-        state.arguments_json = text
-        try:
-            contract.check_input(arguments)
-        except Refusal as refusal:
-            if plan.stands_in_for and not plan.stands_in_for.input_problems(arguments):
-                raise _needs_drained_version(contract, plan.stands_in_for) from None
-            # The version that was shown may have been withdrawn since.
-            if call.requester.session or call.written_by_model:
-                schema = shown_schema(contract) if call.written_by_model else contract.input_schema
-                details = {**(refusal.failure.details or {}), "input_schema": schema}
-                refusal.failure = replace(refusal.failure, details=details)
-            raise
-        needs = self._policy.check(call, contract, arguments)
-        accepted = state.id, call, state.span, state.started_at, plan, text
-        return AcceptedCall(*accepted, earlier=state.earlier), needs
 
 
 def _needs_job(call: Call) -> bool:
-    """For a durable skill. A rollout's trial has no owner, so it runs as a plain workflow."""
+    """Whether a durable skill's call must become a job. A rollout's trial runs without one."""
     return not (call.job and call.job.is_root) and not call.purpose.is_trial
 
 
 def _permitted(call: Call, lease: Lease | None, plan: Plan) -> Plan:
-    """A workflow may be retried, so none of its steps may be riskier than it is."""
+    """The plan without the versions that this call must not fall back to."""
+    # A workflow may be retried, so none of its steps may be riskier than the workflow.
     if parent := call.requester.identity.parent:
         allowed = (c for c in plan.versions if not riskier(c.effect, parent.chain[-1].effect))
         plan = structs.replace(plan, versions=tuple(allowed))
-    # A durable version runs only as a job of its own, and such a job on no other version.
+    # A call never moves between a durable version and one that is not.
     if any(contract.durable != plan.contract.durable for contract in plan.versions):
         alike = (c for c in plan.versions if c.durable == plan.contract.durable)
         plan = structs.replace(plan, versions=tuple(alike))
     holder_started = lease.earlier if lease else None
     return within_key(plan, call.job.started if call.job else holder_started)
-
-
-def _needs_drained_version(stand_in: Contract, drained: Contract) -> Refusal:
-    return Refusal(
-        Code.UNAVAILABLE,
-        Stage.ROUTE,
-        f"{drained} has no instance right now, and {stand_in.version}, which stands in for it, "
-        "does not take these arguments.",
-        advice=TRY_AGAIN,
-        retryable=True,
-    )

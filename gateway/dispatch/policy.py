@@ -59,7 +59,7 @@ class Policy:
     def may_run_on(
         self, call: Call, other: Contract, arguments_json: str, needs: NeedsApproval | None = None
     ) -> bool:
-        """Whether another version accepts the arguments, with no more needed than `needs`."""
+        """Whether another version accepts the arguments, and needs no approval but `needs`."""
         arguments = json_text.loads(arguments_json)
         if not other.input_validator.is_valid(arguments):
             return False
@@ -70,7 +70,7 @@ class Policy:
         return await self._access.upstreams.token_for(identity, skill, self._tasks)
 
     def needs_token(self, skill: str) -> bool:
-        """Whether it acts as its user, or is a workflow with a step that does."""
+        """Whether the skill acts as its user, or is a workflow with a step that does."""
         seen, waiting = {skill}, [skill]
         while waiting:
             if self._access.upstreams.covers(name := waiting.pop()):

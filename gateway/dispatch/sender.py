@@ -38,8 +38,8 @@ from skillway.transport.tracing import Tracing
 _REFUSED_STATUSES = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.NOT_FOUND)
 # A larger outcome stays in the skill's process until there is room for it.
 _INLINE_BYTES = 32 * KIB
-# Collecting one costs an RPC. So while memory is plentiful, a few calls may be sent this much.
-_GENEROUS_BYTES, _MOST_GENEROUS = 256 * KIB, 64
+# Collecting an outcome costs an RPC, so while memory is plentiful a few calls get a higher limit.
+_LARGE_INLINE_BYTES, _MOST_LARGE_INLINE = 256 * KIB, 64
 _ENDINGS = {
     Code.SKILL_ERROR: Ending.ANSWERED,
     Code.INVALID_ARGUMENTS: Ending.REJECTED,
@@ -51,6 +51,8 @@ _ENDINGS = {
 
 
 class Delivery(Struct, frozen=True):
+    """What came back from one attempt, before blame is assigned."""
+
     ending: Ending
     failure: Failure | None = None
     # False only if the handler provably never started.
@@ -59,6 +61,8 @@ class Delivery(Struct, frozen=True):
 
 
 class Sender:
+    """Sends an attempt, checks the output, and turns every answer or error into a `Delivery`."""
+
     def __init__(
         self,
         signer: tokens.Signer,
@@ -72,8 +76,8 @@ class Sender:
         self._gateway_address = gateway_address
         self._tracing = tracing
         self._clock = clock
-        self._generous = 0
-        # By the clock that tokens expire on, which also runs while a laptop sleeps.
+        self._large_inline = 0
+        # Tokens expire by the wall clock, which unlike the monotonic one runs during a suspend.
         self._tokens: TTLCache[str, str] = TTLCache(
             100_000, tokens.LIFETIME_SECONDS / 2, clock.time
         )
@@ -88,12 +92,12 @@ class Sender:
         run_id: str = "",
     ) -> Delivery:
         """The skill's nested calls are noted in `steps`."""
-        request = _request(accepted, contract, backend.instance.id, times.told)
+        request = _request(accepted, contract, backend.instance.id, times.skill_timeout)
         if run_id:
             request.run_id = run_id
         with (
             self._tracing.child("attempt", accepted.span, SpanKind.CLIENT) as span,
-            self._nested_token(accepted, contract, times.waited, steps) as token,
+            self._nested_token(accepted, contract, times.gateway_timeout, steps) as token,
         ):
             span.set({"skillway.version": contract.version, "skillway.instance": request.instance})
             if token:
@@ -102,7 +106,12 @@ class Sender:
             requester = accepted.call.requester
             try:
                 delivery = await self.exchange(
-                    backend.channel, request, contract, times.waited, requester, span.traceparent
+                    backend.channel,
+                    request,
+                    contract,
+                    times.gateway_timeout,
+                    requester,
+                    span.traceparent,
                 )
             except NotSent as unsent:
                 late = structs.replace(failed(Ending.TIMED_OUT, Code.TIMEOUT), ran=False)
@@ -110,10 +119,10 @@ class Sender:
             except grpc.aio.AioRpcError as error:
                 delivery = self._from_status(error, contract)
             if delivery.ending is Ending.SUCCEEDED and contract is accepted.plan.previous:
-                # The caller knows the promoted version.
+                # The caller expects the promoted version's output, so that schema must fit too.
                 delivery = self._from_data(delivery.data_json, accepted.plan.contract)
             if accepted.access_token:
-                # A result goes on to models, and into the store under a key or an approval.
+                # The token must not leak, and a result may be shown to a model or stored.
                 masked = delivery.data_json.replace(accepted.access_token.text, MASK)
                 delivery = structs.replace(delivery, data_json=masked)
             if delivery.failure:
@@ -129,17 +138,17 @@ class Sender:
         requester: Requester,
         traceparent: str,
     ) -> Delivery:
-        """What the process answers. Raises as `Channel.invoke` does."""
+        """Sends the request and interprets the answer. Raises as `Channel.invoke` does."""
         until, token = self._clock.time() + seconds, self.token(contract.name)
-        generous = self._generous < _MOST_GENEROUS and requester.allowance.has_plenty
-        request.inline_bytes = _GENEROUS_BYTES if generous else _INLINE_BYTES
-        self._generous += generous
+        large = self._large_inline < _MOST_LARGE_INLINE and requester.allowance.has_plenty
+        request.inline_bytes = _LARGE_INLINE_BYTES if large else _INLINE_BYTES
+        self._large_inline += large
         try:
             response = await channel.invoke(
                 request, seconds, token, traceparent, requester.on_progress
             )
         finally:
-            self._generous -= generous
+            self._large_inline -= large
         if response.HasField("kept"):
             return await self._collect(response.kept, contract, channel, requester.allowance, until)
         return await self._from_response(response, contract, requester.allowance, 0)
@@ -152,7 +161,7 @@ class Sender:
         allowance: Allowance,
         until: float,
     ) -> Delivery:
-        """Fetches a large outcome once there is room for it. That of a write is never given up."""
+        """Fetches a large outcome once memory allows. Only a read's is dropped for lack of room."""
         size, refused = COPIES * kept.bytes, None
         if kept.bytes > self._access.limits.result_bytes:
             refused = self._too_large(contract)
@@ -173,7 +182,7 @@ class Sender:
         allowance: Allowance,
         taken: int,
     ) -> Delivery:
-        """`taken` is what the allowance already holds for it."""
+        """`taken` is the number of bytes that the allowance already holds for this response."""
         if response.HasField("error"):
             return self._from_error(response.error, contract)
         await allowance.turn(taken // COPIES)
@@ -182,7 +191,7 @@ class Sender:
             await allowance.turn(len(data_json))
         # A single wide character makes every character of the text take more memory.
         allowance.count(max((COPIES - 1) * len(data_json) + sys.getsizeof(data_json) - taken, 0))
-        # A collected outcome's size has been checked, and measuring a wide text takes long.
+        # A collected outcome's size is already checked, and measuring non-ASCII text is slow.
         if not taken and longer_than(data_json, self._access.limits.result_bytes):
             return self._too_large(contract)
         return self._from_data(data_json, contract)
@@ -272,7 +281,7 @@ def _request(
         instance=instance,
         arguments_json=accepted.arguments_json,
     )
-    # Filled in place, since a message given to another is copied.
+    # Filled in place, since protobuf copies a message that is passed to a constructor.
     context = request.context
     context.caller, context.trace_id = identity.caller, accepted.span.trace_id
     context.timeout = seconds

@@ -13,6 +13,8 @@ from skillway.gateway.store.sessions import Sessions
 
 
 class SessionContext:
+    """Stores what a session's calls have provided, and refuses calls that lack something."""
+
     def __init__(self, sessions: Sessions, router: Router) -> None:
         self._sessions = sessions
         self._router = router
@@ -30,7 +32,7 @@ class SessionContext:
                 self._sessions.briefly(held) if reads else held
             )
         except StoreDown:
-            # This guards against a model's guesses, not against access, so a read may go on.
+            # `requires` stops a model from guessing and is no access control, so a read may go on.
             if contract.effect == Effect.READ:
                 return
             raise

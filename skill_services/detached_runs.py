@@ -41,6 +41,8 @@ class _Run:
 
 
 class DetachedRuns:
+    """The runs and held outcomes of one process, by run id."""
+
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._runs: dict[str, _Run] = {}
@@ -52,14 +54,14 @@ class DetachedRuns:
         work: Callable[[ProgressSink], Coroutine[Any, Any, Outcome]],
         may_cancel: bool,
     ) -> None:
-        """It does nothing if the id is known."""
+        """Does nothing if the id has been started or closed before."""
         if run_id not in self._runs and run_id not in self._closed:
             run = self._runs[run_id] = _Run(may_cancel)
             run.task = asyncio.create_task(work(run.report))
             run.task.add_done_callback(lambda _: self._ended(run_id, run))
 
     async def follow(self, run_id: str, listener: ProgressSink | None) -> Outcome:
-        """Cancelling this leaves the run alone."""
+        """Waits for the outcome, or closes an unknown id. Cancelling the wait leaves the run."""
         if (run := self._runs.get(run_id)) is None:
             return self._closed.setdefault(run_id, _NEVER_STARTED)
         if listener:
@@ -74,6 +76,7 @@ class DetachedRuns:
         return _FORGOTTEN if run.task.cancelled() else run.task.result()
 
     def forget(self, run_id: str) -> None:
+        """Closes the id and drops its outcome. A read that is still running is cancelled."""
         run = self._runs.get(run_id)
         self._closed.setdefault(run_id, _FORGOTTEN if run else _NEVER_STARTED)
         if run and run.expiry:
@@ -86,7 +89,7 @@ class DetachedRuns:
         def awaited(run: _Run) -> bool:
             return not run.ended_at or self._clock.monotonic() < run.ended_at + _TAKEOVER_SECONDS
 
-        while any(map(awaited, self._runs.values())):  # noqa: ASYNC110 (it goes by time too)
+        while any(map(awaited, self._runs.values())):  # noqa: ASYNC110 (depends on the clock)
             await asyncio.sleep(0.05)
 
     def _ended(self, run_id: str, run: _Run) -> None:

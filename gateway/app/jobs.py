@@ -51,7 +51,6 @@ class JobsBuilder:
             self._tokens,
             self.access,
             self.tasks,
-            self.clock,
         )
 
     def build(

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import msgspec
 
-from skillway.clock import Clock
 from skillway.contracts import json_text
 from skillway.contracts.contract import Effect
 from skillway.contracts.errors import Code, Refusal, Stage
@@ -39,7 +38,6 @@ class JobIntake:
         tokens: JobTokens,
         access: Access,
         tasks: Tasks,
-        clock: Clock,
     ) -> None:
         # Set when a job may be due, so that the scheduler looks at once.
         self.nudged = asyncio.Event()
@@ -52,7 +50,6 @@ class JobIntake:
         self._tokens = tokens
         self._access = access
         self._tasks = tasks
-        self._clock = clock
         self._arriving: Counter[tuple[str, str | None]] = Counter()
 
     def close(self) -> None:

@@ -89,7 +89,7 @@ class Scheduler:
         self._intake.close()
         await self._takeovers.close()
         since = self._clock.monotonic()
-        while self._is_needed(self._clock.monotonic() - since):  # noqa: ASYNC110 (it goes by time)
+        while self._is_needed(self._clock.monotonic() - since):  # noqa: ASYNC110 (a timed wait)
             await asyncio.sleep(0.02)
         await self._upkeep.close()
         await self._legs.close()

@@ -14,7 +14,7 @@ BRIEF_SECONDS = 0.075
 
 
 async def briefly(tasks: Tasks, work: Coroutine[Any, Any, T]) -> T:
-    """The work's result if it comes quickly. Otherwise it goes on, and this raises `StoreDown`."""
+    """Returns the result if it comes quickly, or else raises `StoreDown`. The work runs on."""
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(BRIEF_SECONDS):
             return await tasks.to_its_end(work)

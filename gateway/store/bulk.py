@@ -35,7 +35,7 @@ def fetch(sql: Connection, query: str, rows: Iterable[Row]) -> list[Row]:
 def groups(
     items: Iterable[T], size: Callable[[T], int], most_items: int, most_bytes: int
 ) -> Iterator[list[T]]:
-    """The items in order, in groups within both limits. One that is too large goes alone."""
+    """Groups the items in order, within both limits. An oversize item gets a group to itself."""
     group: list[T] = []
     total = 0
     for item in items:
@@ -69,8 +69,8 @@ def _size(row: Sequence[Any]) -> int:
 @lru_cache(8 * _ROWS_PER_STATEMENT)
 def _with_marks(statement: str, rows: int, width: int, in_sqlite: bool) -> str:
     if in_sqlite and not statement.startswith("SELECT"):
-        # Spares the journal by which SQLite could undo this one statement. After an error, we roll
-        # back the whole transaction anyway.
+        # OR FAIL saves SQLite from keeping a statement journal. None is needed, since an error
+        # rolls back the whole transaction.
         statement = statement.replace(" ", " OR FAIL ", 1)
     marks = ["?" if in_sqlite else f"${number + 1}" for number in range(rows * width)]
     each = (", ".join(marks[start : start + width]) for start in range(0, len(marks), width))

@@ -1,7 +1,7 @@
 """Writes that queue while a commit is under way share the next transaction.
 
 Nothing waits for a batch to fill: a write that finds no commit under way starts one. A waiter gets
-its answer only after the commit. One that is cancelled before its transaction begins is left out.
+its answer only after the commit. A write that is cancelled before its transaction is left out.
 
 If a statement fails, the whole transaction is rolled back, and each of its writes runs again in a
 transaction of its own, so that only the one at fault fails. A lock that someone else holds in
@@ -73,7 +73,7 @@ class _RolledBack(Exception):
 
 
 class GroupCommit:
-    """For the writes that every call makes. Others use `Database.write`."""
+    """Batches the writes that every call makes. All other writes use `Database.write`."""
 
     def __init__(self, database: Database, tasks: Tasks) -> None:
         self._database = database
@@ -85,7 +85,7 @@ class GroupCommit:
         self._retry_threads = asyncio.Semaphore(_RETRY_THREADS)
 
     def write(self, step: Step[Item, Answer], item: Item, size: int = 0) -> asyncio.Future[Answer]:
-        """The step's answer, once it is committed. After `StoreDown` it may still have been."""
+        """The answer, once committed. A write that fails with `StoreDown` may still commit."""
         self._database.require_up()
         loop = asyncio.get_running_loop()
         waiter: asyncio.Future[Answer] = loop.create_future()
@@ -100,7 +100,7 @@ class GroupCommit:
         batch: list[_Write] = []
 
         async def commit_next() -> None:
-            # Taken only now, so that it has all that was queued in this turn of the loop.
+            # The batch is taken only now, to include all that was queued in this turn of the loop.
             batch.extend(self._take())
             if not self._queue:
                 self._stop_timer()
@@ -122,7 +122,7 @@ class GroupCommit:
             self._lead()
 
     def _overtake(self) -> None:
-        """Starts all that is queued, beside the commit under way."""
+        """Starts all queued writes without waiting for the commit that has stalled."""
         self._leader = self._stall = None
         while self._queue:
             self._start(self._take())
@@ -219,7 +219,7 @@ def _awaited(writes: Iterable[_Write]) -> list[_Write]:
 
 
 def _seconds_left(batch: list[_Write]) -> float:
-    """Of the youngest write, so that none is cut short by an older one."""
+    """The time left to the newest write, so that an older write cannot cut it short."""
     return batch[-1].deadline - asyncio.get_running_loop().time()
 
 
@@ -229,7 +229,7 @@ def _fail(writes: Iterable[_Write], error: Exception) -> None:
 
 
 def _refuse(writes: Iterable[_Write], *, tried: bool) -> None:
-    # Each gets its own, because callers add to a refusal's message.
+    # Each write gets its own exception, because callers add to a refusal's message.
     for write in _awaited(writes):
         write.waiter.set_exception(StoreDown(tried=tried))
 

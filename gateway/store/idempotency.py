@@ -1,7 +1,7 @@
 """Idempotency keys: who holds one, whether they are still alive, and what came of the call.
 
-Claims, beginnings and results share transactions, and two gateways' transactions must not deadlock.
-So each first inserts its new keys, in the order of their scopes, and after that changes only rows
+The writes of `claim`, `begin` and `complete` share transactions, which must not deadlock between
+gateways. So a transaction first inserts its new keys, sorted by scope, and then changes only rows
 that its own calls hold. Taking over a used key locks another call's row, and therefore has a
 transaction to itself. A renewal skips the rows that are locked.
 """
@@ -14,7 +14,8 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from skillway.contracts.contract import Effect
 from skillway.gateway.store import bulk
-from skillway.gateway.store.audit import AuditRow, insert_intents
+from skillway.gateway.store.audit import insert_intents
+from skillway.gateway.store.audit_rows import AuditRow
 from skillway.gateway.store.database import Database
 from skillway.gateway.store.group_commit import GroupCommit, Step
 from skillway.gateway.store.tables import idempotency_keys as keys
@@ -30,6 +31,8 @@ _NEVER = 1e15
 
 @dataclass(frozen=True, slots=True)
 class EarlierCall:
+    """What a repeat learns of the call that holds its key, or has used it up."""
+
     fingerprint: str
     running: bool
     result: bytes | None
@@ -45,7 +48,7 @@ class KeyRow:
     # The riskiest effect that may have started under this key.
     effect: str
 
-    def meets(self, fingerprint: str, now: float, since_outage: float) -> Effect | EarlierCall:
+    def check(self, fingerprint: str, now: float, since_outage: float) -> Effect | EarlierCall:
         """What a new call finds: the earlier one, or a free key and what has started under it.
 
         `since_outage` is the seconds since the store last failed. Holders could not renew their
@@ -103,7 +106,7 @@ class IdempotencyRecords:
         self._results = Step(_complete_all)
 
     async def claim(self, scope: str, fingerprint: str, owner: str) -> Effect | EarlierCall:
-        """An effect if the key was free and is now the owner's: what has started under it."""
+        """Takes a free key and returns the effect started under it, or else the earlier call."""
         found = await self._commits.write(self._claims, _Claim(scope, fingerprint, owner))
         return found or await self._take_over(scope, fingerprint, owner)
 
@@ -118,7 +121,7 @@ class IdempotencyRecords:
             while not sql.execute(insert, {**row, "scope": scope, "effect": Effect.READ}).first():
                 # The earlier row may have been deleted since the insert met it.
                 if earlier := sql.execute(query.with_for_update()).first():
-                    found = KeyRow(*earlier).meets(fingerprint, now, self._database.since_outage)
+                    found = KeyRow(*earlier).check(fingerprint, now, self._database.since_outage)
                     if isinstance(found, Effect):
                         take = keys.update().where(keys.c.scope == scope)
                         sql.execute(take.values(**row, effect=found))
@@ -132,7 +135,7 @@ class IdempotencyRecords:
         query = select(*_ROW).where(keys.c.scope == scope, keys.c.owner != owner)
         row = await self._database.read(lambda sql: sql.execute(query).first())
         now, since_outage = self._database.now(), self._database.since_outage
-        found = KeyRow(*row).meets(fingerprint, now, since_outage) if row else None
+        found = KeyRow(*row).check(fingerprint, now, since_outage) if row else None
         return found if isinstance(found, EarlierCall) else None
 
     async def begin(self, scope: str, owner: str, effect: Effect, intent: AuditRow | None) -> bool:
@@ -156,8 +159,7 @@ class IdempotencyRecords:
         await self._commits.write(self._results, (scope, owner, result), len(result))
 
     async def release(self, scope: str, owner: str, effect: Effect | None) -> None:
-        """Gives the key back with this effect, or with None, the one that it has."""
-
+        """Frees the key, with `effect` on record. None keeps the effect that the row has."""
         await self._database.write(lambda sql: _release(sql, scope, owner, effect))
 
     async def prune(self) -> None:
@@ -166,7 +168,7 @@ class IdempotencyRecords:
     def _insert_all(
         self, sql: Connection, claims: list[_Claim]
     ) -> Iterable[Effect | EarlierCall | None]:
-        """None for a key that has been used, and may be free to take over."""
+        """Answers each claim as `claim` does, or with None if the key must be taken over."""
         now = self._database.now()
         first = {claim.scope: claim for claim in reversed(claims)}
         new = now, now + LEASE_SECONDS, Effect.READ.value
@@ -174,7 +176,7 @@ class IdempotencyRecords:
         if inserted == len(claims):
             return [Effect.READ] * len(claims)
 
-        # It runs at the batch's end, so a repeat finds a result that the same batch stores.
+        # A generator runs at the batch's end, so a repeat sees a result that this batch stores.
         def answers() -> Iterator[Effect | EarlierCall | None]:
             rows, since_outage = _find(sql, first), self._database.since_outage
             for claim in claims:
@@ -184,7 +186,7 @@ class IdempotencyRecords:
                 elif is_first and row.owner == claim.owner and row.created_at == now:
                     yield Effect.READ
                 else:
-                    found = row.meets(claim.fingerprint, now, since_outage)
+                    found = row.check(claim.fingerprint, now, since_outage)
                     yield found if isinstance(found, EarlierCall) else None
 
         return answers()
@@ -205,7 +207,7 @@ class IdempotencyRecords:
 
 
 def lend(sql: Connection, scope: str, job_id: str) -> bool:
-    """Keeps a key for a job, with no lease, until `take_back`. False if it is no longer its own."""
+    """Keeps a key for a job, with no lease, until `take_back`. False if another call has it."""
     update = keys.update().where(_own(scope, job_id))
     return sql.execute(update.values(effect=Effect.WRITE, created_at=_NEVER)).rowcount == 1
 

@@ -66,6 +66,8 @@ class Lease:
 
 @dataclass(frozen=True, slots=True)
 class Backlog:
+    """The events that wait for one target."""
+
     count: int
     oldest_at: float
     # When the target's lease, or its wait after a failure, ends.
@@ -73,7 +75,7 @@ class Backlog:
 
 
 class Outbox:
-    """Its methods raise `StoreDown`. A target is known here only by an opaque key."""
+    """A queue of events for each target, by an opaque key. Its methods raise `StoreDown`."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -86,7 +88,7 @@ class Outbox:
         await self._database.write(lambda sql: enqueue(sql, self._database, notification))
 
     async def subscribe(self, subscriptions: Mapping[str, Subscription]) -> None:
-        """Notes targets by their keys. One that nobody notes for `KEPT_SECONDS` is forgotten."""
+        """Notes targets by their keys. A target not noted for `KEPT_SECONDS` is forgotten."""
         insert = self._database.insert(notify_targets)
         upsert = insert.on_conflict_do_update(
             index_elements=[notify_targets.c.key],
@@ -102,7 +104,7 @@ class Outbox:
             await self._database.write(lambda sql: sql.execute(upsert, rows).close())
 
     async def backlogs(self, targets: Sequence[str]) -> dict[str, Backlog]:
-        """Of those among the targets for which events wait."""
+        """The backlog of each of these targets that has any."""
         key, due_at = notify_targets.c.key, notify_targets.c.due_at
         query = (
             select(key, func.count(), func.min(deliveries.c.at), due_at)

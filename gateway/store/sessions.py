@@ -27,7 +27,7 @@ _PINS = (
     "SELECT session, skill, version, revision, seen_at FROM (VALUES {rows}) AS asked "
     "CROSS JOIN pins WHERE session = column1 AND skill = column2"
 )
-# Built once: a statement is a cycle, and would hold its values until the next full collection.
+# Built once, because a statement is a reference cycle and keeps its values until a full collection.
 _TOUCHES = [
     table.update()
     .where(table.c.session.in_(bindparam("sessions")), table.c.seen_at > bindparam("since"))
@@ -41,64 +41,69 @@ _SESSIONS_PINS = select(pins).where(
 
 @dataclass(frozen=True, slots=True)
 class Pin:
+    """The version of a skill that a session was shown."""
+
     version: str
-    # Of the route under which the session was first shown this version.
+    # The revision of the route under which the session was first shown this version.
     revision: int
 
     @classmethod
     def only_shown(cls, version: str, revision: int) -> "Pin":
-        """It keeps no session from a canary, but has it told when a breaking version takes over.
+        """A pin that only records what was shown, so that a breaking change can be reported.
 
-        The revision is negated, which puts it before any at which a version got weight.
+        The session can still be drawn for a canary, because the negated revision comes before every
+        revision at which a version got weight.
         """
         return cls(version, -revision)
 
 
-class _Question(Struct):
+class _PinRequest(Struct):
     session_and_skill: tuple[str, str]
     needed: bool
     answer: asyncio.Future[Pin | None]
 
 
-def _give_up(questions: Iterable[_Question]) -> None:
-    for question in questions:
-        if not question.answer.done():
-            question.answer.set_exception(StoreDown(tried=False))
+def _give_up(requests: Iterable[_PinRequest]) -> None:
+    for request in requests:
+        if not request.answer.done():
+            request.answer.set_exception(StoreDown(tried=False))
 
 
 class Sessions:
+    """Stores the pins and the context of sessions, until they have been idle for `IDLE_SECONDS`."""
+
     def __init__(self, database: Database, tasks: Tasks) -> None:
         self._database = database
         self._tasks = tasks
-        # What the next look-up of pins will answer.
-        self._questions: list[_Question] = []
+        # The requests that the next look-up of pins will answer.
+        self._requests: list[_PinRequest] = []
         self._touched: set[str] = set()
         # What calls have provided that is still on its way to the store.
         self._providing: dict[object, tuple[str, Collection[str]]] = {}
 
     async def pin(self, session: str, skill: str, *, needed: bool = True) -> Pin | None:
-        """Raises `StoreDown`, and unless it is `needed` also if the store is slow.
+        """Raises `StoreDown` if the store is down, or if it is slow and the pin is not `needed`.
 
         Calls that arrive together share one query and one timer.
         """
-        if not (questions := self._questions):
+        if not (requests := self._requests):
             look_up = self._tasks.spawn(self._look_up())
-            look_up.add_done_callback(lambda _: self._close(questions))
-        question = _Question((session, skill), needed, asyncio.get_running_loop().create_future())
-        questions.append(question)
-        return await question.answer
+            look_up.add_done_callback(lambda _: self._close(requests))
+        request = _PinRequest((session, skill), needed, asyncio.get_running_loop().create_future())
+        requests.append(request)
+        return await request.answer
 
-    def _close(self, questions: list[_Question]) -> None:
-        """Refuses what a look-up has left open, also one that was cancelled before it began."""
-        if questions is self._questions:
-            self._questions = []
-        _give_up(questions)
+    def _close(self, requests: list[_PinRequest]) -> None:
+        """Fails the requests that a look-up has left open, even if the look-up never began."""
+        if requests is self._requests:
+            self._requests = []
+        _give_up(requests)
 
     async def _look_up(self) -> None:
-        questions, self._questions = self._questions, []
-        asked, since = {question.session_and_skill for question in questions}, self._idle_before()
-        hasty = (question for question in questions if not question.needed)
-        timer = asyncio.get_running_loop().call_later(BRIEF_SECONDS, _give_up, hasty)
+        requests, self._requests = self._requests, []
+        asked, since = {request.session_and_skill for request in requests}, self._idle_before()
+        optional = (request for request in requests if not request.needed)
+        timer = asyncio.get_running_loop().call_later(BRIEF_SECONDS, _give_up, optional)
         try:
             rows = await self._database.read(
                 lambda sql: bulk.fetch(sql, _PINS, asked), _PIN_TIMEOUT_SECONDS
@@ -112,9 +117,9 @@ class Sessions:
             for session, skill, version, revision, seen_at in rows
             if seen_at > since
         }
-        for question in questions:
-            if not question.answer.done():
-                question.answer.set_result(found.get(question.session_and_skill))
+        for request in requests:
+            if not request.answer.done():
+                request.answer.set_result(found.get(request.session_and_skill))
 
     async def pins(self, session: str) -> dict[str, Pin]:
         given = {"session": session, "since": self._idle_before()}

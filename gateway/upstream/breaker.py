@@ -23,7 +23,7 @@ def _fail() -> None:
 
 
 class Breaker:
-    """Closed admits every call, open none, and half-open means that the one probe is under way."""
+    """Ejects an instance after repeated faults. Half-open means that a probe is under way."""
 
     def __init__(self) -> None:
         self._storage = pybreaker.CircuitMemoryStorage(pybreaker.STATE_CLOSED)
@@ -39,7 +39,7 @@ class Breaker:
         return self.closed or (self._open and now >= self._ejected_until)
 
     def begin(self, now: float) -> bool:
-        """Whether this attempt is the probe."""
+        """Notes that an attempt starts, and returns whether that attempt is the probe."""
         if self.closed or not self.admits(now):
             return False
         self._circuit.half_open()

@@ -28,9 +28,10 @@ from skillway.transport.duplex import MOST_IN_MESSAGE, Duplex
 LIFETIME_SECONDS = 10
 _LIFETIME_BYTES = 768 * KIB
 _FRAMING_BYTES = 128
-# The process's estimate of this gateway's clock is wrong by at most the time of the greeting.
+# The greeting's round trip bounds the error in the process's estimate of this gateway's clock.
 _GREETING_SECONDS = 1
-# A timer that is later than this shows that the event loop was held up.
+# A timer that fires this late shows that the event loop was blocked. The call then gets a few
+# short grace periods, in which an answer that has already arrived can be read.
 _LATE_SECONDS, _GRACE_SECONDS, _GRACES = 0.02, 0.05, 3
 _STATUSES = {status.value[0]: status for status in grpc.StatusCode}
 
@@ -49,9 +50,11 @@ class NotSent(Exception):
 
 
 class CallStream:
+    """One `RuntimeService.Exchange` stream, and the calls that share it."""
+
     def __init__(self, rpc: StreamRpc, clock: Clock) -> None:
         self.takes_calls = True
-        # It has ended with no answer to its greeting.
+        # The stream has ended with no answer to its greeting.
         self.refused = False
         self._opened = False
         self._rpc = rpc
@@ -100,7 +103,7 @@ class CallStream:
             del answer
 
     def retire(self) -> None:
-        """It takes no more calls, and ends when those that it has are answered."""
+        """Takes no more calls, and ends the stream once its open calls are answered."""
         self.takes_calls = False
         if not self._waiting:
             self._rpc.cancel()
@@ -110,7 +113,7 @@ class CallStream:
         try:
             async with Tasks() as tasks:
                 try:
-                    # Cancelling the RPC cancels a read of it, so that is not done in this task.
+                    # Read in another task, since cancelling the RPC cancels the task that reads it.
                     await asyncio.wait([tasks.spawn(self._exchange(tasks))])
                 finally:
                     self._end()
@@ -124,7 +127,6 @@ class CallStream:
         if number in self._unsent:
             answer.set_exception(NotSent(timed_out=True))
         elif graces and now - due > _LATE_SECONDS:
-            # Its answer may have come in time, and still be waiting for the reader.
             self._timers[number] = self._loop.call_later(
                 _GRACE_SECONDS, self._expire, number, now + _GRACE_SECONDS, graces - 1
             )
@@ -143,7 +145,7 @@ class CallStream:
                 self._take(message)
 
     async def _keep_writing(self) -> None:
-        # The reader meets the same end, and deals with it.
+        # The reader gets the same error, and ends the stream.
         with contextlib.suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
             while True:
                 await self._queued.wait()
@@ -156,7 +158,7 @@ class CallStream:
         self._cancelled = []
         for number in list(itertools.islice(self._unsent, MOST_IN_MESSAGE)):
             request, token, traceparent, deadline = self._unsent.pop(number)
-            # Its caller may have left, and not yet had its turn to say so.
+            # The call may be cancelled, although its task has not yet run to remove it.
             if self._waiting[number].done():
                 del self._waiting[number]
                 continue

@@ -23,9 +23,9 @@ from skillway.tasks import Tasks
 
 # A larger call has an RPC of its own, so that it delays none on the shared stream.
 _STREAMED_CHARACTERS = 16 * KIB
-# So has one that may take longer, since it would keep a stream open past a proxy's patience.
+# So has a call with a longer timeout, since it could keep a stream open past a proxy's timeout.
 _STREAMED_SECONDS = 60
-_PAUSE_SECONDS = 30
+_REOPEN_SECONDS = 30
 
 # A process's address, and the random name that it drew at its start.
 ProcessKey = tuple[str, str]
@@ -34,7 +34,7 @@ ProcessKey = tuple[str, str]
 class ChannelState(Enum):
     CONNECTING = auto()
     SERVING = auto()
-    # It is connected, but its event loop does not answer. Its calls in flight may yet end.
+    # The process is connected, but its event loop does not answer. Calls in flight may yet end.
     STUCK = auto()
     # The process said that it is shutting down. It never serves again.
     DRAINED = auto()
@@ -42,7 +42,7 @@ class ChannelState(Enum):
 
 
 class Channel(ABC):
-    """It watches the process's health itself, and tells `changed` of each new state."""
+    """Carries calls to one process, watches its health, and tells `changed` of each new state."""
 
     def __init__(self, key: ProcessKey, changed: Callable[["Channel"], None], clock: Clock) -> None:
         self.key = key
@@ -52,14 +52,14 @@ class Channel(ABC):
         self.last_error = ""
         # A call has ended without an answer since the process was last asked for its health.
         self.suspect = False
-        # How often it is asked while it has no calls and is not suspect.
+        # The interval between health checks while the process has no calls and is not suspect.
         self.idle_check_seconds = 0.0
         self._changed = changed
         self._clock = clock
         self._stream: CallStream | None = None
-        self._stream_due = 0.0
+        self._reopen_at = 0.0
         self._streams = Tasks()
-        # A stream outlives the call that opens it, so it must not take that call's variables.
+        # A stream outlives the call that opens it, so it must not inherit that call's context.
         self._context = contextvars.copy_context()
 
     @property
@@ -104,22 +104,22 @@ class Channel(ABC):
     def _invoke_alone(
         self, request: SkillServiceInvokeRequest, timeout: float, token: str, traceparent: str
     ) -> Awaitable[SkillServiceInvokeResponse]:
-        """By `SkillService.Invoke`."""
+        """Sends the call in an RPC of its own, `SkillService.Invoke`."""
 
     @abstractmethod
     def _open_stream(self) -> StreamRpc:
         """Starts `RuntimeService.Exchange`."""
 
     def _shared(self) -> CallStream | None:
-        """None for a while after a stream did not open, as with a process that offers none."""
+        """The shared stream. None for a while after the process has refused to open one."""
         stream = self._stream
         if stream and stream.takes_calls:
             return stream
         now = self._clock.monotonic()
-        refused = stream and stream.refused and now < self._stream_due
+        refused = stream and stream.refused and now < self._reopen_at
         if refused or self.state is not ChannelState.SERVING:
             return None
-        self._stream, self._stream_due = self._new_stream(), now + _PAUSE_SECONDS
+        self._stream, self._reopen_at = self._new_stream(), now + _REOPEN_SECONDS
         return self._stream
 
     def _new_stream(self) -> CallStream:
@@ -129,7 +129,7 @@ class Channel(ABC):
 
     def _become(self, state: ChannelState) -> None:
         if state is not self.state:
-            # An open stream would keep a process that is stopping from its exit.
+            # An open stream would keep a draining process from exiting.
             if self._stream:
                 self._stream.retire()
                 self._stream = None

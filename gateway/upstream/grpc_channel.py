@@ -1,7 +1,8 @@
 """A channel over gRPC, with keepalive, a health watch and health checks.
 
-Keepalive finds a frozen process, and the watch one that drains or dies. Neither finds a blocked
-event loop, since gRPC's own threads answer pings. A health check does, as the loop must answer it.
+Keepalive detects a frozen process, and the watch detects a process that drains or dies. Neither
+detects a blocked event loop, since gRPC's own threads answer pings. Health checks cover that case,
+because the event loop must answer them.
 """
 
 import asyncio
@@ -41,6 +42,8 @@ _NOT_SERVING = {
 
 @dataclass(frozen=True, slots=True)
 class SkillTls:
+    """How a gateway connects to skills over TLS."""
+
     files: network.Tls
     # The name that every skill's certificate carries, where they do not carry their addresses.
     name: str | None = None
@@ -58,7 +61,7 @@ class GrpcChannel(Channel):
         self._channel = network.channel(key[0], tls.files if tls else None, *options)
         self._invoke = skill_pb2_grpc.SkillServiceStub(self._channel).Invoke
         self._health = health_pb2_grpc.HealthStub(self._channel)
-        # Asking by the process's own name unmasks another process that has taken over the port.
+        # Asking by the process's own name detects another process that has taken over the port.
         self._health_request = health_pb2.HealthCheckRequest(service=key[1])
         self._runtime = runtime_pb2_grpc.RuntimeServiceStub(self._channel)
 
@@ -130,7 +133,7 @@ class GrpcChannel(Channel):
             await asyncio.sleep(_CHECK_SECONDS)
 
     async def _check(self) -> None:
-        """It has no deadline, so that a stuck process gets calls again as soon as it answers."""
+        """The check has no deadline, so a stuck process gets calls again as soon as it answers."""
         answer = asyncio.ensure_future(self._health.Check(self._health_request))
         try:
             for _ in range(_WAITS):

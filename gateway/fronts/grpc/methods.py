@@ -23,9 +23,11 @@ from skillway.gateway.fronts.grpc.rpc import Failed, RpcContext, header_of, set_
 
 @dataclass(frozen=True, slots=True)
 class Method:
+    """One gRPC method: its operation at the gate, its request type and its handler."""
+
     operation: Operation
     request_type: type[Message]
-    # Takes the request and its `Requester`. It gives a message or its bytes, or raises `Refusal` or
+    # Takes the request and its `Requester`. Returns a message or its bytes, or raises `Refusal` or
     # `Failed`.
     serve: Callable[[Any, Requester], Any]
     streams: bool = False
@@ -33,7 +35,7 @@ class Method:
 
 @dataclass(frozen=True, slots=True)
 class Methods:
-    """To gRPC each method takes a stream, which is the same on the wire as a single request.
+    """Registers each method as client-streaming, which on the wire is the same as a unary request.
     Otherwise gRPC would read the whole message before the gateway could refuse it."""
 
     _gate: Gate
@@ -53,7 +55,7 @@ class Methods:
                 raise gate.turn_away(operation, NOBODY, header, "", refusal.failure) from None
             skill = getattr(request, "skill", "")
             async with gate.admit(operation, header, skill, context.time_remaining()) as requester:
-                # It cannot wait for room, since it is in memory already.
+                # The request is already in memory, so it must not wait for room.
                 if not requester.allowance.try_take(COPIES * size):
                     raise no_room()
                 await requester.allowance.turn(size)

@@ -1,9 +1,9 @@
 """Reads gRPC requests within the budget of bytes.
 
-gRPC tells a message's size only once all of it has arrived, so only a few are read at a time. A
-small one has arrived with its headers, and is read at once. One that takes longer may be modest and
-on a slow link, so it goes on while the process has memory to spare. After that it must find room in
-the budget for the largest message that is allowed, or it is refused and its buffer freed.
+gRPC tells a message's size only once all of it has arrived, so only a few messages are read at a
+time. A small message arrives with its headers, and is read at once. A slower message may be large,
+or only on a slow link, so its read continues while the process has memory to spare. After that, the
+read must reserve room for the largest allowed message, or it is refused and its buffer is freed.
 """
 
 import asyncio
@@ -28,6 +28,8 @@ _WAIT_SECONDS = 0.02
 
 
 class Receiver:
+    """Reads the request of each gRPC call, a few at a time."""
+
     def __init__(self, capacity: Capacity, most_bytes: int) -> None:
         self._capacity = capacity
         self._most_bytes = most_bytes
@@ -119,7 +121,7 @@ class _Read:
             if self.timer:
                 self.timer.cancel()
             if self.has_slot and message and len(message) > _LARGE_BYTES:
-                # Copying it has held up the loop, so the next large one must not follow at once.
+                # Copying a large message blocks the loop, so leave a gap before the next read.
                 asyncio.get_running_loop().call_later(_WAITS * _WAIT_SECONDS, self.give_slot)
             elif self.has_slot:
                 self.give_slot()

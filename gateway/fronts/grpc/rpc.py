@@ -33,7 +33,7 @@ def header_of(context: RpcContext) -> Header:
 
 
 def call_of(request: InvokeRequest, requester: Requester) -> Call:
-    # A skill may call its dependencies at will, so its word on this is taken.
+    # Only a skill may mark a call as a compensation. It is trusted, as it may make the call anyway.
     undoing = request.compensation and requester.identity.parent
     return Call(
         in_session(requester, request.session),
@@ -46,7 +46,7 @@ def call_of(request: InvokeRequest, requester: Requester) -> Call:
 
 
 def set_status(context: RpcContext, result: Result, failure: Failure) -> None:
-    """Not `context.abort`, whose exception would keep the request in memory until a collection."""
+    """Avoids `context.abort`, whose exception keeps the request in memory until a collection."""
     status = wire.result_to_status(result, failure)
     context.set_code(grpc.StatusCode[failure.code.grpc_status])
     context.set_details(status.message)

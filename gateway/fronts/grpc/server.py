@@ -37,6 +37,8 @@ def server_options(most_bytes: int) -> list[tuple[str, int]]:
 
 
 class GrpcFront:
+    """Adds the gateway's services to a gRPC server, and starts and stops that server."""
+
     def __init__(
         self,
         server: grpc.aio.Server,

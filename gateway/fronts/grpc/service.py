@@ -1,4 +1,4 @@
-"""GatewayService."""
+"""The methods of GatewayService, which translate between protobuf and the gateway's values."""
 
 import math
 from collections.abc import AsyncIterator, Callable
@@ -29,7 +29,7 @@ from skillway.gateway.routing.router import Router
 from skillway.protos import gateway_pb2 as pb
 from skillway.transport import wire
 
-# It may raise `Refusal`.
+# Serves the Chat method, and may raise `Refusal`.
 ChatRpc = Callable[[pb.ChatRequest, Requester], AsyncIterator[pb.ChatResponse]]
 
 
@@ -85,7 +85,7 @@ class GatewayService:
     ) -> pb.ListToolsResponse:
         requester = requests.in_session(requester, request.session)
         contracts = await self._tools.listed(requester, request.query, request.limit or None)
-        # Messages that are joined read as one, with their lists joined.
+        # Protobuf parses concatenated messages as one, and merges their repeated fields.
         return pb.ListToolsResponse.FromString(b"".join(map(_as_tool, contracts)))
 
     async def _invoke(self, request: pb.InvokeRequest, requester: Requester) -> pb.InvokeResponse:
@@ -111,7 +111,7 @@ class GatewayService:
         with Spool(self._disk, requester.allowance) as spool:
             parts = await self._tools.run(requester, asked, request.idempotency_key, encoded)
             await requester.allowance.take_or_overdraw(2 * (_BATCH_REPLY_BYTES - left))
-            # Messages that are joined read as one, with their lists joined.
+            # Protobuf parses concatenated messages as one, and merges their repeated fields.
             return await spool.joined(parts)
 
     async def _approve(

@@ -70,7 +70,7 @@ class Questions:
             raise
 
     async def ask_and_wait(self, exchange: Exchange, held: HeldCall) -> Result | None:
-        """In 2025 the question goes out mid-call. None if no answer comes: the call stays held."""
+        """Asks mid-call, as MCP 2025 does. With no answer, returns None and the call stays held."""
         requester, pause = exchange.requester, _FIRST_POLL_SECONDS
         with contextlib.suppress(StoreDown):
             await exchange.send({"id": held.id, **question(held)})
@@ -83,7 +83,7 @@ class Questions:
                     return (
                         await self._approvals.confirm(requester, held.id, answers == {_ACCEPT})
                     ).result
-                # Raises once it has expired, or an admin has answered it.
+                # This raises once the approval has expired, or an admin has answered it.
                 await self._approvals.find(requester.identity, held.id)
                 await exchange.keep_alive()
         return None

@@ -40,7 +40,7 @@ class Exchange:
         self.requester = requester
         self.searching = searching
         self.request_id = request_id
-        # Added to the result once the SDK has checked that, since it takes no JSON text.
+        # Fields that are merged into the result after the SDK's check, which rejects raw JSON text.
         self.verbatim: dict[str, Any] = {}
         self.progress_token: str | int | None = None
         self._progress = -math.inf
@@ -64,7 +64,7 @@ class Exchange:
     async def progress(
         self, progress: float, total: float | None = None, message: str | None = None
     ) -> None:
-        """MCP wants the amount to rise with each notification, which a skill's need not."""
+        """MCP requires the amount to rise with each notification, even if the skill's does not."""
         self._progress = max(progress, math.nextafter(self._progress, math.inf))
         optional = {"total": total, "message": message}
         params = {"progressToken": self.progress_token, "progress": self._progress}

@@ -36,6 +36,8 @@ _TOOL_CALL = Operation("POST /mcp", is_call=True)
 
 @dataclass(frozen=True, slots=True)
 class Handlers:
+    """Builds the SDK's server, and answers its requests to list, call and listen."""
+
     _gate: Gate
     _access: Access
     _catalogue: Catalogue
@@ -47,7 +49,7 @@ class Handlers:
 
     def server(self) -> Server[Any]:
         server: Server[Any] = Server("skillway", version=version("skillway"))
-        # Its one layer would repeat the call path's span, with the text of errors in it.
+        # The SDK's only middleware would duplicate the call's span, and put error text into it.
         server.middleware.clear()
         server.add_request_handler("tools/list", types.PaginatedRequestParams, self._list)
         server.add_request_handler("tools/call", types.CallToolRequestParams, self._call)
@@ -142,7 +144,7 @@ class Handlers:
         self, context: Context, params: types.SubscriptionsListenRequestParams
     ) -> Document:
         exchange = exchange_of(context)
-        # A client that has declared tasks is told below that none of their notices will come.
+        # Task notifications are never sent, and the acknowledgement below leaves them out.
         if "taskIds" in (context.params or {}).get("notifications", ()):
             require_declared(context)
         stamp = {"_meta": {SUBSCRIPTION_ID_META_KEY: context.request_id}}

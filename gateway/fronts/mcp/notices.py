@@ -29,6 +29,8 @@ class Listener:
 
 
 class Changes:
+    """Watches the catalogue, and wakes the listeners that a change concerns."""
+
     def __init__(
         self, catalogue: Catalogue, router: Router, gate: Gate, lifecycle: Lifecycle
     ) -> None:
@@ -58,7 +60,7 @@ class Changes:
             self._by_caller -= Counter([identity.caller])
 
     async def follow(self, listener: Listener, header: requests.Header) -> AsyncIterator[bool]:
-        """True for a change, False after a quiet while. It ends with the gateway or the key."""
+        """Yields True for a change and False when idle, until shutdown or the credential fails."""
         closing = self._lifecycle.closing
         while True:
             await _first_of(listener.changed, closing, timeout=_QUIET_SECONDS)
@@ -94,7 +96,7 @@ class Changes:
                 listener.changed.set()
 
     def _offer(self, name: str) -> Hashable:
-        """All that decides which contract a client is shown, and not the number of instances."""
+        """A value that changes with the contract that a client is shown, but not with scaling."""
         view = self._catalogue.snapshot.get(name)
         if view is None or view.route is None or not self._router.is_offered(view):
             return None

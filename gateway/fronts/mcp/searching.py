@@ -39,7 +39,7 @@ def inner_call(tool: str, arguments: dict[str, Any]) -> tuple[str, str]:
         raise Refusal(Code.UNKNOWN_SKILL, Stage.ROUTE, message)
     CALL.check_input(arguments | {"arguments": {}})
     inner = arguments.get("arguments")
-    # Models often write them as text, which the call path reads as it does any model's.
+    # Models often send the arguments as a JSON string, which the call path then cleans and parses.
     text = inner if isinstance(inner, str) else json_text.dumps({} if inner is None else inner)
     return arguments["name"], text
 

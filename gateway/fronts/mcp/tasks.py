@@ -44,6 +44,8 @@ class _UpdateParams(_TaskParams):
 
 @dataclass(frozen=True, slots=True)
 class TaskHandlers:
+    """Starts slow tools as jobs, and serves the requests that poll, answer and cancel them."""
+
     _jobs: Jobs
     _approvals: Approvals
     _catalogue: Catalogue
@@ -99,7 +101,7 @@ class TaskHandlers:
         return {"resultType": "complete"}
 
     async def _job(self, requester: Requester, job_id: str) -> Job:
-        """MCP has no request that brings a token, so each poll does."""
+        """MCP has no request to resume a job, so each poll gives the job its user's token."""
         try:
             job = await self._jobs.get(requester, job_id)
         except Refusal as refusal:
@@ -111,7 +113,7 @@ class TaskHandlers:
         return job
 
     async def _own_question(self, requester: Requester, job: Job) -> HeldCall | None:
-        """The call that it waits for, if its user's own yes will do."""
+        """The held call that the job waits for, if the job's own user may approve it."""
         with contextlib.suppress(Refusal):
             if job.approval_id:
                 return await self._approvals.find(requester.identity, job.approval_id)

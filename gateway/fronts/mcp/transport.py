@@ -32,7 +32,7 @@ from skillway.gateway.fronts.mcp.notices import Changes
 from skillway.gateway.fronts.requests import make_room_to_parse
 
 _SESSION_HEADER = "Mcp-Session-Id"
-# A 2025 client says only once that it can ask its user. Its session id carries that, and no more.
+# A 2025 client declares elicitation only in `initialize`, so its session id carries this suffix.
 _CAN_ASK = "-form"
 _REQUEST_CANCELLED = -32800
 
@@ -42,6 +42,8 @@ class _Query(msgspec.Struct):
 
 
 class Transport:
+    """Serves /mcp: reads each JSON-RPC message, and runs it under the client's protocol version."""
+
     def __init__(
         self,
         server: Server[Any],
@@ -61,7 +63,7 @@ class Transport:
         self._cancellable: dict[tuple[Any, ...], asyncio.Timeout] = {}
 
     async def handle(self, request: web.Request, requester: Requester) -> web.StreamResponse:
-        # MCP has no conversation that outlasts a request, so a caller's user stands in for one.
+        # MCP names no conversation, so by default all requests of a caller's user share a session.
         requester = replace(
             requester, session=requester.session or "mcp", implicit_session=not requester.session
         )
@@ -111,7 +113,7 @@ class Transport:
         return message
 
     async def _take(self, exchange: Exchange, message: dict[str, Any]) -> None:
-        """A notification, or a 2025 client's answer to a question."""
+        """Handles a notification, or a 2025 client's answer to a question."""
         if "method" not in message:
             approval_id, answer = str(exchange.request_id), message.get("result")
             await self._questions.pass_on(exchange.requester, approval_id, answer)
@@ -207,7 +209,7 @@ def _names_its_version(message: dict[str, Any]) -> bool:
 
 
 def _request_key(exchange: Exchange, request_id: object) -> tuple[Any, ...]:
-    """Empty without a session id, since one user's clients number their requests alike."""
+    """Empty without a session id, since two clients of one user may use the same request id."""
     identity, session = exchange.requester.identity, exchange.http.headers.get(_SESSION_HEADER)
     return (identity.caller, identity.user, session, repr(request_id)) if session else ()
 

@@ -49,7 +49,7 @@ class Callers:
         if world.chance(0.2):
             options["timeout"] = choice((0.002, 0.02, 0.3, 1.5))
         if world.chance(0.2):
-            # A version that has builds is drawn among them, so naming it aims at none.
+            # Naming a version that has several builds still draws among those builds.
             asked, known = options.get("version", ""), world.history.versions[skill]
             built = any(each.contract.version.startswith(f"{asked}+") for each in known)
             harmful = not world.history.calm or ("." in asked and not built)
@@ -120,7 +120,7 @@ class Callers:
             request.shown = shown if listings == self._listings[session] else None
             error = request.result and request.result.error
             if request.result is None or (error and "input_schema" in (error.details or {})):
-                # It has been shown another version in the error, or may have been.
+                # The error may have shown the session another version.
                 self._listings[session] += 1
                 self._shown[session] = None
 
@@ -182,8 +182,8 @@ class Callers:
                 request.records_due += 1
                 raise
             request.records_due += 1
-            # A yes that found the skill busy reopens the approval. Its own reply may come after
-            # that of the yes that ran the call, and speaks of its own try alone.
+            # A yes that found the skill busy reopens the approval. Its reply describes only that
+            # try, and may arrive after the reply to a later yes that ran the call.
             busy = record.result.error and record.result.error.retryable and not record.ran
             if not (busy and request.result):
                 gateway.answered(request, record.result)

@@ -1,4 +1,4 @@
-"""Stands in for DBOS: a table of legs that the gateways share, and each gateway's way to it."""
+"""Stands in for DBOS, with one table of legs that all gateways share."""
 
 import asyncio
 from collections.abc import Collection

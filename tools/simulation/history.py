@@ -29,10 +29,10 @@ class Request:
     key: str | None = None
     session: str | None = None
     timeout: float | None = None
-    # The run of a workflow that made it.
+    # The run of the workflow that made this request.
     parent: "Attempt | None" = None
     compensation: bool = False
-    # A shadow copy, or a call that one has made.
+    # A shadow copy, or a nested call of a shadow copy.
     copy: bool = False
     # The version to which its session is known to be pinned.
     shown: Version | None = None
@@ -65,12 +65,12 @@ class Attempt:
     conduct: Conduct
     # The routes that the gateway had from the request's start until now.
     routes: list[Route]
-    # The versions that it could reach for all of that time.
+    # The versions that the gateway could reach for all of that time.
     reachable: frozenset[str]
     started: bool = False
     # The transport has delivered it twice.
     started_again: bool = False
-    # The handler ran to its end, so what it does is done.
+    # The handler ran to its end, so its effect has happened.
     finished: bool = False
     # When the process took it up, and when the gateway stopped waiting with no answer.
     arrived_at: float = -math.inf
@@ -119,18 +119,18 @@ Finding = tuple[str, list[Request]]
 class History:
     seed: int
     versions: dict[str, list[Version]]
-    # Nothing is wrong in it but the callers' manners.
+    # No faults are injected, although callers still misbehave.
     calm: bool
     has_jobs: bool
     requests: list[Request] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
-    # By their amounts.
+    # By `amount`, which is unique to each order.
     job_orders: dict[int, JobOrder] = field(default_factory=dict)
     # The requests to start a job, by trace id. Each has the attempts of all that job's calls.
     job_requests: dict[str, Request] = field(default_factory=dict)
-    # As the store has them in the end.
+    # The jobs as the store has them at the end of the history.
     jobs: list[Job] = field(default_factory=list)
-    # Each with its skill.
+    # The name of each process that died, with its skill.
     dead_processes: dict[str, str] = field(default_factory=dict)
     # The skills that operators gave commands for.
     commanded: set[str] = field(default_factory=set)

@@ -250,7 +250,7 @@ def _is_of(number: str, asked: str) -> bool:
 
 
 def _on_the_other_side(history: History, attempt: Attempt) -> Attempt | None:
-    """Its workflow, or an earlier step of that, if nothing was wrong and yet their sides differ."""
+    """The step's workflow or earlier step, if that ran on a rollout's other side for no reason."""
     parent, rollout = attempt.request.parent, attempt.routes[0].rollout
     if not (history.calm and parent and rollout and rollout.active and rollout.weight):
         return None
@@ -323,7 +323,7 @@ def _lags_behind(attempt: Attempt) -> bool:
 
 
 def _follows_a_refusal(history: History, request: Request) -> bool:
-    """A call that starts well after its session's refused one cannot be told from the answer."""
+    """A call that starts well after a refusal in its session may be the reply to that refusal."""
     return any(
         other.session == request.session
         and other.at + SIDE_BY_SIDE_SECONDS <= request.at + _LONGEST_READ_SECONDS
@@ -335,7 +335,7 @@ def _follows_a_refusal(history: History, request: Request) -> bool:
 
 
 def _reads_without_store(history: History, attempt: Attempt) -> bool:
-    """A read does not fail with the store, so a pin that has lost its weight then goes unseen."""
+    """A read goes on during a store outage, and so may miss a pin that has lost its weight."""
     since, number = attempt.request.at, attempt.request.shown.contract.version
     down = history.store_failed(since, attempt.at)
     unweighted = any(number not in route.weights for route in attempt.routes)

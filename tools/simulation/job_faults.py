@@ -38,7 +38,7 @@ class JobFaults:
         await asyncio.sleep(seconds)
 
     def _process(self) -> Process | None:
-        """Mostly one that has just been sent a call."""
+        """Picks a process, most often of the version that was last sent a call."""
         world, history = self._world, self._world.history
         sent = [a for request in history.job_requests.values() for a in request.attempts]
         if sent and world.chance(0.6):

@@ -20,7 +20,7 @@ from tools.simulation.world import World
 
 T = TypeVar("T")
 
-# Their trace ids must differ from those of calls.
+# A request's number is its trace id, so jobs are numbered apart from calls.
 _FIRST_NUMBER = 1_000_001
 _JOBS = Operation("Jobs")
 _WAIT_SECONDS, _MOST_WAITS = 30, 10

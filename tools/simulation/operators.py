@@ -31,7 +31,7 @@ class Operators:
         await asyncio.wait([gateway.spawn(command)])
 
     async def switch_over(self, meanwhile: Callable[[], Awaitable[None]]) -> None:
-        """To another version by way of a split, or back again. Then the winner restarts."""
+        """Splits the calls over to another version, or back, and restarts the one that has them."""
         world = self._world
         old, *others = world.history.versions["pay"]
         new = world.random.choice((*others, others[-1]))

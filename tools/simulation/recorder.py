@@ -1,4 +1,4 @@
-"""A durable skill's way back to its gateway, which can break before or after a request."""
+"""A durable skill's connection to its gateway, which can break before or after a request."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence

@@ -88,7 +88,7 @@ class _Errors(logging.Handler):
 
     def in_loop(self, _: object, context: dict[str, Any]) -> None:
         error = context.get("exception")
-        # These have nobody to go to once their gateway is killed or their caller has left.
+        # Nobody retrieves these errors once their gateway is killed or their caller has left.
         if not isinstance(error, Refusal):
             self._errors.append("".join(traceback.format_exception(error) if error else context))
 

@@ -31,7 +31,7 @@ def empty_store() -> None:
 
 
 def peek(query: Select[Any]) -> list[Any]:
-    """For the checks. It takes no time, and knows no outage."""
+    """Reads the store for the checks, with no latency and despite any outage."""
     with (sql := _connection()).begin():
         return list(sql.execute(query))
 

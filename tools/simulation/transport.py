@@ -130,7 +130,7 @@ class SimulatedChannel(Channel):
     ) -> SkillServiceInvokeResponse:
         try:
             async with asyncio.timeout(timeout):
-                # What has been sent arrives, whatever becomes of its sender.
+                # A request that has been sent arrives, even if its sender is cancelled.
                 response = await self._answer(request, traceparent, self._world.latency())
                 await asyncio.sleep(self._world.latency())
         except TimeoutError:
@@ -171,7 +171,7 @@ class SimulatedChannel(Channel):
             return SkillServiceInvokeResponse(error=wire.failure_to_proto(outcome))
         if not self._world.chance(0.05):
             return SkillServiceInvokeResponse(data_json=outcome)
-        # As if it were large.
+        # Now and then a small outcome takes the path of a large one.
         return SkillServiceInvokeResponse(kept=KeptOutcome(id=outcome, bytes=len(outcome)))
 
     async def _deliver(

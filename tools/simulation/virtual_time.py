@@ -16,7 +16,7 @@ class Stuck(Exception):
 
 
 class _NumberedTask(asyncio.Task[Any]):
-    """A set of these is in the same order in every process, as it would not be by address."""
+    """Hashes by number and not by address, so that sets have the same order in every process."""
 
     def __init__(self, number: int, coro: Coroutine[Any, Any, Any], **options: Any) -> None:
         self._number = number
@@ -27,7 +27,7 @@ class _NumberedTask(asyncio.Task[Any]):
 
 
 class VirtualLoop(asyncio.BaseEventLoop):
-    """It is also the `Clock` that the gateways are given."""
+    """The simulation's event loop, which is also the `Clock` that the gateways are given."""
 
     def __init__(self) -> None:
         super().__init__()

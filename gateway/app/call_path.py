@@ -52,6 +52,7 @@ class CallPath:
     session_context: SessionContext
     leases: Leases
     dispatcher: Dispatcher
+    follower: Follower
     policy: Policy
     approvals: Approvals
     auditor: Auditor
@@ -80,7 +81,13 @@ def build_call_path(
     follower = Follower(balancer, sender, clock)
     # Shadow copies get their own retry budgets, so that they cannot spend those of live calls.
     shadow = Shadow(
-        Attempts(balancer, sender, follower, policy, clock), policy, tracing, tasks, clock, random
+        Attempts(balancer, sender, follower, policy, clock),
+        policy,
+        auditor,
+        tracing,
+        tasks,
+        clock,
+        random,
     )
     stats = StatsCollector(
         catalogue,
@@ -155,6 +162,7 @@ def build_call_path(
         context,
         leases,
         dispatcher,
+        follower,
         policy,
         approvals,
         auditor,

@@ -28,7 +28,6 @@ from skillway.gateway.app.settings import Settings
 from skillway.gateway.capacity.allocator import share_freed_memory
 from skillway.gateway.control.editing import RouteEditor
 from skillway.gateway.control.snapshot_keeper import SnapshotKeeper
-from skillway.gateway.dispatch.following import Follower
 from skillway.gateway.dispatch.lifecycle import Lifecycle
 from skillway.gateway.dispatch.sender import Sender
 from skillway.gateway.fronts.grpc.methods import Methods
@@ -134,7 +133,7 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
             random,
             notifier.approvals.observe,
         )
-        jobs, scheduler = builder.build(path, Follower(balancer, sender, clock), catalogue)
+        jobs, scheduler = builder.build(path, catalogue)
         lock = Lock(consul, "rollouts", own_id)
         control = build_control(
             catalogue,

@@ -7,7 +7,6 @@ from skillway.clock import Clock
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.access import Access
 from skillway.gateway.app.call_path import CallPath
-from skillway.gateway.dispatch.following import Follower
 from skillway.gateway.jobs.approvals import JobApprovals
 from skillway.gateway.jobs.attempt_log import AttemptLog
 from skillway.gateway.jobs.call_builder import CallBuilder
@@ -53,14 +52,12 @@ class JobsBuilder:
             self.tasks,
         )
 
-    def build(
-        self, path: CallPath, follower: Follower, catalogue: Catalogue
-    ) -> tuple[Jobs, Scheduler]:
+    def build(self, path: CallPath, catalogue: Catalogue) -> tuple[Jobs, Scheduler]:
         store, watch, tokens, clock = self.store, self._watch, self._tokens, self.clock
         self.tasks.every(POLL_SECONDS, when_possible(watch.poll))
         scheduler = Scheduler(
             self.gateway_id,
-            partial(self._build_leg, path, follower, catalogue),
+            partial(self._build_leg, path, catalogue),
             self.intake,
             self.engine,
             watch,
@@ -72,14 +69,12 @@ class JobsBuilder:
         )
         return Jobs(path.dispatcher, store.jobs, self.intake, watch, tokens, clock), scheduler
 
-    def _build_leg(
-        self, path: CallPath, follower: Follower, catalogue: Catalogue, journal: Journal
-    ) -> RunningLeg:
+    def _build_leg(self, path: CallPath, catalogue: Catalogue, journal: Journal) -> RunningLeg:
         watch, tokens, clock = self._watch, self._tokens, self.clock
         leg_tasks, progress = Tasks(), LatestProgress()
         approvals = JobApprovals(self.store.held_calls)
         builder = CallBuilder(journal, self.access, catalogue, tokens, progress.report, clock)
-        attempts = AttemptLog(journal, follower, self.tasks)
+        attempts = AttemptLog(journal, path.follower, self.tasks)
         calls = JobCalls(
             journal,
             builder,

@@ -22,6 +22,7 @@ from skillway.gateway.rollout.comparison import compare, differing_paths
 from skillway.gateway.rollout.counts import Tally
 from skillway.gateway.rollout.observation import count_trial, is_fresh_draw
 from skillway.gateway.rollout.transitions import is_harmless
+from skillway.gateway.telemetry.auditing import Auditor
 from skillway.tasks import Tasks
 from skillway.transport.tracing import Tracing
 
@@ -32,6 +33,7 @@ _MOST_COPIES = 64
 class Shadow:
     _attempts: Attempts
     _policy: Policy
+    _auditor: Auditor
     _tracing: Tracing
     _tasks: Tasks
     _clock: Clock
@@ -67,7 +69,7 @@ class Shadow:
     ) -> None:
         assert live.plan
         try:
-            copy = again = await self._run(candidate, live, allowance)
+            copy = again = await self._run(rollout, candidate, live, allowance)
             for record in (live, copy):
                 count_trial(tallies, rollout, record)
             if live.result.error or copy.result.error:
@@ -75,7 +77,7 @@ class Shadow:
             await allowance.turn(len(live.result.data_json))
             # The stable version is asked again only where that can tell noise from change.
             if differing_paths(live.result, copy.result):
-                again = await self._run(live.plan.contract, live, allowance)
+                again = await self._run(None, live.plan.contract, live, allowance)
                 await allowance.turn(len(live.result.data_json))
             tallies[0].add_comparison(
                 compare(live.result, copy.result, again.result, live.plan.contract, candidate)
@@ -86,7 +88,10 @@ class Shadow:
         finally:
             self._copies[candidate.name] -= 1
 
-    async def _run(self, candidate: Contract, live: CallRecord, allowance: Allowance) -> CallRecord:
+    async def _run(
+        self, rollout: Rollout | None, candidate: Contract, live: CallRecord, allowance: Allowance
+    ) -> CallRecord:
+        """Runs a copy and audits it, as evidence for the rollout if one is given."""
         requester = replace(
             live.call.requester, deadline=None, allowance=allowance, on_progress=None
         )
@@ -97,7 +102,7 @@ class Shadow:
             job=None,
             own_purpose=Purpose.SHADOW,
         )
-        plan, now = Plan.only(candidate), self._clock.time()
+        plan, now = structs.replace(Plan.only(candidate), rollout=rollout), self._clock.time()
         call_id, text = new_id(now, self._random), live.arguments_json
         token = await self._policy.access_token(requester.identity, candidate.name)
         with self._tracing.span(f"shadow {candidate.name}", None) as span:
@@ -107,7 +112,7 @@ class Shadow:
         outcomes = loop.outcomes()
         result = failures.result_of(call, span.trace_id, outcomes, False, lambda _: False)
         seconds = self._clock.time() - now
-        return CallRecord(
+        record = CallRecord(
             call_id,
             span.trace_id,
             call,
@@ -119,6 +124,8 @@ class Shadow:
             outcomes,
             loop.no_instance,
         )
+        self._auditor.call(record)
+        return record
 
 
 async def _refuse_to_change(contract: Contract) -> None:

@@ -25,7 +25,6 @@ from skillway.gateway.app.jobs import JobsBuilder
 from skillway.gateway.calls.call import Call
 from skillway.gateway.calls.record import CallRecord
 from skillway.gateway.control.snapshot_keeper import SnapshotKeeper
-from skillway.gateway.dispatch.following import Follower
 from skillway.gateway.dispatch.lifecycle import Lifecycle
 from skillway.gateway.dispatch.sender import Sender
 from skillway.gateway.fronts.gate import Gate, Operation, Rule, TurnedAway
@@ -143,9 +142,7 @@ class Gateway:
         tasks.every(TICK_SECONDS, self.control.controller.tick)
         # Looking for jobs twice a second would slow down the histories that have none.
         if self._world.history.has_jobs:
-            self.jobs, self.scheduler = jobs.build(
-                path, Follower(balancer, sender, clock), catalogue
-            )
+            self.jobs, self.scheduler = jobs.build(path, catalogue)
             await self._beat()
             tasks.every(_HEARTBEAT_SECONDS, when_possible(self._beat))
             self.scheduler.start()

@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import Any
 
 import mcp_types as types
-import msgspec
 from aiohttp import web
 from mcp.server import NotificationOptions, Server
 from mcp.server.connection import Connection
@@ -27,6 +26,7 @@ from skillway.gateway.arguments import shown_schema
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.http.endpoint import SMALL_BODY_BYTES, read_body, read_query
 from skillway.gateway.fronts.mcp import confirmation, tasks
+from skillway.gateway.fronts.mcp.endpoints import McpQuery
 from skillway.gateway.fronts.mcp.exchange import Exchange
 from skillway.gateway.fronts.mcp.notices import Changes
 from skillway.gateway.fronts.requests import make_room_to_parse
@@ -35,10 +35,6 @@ _SESSION_HEADER = "Mcp-Session-Id"
 # A 2025 client declares elicitation only in `initialize`, so its session id carries this suffix.
 _CAN_ASK = "-form"
 _REQUEST_CANCELLED = -32800
-
-
-class _Query(msgspec.Struct):
-    search: bool = False
 
 
 class Transport:
@@ -67,7 +63,7 @@ class Transport:
         requester = replace(
             requester, session=requester.session or "mcp", implicit_session=not requester.session
         )
-        searching = bool(request.query_string) and read_query(request, _Query).search
+        searching = bool(request.query_string) and read_query(request, McpQuery).search
         exchange = Exchange(request, requester, searching)
         version = request.headers.get(inbound.MCP_PROTOCOL_VERSION_HEADER)
         version = types.DEFAULT_NEGOTIATED_VERSION if version is None else version

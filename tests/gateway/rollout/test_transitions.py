@@ -103,7 +103,7 @@ def test_counts_outlive_a_pause_but_not_a_step():
         ({"accept": ["total"]}, "such as output.total"),
         ({"first": ["beta"]}, "role:NAME"),
         ({"route": start()}, "already running"),
-        ({"route": ROUTE.with_weights({"1.0.0": 50, "0.9.0": 50})}, "set the weight of 1.0.0 to 100"),
+        ({"route": ROUTE.with_weights({"1.0.0": 50, "0.9.0": 50})}, "weight of 1.0.0 to 100"),
         ({"route": replace(ROUTE, disabled=frozenset({"1.1.0"}))}, "disabled"),
     ],
 )

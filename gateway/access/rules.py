@@ -16,6 +16,15 @@ def require_admin(identity: Identity, skill: str) -> None:
         raise forbidden(f"This needs a role with `admin` over {skill!r}.")
 
 
+def audited_skills(identity: Identity, skill: str | None) -> tuple[str, ...]:
+    """The patterns of the skills whose audit records and usage the identity may read."""
+    if skill:
+        require_admin(identity, skill)
+    elif not identity.grants.admin.patterns:
+        raise forbidden("This needs a role with `admin`.")
+    return identity.grants.admin.patterns
+
+
 def require_declared(parent: Parent, skill: str) -> None:
     if skill not in parent.depends_on:
         raise forbidden(f"{parent.chain[-1]} may not call {skill!r}: add it to its depends_on.")

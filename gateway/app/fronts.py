@@ -37,7 +37,8 @@ from skillway.gateway.fronts.http.health import health_endpoints
 from skillway.gateway.fronts.http.identity import identity_endpoint
 from skillway.gateway.fronts.http.jobs import job_endpoints
 from skillway.gateway.fronts.http.openapi.document import openapi_endpoint
-from skillway.gateway.fronts.http.rollouts import review_endpoints, rollout_endpoints
+from skillway.gateway.fronts.http.review import review_endpoints
+from skillway.gateway.fronts.http.rollouts import rollout_endpoints
 from skillway.gateway.fronts.http.routes import route_endpoints
 from skillway.gateway.fronts.http.sign_in import ProtectedResource, sign_in_endpoints
 from skillway.gateway.fronts.http.usage import usage_endpoint
@@ -94,7 +95,9 @@ async def build_fronts(
     disk = DiskBudget(lambda: access.limits.bytes_in_flight)
     listings = Listings(router, balancer)
     tools = Tools(router, finder.search, dispatcher, access, tracing)
-    reporter = HealthReporter(catalogue, router, balancer, store.usage, SYSTEM_CLOCK)
+    reporter = HealthReporter(
+        catalogue, router, balancer, store.usage, store.latest_calls, SYSTEM_CLOCK
+    )
     protected = ProtectedResource(access, settings.public_url)
     endpoints = [
         *health_endpoints(lifecycle, metrics, reporter),

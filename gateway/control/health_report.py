@@ -17,7 +17,8 @@ from skillway.discovery.snapshot import SkillView
 from skillway.gateway.access.identity import Identity
 from skillway.gateway.routing.health import LOSS_SECONDS, HealthFacts, HealthState, health_of
 from skillway.gateway.routing.router import Router
-from skillway.gateway.store.usage import CallEnd, Grouping, Totals, Usage
+from skillway.gateway.store.latest_calls import CallEnd, LatestCalls
+from skillway.gateway.store.usage import Grouping, Totals, Usage
 from skillway.gateway.upstream.balancer import Balancer
 
 WINDOW_SECONDS = 300
@@ -25,8 +26,8 @@ _CALLS_JUDGED = 20
 _MOST_SKILLS_SAMPLED = 500
 # Counts are cached for at least this many seconds, and for this many times as long as they took to
 # read.
-_KEPT_SECONDS, _KEPT_TIMES_COST = 1, 10
-_SKILLS_A_TURN = 64
+_CACHE_SECONDS, _CACHE_COST_FACTOR = 1, 10
+_YIELD_EVERY = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,12 +75,19 @@ class HealthReporter:
     """Combines this gateway's view of instances with all gateways' calls from the store."""
 
     def __init__(
-        self, catalogue: Catalogue, router: Router, balancer: Balancer, usage: Usage, clock: Clock
+        self,
+        catalogue: Catalogue,
+        router: Router,
+        balancer: Balancer,
+        usage: Usage,
+        latest: LatestCalls,
+        clock: Clock,
     ) -> None:
         self._catalogue = catalogue
         self._router = router
         self._balancer = balancer
         self._usage = usage
+        self._latest = latest
         self._clock = clock
         self._recent = _Recent()
         self._reading = asyncio.Lock()
@@ -89,7 +97,7 @@ class HealthReporter:
         recent, skills = await self._recent_calls(), []
         views = [view for view in self._router.visible(identity) if skill in (None, view.name)]
         for number, view in enumerate(views, 1):
-            if number % _SKILLS_A_TURN == 0:
+            if number % _YIELD_EVERY == 0:
                 await asyncio.sleep(0)
             skills.append(self._health(view, recent))
         return HealthReport(WINDOW_SECONDS, skills)
@@ -143,10 +151,8 @@ class HealthReporter:
             totals = await self._usage.totals(Grouping.SKILL, ["*"], since)
             known = self._catalogue.snapshot
             sampled = [s for (s,), own in totals.items() if own.errors and s and s in known]
-            ends = await self._usage.latest_ends(
-                sampled[:_MOST_SKILLS_SAMPLED], since, _CALLS_JUDGED
-            )
+            ends = await self._latest.of(sampled[:_MOST_SKILLS_SAMPLED], since, _CALLS_JUDGED)
         except Refusal:
             return _Recent()
         now = self._clock.monotonic()
-        return _Recent(totals, ends, now + max(_KEPT_SECONDS, _KEPT_TIMES_COST * (now - began)))
+        return _Recent(totals, ends, now + max(_CACHE_SECONDS, _CACHE_COST_FACTOR * (now - began)))

@@ -65,7 +65,10 @@ class Approvals:
         found = await self._held_calls.look_up(approval_id) if _ID.fullmatch(approval_id) else None
         status = status_of(found, self._clock.time()) if found else None
         if not (status and approvers.may_see(identity, status.held)):
-            message = "No held call of yours has this id. One is kept for a week after its end."
+            message = (
+                "No held call of yours has this id. If it was made for a user, name that user. "
+                "Held calls are kept for a week after they end."
+            )
             raise Refusal(Code.NOT_FOUND, Stage.CONFIRM, message)
         if not approvers.is_asker(identity, status.held):
             status = replace(status, result=None)

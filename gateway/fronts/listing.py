@@ -9,7 +9,7 @@ from msgspec import Meta
 from skillway.contracts.contract import Contract, Effect
 from skillway.contracts.limits import KIB
 from skillway.contracts.rollout import RolloutState
-from skillway.contracts.route import Percent, plain_number
+from skillway.contracts.route import EVERY_VERSION, Percent, plain_number
 from skillway.discovery.snapshot import SkillView, compatible
 from skillway.gateway.access.identity import Identity
 from skillway.gateway.calls.call import Requester
@@ -58,6 +58,7 @@ class SkillListing:
 
     name: str
     description: str
+    disabled: Annotated[bool, Meta(description="As a whole, not version by version.")]
     revision: Annotated[int | None, Meta(description="That of its route, if it has one.")]
     rollout: Annotated[RolloutState | None, Meta(description="The state of its latest rollout.")]
     rollout_id: str | None
@@ -121,6 +122,7 @@ class Listings:
         return SkillListing(
             view.name,
             view.stable.description,
+            disabled=bool(route and EVERY_VERSION in route.disabled),
             revision=route.revision if route else None,
             rollout=route.rollout.state if route and route.rollout else None,
             rollout_id=route.rollout_id if route and route.rollout else None,

@@ -98,7 +98,7 @@ class Jobs:
     async def _own(self, requester: Requester, job_id: str) -> StoredJob:
         stored = await self._records.get(job_id) if _ID.fullmatch(job_id) else None
         if stored is None or stored.owner != (requester.identity.caller, requester.identity.user):
-            message = "No job of yours has this id. One is kept for seven days after its end."
+            message = "No job of yours has this id. Jobs are kept for seven days after they end."
             raise Refusal(Code.NOT_FOUND, Stage.ROUTE, message)
         return stored
 

@@ -164,10 +164,7 @@ def _passed(rollout: Rollout, evidence: Evidence, now: float) -> Advance | None:
     canary, stable = rollout.canary_name, rollout.stable_name
     if rollout.source is Source.REPLAY:
         events = evidence.totals.events
-        reason = (
-            f"A replay of {events['compared']:,} calls found no clear change "
-            f"in {canary} that was not accepted."
-        )
+        reason = f"A replay of {events['compared']:,} calls found no unexpected change in {canary}."
         if not events["compared"]:
             reason = f"No recorded call could be replayed, so {canary} goes on without that check."
         return Advance(reason) if events["replay_done"] else None

@@ -62,13 +62,7 @@ class History:
             and len(status["skills"]) < rollout.size
             and (kept := await self._stored(status["id"]))
         ):
-            return status | {
-                "skills": kept["skills"],
-                "uncalled": kept["uncalled"],
-                "evidence": kept["evidence"],
-                "shadow": kept["shadow"],
-                "replay": kept["replay"],
-            }
+            return report.with_all_skills(status, kept)
         return status
 
     async def find(self, by: Identity, rollout_id: str) -> RolloutDocument:

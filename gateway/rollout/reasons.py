@@ -1,5 +1,6 @@
 """Puts a rollout's evidence into words. No I/O."""
 
+import math
 from collections.abc import Sequence
 
 from skillway.contracts.rollout import Rollout, Source
@@ -34,7 +35,7 @@ def why_held(rollout: Rollout, evidence: Evidence, now: float) -> str:
             unit = f"successful {unit}"
         waits.append(f"about {evidence.needed(slowest):,} more {unit} on {rollout.canary_name}")
     if left := soak_left(rollout, now):
-        waits.append(f"{left:.0f} s more of soak time")
+        waits.append(f"{math.ceil(left)} s more of soak time")
     text = f"Needs {' and '.join(waits)}." if waits else "This step has passed."
     sessions, calls = round(evidence.totals.sessions), events["session_calls"]
     if waiting and 0 < sessions < _FEW_SESSIONS and calls >= _MANY_CALLS_EACH * sessions:
@@ -82,5 +83,5 @@ def changed(rollout: Rollout, fields: Sequence[str]) -> str:
     return (
         f"The {rollout.source} found that {rollout.canary_name} answers "
         f"differently in {listed(names)}. "
-        "If that is meant, resume accepts it. Otherwise abort."
+        "If you intended this, resume the rollout. Otherwise abort it."
     )

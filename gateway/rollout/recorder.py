@@ -7,6 +7,7 @@ nothing is lost if the gateway that made a change dies.
 import asyncio
 import contextlib
 from collections import deque
+from dataclasses import replace
 from typing import cast
 
 from skillway.clock import Clock
@@ -15,7 +16,7 @@ from skillway.contracts.route import Action, Route, members_of, plain_number
 from skillway.contracts.times import iso_time
 from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.rollout import report
-from skillway.gateway.rollout.documents import Figures, RolloutEvent
+from skillway.gateway.rollout.documents import Figures, RolloutDocument, RolloutEvent
 from skillway.gateway.rollout.transitions import rollout_of
 from skillway.gateway.store.database import StoreDown
 from skillway.gateway.store.outbox import KEPT_SECONDS, Notification, Outbox
@@ -50,8 +51,15 @@ class Recorder:
                     change, notifications = self._unsaved[0]
                     for notification in notifications:
                         await self._outbox.put(notification)
-                    await self._records.add(change)
+                    await self._records.add(await self._with_all_skills(change))
                     self._unsaved.popleft()
+
+    async def _with_all_skills(self, change: RolloutChange) -> RolloutChange:
+        earlier = cast(RolloutDocument | None, await self._records.status(change.id))
+        if earlier is None:
+            return change
+        status = report.with_all_skills(cast(RolloutDocument, change.status), earlier)
+        return replace(change, status=status)
 
     def _follow(self, skills: set[str]) -> None:
         routes = self._catalogue.routes

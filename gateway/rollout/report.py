@@ -198,3 +198,19 @@ def _shadow(evidence: Evidence) -> ShadowDocument:
 
 def _shadow_arm(arm: Arm) -> ShadowArm:
     return {"failures": round(sum(arm.bad.values())), "latency_ms": _latency(arm)}
+
+
+def with_all_skills(status: RolloutDocument, earlier: RolloutDocument) -> RolloutDocument:
+    """A skill's route forgets a rollout when its next one starts. The record still has its part."""
+    if len(status["skills"]) >= len(earlier["skills"]):
+        return status
+    return earlier | {
+        "skill": status["skill"],
+        "revision": status["revision"],
+        "canary": status["canary"],
+        "stable": status["stable"],
+        "weight": status["weight"],
+        "state": status["state"],
+        "reason": status["reason"],
+        "watched_until": status["watched_until"],
+    }

@@ -14,8 +14,8 @@ from skillway.contracts.errors import Code
 from skillway.contracts.route import Route
 from skillway.gateway.routing.shares import Shares
 from skillway.gateway.routing.stand_in import StandIn
-from skillway.gateway.store.audit_rows import FAILURES, SUCCESS
-from skillway.gateway.store.usage import CallEnd
+from skillway.gateway.store.audit_rows import SUCCESS
+from skillway.gateway.store.latest_calls import CallEnd
 from skillway.gateway.upstream.backend import InstanceState
 
 # For so long, an instance that died and was not replaced keeps its skill degraded.
@@ -29,7 +29,7 @@ _FAULTS = (
     Code.INVALID_OUTPUT,
     Code.OUTCOME_UNKNOWN,
 )
-_CLEAR_SIGN = 3
+_MIN_FAILED_CALLS = 3
 _AILING = (InstanceState.EJECTED, InstanceState.STUCK, InstanceState.NOT_READY)
 
 
@@ -112,15 +112,14 @@ def _from_instances(facts: HealthFacts, enabled: Sequence[str]) -> Iterator[Heal
 
 
 def _from_calls(calls: Sequence[CallEnd]) -> Iterator[Health]:
-    """Other errors than faults can be ordinary answers, so they count only if no call succeeds."""
-    judged = [call for call in calls if call.outcome == SUCCESS or call.outcome in FAILURES]
-    faults = [call for call in judged if call.outcome in _FAULTS]
-    none_succeeded = all(call.outcome != SUCCESS for call in judged)
-    if len(faults) >= _CLEAR_SIGN or (faults and none_succeeded):
-        is_down = len(faults) == len(judged) >= _CLEAR_SIGN
-        yield Health(HealthState.DOWN if is_down else HealthState.DEGRADED, _failed(faults, judged))
-    elif none_succeeded and len(judged) >= _CLEAR_SIGN:
-        yield Health(HealthState.DEGRADED, _failed(judged, judged))
+    """A few faults degrade a skill. Other errors do so only if no call succeeded."""
+    faults = [call for call in calls if call.outcome in _FAULTS]
+    none_succeeded = all(call.outcome != SUCCESS for call in calls)
+    if len(faults) >= _MIN_FAILED_CALLS or (faults and none_succeeded):
+        is_down = len(faults) == len(calls) >= _MIN_FAILED_CALLS
+        yield Health(HealthState.DOWN if is_down else HealthState.DEGRADED, _failed(faults, calls))
+    elif none_succeeded and len(calls) >= _MIN_FAILED_CALLS:
+        yield Health(HealthState.DEGRADED, _failed(calls, calls))
 
 
 def _failed(failed: Sequence[CallEnd], among: Sequence[CallEnd]) -> str:

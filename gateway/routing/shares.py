@@ -6,6 +6,7 @@ stand-in, breaking changes and missing instances have been taken into account.
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import partial
 
 from skillway.contracts.route import Weights
 from skillway.gateway.routing.choice import Choice
@@ -36,12 +37,9 @@ def _served(choice: Choice, weights: Weights, balancer: Balancer, *, pinned: boo
     for version, weight in weights.items():
         order = order_of_trying(choice, choice.view.contracts[version], pinned, in_chat=False)
         # The single probe that an ejected instance may get is no share of the traffic.
-        probed = [
-            b for c in order if c.version != stable for b in balancer.backends(c) if b.ejected
-        ]
-        backend = balancer.pick(order, probed, stable, False) or balancer.pick(
-            order, (), stable, False
-        )
+        others = (b for c in order if c.version != stable for b in balancer.backends(c))
+        pick = partial(balancer.pick, order, stable=stable, named=False)
+        backend = pick(tried=[b for b in others if b.ejected]) or pick(tried=())
         if backend:
             served[backend.instance.version] += 100 * weight / total
     return {version: round(share, 6) for version, share in served.items()}

@@ -65,7 +65,7 @@ class AuditQuery:
     slower_than: float | None = None
 
     def conditions(self) -> list[ColumnElement[bool]]:
-        """They hold for every row that the query accepts, and may hold for a few more."""
+        """The filter in SQL. It may let through rows that `accepts` then rejects."""
         found = [
             # The console shows only the start of a trace id.
             audit.c.trace_id.between(value, value.ljust(32, "f"))
@@ -90,13 +90,12 @@ class AuditQuery:
         if self.signal == SCORE:
             found.append(audit.c.id.in_(select(scores.c.call).where(*self._scored_low())))
         elif self.rollout:
-            side = f',"side":"{self.side}"' if self.side else ""
-            found.append(_has(f'"rollout":"{self.rollout}"{side}'))
-            found.extend([_has(f'"signal":"{self.signal}"')] if self.signal else [])
+            wanted = {"rollout": self.rollout, "side": self.side, "signal": self.signal}
+            found += (_has(f'"{name}":"{value}"') for name, value in wanted.items() if value)
         return found
 
     def accepts(self, row: AuditRow) -> bool:
-        """For a row that meets the conditions."""
+        """The exact check of a row that has passed `conditions`."""
         if not (self.version or self.outcome or self.failed or self.rollout or self.slower_than):
             return True
         details = msgspec.json.decode(row.details, type=_Details)

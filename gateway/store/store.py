@@ -15,6 +15,7 @@ from skillway.gateway.store.group_commit import GroupCommit
 from skillway.gateway.store.heartbeats import Heartbeats
 from skillway.gateway.store.idempotency import IdempotencyRecords
 from skillway.gateway.store.jobs import JobRecords
+from skillway.gateway.store.latest_calls import LatestCalls
 from skillway.gateway.store.outbox import Outbox
 from skillway.gateway.store.rollout_records import RolloutRecords
 from skillway.gateway.store.saved_snapshot import SavedSnapshot
@@ -43,6 +44,7 @@ class Store:
     rollouts: RolloutRecords
     audit: AuditLog
     usage: Usage
+    latest_calls: LatestCalls
 
     async def prune(self) -> None:
         parts = self.sessions, self.idempotency, self.held_calls, self.chat_notes, self.heartbeats
@@ -79,6 +81,7 @@ def store_on(database: Database, audit_days: float, tasks: Tasks) -> Store:
         RolloutRecords(database),
         audit,
         Usage(database, audit),
+        LatestCalls(database),
     )
     tasks.every(PROBE_SECONDS, database.probe)
     tasks.every(FLUSH_SECONDS, store.audit.flush)

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, case, func, select
 
 from skillway.contracts.errors import Code, Refusal, Stage
 from skillway.gateway.store.audit import AuditLog, of_skills
-from skillway.gateway.store.audit_rows import FAILURES, STARTED, Kind
+from skillway.gateway.store.audit_rows import FAILURES, Kind
 from skillway.gateway.store.database import Database
 from skillway.gateway.store.tables import audit
 
@@ -55,12 +55,6 @@ class Totals:
         self.last_at = max(self.last_at, row.last_at)
 
 
-class CallEnd(NamedTuple):
-    at: float
-    version: str | None
-    outcome: str
-
-
 @dataclass(frozen=True, slots=True)
 class Usage:
     _database: Database
@@ -74,6 +68,7 @@ class Usage:
         skills: Sequence[str],
         since: float,
         until: float | None = None,
+        version: str | None = None,
     ) -> dict[tuple[str | None, ...], Totals]:
         """By the values of the grouping's columns. `skills` are name patterns."""
         await self._log.flush()
@@ -82,6 +77,8 @@ class Usage:
         statement = statement.where(
             audit.c.kind.in_((Kind.CALL, Kind.CHAT)), of_skills(self._database, skills)
         )
+        if version:
+            statement = statement.where(audit.c.version == version)
         found: dict[tuple[str | None, ...], Totals] = {}
 
         def add_slice(start: float, sql: Connection) -> float | None:
@@ -102,21 +99,6 @@ class Usage:
                 message = f"There are over {MOST_GROUPS:,} of them to count. Choose a shorter time."
                 raise Refusal(Code.TOO_LARGE, Stage.EXECUTE, message)
         return found
-
-    async def latest_ends(
-        self, skills: Sequence[str], since: float, most: int
-    ) -> dict[str, list[CallEnd]]:
-        """For each skill, how its latest calls ended, the newest first."""
-        statement = select(audit.c.at, audit.c.version, audit.c.outcome).where(
-            audit.c.at >= since, audit.c.kind == Kind.CALL, audit.c.outcome != STARTED
-        )
-        statement = statement.order_by(audit.c.at.desc()).limit(most)
-        return await self._database.scan(
-            lambda sql: {
-                skill: list(map(CallEnd._make, sql.execute(statement.filter_by(skill=skill))))
-                for skill in skills
-            }
-        )
 
     def _sums(self) -> list[ColumnElement[Any]]:
         is_call, is_chat = audit.c.kind == Kind.CALL, audit.c.kind == Kind.CHAT

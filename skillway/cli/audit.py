@@ -61,7 +61,7 @@ def audit(
                 record["kind"],
                 output.who(record["caller"], record["user"]),
                 _subject(record),
-                record["outcome"],
+                _outcome(record),
                 record["trace_id"],
             )
             for record in found
@@ -70,6 +70,13 @@ def audit(
             output.print_table(("When", "Kind", "Who", "Skill", "Outcome", "Trace"), rows)
         else:
             output.say("No records. Filters match whole values, such as --outcome skill_error.")
+
+
+def _outcome(record: dict[str, Any]) -> str:
+    """Names the failed attempts of a call that succeeded, which the outcome alone would hide."""
+    failed = [f"{a['code']} on {a['version']}" for a in record.get("attempts", ()) if a["code"]]
+    is_rescued = failed and record["outcome"] == "success"
+    return f"success after {', '.join(failed)}" if is_rescued else str(record["outcome"])
 
 
 def _subject(record: dict[str, Any]) -> str:

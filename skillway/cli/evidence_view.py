@@ -60,7 +60,7 @@ def _signal_row(signal: Document, waiting: bool) -> tuple[str, ...]:
     name, samples = str(signal["name"]), [signal[arm] for arm in _ARMS]
     threshold = signal.get("slower_than_ms")
     return (
-        _SIGNALS.get(name, name) + (f": over {threshold:,.0f} ms" if threshold else ""),
+        _SIGNALS.get(name, name) + (f": calls over {threshold:,.0f} ms" if threshold else ""),
         *(_mean(s) if name == "score" else share(s["bad"], s["total"]) for s in samples),
         f"needs {signal['needs']:,} more" if waiting and signal["needs"] else signal["verdict"],
     )

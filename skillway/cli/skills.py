@@ -48,6 +48,7 @@ def _notes(skill: dict[str, Any], version: dict[str, Any]) -> str:
     )
     notes = {
         "disabled": version["disabled"],
+        "withdrawn": version["withdrawn"],
         "standing in": version["standing_in"],
         "breaking": version["breaking"],
         "has ejected instances": any(instance["ejected"] for instance in version["instances"]),

@@ -19,8 +19,11 @@ def undo(
     from skillway.cli.api import Api, ApiError, skill_path
 
     api = Api(url)
+    before = api.get(skill_path(name, "route"))
     route = api.request("POST", skill_path(name, "undo"), signed(reason, revision))
     output.print_route(route, as_json)
+    if route["weights"] == before["weights"]:
+        print("The weights were already these. Another undo goes further back.", file=sys.stderr)
     with contextlib.suppress(ApiError):
         for listed in api.get(skill_path(name))["versions"]:
             if listed["weight"] and not any(each["healthy"] for each in listed["instances"]):

@@ -15,6 +15,7 @@ def usage(
     since: Annotated[str, option("since", "Such as 2h, 30d or 2027-01-05.", "TIME")] = "30d",
     until: Annotated[str | None, option("until", "Written like --since.", "TIME")] = None,
     skill: Annotated[str | None, option("skill", "Only calls of this skill.", "NAME")] = None,
+    version: Annotated[str | None, option("version", "Only this version.", "VERSION")] = None,
     limit: Annotated[int, option("limit", "The busiest so many.", "N", min=1)] = 1000,
     url: options.Url = options.DEFAULT_URL,
     as_json: options.AsJson = False,
@@ -27,7 +28,7 @@ def usage(
     if (by := by.lower()) not in _GROUPINGS:
         raise SkillwayError(f"--by takes one of {', '.join(_GROUPINGS)}.")
     period = {"since": moment(since), "until": moment(until)}
-    report = Api(url).get("/v1/usage", by=by, skill=skill, limit=limit, **period)
+    report = Api(url).get("/v1/usage", by=by, skill=skill, version=version, limit=limit, **period)
     if as_json:
         output.print_json(report)
         return

@@ -36,6 +36,6 @@ def test_usage_is_counted_and_an_unused_version_is_retired(reader, gateway, manu
     gateway.invoke("calculator", {"expression": "1/0"})
     printed = " ".join(reader.shell(counting).split())
     assert "local 2 1 (50.0%) 0 0 0" in printed
-    assert "get_weather 1.0.0 1 0 0 0 0" in printed
+    assert "local 1 0 0 0 0" in printed
     reader.shell(retiring)
     assert list(gateway.versions("get_weather")) == ["1.0.0"]

@@ -102,7 +102,7 @@ class Reasons:
     def _offered(self, place: Place, match: Match | None, rank: int | None) -> Verdict:
         if place.instead_of and place.source is not Source.FILLER:
             other = place.instead_of if place.instead_of in self._visible else "another skill"
-            message = f"It provides the context that {other} lacks, and so takes its place."
+            message = f"It is offered instead of {other}, which needs its context first."
             return OfferReason.PROVIDES_CONTEXT, message
         if place.source is Source.IN_USE:
             message = "This session has used it, so it keeps a place for follow-up questions."

@@ -21,7 +21,6 @@ from skillway.gateway.fronts.http.endpoint import (
     Endpoint,
     json_endpoint,
     raw_endpoint,
-    read_json,
     result_reply,
 )
 from skillway.gateway.fronts.http.openapi.spec import (
@@ -32,6 +31,7 @@ from skillway.gateway.fronts.http.openapi.spec import (
     Tag,
     documented_as,
 )
+from skillway.gateway.fronts.http.reading import read_json
 from skillway.gateway.store.approvals import LISTED_BYTES
 from skillway.gateway.store.held_call import ApprovalState
 from skillway.gateway.store.paging import Position

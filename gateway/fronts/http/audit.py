@@ -13,12 +13,11 @@ from skillway.contracts.limits import MIB
 from skillway.contracts.route import Percent
 from skillway.contracts.times import IsoTime, iso_time
 from skillway.gateway.access import rules
-from skillway.gateway.access.identity import Identity
 from skillway.gateway.access.nesting import Purpose
 from skillway.gateway.calls.call import Origin, Requester
 from skillway.gateway.fronts.gate import Rule
 from skillway.gateway.fronts.http.approvals import Person
-from skillway.gateway.fronts.http.endpoint import Endpoint, bad_request, json_endpoint
+from skillway.gateway.fronts.http.endpoint import Endpoint, json_endpoint
 from skillway.gateway.fronts.http.openapi.spec import (
     Cursor,
     NextCursor,
@@ -26,6 +25,7 @@ from skillway.gateway.fronts.http.openapi.spec import (
     documented_as,
 )
 from skillway.gateway.fronts.http.periods import Moment, unix_time
+from skillway.gateway.fronts.http.reading import bad_request
 from skillway.gateway.store.audit import AuditLog
 from skillway.gateway.store.audit_query import AuditQuery, Counted, Side
 from skillway.gateway.store.audit_rows import AuditRow, Kind
@@ -173,7 +173,7 @@ def audit_endpoints(log: AuditLog, scores: Scores, clock: Clock) -> list[Endpoin
     )
     async def audit(request: web.Request, requester: Requester, query: _Filters) -> _AuditPage:
         """The audit log of the skills that the caller administers, the newest first."""
-        skills = administered(requester.identity, query.skill)
+        skills = rules.audited_skills(requester.identity, query.skill)
         await requester.allowance.take(_PAGE_MEMORY_BYTES)
         rows, last = await log.find(query.for_store(skills, clock.time()))
         await requester.allowance.turn(sum(len(row.details) for row in rows))
@@ -186,15 +186,6 @@ def audit_endpoints(log: AuditLog, scores: Scores, clock: Clock) -> list[Endpoin
         return _AuditPage(records, last.cursor if last else None, hidden)
 
     return [audit]
-
-
-def administered(identity: Identity, skill: str | None) -> tuple[str, ...]:
-    """The patterns of the skills whose records the identity may read."""
-    if skill:
-        rules.require_admin(identity, skill)
-    elif not identity.grants.admin.patterns:
-        raise rules.forbidden("Reading the audit log needs a role with `admin`.")
-    return tuple(identity.grants.admin.patterns)
 
 
 def _record(row: AuditRow, score: float | None) -> _AuditRecord:

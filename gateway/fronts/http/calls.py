@@ -21,15 +21,9 @@ from skillway.gateway.fronts import requests
 from skillway.gateway.fronts.gate import Rule
 from skillway.gateway.fronts.http.contracts import ContractJson
 from skillway.gateway.fronts.http.endpoint import (
-    SMALL_BODY_BYTES,
     Endpoint,
-    bad_request,
-    decode_json,
     json_endpoint,
     raw_endpoint,
-    read_body,
-    read_json,
-    read_query,
     result_reply,
 )
 from skillway.gateway.fronts.http.large_replies import send_parts
@@ -43,6 +37,14 @@ from skillway.gateway.fronts.http.openapi.spec import (
     Reply,
     Tag,
     documented_as,
+)
+from skillway.gateway.fronts.http.reading import (
+    SMALL_BODY_BYTES,
+    bad_request,
+    decode_json,
+    read_body,
+    read_json,
+    read_query,
 )
 from skillway.gateway.fronts.listing import Listings, SkillListing
 from skillway.gateway.fronts.progress import with_progress

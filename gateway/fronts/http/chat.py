@@ -18,14 +18,9 @@ from skillway.gateway.agent.request import ChatRequest
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts import requests
 from skillway.gateway.fronts.gate import Rule
-from skillway.gateway.fronts.http.endpoint import (
-    Endpoint,
-    decode_json,
-    json_reply,
-    raw_endpoint,
-    read_body,
-)
+from skillway.gateway.fronts.http.endpoint import Endpoint, json_reply, raw_endpoint
 from skillway.gateway.fronts.http.openapi import foreign, spec
+from skillway.gateway.fronts.http.reading import decode_json, read_body
 
 _STREAM_HEADERS = {
     "Content-Type": "text/event-stream; charset=utf-8",

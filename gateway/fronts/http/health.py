@@ -10,12 +10,7 @@ from skillway.gateway.calls.call import Requester
 from skillway.gateway.control.health_report import HealthReport, HealthReporter
 from skillway.gateway.dispatch.lifecycle import Lifecycle
 from skillway.gateway.fronts.gate import Rule
-from skillway.gateway.fronts.http.endpoint import (
-    Endpoint,
-    json_endpoint,
-    json_reply,
-    raw_endpoint,
-)
+from skillway.gateway.fronts.http.endpoint import Endpoint, json_endpoint, json_reply, raw_endpoint
 from skillway.gateway.fronts.http.openapi.spec import (
     Reply,
     Tag,

@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from skillway.contracts.rollout_options import parse_duration
-from skillway.gateway.fronts.http.endpoint import bad_request
+from skillway.gateway.fronts.http.reading import bad_request
 
 Moment = Annotated[
     str,

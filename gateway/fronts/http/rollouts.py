@@ -1,4 +1,4 @@
-"""Rollouts, and the comparisons of contracts that come before them."""
+"""Starting, following and steering rollouts, and the feedback that they are judged on."""
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
@@ -10,23 +10,18 @@ from aiohttp import web
 from msgspec import Meta
 
 from skillway.clock import Clock
-from skillway.contracts.contract import Contract
-from skillway.contracts.errors import ContractError
-from skillway.contracts.limits import CONTRACT_BYTES
 from skillway.contracts.rollout_options import parse_duration
 from skillway.contracts.route import Percent
 from skillway.gateway.calls.call import Requester
-from skillway.gateway.control.review import Comparison, Review
 from skillway.gateway.fronts.gate import Rule
-from skillway.gateway.fronts.http.contracts import ContractJson
-from skillway.gateway.fronts.http.endpoint import Endpoint, bad_request, json_endpoint
+from skillway.gateway.fronts.http.endpoint import Endpoint, json_endpoint
 from skillway.gateway.fronts.http.openapi.spec import (
     RolloutId,
     Tag,
-    Version,
     checked_later,
 )
-from skillway.gateway.fronts.http.routes import OrderDocument
+from skillway.gateway.fronts.http.reading import bad_request
+from skillway.gateway.fronts.http.routes import RouteChangeRequest
 from skillway.gateway.rollout.commands import Commands, Verb
 from skillway.gateway.rollout.documents import ReplayResult, RolloutDocument
 from skillway.gateway.rollout.feedback import Feedback, FeedbackReceipt
@@ -58,7 +53,7 @@ _SUMMARIES = {
 }
 
 
-class _RolloutRequest(OrderDocument):
+class _RolloutRequest(RouteChangeRequest):
     """An option that is left out comes from `rollouts` in the gateway's config, if it is there."""
 
     version: _Canary
@@ -130,15 +125,6 @@ class _FeedbackRequest(msgspec.Struct, forbid_unknown_fields=True):
         str, Meta(description="From a result."), checked_later(pattern="^[0-9a-fA-F]{32}$")
     ]
     score: Annotated[float, Meta(description="1 is the best."), checked_later(minimum=0, maximum=1)]
-
-
-class _Pair(msgspec.Struct):
-    old: Version
-    new: Version
-
-
-class _CheckRequest(msgspec.Struct, forbid_unknown_fields=True):
-    contract: ContractJson
 
 
 _endpoint = partial(json_endpoint, tag=Tag.ROLLOUTS, refusals=[409])
@@ -225,56 +211,16 @@ def _verb_endpoints(verb: Verb, commands: Commands, history: History) -> list[En
 
     @endpoint(f"POST /v1/skills/{{name}}/rollout/{verb}", Rule.ADMIN, f"{verb}Rollout")
     async def by_skill(
-        request: web.Request, requester: Requester, body: OrderDocument
+        request: web.Request, requester: Requester, body: RouteChangeRequest
     ) -> RolloutDocument:
         await commands.obey(body.order(requester), request.match_info["name"], verb)
         return await history.status_of(request.match_info["name"])
 
     @endpoint(f"POST /v1/rollouts/{{id}}/{verb}", Rule.CALLER, f"{verb}RolloutById")
     async def by_id(
-        request: web.Request, requester: Requester, body: OrderDocument
+        request: web.Request, requester: Requester, body: RouteChangeRequest
     ) -> RolloutDocument:
         skill = await history.obey(body.order(requester), request.match_info["id"], verb)
         return await commands.status(skill)
 
     return [by_skill, by_id]
-
-
-def review_endpoints(review: Review) -> list[Endpoint]:
-    example = {
-        "name": "get_weather",
-        "version": "3.0.0",
-        "description": "Weather.",
-        "input_schema": {"type": "object"},
-    }
-
-    @json_endpoint(
-        "GET /v1/skills/{name}/diff", Rule.SKILL, "compareVersions", Tag.SKILLS, refusals=[409]
-    )
-    async def diff(request: web.Request, requester: Requester, query: _Pair) -> Comparison:
-        """How two versions' contracts differ."""
-        name = request.match_info["name"]
-        return await review.diff(requester.identity, name, query.old, query.new)
-
-    @json_endpoint(
-        "POST /v1/skills/{name}/check",
-        Rule.SKILL,
-        "checkContract",
-        Tag.SKILLS,
-        body_limit_bytes=2 * CONTRACT_BYTES,
-        example={"contract": example},
-        refusals=[409],
-    )
-    async def check(request: web.Request, requester: Requester, body: _CheckRequest) -> Comparison:
-        """Whether a contract would break live callers. Nothing is stored."""
-        try:
-            contract = Contract.from_dict(body.contract)
-        except ContractError as error:
-            raise bad_request(str(error)) from None
-        if contract.name != request.match_info["name"]:
-            raise bad_request(
-                f"This is a contract of {contract.name}. Send it to that skill's path."
-            )
-        return await review.check(requester.identity, contract)
-
-    return [diff, check]

@@ -36,7 +36,7 @@ _REVISION = (
 )
 
 
-class OrderDocument(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+class RouteChangeRequest(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     """What every request that changes a route may say."""
 
     reason: Annotated[str, Meta(max_length=500, description="Why, for the history.")] = ""
@@ -46,18 +46,18 @@ class OrderDocument(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
         return Order(requester.identity, self.reason, self.revision)
 
 
-class _SplitRequest(OrderDocument):
+class _SplitRequest(RouteChangeRequest):
     weights: _Weights
     allow_breaking: bool = False
 
 
-class _SwitchRequest(OrderDocument):
+class _SwitchRequest(RouteChangeRequest):
     version: Annotated[str, Meta(min_length=1, description="Without it, every version.")] | None = (
         None
     )
 
 
-class _RetireRequest(OrderDocument, forbid_unknown_fields=False):
+class _RetireRequest(RouteChangeRequest, forbid_unknown_fields=False):
     """A body replaces the query, except that `force` counts in either."""
 
     force: Annotated[bool, Meta(description="Even if it has dependants or recent callers.")] = False
@@ -132,7 +132,7 @@ def route_endpoints(operations: Operations, editor: RouteEditor, clock: Clock) -
         return _UndoTarget(route.revision, _plain(point.weights), point.stable, others)
 
     @_endpoint("POST /v1/skills/{name}/undo", Rule.ADMIN, "undo")
-    async def undo(request: web.Request, requester: Requester, body: OrderDocument) -> _Route:
+    async def undo(request: web.Request, requester: Requester, body: RouteChangeRequest) -> _Route:
         """Restore the weights from before the last split or rollout."""
         return _document(await operations.undo(body.order(requester), request.match_info["name"]))
 

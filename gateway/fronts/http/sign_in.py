@@ -12,12 +12,7 @@ from skillway.gateway.access.access import Access
 from skillway.gateway.access.config import OidcConfig
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.gate import Rule
-from skillway.gateway.fronts.http.endpoint import (
-    Endpoint,
-    json_reply,
-    raw_endpoint,
-    result_reply,
-)
+from skillway.gateway.fronts.http.endpoint import Endpoint, json_reply, raw_endpoint, result_reply
 from skillway.gateway.fronts.http.openapi.spec import (
     Reply,
     Tag,

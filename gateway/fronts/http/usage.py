@@ -11,12 +11,14 @@ from msgspec import Meta
 from skillway.clock import Clock
 from skillway.contracts.contract import NAME
 from skillway.contracts.times import IsoTime, iso_time
+from skillway.contracts.versions import is_version
+from skillway.gateway.access import rules
 from skillway.gateway.calls.call import Requester
 from skillway.gateway.fronts.gate import Rule
-from skillway.gateway.fronts.http.audit import administered
-from skillway.gateway.fronts.http.endpoint import Endpoint, bad_request, json_endpoint
-from skillway.gateway.fronts.http.openapi.spec import Tag
+from skillway.gateway.fronts.http.endpoint import Endpoint, json_endpoint
+from skillway.gateway.fronts.http.openapi.spec import Tag, Version
 from skillway.gateway.fronts.http.periods import Moment, unix_time
+from skillway.gateway.fronts.http.reading import bad_request
 from skillway.gateway.store.audit import AuditLog
 from skillway.gateway.store.usage import Grouping, Totals, Usage
 
@@ -26,6 +28,7 @@ class _Query(msgspec.Struct):
     since: Moment = "30d"
     until: Moment | None = None
     skill: str | None = None
+    version: Version | None = None
     limit: Annotated[int, Meta(ge=1, le=10_000)] = 1000
 
 
@@ -61,12 +64,15 @@ def usage_endpoint(usage: Usage, log: AuditLog, clock: Clock) -> Endpoint:
     async def report(request: web.Request, requester: Requester, query: _Query) -> UsageReport:
         """Calls, errors and model tokens of the skills that the caller administers."""
         now = clock.time()
-        skills = administered(requester.identity, query.skill)
+        skills = rules.audited_skills(requester.identity, query.skill)
         if query.skill and not NAME.fullmatch(query.skill):
             raise bad_request("`skill` must be the whole name of one skill.")
+        if query.version and not is_version(query.version):
+            raise bad_request("`version` must be an exact version, such as 1.2.0 or 1.2.0+4f2a9c1.")
         since = max(unix_time(query.since, now), log.kept_since)
         until = unix_time(query.until, now) if query.until else None
-        found = await usage.totals(query.by, [query.skill] if query.skill else skills, since, until)
+        skills = (query.skill,) if query.skill else skills
+        found = await usage.totals(query.by, skills, since, until, query.version)
         busiest = heapq.nlargest(query.limit, found, lambda k: found[k].calls + found[k].chats)
         rows = [_row(query.by, key, found[key]) for key in busiest]
         return UsageReport(query.by, iso_time(since), rows, len(found) - len(rows))

@@ -24,7 +24,7 @@ from skillway.discovery.catalogue import Catalogue
 from skillway.gateway.access.access import Access
 from skillway.gateway.arguments import shown_schema
 from skillway.gateway.calls.call import Requester
-from skillway.gateway.fronts.http.endpoint import SMALL_BODY_BYTES, read_body, read_query
+from skillway.gateway.fronts.http.reading import SMALL_BODY_BYTES, read_body, read_query
 from skillway.gateway.fronts.mcp import confirmation, tasks
 from skillway.gateway.fronts.mcp.endpoints import McpQuery
 from skillway.gateway.fronts.mcp.exchange import Exchange

@@ -4,7 +4,7 @@ from skillway.contracts.route import Action, Change, Route
 from skillway.gateway.control import changes
 from skillway.gateway.routing.health import HealthFacts, health_of
 from skillway.gateway.routing.shares import Shares
-from skillway.gateway.store.usage import CallEnd
+from skillway.gateway.store.latest_calls import CallEnd
 from skillway.gateway.upstream.backend import InstanceState
 
 CHANGE = Change(Action.SPLIT, "ops", "", 0)
@@ -36,7 +36,6 @@ def judged(*, route=ROUTE, stable="healthy", lost=None, calls=""):
         ({"lost": {"0.9.0": 1}}, "healthy", ""),
         ({"calls": "timeout timeout success"}, "healthy", ""),
         ({"calls": "skill_error " * 9 + "success"}, "healthy", ""),
-        ({"calls": "approval_required " * 9}, "healthy", ""),
         ({"calls": "timeout"}, "degraded", "The last call failed: timeout on 1.0.0"),
         ({"calls": "timeout " * 3 + "success"}, "degraded", "3 of the last 4 calls failed"),
         ({"calls": "invalid_arguments " * 3}, "degraded", "invalid arguments"),

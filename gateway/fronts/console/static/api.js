@@ -7,7 +7,7 @@ const READ_SECONDS = 35;
 const TRUSTED_SKEW_MS = 2000;
 let skew = 0;
 
-export class ApiError extends Error {
+class ApiError extends Error {
   // `result` is the gateway's refusal, if it answered at all.
   constructor(message, result) {
     super(message);

@@ -23,7 +23,7 @@ export function approvalsPage(page, id) {
 
   async function answer(entry, approve) {
     if (entry.sending) return;
-    Object.assign(entry, { sending: true, failure: null, answered: true });
+    Object.assign(entry, { sending: true, failure: null });
     draw();
     const { value: reply, error } = await attempt(resultOf(send("POST", pathOf(entry.held.id), { approve }, as)));
     await lookUp(entry);
@@ -77,13 +77,12 @@ export function approvalsPage(page, id) {
 
   function draw() {
     const all = [...entries.values()];
-    const clear = { type: "button", disabled: all.every(({ held }) => isOpen(held)), onclick: clearAnswered };
     update(page.root,
       heading({
         above: id && h("a", { href: "#/approvals" }, "Approvals"),
         title: id ? "Approval" : "Approvals",
         below: "Once it is approved, a held call runs as whoever asked for it.",
-        actions: !id && h("button.plain", clear, "Clear ended calls"),
+        actions: !id && button("Clear ended calls", all.some(({ held }) => !isOpen(held)) && clearAnswered),
       }),
       all.map((entry) => heldCard(page, entry, answer)),
       hasMore && h("div.more", { key: "more" }, `${count(all.length)} are shown, and more are waiting.`, button("Show more", showMore)),
@@ -109,8 +108,7 @@ export function approvalsPage(page, id) {
 
 function heldCard(page, entry, answer) {
   const { held, sending, result, failure } = entry;
-  const control = (text, allowed, approve, kind) =>
-    h(`button.${kind}`, { type: "button", disabled: sending || !allowed, onclick: () => answer(entry, approve) }, text);
+  const control = (text, allowed, approve, kind) => button(text, allowed && !sending && (() => answer(entry, approve)), kind);
   const showResult = () => tell(`Result of ${held.skill}`, resultView(page, result));
   const asker = who(held.caller, held.user) + (held.user && !held.user_verified ? " (as the caller says)" : "");
   return h("section.card.stack.padded.held", { key: held.id, "aria-label": `Call of ${held.skill}` },
@@ -124,10 +122,10 @@ function heldCard(page, entry, answer) {
     h("div.answer",
       h("div.outcome", { role: "status", tabindex: 0 },
         h("div.row.wrap.tight",
-          badge(held.state, sending ? "Sending…" : undefined),
+          sending ? badge("sending", "Sending…") : result?.error ? badge("error", "Approved, and failed") : badge(held.state),
           h("a.muted.small", { href: address("approvals", held.id) },
             `Asked ${ago(held.created_at)}`, isOpen(held) && `, expires in ${until(held.expires_at)}`),
-          result && h("button.link", { type: "button", onclick: showResult }, result.error ? "Failed: see why" : "See the result")),
+          result && button("See the result", showResult, "link")),
         failure ? h("p.refused.prose", failure) : h("p.prose", held.message, approversOf(held))),
       h("div.row.controls",
         control("Decline", held.may_decline, false, "plain"),
@@ -137,7 +135,7 @@ function heldCard(page, entry, answer) {
 function approversOf({ approved_by: approvers, approvers: wanted, state, may_approve: counts }) {
   const names = approvers.map(({ caller, user }) => user ?? caller).join(", ");
   return [
-    names && ` Approved by ${names}.`,
-    state === "waiting" && wanted.length > 0 && !counts && " Your yes does not count: it needs a second person who matches.",
+    names && ` The yes came from ${names}.`,
+    state === "waiting" && wanted.length > 0 && !counts && " You cannot approve it: that takes such a person, other than the one who asked.",
   ].filter(Boolean);
 }

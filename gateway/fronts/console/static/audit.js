@@ -4,9 +4,10 @@ import { attempt, get } from "./api.js";
 import { h, update } from "./dom.js";
 import { signalName } from "./evidence.js";
 import { count, duration, moment, who, words } from "./format.js";
-import { address, auditAddress, badge, button, checkbox, empty, field, heading, problem, select, table, tag, traceLink } from "./widgets.js";
+import { address, auditAddress, badge, button, checkbox, empty, field, heading, pager, problem, select, table, tag, traceLink } from "./widgets.js";
 
 const ROWS = 50;
+const NARROW_PIXELS = 760;
 const TEXT_FILTERS = { skill: "Skill", version: "Version", caller: "Caller", user: "User", outcome: "Outcome", trace_id: "Trace id" };
 const TIME_FILTERS = { since: "From", until: "Until" };
 // A link from a rollout's evidence sets these, which have no box of their own.
@@ -23,7 +24,10 @@ export function auditPage(page) {
       field(label, h("input", { name, type: "datetime-local", step: 1, value: localTime(filters[name]) }))),
     checkbox("failed", "Only failures", { value: "true", checked: Boolean(filters.failed), onchange: search }),
     h("button.plain", "Filter"));
-  page.root.append(heading({ title: "Audit" }), h("section.card", form, rolloutNote(filters) ?? "", list));
+  // On a phone the boxes would fill the screen.
+  const inUse = Object.keys(filters).length;
+  const folded = h("details.folded", { open: innerWidth > NARROW_PIXELS }, h("summary", inUse ? `Filters (${inUse} in use)` : "Filters"), form);
+  page.root.append(heading({ title: "Audit" }), h("section.card", folded, rolloutNote(filters) ?? "", list));
 
   function search(event) {
     event.preventDefault();
@@ -47,10 +51,7 @@ export function auditPage(page) {
       : empty("No records", "Filters match whole values.");
     update(list,
       value.records.length ? table(["Time", "Skill", "Outcome", "Detail", "Who", ">Took", "Trace"], value.records.map(row)) : none,
-      h("div.more",
-        button("Refresh", load),
-        cursor && h("a.button", { href: auditAddress(filters) }, "Newest"),
-        value.cursor && h("a.button", { href: auditAddress({ ...filters, cursor: value.cursor }) }, "Older")));
+      pager(cursor && auditAddress(filters), value.cursor && auditAddress({ ...filters, cursor: value.cursor }), button("Refresh", load)));
   }
 
   // Not polled: rows would run away from the reader, and a filter may search the whole log.

@@ -4,7 +4,7 @@ import { attempt, get } from "./api.js";
 import { h, update } from "./dom.js";
 import { count, isRolling, percent, plural, span } from "./format.js";
 import { isPointingAt } from "./pointer.js";
-import { rolloutCard } from "./rollouts.js";
+import { rolloutCard } from "./rollout_summary.js";
 import {
   address, auditAddress, badge, button, empty, heading, select, skillLink, splitBar, table, tag, tile,
 } from "./widgets.js";
@@ -114,10 +114,10 @@ function summary(skills, seconds) {
     tile("Skills", count(skills.length), plural(versions.length, "version")),
     skills.some((skill) => skill.calls === null)
       ? tile("Calls a minute", "–", "The store cannot be read", "warn")
-      : tile("Calls a minute", perMinute(calls, seconds), `${percent(errors / (calls || 1))} failed in the last ${span(seconds * 1000)}`),
+      : tile("Calls a minute", perMinute(calls, seconds), `Mean of the last ${span(seconds * 1000)}; ${percent(errors / (calls || 1))} failed`),
     tile("Need attention", count(sick), `${count(inState("down"))} down, ${count(inState("disabled"))} disabled`,
-      inState("down") ? "bad" : sick ? "warn" : "good"),
-    tile("Rolling out", count(rolling), `${count(back)} rolled back`, rolling ? "active" : "plain"),
+      inState("down") ? "bad" : sick ? "warn" : inState("disabled") ? "plain" : "good"),
+    tile("Skills rolling out", count(rolling), `${count(back)} rolled back`, rolling ? "active" : "plain"),
   ];
 }
 

@@ -2,12 +2,12 @@
 
 import { h } from "./dom.js";
 import { count, duration, isRolling, percent, words } from "./format.js";
-import { nameOf } from "./rollouts.js";
+import { nameOf } from "./rollout_summary.js";
 import { auditAddress, badge, card, empty, table } from "./widgets.js";
 
 const SIGNALS = {
-  faults: "Crashes and timeouts",
-  invalid_arguments: "Models' bad arguments",
+  faults: "Faults",
+  invalid_arguments: "Model's invalid arguments",
   score: "Mean score",
 };
 
@@ -25,14 +25,16 @@ export function evidenceCard(status, changes) {
   });
   const all = h("a", { href: calls({ side: "canary" }) }, "The canary's calls");
   if (!evidence) return card("Evidence", all, empty("None to show", "No step's counts are at hand."));
-  const rows = evidence.signals.map((signal) => {
+  // A replay ends when its calls are done, and does not time them.
+  const isReplay = status.sources[status.step] === "replay";
+  const rows = evidence.signals.filter((signal) => !(isReplay && signal.slower_than_ms)).map((signal) => {
     const filters = signal.slower_than_ms ? { slower_than_ms: signal.slower_than_ms } : { signal: signal.name };
     return h("tr", { key: signal.name },
       h("td.lead", signal.slower_than_ms
-        ? [`Slower than ${duration(signal.slower_than_ms)} `, h("span.muted", signal.name.replace("latency_", ""))]
+        ? [signalName(signal.name), h("span.muted", `: calls over ${duration(signal.slower_than_ms)}`)]
         : signalName(signal.name)),
       ["canary", "stable"].map((side) => sample(signal, side, calls({ side, ...filters }))),
-      h("td", verdict(signal, isRolling(status.state))));
+      h("td", verdict(signal, isRolling(status.state) && !isReplay)));
   });
   const counted = `${count(evidence.canary.count)} canary and ${count(evidence.stable.count)} stable`;
   const picked = [evidence.canary.pick_rate, evidence.stable.pick_rate];
@@ -57,6 +59,7 @@ function sample(signal, side, href) {
 }
 
 function verdict({ verdict, needs }, active) {
-  if (verdict === "passed") return badge(verdict, "No worse");
+  if (verdict === "passed") return badge(verdict);
+  if (verdict === "watched") return badge(verdict, "Not required");
   return verdict === "undecided" && active ? badge(verdict, `Needs ${count(needs)} more`) : badge(verdict);
 }

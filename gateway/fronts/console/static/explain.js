@@ -41,7 +41,7 @@ function explanation({ caller, user, skills, omitted }) {
     h("tr", { key: name },
       h("td.lead", skillLink(name), " ", h("span.mono.muted", version)),
       h("td", offered ? badge("offered") : badge("left_out", words(reason))),
-      h("td.wide.prose", message),
+      h("td.wide.prose", message.split("`").map((part, place) => (place % 2 ? h("code", part) : part))),
       h("td.number", rank ?? "–")));
   const offered = skills.filter((skill) => skill.offered).length;
   return card("Skills", `${plural(offered, "skill")} offered to ${who(caller, user)}`,

@@ -5,7 +5,7 @@ import { ask, tell } from "./dialog.js";
 import { h, update } from "./dom.js";
 import { ago, count, moment } from "./format.js";
 import { resultView } from "./result.js";
-import { address, badge, button, card, empty, facts, heading, problem, select, skillLink, table, traceLink } from "./widgets.js";
+import { address, badge, button, card, empty, facts, heading, pager, problem, select, skillLink, table, traceLink } from "./widgets.js";
 
 const ROWS = 50;
 const STATES = [["", "All jobs"], ["running", "Running"], ["waiting", "Waiting"], ["done", "Ended"], ["cancelled", "Cancelled"]];
@@ -15,12 +15,8 @@ const hasEnded = ({ state }) => state === "done" || state === "cancelled";
 export function jobsPage(page) {
   const { state, user, before } = Object.fromEntries(page.query);
   const list = h("div");
-  function search(event) {
-    event.preventDefault();
-    location.hash = page.addressWith(Object.fromEntries(new FormData(form)));
-  }
-  const form = h("form.toolbar", { onsubmit: search },
-    select({ name: "state", "aria-label": "State", onchange: search }, STATES, state),
+  const form = h("form.toolbar", { onsubmit: page.applyFilters },
+    select({ name: "state", "aria-label": "State", onchange: page.applyFilters }, STATES, state),
     // Someone who signed in is a user already. A key may have started jobs for any of its users.
     !page.identity.user && [h("input", { name: "user", value: user, placeholder: "Started for this user", "aria-label": "User" }), h("button.plain", "Filter")]);
   page.root.append(
@@ -35,15 +31,13 @@ export function jobsPage(page) {
         h("td.wide", progress(job)),
         h("td.muted", moment(job.created_at)),
         h("td.number", !hasEnded(job) && cancelButton(job, user, refresh, "quiet"))));
-    const links = [
-      before && h("a", { href: page.addressWith({ state, user }) }, "Newest"),
-      jobs.length === ROWS && h("a", { href: page.addressWith({ state, user, before: jobs.at(-1).id }) }, "Older"),
-    ].filter(Boolean);
     update(list,
       rows.length
         ? table(["Skill", "State", "Progress", "Started", ""], rows)
         : empty("No jobs", "To start one, tick “As a job” in a skill's form."),
-      links.length > 0 && h("div.more", links));
+      pager(
+        before && page.addressWith({ state, user }),
+        jobs.length === ROWS && page.addressWith({ state, user, before: jobs.at(-1).id })));
   });
 }
 
@@ -74,13 +68,14 @@ export function jobPage(page, id) {
           ["Trace", page.administers(job.skill) && traceLink(job.trace_id)],
           ["Id", h("span.mono.prose", job.id)],
         ])),
-      job.result && card("Result", null, h("div.padded", resultView(page, job.result, { user }))));
+      job.result && card("Result", null, h("div.padded", resultView(page, job.result, { user, isJobPage: true }))));
   });
 }
 
-// The message of a job that has ended is the code of its error, if it had one.
+// A job that has ended has a message only if it failed.
 function stateBadge({ state, message }) {
-  return badge(state === "done" ? message || "success" : state);
+  if (state !== "done") return badge(state);
+  return message ? badge("error", "Failed") : badge("success");
 }
 
 function progress(job) {
@@ -88,7 +83,7 @@ function progress(job) {
   const share = total > 0 && done != null ? Math.min(Math.max(done / total, 0), 1) : null;
   const amounts = done == null ? "" : total == null ? count(done) : `${count(done)} of ${count(total)}`;
   return h("div.progress",
-    !hasEnded(job) && job.message !== "" && h("p.prose", job.message),
+    job.message !== "" && h("p.prose", job.message),
     job.progress && h("div.row", h("span.muted.line", message), h("span.muted.small.push", amounts)),
     share !== null && h("div.bar", { role: "progressbar", "aria-valuenow": Math.round(share * 100) },
       h("i.stable", { vars: { share } }), h("i", { vars: { share: 1 - share } })));

@@ -13,7 +13,7 @@ import { finishSignIn } from "./oauth.js";
 import { Page } from "./page.js";
 import { releaseSlack } from "./pointer.js";
 import { rolloutPage } from "./rollout.js";
-import { rolloutsPage } from "./rollouts.js";
+import { rolloutsPage } from "./rollout_list.js";
 import { signInForm } from "./sign_in.js";
 import { skillPage } from "./skill.js";
 import { tracePage } from "./trace.js";

@@ -30,6 +30,12 @@ export class Page {
     history.replaceState(null, "", this.addressWith(values));
   }
 
+  // For the submit or change of a form of filters, which become the page's address.
+  applyFilters = (event) => {
+    event.preventDefault();
+    location.hash = this.addressWith(Object.fromEntries(new FormData(event.target.closest("form"))));
+  };
+
   addressWith(values) {
     return (location.hash.split("?")[0] || "#/") + queryOf(values);
   }

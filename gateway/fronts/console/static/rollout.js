@@ -1,13 +1,13 @@
 // One rollout: where it stands, the canary against the stable version, and why each step came.
 
 import { attempt, get, now, send } from "./api.js";
-import { replayCard, shadowCard } from "./differences.js";
+import { replayCard, shadowCard } from "./answer_differences.js";
 import { ask, reasonField } from "./dialog.js";
 import { h, update } from "./dom.js";
 import { evidenceCard } from "./evidence.js";
 import { ago, isRolling, moment, span, until, words } from "./format.js";
 import { rolloutCharts } from "./rollout_charts.js";
-import { nameOf, stepTrack, titleOf, versionsOf } from "./rollouts.js";
+import { nameOf, stepTrack, titleOf, versionsOf } from "./rollout_summary.js";
 import { badge, button, card, empty, facts, heading, skillLink, table, tag } from "./widgets.js";
 
 const MOST_SAMPLES = 600;
@@ -32,6 +32,7 @@ export function rolloutPage(page, id) {
     if (samples.length > MOST_SAMPLES) samples = samples.filter((_, place) => place % 2 === 0);
     // The end of the watch after a promotion comes with whatever change ended it, which is not part of the rollout.
     const changes = status.history?.filter((change) => change.event !== "watch_ended");
+    const cards = [evidenceCard(status, changes ?? []), status.replay && replayCard(status), status.shadow && shadowCard(status)];
     document.title = `${titleOf(status)} · Rollouts · skillway`;
     update(page.root,
       heading({
@@ -44,9 +45,7 @@ export function rolloutPage(page, id) {
       changes?.length > 0 && h("div.charts", { key: "charts" }, rolloutCharts(status, changes, samples)),
       h("div.columns.uneven", { key: "columns" },
         h("div.stack",
-          evidenceCard(status, changes ?? []),
-          status.replay && replayCard(status),
-          status.shadow && shadowCard(status),
+          status.steps[status.step] === 0 ? cards.toReversed() : cards,
           status.skills.length > 1 && skillsCard(status)),
         h("div.stack", card("Settings", null, h("div.padded", settings(status))), timeline(changes))));
   });

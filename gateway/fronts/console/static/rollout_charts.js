@@ -3,7 +3,7 @@
 import { now } from "./api.js";
 import { lineChart } from "./chart.js";
 import { duration, isRolling, percent } from "./format.js";
-import { nameOf } from "./rollouts.js";
+import { nameOf } from "./rollout_summary.js";
 
 const FAILURES = ["faults", "invalid_output", "skill_errors"];
 

@@ -10,34 +10,31 @@ import { button, checkbox, field, problem } from "./widgets.js";
 export function routeActions(skill, changed) {
   const candidates = skill.versions.filter((v) => !v.stable && !v.disabled && v.instances.length);
   const mayRollOut = skill.revision && candidates.length > 0 && !isRolling(skill.rollout);
-  // A button that cannot be used stays in its place, so that the others do not move.
-  const action = (text, usable, onclick, kind = "plain") =>
-    h(`button.${kind}`, { type: "button", key: text, disabled: !usable, onclick }, text);
   return [
-    action("Undo", skill.revision, () => undo(skill, changed)),
-    action("Set weights", skill.versions.length > 1 || !skill.revision, () => split(skill, changed)),
-    action("Start a rollout", mayRollOut, () => startRollout(skill, candidates), "primary"),
+    switchAction(skill, null, skill.revision && changed),
+    button("Undo", skill.revision && (() => undo(skill, changed))),
+    button("Set weights", (skill.versions.length > 1 || !skill.revision) && (() => split(skill, changed))),
+    button("Start a rollout", mayRollOut && (() => startRollout(skill, candidates)), "primary"),
   ];
 }
 
-export function switchAction(skill, { version, disabled, stable }, changed) {
+// Disables or enables one version, or with none the whole skill. Without `changed` it cannot be used.
+export function switchAction(skill, version, changed) {
+  const { disabled } = version ?? skill;
   const [action, verb] = disabled ? ["enable", "Enable"] : ["disable", "Disable"];
-  const others = skill.versions.filter((v) => v.version !== version && v.weight && !v.disabled);
-  const rest = others.length
-    ? `Its share goes to ${others.map((v) => v.version).join(", ")}, where that is compatible.`
-    : stable && "No other version has weight, so the skill's calls will fail.";
+  const effect = version
+    ? "It gets no call, not even one that names it. Its share goes to compatible versions with weight. If there is none, those calls fail."
+    : "Every call to it fails until you enable it again.";
   const open = () => ask({
-    title: `${verb} ${skill.name} ${version}`,
-    text: disabled ? "It can take calls again." : ["It gets no call, not even one that names it.", rest],
-    fields: [reasonField(), checkbox("whole", "Every version of this skill")],
+    title: `${verb} ${skill.name} ${version?.version ?? "with all of its versions"}`,
+    text: disabled ? ["It can take calls again.", !version && "A version that was disabled by itself stays disabled."] : effect,
+    fields: reasonField(),
     confirm: verb,
     kind: disabled ? "primary" : "danger",
-    act({ whole, reason }) {
-      const body = { version: whole ? null : version, reason, revision: skill.revision };
-      return send("POST", skillPath(skill.name, action), body).then(changed);
-    },
+    act: ({ reason }) =>
+      send("POST", skillPath(skill.name, action), { version: version?.version, reason, revision: skill.revision }).then(changed),
   });
-  return button(verb, open, "quiet");
+  return button(version ? verb : `${verb} skill`, changed && open, version ? "quiet" : "plain");
 }
 
 function weightsOf({ versions }) {

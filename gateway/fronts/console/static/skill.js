@@ -1,10 +1,10 @@
 // One skill: its versions and instances, a form to call it, and what has changed.
 
 import { attempt, get, queryOf, skillPath } from "./api.js";
-import { comparison } from "./comparison.js";
+import { comparison } from "./contracts.js";
 import { h, update } from "./dom.js";
 import { ago, count, moment, percent, plural, shares, span, who, words } from "./format.js";
-import { rolloutCard } from "./rollouts.js";
+import { rolloutCard } from "./rollout_summary.js";
 import { routeActions, switchAction } from "./route_actions.js";
 import { callForm } from "./try_call.js";
 import {
@@ -41,7 +41,7 @@ export function skillPage(page, name) {
         below: skill.description,
         actions: admin && routeActions(skill, refresh),
       }),
-      versionsCard(skill, health, admin && skill.revision && refresh, recentCalls(health, seconds, admin)));
+      versionsCard(skill, health, admin && skill.revision && !skill.disabled && refresh, recentCalls(health, seconds, admin)));
     await Promise.all([form.offer(skill.versions), compare.offer(skill.versions)]);
     // These need Consul, which may be slow to fail, so the next refresh does not wait for them.
     if (admin && skill.revision) showChanges(skill);
@@ -76,7 +76,7 @@ function recentCalls({ name, calls, errors }, seconds, admin) {
   ];
 }
 
-// With `changed`, each version can be disabled and enabled.
+// `changed` is called after a version is disabled or enabled. Without it, there are no such buttons.
 function versionsCard(skill, health, changed, calls) {
   const rows = skill.versions.map((version) =>
     h("tr", { key: version.version },

@@ -51,10 +51,10 @@ function optionFields({ steps, soak, within, replay, shadow, judge, first, accep
   return [
     h("div.fields",
       field("Steps", input("steps", steps.join(", "), { required: true, pattern: "[0-9.,% ]+" }), "Per cent of calls"),
-      field("Soak", input("soak", soak, { type: "number", min: 0, step: "any", required: true }), "Least seconds a step"),
+      field("Soak", input("soak", soak, { type: "number", min: 0, step: "any", required: true }), "Minimum seconds per step"),
       field("Decide within", input("within", within && `${within / seconds}${unit}`), "Such as 7d"),
       field("Replay", input("replay", replay || null, { type: "number", min: 0 }), "Recorded calls"),
-      field("Judge", input("judge", judge), "A skill that scores"),
+      field("Judge", input("judge", judge), "Skill that scores answers"),
       field("First", input("first", first.join(", ")), "Such as role:beta")),
     field("Fields that are meant to change", input("accept", accept.join(", "), { placeholder: "output.total" })),
     checkbox("shadow", "Shadow it first, on copies of real calls", { checked: shadow }),

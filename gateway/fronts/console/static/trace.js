@@ -48,8 +48,8 @@ function spansOf(records) {
   const below = (parent, depth) => (children.get(parent) ?? []).flatMap((record) => [
     {
       key: record.id,
-      name: record.kind === "call" ? h("b", record.skill) : `${record.kind} ${record.skill}`,
-      marks: [record.purpose !== record.kind && record.purpose, record.resumed && "resumed", record.replayed && "repeated"],
+      name: record.kind === "call" ? h("b", record.skill) : `${record.kind} ${record.skill}${record.kind === "approval" ? ` by ${record.user ?? record.caller}` : ""}`,
+      marks: [record.purpose !== record.kind && record.purpose, record.replayed ? "from the record, not run again" : record.resumed && "resumed"],
       note: record.version,
       outcome: record.outcome,
       start: milliseconds(record.at),

@@ -9,6 +9,8 @@ import { jsonControl, schemaForm } from "./schema_form.js";
 import { Vault } from "./vault.js";
 import { address, button, card, field, options, problem, select } from "./widgets.js";
 
+const STAGES_BEFORE_RUNNING = ["authorize", "route", "parse", "validate"];
+
 export function callForm(page, name) {
   const version = select({ onchange: load }, []);
   const [user, session] = [h("input"), h("input")];
@@ -86,8 +88,7 @@ export function callForm(page, name) {
   }
 
   function mayChangeThings() {
-    const reachable = version.value ? [shown] : versions.filter((each) => each.weight || each.standing_in);
-    return [shown, ...reachable].some((each) => each.effect !== "read");
+    return versions.some((each) => each.effect !== "read");
   }
 
   function onkeydown(event) {
@@ -129,7 +130,7 @@ export function callForm(page, name) {
     update(notice);
     const began = performance.now();
     const reply = await resultOf(send("POST", request.path, request.body, request));
-    request.mayHaveRun = Boolean(reply.id || reply.instance || !reply.error || reply.error.approval_id);
+    request.mayHaveRun = !reply.error || (!reply.error.retryable && !STAGES_BEFORE_RUNNING.includes(reply.error.stage));
     if (!reply.id) return resultView(page, reply, { ms: performance.now() - began, user: request.user });
     return h("p", "Started. ", h("a", { href: address("jobs", reply.id) + queryOf({ user: request.user }) }, "Open the job"));
   }

@@ -32,8 +32,15 @@ export function traceLink(id, text = id.slice(0, 8)) {
   return h("a.mono", { href: address("traces", id) }, text);
 }
 
+// Without `onclick` it is disabled, and keeps its place so that the buttons beside it do not move.
 export function button(text, onclick, kind = "plain") {
-  return h(`button.${kind}`, { type: "button", key: text, onclick }, text);
+  return h(`button.${kind}`, { type: "button", key: text, disabled: !onclick, onclick: onclick || null }, text);
+}
+
+// Links to the first page of a list and to the next one, where there is one.
+export function pager(newest, older, ...others) {
+  const links = [...others, newest && h("a.button", { href: newest }, "Newest"), older && h("a.button", { href: older }, "Older")];
+  return links.some(Boolean) && h("div.more", links);
 }
 
 export function heading({ above, title, beside, below, actions }) {

@@ -107,11 +107,11 @@ def test_only_a_second_person_can_approve_and_the_result_goes_to_the_asker(
 ):
     held = hold(gateway, 5000)
     sign_in(page, gateway, f"approvals/{held}", key="clerk-key")
-    expect(card(page, 5000)).to_contain_text("Your yes does not count")
+    expect(card(page, 5000)).to_contain_text("You cannot approve it")
     expect(button(page, "Approve")).to_be_disabled()
     sign_in(other_page, gateway, key="manager-key")
     button(other_page, "Approve").click()
-    expect(card(other_page, 5000)).to_contain_text("Approved by manager")
+    expect(card(other_page, 5000)).to_contain_text("The yes came from manager")
     expect(button(other_page, "See the result")).to_have_count(0)
     button(page, "See the result").click()
     assert shown_result(page)["paid"] == 5000

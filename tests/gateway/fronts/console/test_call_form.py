@@ -184,6 +184,8 @@ def test_a_job_is_started_followed_and_cancelled(page, gateway, tmp_path):
     button(page, "Cancel job").click()
     confirm(page, "Cancel job")
     expect(page.locator("tbody .badge")).to_have_text(["Success", "Cancelled"])
+    gateway.request("POST", "/v1/skills/flaky/jobs", {"arguments": {"crash": True}})
+    expect(row(page, "flaky").locator(".badge.bad")).to_have_text("Failed")
 
 
 def test_the_form_follows_a_change_of_contract_and_says_so(page, gateway, module_mesh):

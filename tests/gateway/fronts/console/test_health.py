@@ -91,6 +91,13 @@ def test_a_dead_version_that_callers_name_is_not_healthy(page, gateway, serve):
     expect_health(page, "Healthy")
 
 
+def test_calls_by_someone_without_access_say_nothing_of_a_skills_health(page, gateway):
+    assert {gateway.invoke("dawdle", key="clerk-key").code for _ in range(5)} == {"forbidden"}
+    sign_in(page, gateway, "skills/dawdle")
+    expect(page.get_by_role("link", name="5 failed")).to_be_visible()
+    expect_health(page, "Healthy")
+
+
 def test_the_catalogue_shows_call_and_error_rates_that_lead_to_the_failures(page, gateway):
     for crash in (True, False, False, False) * 5:
         gateway.invoke("flaky", {"crash": crash})

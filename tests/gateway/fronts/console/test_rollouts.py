@@ -51,18 +51,19 @@ def test_a_rollout_rolls_back_and_two_clicks_reach_a_crash_that_a_retry_hid(page
         return state(page).inner_text() == "Rolled back"
 
     eventually(rolled_back)
-    expect(row(page, "Crashes")).to_contain_text("Worse")
+    expect(row(page, "Faults")).to_contain_text("Worse")
     expect(page.get_by_role("img", name="Failures: stable 0%, canary 100%")).to_be_visible()
     expect(page.get_by_role("img", name="Weight: canary 0%")).to_be_visible()
     reason = gateway.get("/v1/skills/stock_level/rollout").json["reason"]
     expect(page.locator(".timeline p")).to_contain_text([reason, MARKUP, MARKUP, "Started"])
 
-    row(page, "Crashes").get_by_role("link").click()
+    row(page, "Faults").get_by_role("link").click()
     expect(row(page, "Success").first).to_contain_text("1.1.0 first: skill crashed")
     assert row(page, "1.1.0 first").count() == page.locator("tbody tr").count()
     page.locator("tbody").get_by_role("link").first.click()
     expect(page.locator("summary", has_text="attempt 1")).to_contain_text("Skill crashed")
 
+    assert "success after skill_crashed on 1.1.0" in gateway.cli("audit", "--failed").stdout
     page.goto(f"{gateway.url}/#/audit?version=1.1.0&outcome=skill_crashed")
     expect(row(page, "stock_level").first).to_contain_text("Success")
     page.goto(f"{gateway.url}/#/audit?version=1.0.0&outcome=skill_crashed")
@@ -84,7 +85,7 @@ def test_a_canary_that_crashes_in_its_shadow_leads_to_the_copies(page, gateway):
             and state(page).inner_text() == "Rolled back"
         )
     )
-    row(page, "Crashes").get_by_role("link").click()
+    row(page, "Faults").get_by_role("link").click()
     expect(row(page, "shadow").first).to_contain_text("Skill crashed")
 
 
@@ -149,6 +150,17 @@ def test_a_rollout_of_several_skills_shows_them_its_differences_and_its_deadline
     )
     confirm(page, "Resume")
     expect(page.get_by_role("region", name="Settings")).to_contain_text("in 7 days")
+
+
+def test_a_rollouts_record_keeps_a_skill_that_has_since_had_another_rollout(page, gateway):
+    both = start_rollout(gateway, "price*", "1.1.0")
+    gateway.request("POST", f"/v1/rollouts/{both}/promote")
+    start_rollout(gateway, "price", "1.2.0")
+    gateway.request("POST", "/v1/skills/price_eu/undo")
+    sign_in(page, gateway, f"rollouts/{both}")
+    expect(state(page)).to_have_text("Rolled back")
+    skills = page.get_by_role("region", name="Skills").get_by_role("link")
+    expect(skills).to_have_text(["price", "price_eu"])
 
 
 def test_scores_are_shown_and_lead_to_the_calls_that_got_them(page, gateway):

@@ -11,6 +11,7 @@ from tests.gateway.fronts.console.browsing import (
     row,
     sign_in,
     start_rollout,
+    state,
 )
 
 pytestmark = pytest.mark.slow
@@ -76,6 +77,14 @@ def test_undo_after_disable_says_what_it_does_and_each_takes_a_reason(page, gate
     assert "back to 1.0.0 at 100%" in text and "1.1.0 stays disabled" in text
     act(button(page, "Enable"), "Enable", "It is mended.")
     assert gateway.weights("price") == {"1.0.0": 100}
+
+
+def test_a_whole_skill_is_disabled_and_enabled(page, gateway):
+    sign_in(page, gateway, "skills/price")
+    for verb, health in (("Disable", "Disabled"), ("Enable", "Healthy")):
+        button(page, f"{verb} skill").click()
+        confirm(page, verb)
+        expect(state(page)).to_have_text(health)
 
 
 def test_undo_does_not_go_back_to_a_disabled_version(page, gateway):

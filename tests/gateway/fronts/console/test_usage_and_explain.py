@@ -27,7 +27,10 @@ def test_usage_counts_calls_errors_and_tokens_and_leads_to_a_chats_trace(page, g
     chat = {"messages": [{"role": "user", "content": "Hi"}]}
     tokens = gateway.request("POST", "/v1/chat/completions", chat, key="clerk-key").json["usage"]
     sign_in(page, gateway, "usage")
-    page.get_by_label("Group").select_option("caller")
+    page.get_by_label("Group").select_option("version")
+    row(page, "echo 1.0.0").get_by_role("link", name="Who calls it").click()
+    expect(page.locator("tbody b")).to_have_text(["clerk"])
+    page.goto(f"{gateway.url}/#/usage?by=caller")
     figures = [
         "3",
         "1 (33.3%)",

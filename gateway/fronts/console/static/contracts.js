@@ -60,7 +60,7 @@ function terms(contract) {
   const rows = [
     ["Version", contract.version],
     ["Timeout", `${contract.timeout} s`],
-    ["Needs approval", { true: "Always", false: "Never" }[contract.confirm] ?? inChat],
+    ["Asks to confirm", { true: "Always", false: "Never" }[contract.confirm] ?? inChat],
     ["Tags", contract.tags.map(tag)],
     ["Requires", contract.requires.map(tag)],
     ["Provides", contract.provides.map(tag)],
@@ -68,6 +68,7 @@ function terms(contract) {
   ];
   return [
     facts(rows),
+    h("p.muted.small", "The gateway's rules can also deny a call, or hold it for approval."),
     h("details", h("summary", "The whole contract"), jsonBlock(contract)),
   ];
 }

@@ -20,6 +20,7 @@ from skillway.gateway.app.control import Control
 from skillway.gateway.app.mcp import build_mcp
 from skillway.gateway.app.settings import Settings
 from skillway.gateway.control.health_report import HealthReporter
+from skillway.gateway.control.recent_calls import RecentCalls
 from skillway.gateway.control.review import Review
 from skillway.gateway.dispatch.lifecycle import Lifecycle
 from skillway.gateway.fronts.console.endpoints import console_endpoints
@@ -49,7 +50,7 @@ from skillway.gateway.jobs.service import Jobs
 from skillway.gateway.store.store import Store
 from skillway.gateway.telemetry.metrics import Metrics
 from skillway.gateway.upstream.balancer import Balancer
-from skillway.tasks import Tasks
+from skillway.tasks import Outage, Tasks
 from skillway.transport.tracing import Tracing
 
 
@@ -74,6 +75,7 @@ async def build_fronts(
     control: Control,
     jobs: Jobs,
     store: Store,
+    consul_outage: Outage,
     metrics: Metrics,
     tracing: Tracing,
     stack: AsyncExitStack,
@@ -95,9 +97,8 @@ async def build_fronts(
     disk = DiskBudget(lambda: access.limits.bytes_in_flight)
     listings = Listings(router, balancer)
     tools = Tools(router, finder.search, dispatcher, access, tracing)
-    reporter = HealthReporter(
-        catalogue, router, balancer, store.usage, store.latest_calls, SYSTEM_CLOCK
-    )
+    recent = RecentCalls(catalogue, store.usage, store.latest_calls, SYSTEM_CLOCK)
+    reporter = HealthReporter(router, balancer, recent, store.database, consul_outage, SYSTEM_CLOCK)
     protected = ProtectedResource(access, settings.public_url)
     endpoints = [
         *health_endpoints(lifecycle, metrics, reporter),

@@ -175,6 +175,7 @@ async def open_gateway(settings: Settings) -> AsyncIterator[Gateway]:
             control,
             jobs,
             store,
+            synchronizer.outage,
             metrics,
             tracing,
             stack,

@@ -1,33 +1,31 @@
 """Each skill's health, shares and recent calls, for the console and `skillway skills`."""
 
 import asyncio
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated
 
 from msgspec import Meta
 
 from skillway.clock import Clock
-from skillway.contracts.errors import Refusal
+from skillway.contracts.contract import Effect
 from skillway.contracts.route import Weights
 from skillway.contracts.times import IsoTime, iso_time
-from skillway.discovery.catalogue import Catalogue
 from skillway.discovery.snapshot import SkillView
 from skillway.gateway.access.identity import Identity
+from skillway.gateway.control.recent_calls import WINDOW_SECONDS, Recent, RecentCalls
 from skillway.gateway.routing.health import LOSS_SECONDS, HealthFacts, HealthState, health_of
 from skillway.gateway.routing.router import Router
-from skillway.gateway.store.latest_calls import CallEnd, LatestCalls
-from skillway.gateway.store.usage import Grouping, Totals, Usage
+from skillway.gateway.routing.shares import Shares
+from skillway.gateway.store.database import Database
+from skillway.gateway.store.latest_calls import CallEnd
+from skillway.gateway.store.usage import Totals
 from skillway.gateway.upstream.balancer import Balancer
+from skillway.tasks import Outage
 
-WINDOW_SECONDS = 300
-_CALLS_JUDGED = 20
-_MOST_SKILLS_SAMPLED = 500
-# Counts are cached for at least this many seconds, and for this many times as long as they took to
-# read.
-_CACHE_SECONDS, _CACHE_COST_FACTOR = 1, 10
 _YIELD_EVERY = 64
+# Calls are still refused for up to this long after the store is back.
+_STORE_NOTICED_SECONDS = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,63 +58,49 @@ class HealthReport:
     """The health of each skill, with its calls in the last `seconds`."""
 
     seconds: int
+    store_up: bool
+    consul_up: bool
     skills: list[SkillHealth]
 
 
 @dataclass(frozen=True, slots=True)
-class _Recent:
-    totals: Mapping[tuple[str | None, ...], Totals] | None = None
-    # Only for skills that have had errors.
-    ends: Mapping[str, Sequence[CallEnd]] = field(default_factory=dict)
-    stale_at: float = -math.inf
-
-
 class HealthReporter:
     """Combines this gateway's view of instances with all gateways' calls from the store."""
 
-    def __init__(
-        self,
-        catalogue: Catalogue,
-        router: Router,
-        balancer: Balancer,
-        usage: Usage,
-        latest: LatestCalls,
-        clock: Clock,
-    ) -> None:
-        self._catalogue = catalogue
-        self._router = router
-        self._balancer = balancer
-        self._usage = usage
-        self._latest = latest
-        self._clock = clock
-        self._recent = _Recent()
-        self._reading = asyncio.Lock()
+    _router: Router
+    _balancer: Balancer
+    _recent: RecentCalls
+    _database: Database
+    _consul_outage: Outage
+    _clock: Clock
 
     async def report(self, identity: Identity, skill: str | None) -> HealthReport:
         """Covers the skills that the identity may call. An unknown `skill` gives no rows."""
-        recent, skills = await self._recent_calls(), []
+        recent, skills = await self._recent.get(), []
+        store_up = not self._database.outage.active
         views = [view for view in self._router.visible(identity) if skill in (None, view.name)]
         for number, view in enumerate(views, 1):
             if number % _YIELD_EVERY == 0:
                 await asyncio.sleep(0)
-            skills.append(self._health(view, recent))
-        return HealthReport(WINDOW_SECONDS, skills)
+            skills.append(self._health(view, recent, store_up))
+        return HealthReport(WINDOW_SECONDS, store_up, not self._consul_outage.active, skills)
 
-    def _health(self, view: SkillView, recent: _Recent) -> SkillHealth:
+    def _health(self, view: SkillView, recent: Recent, store_up: bool) -> SkillHealth:
         name, shares, now = view.name, self._router.shares(view), self._clock.time()
         losses = {version: self._balancer.losses.of(name, version) for version in view.contracts}
         ends = recent.ends.get(name, ())
-        changed_at = self._changed_at(view) if ends else 0
+        serving = (view.contracts[version] for version in shares.sessions)
         facts = HealthFacts(
             view.route,
             shares,
             self._router.stand_in(name),
             {v: [b.state for b in self._balancer.backends(c)] for v, c in view.contracts.items()},
             {v: sum(now - loss.at < LOSS_SECONDS for loss in lost) for v, lost in losses.items()},
-            [end for end in ends if end.at >= changed_at],
+            self._still_telling(view, shares, ends) if ends else (),
+            lacks_store=not store_up and any(c.effect != Effect.READ or c.confirm for c in serving),
         )
         health = health_of(facts)
-        totals = None if recent.totals is None else recent.totals.get((name,), Totals())
+        totals = None if recent.totals is None else recent.totals.get(name, Totals())
         return SkillHealth(
             name,
             health.state,
@@ -132,27 +116,20 @@ class HealthReporter:
             totals.errors if totals else None,
         )
 
-    def _changed_at(self, view: SkillView) -> float:
-        """The last time that the route changed or an instance came up. Older calls are ignored."""
-        offset = self._clock.time() - self._clock.monotonic()
-        backends = (b for c in view.contracts.values() for b in self._balancer.backends(c))
-        came_up = (backend.channel.since + offset for backend in backends if backend.healthy)
-        return max((view.route.change.at if view.route else 0, *came_up))
-
-    async def _recent_calls(self) -> _Recent:
-        async with self._reading:
-            if (began := self._clock.monotonic()) >= self._recent.stale_at:
-                self._recent = await self._read(began)
-            return self._recent
-
-    async def _read(self, began: float) -> _Recent:
-        since = self._clock.time() - WINDOW_SECONDS
-        try:
-            totals = await self._usage.totals(Grouping.SKILL, ["*"], since)
-            known = self._catalogue.snapshot
-            sampled = [s for (s,), own in totals.items() if own.errors and s and s in known]
-            ends = await self._latest.of(sampled[:_MOST_SKILLS_SAMPLED], since, _CALLS_JUDGED)
-        except Refusal:
-            return _Recent()
-        now = self._clock.monotonic()
-        return _Recent(totals, ends, now + max(_CACHE_SECONDS, _CACHE_COST_FACTOR * (now - began)))
+    def _still_telling(
+        self, view: SkillView, shares: Shares, ends: Sequence[CallEnd]
+    ) -> list[CallEnd]:
+        """Leaves out the calls from before something that may have cured the skill."""
+        now = self._clock.time()
+        offset = now - self._clock.monotonic()
+        came_up: dict[str | None, float] = {
+            version: max((b.channel.since + offset for b in backends if b.healthy), default=0)
+            for version, contract in view.contracts.items()
+            if (backends := self._balancer.backends(contract))
+        }
+        since = max(
+            view.route.change.at if view.route else 0,
+            now - self._database.since_outage + _STORE_NOTICED_SECONDS,
+            *(came_up.get(version, 0) for version in shares.sessions),
+        )
+        return [end for end in ends if end.at >= max(since, came_up.get(end.version, 0))]

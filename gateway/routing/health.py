@@ -59,6 +59,8 @@ class HealthFacts:
     lost: Mapping[str, int]
     # The latest calls since the route last changed or an instance last came up.
     calls: Sequence[CallEnd] = ()
+    # The store is down, and the skill's calls must be recorded there before they run.
+    lacks_store: bool = False
 
 
 def health_of(facts: HealthFacts) -> Health:
@@ -72,7 +74,7 @@ def health_of(facts: HealthFacts) -> Health:
     found = [
         *_from_routing(facts, route, enabled),
         *_from_instances(facts, enabled),
-        *_from_calls(facts.calls),
+        *_from_calls(facts.calls, facts.shares),
     ]
     note = f"{stand_in.contract.version} stands in for {route.stable}." if stand_in else ""
     order = list(HealthState)
@@ -81,6 +83,8 @@ def health_of(facts: HealthFacts) -> Health:
 
 def _from_routing(facts: HealthFacts, route: Route, enabled: Sequence[str]) -> Iterator[Health]:
     shares = facts.shares
+    if facts.lacks_store:
+        yield Health(HealthState.DOWN, "Its calls need the store, which the gateway cannot reach.")
     if not shares.sessions:
         yield Health(HealthState.DOWN, "No instance is healthy.")
     elif not shares.calls:
@@ -111,12 +115,14 @@ def _from_instances(facts: HealthFacts, enabled: Sequence[str]) -> Iterator[Heal
         )
 
 
-def _from_calls(calls: Sequence[CallEnd]) -> Iterator[Health]:
+def _from_calls(calls: Sequence[CallEnd], shares: Shares) -> Iterator[Health]:
     """A few faults degrade a skill. Other errors do so only if no call succeeded."""
     faults = [call for call in calls if call.outcome in _FAULTS]
     none_succeeded = all(call.outcome != SUCCESS for call in calls)
     if len(faults) >= _MIN_FAILED_CALLS or (faults and none_succeeded):
-        is_down = len(faults) == len(calls) >= _MIN_FAILED_CALLS
+        # Calls that name a version without a share say nothing of the calls that name none.
+        all_routed = all(call.version in shares.sessions for call in faults)
+        is_down = all_routed and len(faults) == len(calls) >= _MIN_FAILED_CALLS
         yield Health(HealthState.DOWN if is_down else HealthState.DEGRADED, _failed(faults, calls))
     elif none_succeeded and len(calls) >= _MIN_FAILED_CALLS:
         yield Health(HealthState.DEGRADED, _failed(calls, calls))

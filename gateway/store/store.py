@@ -65,7 +65,6 @@ def when_possible(work: Callable[[], Awaitable[object]]) -> Callable[[], Awaitab
 def store_on(database: Database, audit_days: float, tasks: Tasks) -> Store:
     """Its upkeep runs in `tasks`."""
     commits = GroupCommit(database, tasks)
-    audit = AuditLog(database, commits, audit_days)
     store = Store(
         database,
         SavedSnapshot(database),
@@ -79,8 +78,8 @@ def store_on(database: Database, audit_days: float, tasks: Tasks) -> Store:
         SentBack(database, tasks),
         Scores(database),
         RolloutRecords(database),
-        audit,
-        Usage(database, audit),
+        AuditLog(database, commits, audit_days),
+        Usage(database),
         LatestCalls(database),
     )
     tasks.every(PROBE_SECONDS, database.probe)

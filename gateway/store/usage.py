@@ -14,7 +14,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, case, func, select
 
 from skillway.contracts.errors import Code, Refusal, Stage
-from skillway.gateway.store.audit import AuditLog, of_skills
+from skillway.gateway.store.audit import of_skills
 from skillway.gateway.store.audit_rows import FAILURES, Kind
 from skillway.gateway.store.database import Database
 from skillway.gateway.store.tables import audit
@@ -58,7 +58,6 @@ class Totals:
 @dataclass(frozen=True, slots=True)
 class Usage:
     _database: Database
-    _log: AuditLog
     # One report at a time, so that reports never occupy every thread that searches.
     _reporting: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -71,7 +70,6 @@ class Usage:
         version: str | None = None,
     ) -> dict[tuple[str | None, ...], Totals]:
         """By the values of the grouping's columns. `skills` are name patterns."""
-        await self._log.flush()
         groups = [audit.c[name] for name in by.columns]
         statement = select(*groups, *self._sums()).group_by(*groups)
         statement = statement.where(

@@ -25,7 +25,7 @@ def unix_time(text: str, now: float) -> float:
         pass
     try:
         moment = datetime.fromisoformat(text)
-        return max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), 0)
+        return max(moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).timestamp(), 0)
     except (ValueError, OverflowError):
         message = f"{text[:40]!r} is not a time. Write 2h, 30d or 2027-01-05T15:00:00Z."
         raise bad_request(message) from None

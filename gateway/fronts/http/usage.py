@@ -72,6 +72,7 @@ def usage_endpoint(usage: Usage, log: AuditLog, clock: Clock) -> Endpoint:
         since = max(unix_time(query.since, now), log.kept_since)
         until = unix_time(query.until, now) if query.until else None
         skills = (query.skill,) if query.skill else skills
+        await log.flush()
         found = await usage.totals(query.by, skills, since, until, query.version)
         busiest = heapq.nlargest(query.limit, found, lambda k: found[k].calls + found[k].chats)
         rows = [_row(query.by, key, found[key]) for key in busiest]

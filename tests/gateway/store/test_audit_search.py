@@ -95,6 +95,8 @@ async def test_usage_counts_each_row_once_however_it_is_sliced(store, monkeypatc
     for name in ("chat1", "chat2"):
         add(store, name, kind="chat", skill="", user="ada", input_tokens=900, output_tokens=80)
 
+    await store.audit.flush()
+
     async def figures(by, skills=("*",), until=None):
         found = await store.usage.totals(by, skills, NOW - 30 * DAY, until)
         return {

@@ -40,7 +40,10 @@ export function send(method, path, body = {}, { user, idempotencyKey } = {}) {
 
 // For one part of a page, whose failure must not hide the other parts. It gives { value } or { error }.
 export function attempt(request) {
-  return request.then((value) => ({ value }), (error) => ({ error }));
+  return request.then(
+    (value) => ({ value }),
+    (error) => ({ error }),
+  );
 }
 
 // The result of a call, whether or not it succeeded.

@@ -29,7 +29,8 @@ export function approvalsPage(page, id) {
     await lookUp(entry);
     // An approver who may not see the result gets a reply that names no instance.
     if (reply?.instance) entry.result = reply;
-    const wasTaken = reply?.state && (!reply.error || !approve || reply.instance || reply.error.code === "approval_required");
+    const wasTaken =
+      reply?.state && (!reply.error || !approve || reply.instance || reply.error.code === "approval_required");
     entry.failure = wasTaken ? null : (error ?? reply.error).message;
     entry.sending = false;
     draw();
@@ -77,7 +78,8 @@ export function approvalsPage(page, id) {
 
   function draw() {
     const all = [...entries.values()];
-    update(page.root,
+    update(
+      page.root,
       heading({
         above: id && h("a", { href: "#/approvals" }, "Approvals"),
         title: id ? "Approval" : "Approvals",
@@ -85,9 +87,20 @@ export function approvalsPage(page, id) {
         actions: !id && button("Clear ended calls", all.some(({ held }) => !isOpen(held)) && clearAnswered),
       }),
       all.map((entry) => heldCard(page, entry, answer)),
-      hasMore && h("div.more", { key: "more" }, `${count(all.length)} are shown, and more are waiting.`, button("Show more", showMore)),
-      !all.length && h("section.card", { key: "none" },
-        missing ? empty("No such call", missing.message) : empty("Nothing is waiting", "Held calls appear here.")));
+      hasMore &&
+        h(
+          "div.more",
+          { key: "more" },
+          `${count(all.length)} are shown, and more are waiting.`,
+          button("Show more", showMore),
+        ),
+      !all.length &&
+        h(
+          "section.card",
+          { key: "none" },
+          missing ? empty("No such call", missing.message) : empty("Nothing is waiting", "Held calls appear here."),
+        ),
+    );
   }
 
   update(page.root, heading({ title: "Approvals" }));
@@ -100,42 +113,78 @@ export function approvalsPage(page, id) {
       if (entry.lookedAt < began) Object.assign(entry, { held, result: held.result ?? entry.result, settled: false });
     }
     const ids = new Set(found.map((held) => held.id));
-    const unlisted = [...entries.values()].filter((entry) => !ids.has(entry.held.id) && !entry.settled && !entry.sending);
-    await Promise.all(unlisted.sort((a, b) => a.lookedAt - b.lookedAt).slice(0, LOOKUPS_A_REFRESH).map(lookUp));
+    const unlisted = [...entries.values()].filter(
+      (entry) => !ids.has(entry.held.id) && !entry.settled && !entry.sending,
+    );
+    await Promise.all(
+      unlisted
+        .sort((a, b) => a.lookedAt - b.lookedAt)
+        .slice(0, LOOKUPS_A_REFRESH)
+        .map(lookUp),
+    );
     draw();
   });
 }
 
 function heldCard(page, entry, answer) {
   const { held, sending, result, failure } = entry;
-  const control = (text, allowed, approve, kind) => button(text, allowed && !sending && (() => answer(entry, approve)), kind);
+  const control = (text, allowed, approve, kind) =>
+    button(text, allowed && !sending && (() => answer(entry, approve)), kind);
   const showResult = () => tell(`Result of ${held.skill}`, resultView(page, result));
   const asker = who(held.caller, held.user) + (held.user && !held.user_verified ? " (as the caller says)" : "");
-  return h("section.card.stack.padded.held", { key: held.id, "aria-label": `Call of ${held.skill}` },
-    h("div.row.wrap",
+  return h(
+    "section.card.stack.padded.held",
+    { key: held.id, "aria-label": `Call of ${held.skill}` },
+    h(
+      "div.row.wrap",
       page.identity.skills.length ? skillLink(held.skill) : h("b.prose", held.skill),
       h("span.mono.muted.prose", held.version),
-      h("span.muted.prose", `asked by ${asker}`)),
+      h("span.muted.prose", `asked by ${asker}`),
+    ),
     // Never shortened: a person must be able to read all that they approve.
     jsonBlock(held.arguments, Infinity),
-    Object.keys(held.defaults).length > 0 && [h("p.muted.small", "Left to their defaults:"), jsonBlock(held.defaults, Infinity)],
-    h("div.answer",
-      h("div.outcome", { role: "status", tabindex: 0 },
-        h("div.row.wrap.tight",
-          sending ? badge("sending", "Sending…") : result?.error ? badge("error", "Approved, and failed") : badge(held.state),
-          h("a.muted.small", { href: address("approvals", held.id) },
-            `Asked ${ago(held.created_at)}`, isOpen(held) && `, expires in ${until(held.expires_at)}`),
-          result && button("See the result", showResult, "link")),
-        failure ? h("p.refused.prose", failure) : h("p.prose", held.message, approversOf(held))),
-      h("div.row.controls",
+    Object.keys(held.defaults).length > 0 && [
+      h("p.muted.small", "Left to their defaults:"),
+      jsonBlock(held.defaults, Infinity),
+    ],
+    h(
+      "div.answer",
+      h(
+        "div.outcome",
+        { role: "status", tabindex: 0 },
+        h(
+          "div.row.wrap.tight",
+          sending
+            ? badge("sending", "Sending…")
+            : result?.error
+              ? badge("error", "Approved, and failed")
+              : badge(held.state),
+          h(
+            "a.muted.small",
+            { href: address("approvals", held.id) },
+            `Asked ${ago(held.created_at)}`,
+            isOpen(held) && `, expires in ${until(held.expires_at)}`,
+          ),
+          result && button("See the result", showResult, "link"),
+        ),
+        failure && isOpen(held) ? h("p.refused.prose", failure) : h("p.prose", held.message, approversOf(held)),
+      ),
+      h(
+        "div.row.controls",
         control("Decline", held.may_decline, false, "plain"),
-        control("Approve", held.may_approve, true, "primary"))));
+        control("Approve", held.may_approve, true, "primary"),
+      ),
+    ),
+  );
 }
 
 function approversOf({ approved_by: approvers, approvers: wanted, state, may_approve: counts }) {
   const names = approvers.map(({ caller, user }) => user ?? caller).join(", ");
   return [
     names && ` The yes came from ${names}.`,
-    state === "waiting" && wanted.length > 0 && !counts && " You cannot approve it: that takes such a person, other than the one who asked.",
+    state === "waiting" &&
+      wanted.length > 0 &&
+      !counts &&
+      " You cannot approve it: that takes such a person, other than the one who asked.",
   ].filter(Boolean);
 }

@@ -6,7 +6,19 @@ import { count, isRolling, percent, plural, span } from "./format.js";
 import { isPointingAt } from "./pointer.js";
 import { rolloutCard } from "./rollout_summary.js";
 import {
-  address, auditAddress, badge, button, empty, heading, select, skillLink, splitBar, table, tag, tile,
+  address,
+  auditAddress,
+  badge,
+  button,
+  empty,
+  heading,
+  outages,
+  select,
+  skillLink,
+  splitBar,
+  table,
+  tag,
+  tile,
 } from "./widgets.js";
 
 const ROWS = 50;
@@ -31,13 +43,15 @@ export function cataloguePage(page) {
   });
   const options = [...FILTERS].map(([value, [text]]) => [value, text]);
   const filter = select({ "aria-label": "Show", onchange: narrow }, options, page.query.get("show"));
-  const [tiles, rollouts, list] = [h("div.tiles"), h("div.cards"), h("div")];
+  const [notices, tiles, rollouts, list] = [h("div.stack"), h("div.tiles"), h("div.cards"), h("div")];
   const total = h("span.muted", { role: "status" });
   page.root.append(
     heading({ title: "Skills" }),
+    notices,
     tiles,
     rollouts,
-    h("section.card", h("form.toolbar", { onsubmit: openFirst }, search, filter, total), list));
+    h("section.card", h("form.toolbar", { onsubmit: openFirst }, search, filter, total), list),
+  );
 
   function narrow() {
     shown = ROWS;
@@ -62,11 +76,13 @@ export function cataloguePage(page) {
     listed = [...new Set([...(keepOrder ? listed : []), ...names])].filter((name) => skills.has(name)).slice(0, shown);
     const rows = listed.map((name) => row(page, skills.get(name), seconds));
     update(total, `${count(found.length)} of ${count(skills.size)}`);
-    update(list,
+    update(
+      list,
       rows.length
         ? table(["Skill", "Health", "Effect", "Traffic now", ">Calls / min", ">Errors", ">Instances"], rows)
         : nothing(skills.size, page.identity),
-      found.length > shown && h("div.more", button("Show more", showMore)));
+      found.length > shown && h("div.more", button("Show more", showMore)),
+    );
   }
 
   page.poll(3, async () => {
@@ -75,6 +91,7 @@ export function cataloguePage(page) {
     const all = listing.skills.filter(({ name }) => health.has(name)).map((s) => ({ ...s, ...health.get(s.name) }));
     all.sort((a, b) => urgency(a) - urgency(b) || a.name.localeCompare(b.name));
     [skills, seconds] = [new Map(all.map((skill) => [skill.name, skill])), report.seconds];
+    update(notices, outages(report));
     update(tiles, summary(all, seconds));
     // Rows do not change places while the mouse is among them.
     draw({ keepOrder: isPointingAt(list) });
@@ -98,9 +115,7 @@ function matching(skills, query) {
   if (!wanted.length) return skills;
   const holds = (text) => wanted.every((word) => text.toLowerCase().includes(word));
   const rank = ({ name }) => (name.toLowerCase() === wanted.join("_") ? 0 : holds(name) ? 1 : 2);
-  return skills
-    .filter((skill) => holds(`${skill.name} ${skill.description}`))
-    .sort((a, b) => rank(a) - rank(b));
+  return skills.filter((skill) => holds(`${skill.name} ${skill.description}`)).sort((a, b) => rank(a) - rank(b));
 }
 
 function summary(skills, seconds) {
@@ -114,9 +129,17 @@ function summary(skills, seconds) {
     tile("Skills", count(skills.length), plural(versions.length, "version")),
     skills.some((skill) => skill.calls === null)
       ? tile("Calls a minute", "–", "The store cannot be read", "warn")
-      : tile("Calls a minute", perMinute(calls, seconds), `Mean of the last ${span(seconds * 1000)}; ${percent(errors / (calls || 1))} failed`),
-    tile("Need attention", count(sick), `${count(inState("down"))} down, ${count(inState("disabled"))} disabled`,
-      inState("down") ? "bad" : sick ? "warn" : inState("disabled") ? "plain" : "good"),
+      : tile(
+          "Calls a minute",
+          perMinute(calls, seconds),
+          `Mean of the last ${span(seconds * 1000)}; ${percent(errors / (calls || 1))} failed`,
+        ),
+    tile(
+      "Need attention",
+      count(sick),
+      `${count(inState("down"))} down, ${count(inState("disabled"))} disabled`,
+      inState("down") ? "bad" : sick ? "warn" : inState("disabled") ? "plain" : "good",
+    ),
     tile("Skills rolling out", count(rolling), `${count(back)} rolled back`, rolling ? "active" : "plain"),
   ];
 }
@@ -134,16 +157,21 @@ function row(page, skill, seconds) {
   const noted = isRolling(skill.rollout) || skill.rollout === "rolled_back";
   const href = admin ? address("rollouts", skill.rollout_id) : address("skills", skill.name);
   const rollout = skill.rollout === "running" ? "Rolling out" : undefined;
-  return h("tr", { key: skill.name },
-    h("td.wide.lead",
+  return h(
+    "tr",
+    { key: skill.name },
+    h(
+      "td.wide.lead",
       h("div.row.wrap.tight", skillLink(skill.name), noted && h("a", { href }, badge(skill.rollout, rollout))),
-      h("p.muted.line", skill.description.slice(0, 300))),
+      h("p.muted.line", skill.description.slice(0, 300)),
+    ),
     h("td", badge(skill.state), skill.cause !== "" && h("p.muted.small.cause", skill.cause)),
     h("td", stable && tag(stable.effect)),
     h("td", splitBar(skill.shares, stable?.version)),
     h("td.number", skill.calls === null ? "–" : perMinute(skill.calls, seconds)),
     h("td.number", errorRate(skill, admin && auditAddress({ skill: skill.name, failed: true }))),
-    h("td.number", `${healthy} / ${instances.length}`));
+    h("td.number", `${healthy} / ${instances.length}`),
+  );
 }
 
 function errorRate({ calls, errors }, href) {

@@ -34,7 +34,8 @@ export function comparison(name) {
     const onchange = () => show().catch(complain);
     pickers.replaceChildren(
       field("From", select({ onchange }, versions, stable)),
-      field("To", select({ onchange }, versions, newest)));
+      field("To", select({ onchange }, versions, newest)),
+    );
     pickers.hidden = !newest;
     offered = await show().then(() => state, complain);
   }
@@ -45,11 +46,17 @@ export function comparison(name) {
 function differences(diff) {
   const dependants = [...new Set(diff.differences.flatMap((each) => each.dependants))];
   return [
-    h("div.row",
+    h(
+      "div.row",
       badge(diff.breaking ? "breaking" : "compatible"),
-      h("span.muted", plural(diff.differences.length, "difference"))),
-    h("ul.differences", diff.differences.map(({ path, reason, breaking }) =>
-      h(breaking ? "li.breaks" : "li", breaking && h("b", "Breaks: "), h("code", path), " ", reason))),
+      h("span.muted", plural(diff.differences.length, "difference")),
+    ),
+    h(
+      "ul.differences",
+      diff.differences.map(({ path, reason, breaking }) =>
+        h(breaking ? "li.breaks" : "li", breaking && h("b", "Breaks: "), h("code", path), " ", reason),
+      ),
+    ),
     dependants.length > 0 && h("p", `Skills that depend on it: ${dependants.join(", ")}.`),
   ];
 }

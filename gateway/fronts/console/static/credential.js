@@ -34,7 +34,8 @@ export async function bearer() {
 
 async function renewSaved(login) {
   const renewed = await renew(login).catch((error) =>
-    error instanceof IssuerRefusal ? { ...login, refreshToken: null } : login);
+    error instanceof IssuerRefusal ? { ...login, refreshToken: null } : login,
+  );
   // The user may have signed out meanwhile.
   if (savedLogin()?.accessToken === login.accessToken) keepLogin(renewed);
 }

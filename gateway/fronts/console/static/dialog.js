@@ -10,33 +10,57 @@ export const reasonField = () =>
   field("Reason", h("input", { name: "reason", maxlength: 500 }), "For the history and the audit log.");
 
 // `act` gets the form's values. If it fails, the dialog stays open and says why.
-export function ask({ title, text, fields, confirm, kind = "primary", act }) {
+export function ask({ title, text, warning, fields, confirm, kind = "primary", act }) {
   const outcome = h("div");
   const submit = h(`button.${kind}`, confirm);
+  const cancel = button("Cancel", () => dialog.close());
   async function onsubmit(event) {
     event.preventDefault();
-    submit.disabled = true;
+    // A request that is on its way cannot be called back, so the dialog stays to show its answer.
+    submit.disabled = cancel.disabled = true;
+    outcome.replaceChildren(h("p.muted", "Sending…"));
     try {
       await act(Object.fromEntries(new FormData(event.target)));
       dialog.close();
     } catch (error) {
       outcome.replaceChildren(problem(error.message));
-      submit.disabled = false;
+      submit.disabled = cancel.disabled = false;
       submit.focus();
     }
   }
-  const dialog = open(title,
-    h("form.stack", { onsubmit },
+  const dialog = open(
+    title,
+    h(
+      "form.stack",
+      { onsubmit },
       h("h2", title),
-      [text].flat().filter(Boolean).map((paragraph) => h("p.prose", paragraph)),
+      [text]
+        .flat()
+        .filter(Boolean)
+        .map((paragraph) => h("p.prose", paragraph)),
+      warning && h("p.notice", h("b", warning)),
       fields,
-      h("div.row.end", button("Cancel", () => dialog.close()), submit),
-      outcome));
+      h("div.row.end", cancel, submit),
+      outcome,
+    ),
+  );
+  dialog.addEventListener("cancel", (event) => cancel.disabled && event.preventDefault());
 }
 
 export function tell(title, content) {
-  const dialog = open(title,
-    h("div.stack", h("h2", title), content, h("div.row.end", button("Close", () => dialog.close()))));
+  const dialog = open(
+    title,
+    h(
+      "div.stack",
+      h("h2", title),
+      content,
+      h(
+        "div.row.end",
+        button("Close", () => dialog.close()),
+      ),
+    ),
+  );
+  return dialog;
 }
 
 function open(title, content) {

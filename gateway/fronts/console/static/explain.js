@@ -21,30 +21,48 @@ export function explainPage(page) {
   }
 
   page.root.append(
-    heading({ title: "Explain", below: "Why a model is or is not offered each skill. Nothing is called, and no session is changed." }),
-    h("form.card.stack.padded", { onsubmit },
+    heading({
+      title: "Explain",
+      below: "Why a model is or is not offered each skill. Nothing is called, and no session is changed.",
+    }),
+    h(
+      "form.card.stack.padded",
+      { onsubmit },
       field("What the user says", h("textarea.text", { name: "text", rows: 2, required: true })),
-      h("div.fields",
+      h(
+        "div.fields",
         page.isAdmin && [
           field("Caller", input("caller", { placeholder: page.identity.caller })),
           field("Roles", input("roles", { placeholder: "Of a signed-in user" })),
         ],
         field("User", input("user")),
         field("Session", input("session")),
-        field("Only this skill", input("skill"))),
-      h("div", h("button.primary", "Explain"))),
-    outcome);
+        field("Only this skill", input("skill")),
+      ),
+      h("div", h("button.primary", "Explain")),
+    ),
+    outcome,
+  );
 }
 
-function explanation({ caller, user, skills, omitted }) {
+function explanation({ caller, user, shortlist, skills, omitted }) {
   const rows = skills.map(({ name, version, offered, reason, message, rank }) =>
-    h("tr", { key: name },
+    h(
+      "tr",
+      { key: name },
       h("td.lead", skillLink(name), " ", h("span.mono.muted", version)),
       h("td", offered ? badge("offered") : badge("left_out", words(reason))),
-      h("td.wide.prose", message.split("`").map((part, place) => (place % 2 ? h("code", part) : part))),
-      h("td.number", rank ?? "–")));
-  const offered = skills.filter((skill) => skill.offered).length;
-  return card("Skills", `${plural(offered, "skill")} offered to ${who(caller, user)}`,
+      h(
+        "td.wide.prose",
+        message.split("`").map((part, place) => (place % 2 ? h("code", part) : part)),
+      ),
+      h("td.number", rank ?? "–"),
+    ),
+  );
+  return card(
+    "Skills",
+    `As ${who(caller, user)}, whose model is offered at most ${plural(shortlist, "skill")}`,
     rows.length ? table(["Skill", "Offered", "Why", ">Rank"], rows) : empty("No skill to explain"),
-    omitted > 0 && h("p.more.muted", `${count(omitted)} more are not shown. Name a skill to ask about it.`));
+    omitted > 0 && h("p.more.muted", `${count(omitted)} more are not shown. Name a skill to ask about it.`),
+  );
 }

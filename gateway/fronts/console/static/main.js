@@ -149,13 +149,17 @@ function report(error) {
 function drawFrame() {
   const { identity, outage, liveAt } = state;
   const links = [...SECTIONS].filter(([, s]) => s.list && (!s.forAdmins || identity?.admin.length));
-  update(document.querySelector("#top"),
+  update(
+    document.querySelector("#top"),
     h("a.brand", { href: "#/" }, h("img", { src: "console/icon.svg", alt: "" }), "skillway"),
     h("nav", { "aria-label": "Sections" }, identity && links.map(navigationLink)),
-    h("div.row",
+    h(
+      "div.row",
       identity && h("span.muted.line.who", who(identity.caller, identity.user)),
       identity && !identity.open && button("Sign out", signOut, "quiet"),
-      h("button.quiet.theme", { key: "theme", "aria-label": "Light or dark", onclick: flipTheme })));
+      h("button.quiet.theme", { key: "theme", "aria-label": "Light or dark", onclick: flipTheme }),
+    ),
+  );
   const since = liveAt ? ` What you see is from ${clock(liveAt)}.` : "";
   update(document.querySelector("#outage"), outage && outage.message + since);
   main.classList.toggle("stale", Boolean(outage));
@@ -163,9 +167,12 @@ function drawFrame() {
 
 function navigationLink([name, { title }]) {
   const current = name === state.section || (name === "audit" && state.section === "traces");
-  return h("a", { key: name, href: `#/${name}`, "aria-current": current && "page" },
+  return h(
+    "a",
+    { key: name, href: `#/${name}`, "aria-current": current && "page" },
     title,
-    name === "approvals" && state.waiting !== "" && [" ", h("span.count", state.waiting)]);
+    name === "approvals" && state.waiting !== "" && [" ", h("span.count", state.waiting)],
+  );
 }
 
 function flipTheme() {

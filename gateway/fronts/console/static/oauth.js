@@ -103,5 +103,8 @@ async function fetchJson(url, options) {
 const randomText = () => base64Url(crypto.getRandomValues(new Uint8Array(32)));
 
 function base64Url(bytes) {
-  return btoa(String.fromCharCode(...bytes)).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
+  return btoa(String.fromCharCode(...bytes))
+    .replaceAll("+", "-")
+    .replaceAll("/", "_")
+    .replaceAll("=", "");
 }

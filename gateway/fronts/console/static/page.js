@@ -3,6 +3,8 @@
 import { queryOf } from "./api.js";
 import { h } from "./dom.js";
 
+const SLOW_MS = 6000;
+
 export class Page {
   #left = false;
   #report;
@@ -47,7 +49,12 @@ export class Page {
     const attempt = async () => {
       clearTimeout(timer);
       if (this.#left) return;
-      const failure = await refresh().then(() => undefined, (error) => error);
+      const slow = setTimeout(() => this.#left || this.#report(new Error("The gateway is slow to answer.")), SLOW_MS);
+      const failure = await refresh().then(
+        () => undefined,
+        (error) => error,
+      );
+      clearTimeout(slow);
       if (this.#left) return;
       this.#report(failure);
       timer = setTimeout(tick, seconds * 1000);

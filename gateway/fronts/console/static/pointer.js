@@ -38,7 +38,10 @@ function offset(pixels) {
   const absorbed = Math.min(slack.above, Math.max(pixels, 0));
   const wanted = scrollY + pixels - absorbed;
   const furthest = document.documentElement.offsetHeight - absorbed - innerHeight;
-  setSlack(slack.above - absorbed + Math.max(-wanted, 0), slack.below + (wanted > 0 ? Math.max(wanted - furthest, 0) : 0));
+  setSlack(
+    slack.above - absorbed + Math.max(-wanted, 0),
+    slack.below + (wanted > 0 ? Math.max(wanted - furthest, 0) : 0),
+  );
   scrollTo(scrollX, wanted);
 }
 
@@ -58,10 +61,14 @@ addEventListener("pointermove", ({ clientX: x, clientY: y, pointerType }) => {
 addEventListener("keydown", () => (mouse = null));
 document.documentElement.addEventListener("pointerleave", () => (mouse = null));
 
-addEventListener("click", (event) => {
-  const isDouble = event.detail > 1 && event.target.closest("button");
-  const isMisaimed = event.detail > 0 && performance.now() - swappedAt < REACTION_MS;
-  if (!isDouble && !isMisaimed) return;
-  event.preventDefault();
-  event.stopPropagation();
-}, true);
+addEventListener(
+  "click",
+  (event) => {
+    const isDouble = event.detail > 1 && event.target.closest("button");
+    const isMisaimed = event.detail > 0 && performance.now() - swappedAt < REACTION_MS;
+    if (!isDouble && !isMisaimed) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  true,
+);

@@ -14,11 +14,19 @@ export function rolloutCharts(status, changes, samples) {
     .filter(({ at }) => at >= from && at <= to)
     .sort((a, b) => a.at - b.at);
   const line = (arm, values) => ({ arm, label: nameOf(status, arm), points: values });
-  const measured = (valueOf) => ["stable", "canary"].map((arm) =>
-    line(arm, points.map(({ at, evidence }) => [at, valueOf(evidence, arm)]).filter(([, value]) => value !== null)));
+  const measured = (valueOf) =>
+    ["stable", "canary"].map((arm) =>
+      line(
+        arm,
+        points.map(({ at, evidence }) => [at, valueOf(evidence, arm)]).filter(([, value]) => value !== null),
+      ),
+    );
   const weights = changes.flatMap(({ at, weight }, place) => {
     const next = changes[place + 1];
-    return [[Date.parse(at), weight / 100], [next ? Date.parse(next.at) : to, weight / 100]];
+    return [
+      [Date.parse(at), weight / 100],
+      [next ? Date.parse(next.at) : to, weight / 100],
+    ];
   });
   const latency = (evidence, arm) => evidence[arm].latency_ms.p90;
   return [
@@ -40,5 +48,10 @@ function recorded(changes, sampledSince) {
 
 function failureRate(evidence, arm) {
   const rates = evidence.signals.filter((s) => FAILURES.includes(s.name)).map((s) => s[arm].rate);
-  return rates.includes(null) ? null : Math.min(1, rates.reduce((sum, rate) => sum + rate, 0));
+  return rates.includes(null)
+    ? null
+    : Math.min(
+        1,
+        rates.reduce((sum, rate) => sum + rate, 0),
+      );
 }

@@ -21,22 +21,36 @@ export const versionsOf = (status) => `${nameOf(status, "stable")} → ${nameOf(
 
 export function rolloutCard(status) {
   const deadline = isRolling(status.state) && status.state !== "paused" && status.deadline;
-  return h("a.card.rollout.stack", { key: status.id, href: address("rollouts", status.id) },
-    h("div.row.wrap",
+  return h(
+    "a.card.rollout.stack",
+    { key: status.id, href: address("rollouts", status.id) },
+    h(
+      "div.row.wrap",
       h("b.prose", titleOf(status)),
       h("span.mono.muted.prose", versionsOf(status)),
       badge(status.state),
-      h("span.muted.small.push", deadline ? `Decides within ${until(deadline)}` : `Started ${ago(status.started_at)}`)),
+      h("span.muted.small.push", deadline ? `Decides within ${until(deadline)}` : `Started ${ago(status.started_at)}`),
+    ),
     stepTrack(status),
-    h("p.muted.prose", status.reason));
+    h("p.muted.prose", status.reason),
+  );
 }
 
 export function stepTrack(status) {
-  return h("ol.steps", { "aria-label": "Steps" }, status.steps.map((weight, place) => {
-    const [tone, note] = stepState(status, place);
-    return h(`li.${tone}`, { "aria-current": place === status.step && "step" },
-      weight ? `${weight}%` : words(status.sources[place]), " ", h("small", note));
-  }));
+  return h(
+    "ol.steps",
+    { "aria-label": "Steps" },
+    status.steps.map((weight, place) => {
+      const [tone, note] = stepState(status, place);
+      return h(
+        `li.${tone}`,
+        { "aria-current": place === status.step && "step" },
+        weight ? `${weight}%` : words(status.sources[place]),
+        " ",
+        h("small", note),
+      );
+    }),
+  );
 }
 
 function stepState({ steps, step, skipped, state }, place) {

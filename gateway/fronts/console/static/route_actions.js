@@ -22,18 +22,33 @@ export function routeActions(skill, changed) {
 export function switchAction(skill, version, changed) {
   const { disabled } = version ?? skill;
   const [action, verb] = disabled ? ["enable", "Enable"] : ["disable", "Disable"];
+  const isLast =
+    version &&
+    !disabled &&
+    isServing(version) &&
+    (version.weight || version.standing_in) &&
+    !skill.versions.some((other) => other !== version && (other.weight || other.standing_in) && isServing(other));
+  const isInRollout = () => !version || [undefined, version.version].includes(skill.activeRollout()?.canary);
   const effect = version
     ? "It gets no call, not even one that names it. Its share goes to compatible versions with weight. If there is none, those calls fail."
     : "Every call to it fails until you enable it again.";
-  const open = () => ask({
-    title: `${verb} ${skill.name} ${version?.version ?? "with all of its versions"}`,
-    text: disabled ? ["It can take calls again.", !version && "A version that was disabled by itself stays disabled."] : effect,
-    fields: reasonField(),
-    confirm: verb,
-    kind: disabled ? "primary" : "danger",
-    act: ({ reason }) =>
-      send("POST", skillPath(skill.name, action), { version: version?.version, reason, revision: skill.revision }).then(changed),
-  });
+  const open = () =>
+    ask({
+      title: `${verb} ${skill.name} ${version?.version ?? "with all of its versions"}`,
+      text: disabled
+        ? ["It can take calls again.", !version && "A version that was disabled by itself stays disabled."]
+        : [effect, isInRollout() && endsRollout(skill)],
+      warning: isLast && `No other version with weight has a healthy instance, so calls to ${skill.name} will fail.`,
+      fields: reasonField(),
+      confirm: verb,
+      kind: disabled ? "primary" : "danger",
+      act: ({ reason }) =>
+        send("POST", skillPath(skill.name, action), {
+          version: version?.version,
+          reason,
+          revision: skill.revision,
+        }).then(changed),
+    });
   return button(version ? verb : `${verb} skill`, changed && open, version ? "quiet" : "plain");
 }
 
@@ -42,12 +57,22 @@ function weightsOf({ versions }) {
 }
 
 function endsRollout(skill) {
-  return isRolling(skill.rollout) && "This aborts the rollout that is under way.";
+  const rollout = skill.activeRollout();
+  if (!rollout) return null;
+  const others = rollout.skills.filter((name) => name !== skill.name).join(", ");
+  return `This aborts the rollout that is under way${others ? `, also for ${others}` : ", for all of its skills"}.`;
+}
+
+function isServing({ disabled, instances }) {
+  return !disabled && instances.some((instance) => instance.healthy);
 }
 
 async function undo(skill, changed) {
   const title = `Undo the last change of ${skill.name}'s weights`;
+  const loading = tell(title, h("p.muted", "Reading what it would change…"));
   const { value: target, error } = await attempt(get(skillPath(skill.name, "undo")));
+  // The operator has gone on to something else, which this must not interrupt.
+  if (!loading.open) return;
   if (error) return tell(title, problem(error.message));
   if (target.revision !== skill.revision) {
     changed();
@@ -55,17 +80,26 @@ async function undo(skill, changed) {
   }
   const [now, then] = [shares(weightsOf(skill)), shares(target.weights)];
   const disabled = skill.versions.filter((v) => v.disabled).map((v) => v.version);
+  const dead = Object.keys(target.weights).filter(
+    (name) => !skill.versions.some((v) => v.version === name && isServing(v)),
+  );
   ask({
     title,
+    warning:
+      dead.length > 0 && `${dead.join(", ")} is disabled or has no healthy instance, so calls may fail after this.`,
+    kind: dead.length ? "danger" : "primary",
     text: [
       now === then ? `The weights stay as they are: ${now}.` : `The weights go from ${now} back to ${then}.`,
-      disabled.length > 0 && `Undo does not take back Disable: ${disabled.join(", ")} stays disabled until you enable it.`,
-      target.other_skills.length > 0 && `These were in the same rollout, and go back too: ${target.other_skills.join(", ")}.`,
+      disabled.length > 0 &&
+        `Undo does not take back Disable: ${disabled.join(", ")} stays disabled until you enable it.`,
+      target.other_skills.length > 0 &&
+        `These were in the same rollout, and go back too: ${target.other_skills.join(", ")}.`,
       endsRollout(skill),
     ],
     fields: reasonField(),
     confirm: "Undo",
-    act: ({ reason }) => send("POST", skillPath(skill.name, "undo"), { reason, revision: target.revision }).then(changed),
+    act: ({ reason }) =>
+      send("POST", skillPath(skill.name, "undo"), { reason, revision: target.revision }).then(changed),
   });
 }
 
@@ -75,9 +109,16 @@ function split(skill, changed) {
     title: `Set the weights of ${skill.name}`,
     text: ["Per cent of calls, adding up to 100.", endsRollout(skill)],
     fields: [
-      h("div.fields", skill.versions.map(({ version, weight, withdrawn, disabled }) =>
-        field(version, h("input", { ...percentage, name: version, value: weight }),
-          disabled ? "Disabled" : withdrawn && "Withdrawn earlier"))),
+      h(
+        "div.fields",
+        skill.versions.map(({ version, weight, withdrawn, disabled }) =>
+          field(
+            version,
+            h("input", { ...percentage, name: version, value: weight }),
+            disabled ? "Disabled" : withdrawn && "Withdrawn earlier",
+          ),
+        ),
+      ),
       reasonField(),
       skill.versions.some((v) => v.breaking) && checkbox("breaking", "Allow a breaking version"),
     ],

@@ -25,13 +25,22 @@ export function scalarControl(shape, value, { id, secret }) {
   const choices = choicesOf(shape);
   if (choices) return choiceControl(choices, value, id);
   if (shape.type === "string") return secret ? passwordControl(value, id) : textControl(shape, value, id);
-  const element = h("input", { id, type: secret ? "password" : "text", pattern: NUMBER, placeholder: shape.type, title: "A number" });
+  const element = h("input", {
+    id,
+    type: secret ? "password" : "text",
+    pattern: NUMBER,
+    placeholder: shape.type,
+    title: "A number",
+  });
   element.value = value === undefined ? "" : JSON.stringify(value);
   return { element, text: () => element.value.trim() || undefined };
 }
 
 function choiceControl(choices, value, id) {
-  const listed = choices.map((choice) => [JSON.stringify(choice), typeof choice === "string" && choice ? choice : pretty(choice)]);
+  const listed = choices.map((choice) => [
+    JSON.stringify(choice),
+    typeof choice === "string" && choice ? choice : pretty(choice),
+  ]);
   const element = select({ id }, ["", ...listed], JSON.stringify(value));
   return { element, text: () => element.value || undefined };
 }
@@ -47,7 +56,12 @@ function passwordControl(value = "", id) {
   const marked = (text) => text.replaceAll("\r", "␍").replaceAll("\n", "␊");
   function onpaste(event) {
     event.preventDefault();
-    element.setRangeText(marked(event.clipboardData.getData("text")), element.selectionStart, element.selectionEnd, "end");
+    element.setRangeText(
+      marked(event.clipboardData.getData("text")),
+      element.selectionStart,
+      element.selectionEnd,
+      "end",
+    );
     element.dispatchEvent(new Event("input", { bubbles: true }));
   }
   const element = h("input", { id, type: "password", autocomplete: "off", onpaste });

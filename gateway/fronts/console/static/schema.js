@@ -18,10 +18,13 @@ export function alternatives(schema, root) {
 
 // The schema of an object's field, or of a list's item.
 export function partOf(schema, key) {
-  if (typeof key === "number") return (schema.prefixItems ?? []).at(key) ?? (Array.isArray(schema.items) ? schema.items[key] : schema.items);
+  if (typeof key === "number")
+    return (schema.prefixItems ?? []).at(key) ?? (Array.isArray(schema.items) ? schema.items[key] : schema.items);
   if (Object.hasOwn(schema.properties ?? {}, key)) return schema.properties[key];
   const patterned = Object.values(schema.patternProperties ?? {});
-  return patterned.length ? { anyOf: [...patterned, schema.additionalProperties ?? patterned[0]] } : schema.additionalProperties;
+  return patterned.length
+    ? { anyOf: [...patterned, schema.additionalProperties ?? patterned[0]] }
+    : schema.additionalProperties;
 }
 
 function expanded({ $ref, anyOf, oneOf, allOf = [], ...own }, root) {
@@ -47,6 +50,10 @@ function merged(outer, inner) {
 
 function pointedAt(reference, root) {
   if (reference !== "#" && !reference.startsWith("#/")) return undefined;
-  const unescaped = (step) => new URLSearchParams(`s=${step.replaceAll("+", "%2B")}`).get("s").replaceAll("~1", "/").replaceAll("~0", "~");
-  return reference.split("/").slice(1).reduce((at, step) => at?.[unescaped(step)], root);
+  const unescaped = (step) =>
+    new URLSearchParams(`s=${step.replaceAll("+", "%2B")}`).get("s").replaceAll("~1", "/").replaceAll("~0", "~");
+  return reference
+    .split("/")
+    .slice(1)
+    .reduce((at, step) => at?.[unescaped(step)], root);
 }

@@ -13,7 +13,14 @@ import { button, select } from "./widgets.js";
 // A schema that requires itself would otherwise be drawn without end.
 const DEEPEST_UNASKED = 5;
 const MOST_ROWS = 100;
-const TYPE_NAMES = { string: "Text", integer: "Number", number: "Number", object: "Fields", array: "List", null: "null" };
+const TYPE_NAMES = {
+  string: "Text",
+  integer: "Number",
+  number: "Number",
+  object: "Fields",
+  array: "List",
+  null: "null",
+};
 let fieldCount = 0;
 
 // `context` has the `root` schema and the form's `vault`.
@@ -52,8 +59,10 @@ function fieldControl(schema, value, outer, { label, required, isRoot, isOmitted
     { name: "JSON", fits: () => true, make: (given) => jsonControl(schema, given, context, { id }) },
   ];
   const usual = modes.find((mode) => !mode.isNull);
-  const menu = select({ "aria-label": "Send as", onchange: () => choose(modes[menu.value]) },
-    [...modes.map((mode, place) => [String(place), mode.name]), ["", "Left out"]].slice(0, isRoot ? -1 : undefined));
+  const menu = select(
+    { "aria-label": "Send as", onchange: () => choose(modes[menu.value]) },
+    [...modes.map((mode, place) => [String(place), mode.name]), ["", "Left out"]].slice(0, isRoot ? -1 : undefined),
+  );
   const body = h("div", { oninput });
   let [mode, control] = [null, null];
 
@@ -84,31 +93,39 @@ function fieldControl(schema, value, outer, { label, required, isRoot, isOmitted
   if (value !== undefined) show(modes.find((each) => each.fits(value)) ?? usual, value);
   else show(required && !isOmitted && context.depth < DEEPEST_UNASKED ? usual : null);
   const [{ description, default: fallback }] = shapes;
-  const hint = [description, fallback != null && !context.secret && `Default: ${pretty(fallback)}`].filter(Boolean).join(" ");
+  const hint = [description, fallback != null && !context.secret && `Default: ${pretty(fallback)}`]
+    .filter(Boolean)
+    .join(" ");
   const isPlainRoot = isRoot && typed.length === 1 && mode === usual;
   return {
-    element: h("div.field",
+    element: h(
+      "div.field",
       !isPlainRoot && h("div.row.caption", label instanceof Node ? label : h("label", { for: id }, label), menu, after),
       body,
-      !isRoot && hint !== "" && h("small", hint)),
+      !isRoot && hint !== "" && h("small", hint),
+    ),
     text: () => (menu.value === "" ? undefined : control.text()),
   };
 }
 
 function nameOf(shape, siblings) {
-  const name = choicesOf(shape) ? "Choice" : TYPE_NAMES[shape.type];
+  const name = choicesOf(shape) && shape.type !== "null" ? "Choice" : TYPE_NAMES[shape.type];
   const alike = siblings.filter((other) => other.type === shape.type);
-  return alike.length > 1 ? shape.title ?? `${name} ${alike.indexOf(shape) + 1}` : name;
+  return alike.length > 1 ? (shape.title ?? `${name} ${alike.indexOf(shape) + 1}`) : name;
 }
 
 // Whether the shape's control can hold the value as it is.
 function fits(shape, value, context) {
-  if (choicesOf(shape) || !["object", "array", "null"].includes(shape.type)) return fitsScalar(shape, value);
+  if (shape.type === "null") return value === null;
+  if (choicesOf(shape) || !["object", "array"].includes(shape.type)) return fitsScalar(shape, value);
   if (typeOf(value) !== shape.type) return false;
-  if (shape.type !== "object") return value === null || value.length <= MOST_ROWS;
+  if (shape.type !== "object") return value.length <= MOST_ROWS;
   // A constant field tells the branches of a union apart.
-  const agrees = ([name, item]) => !/[\r\n]/.test(name) && alternatives(partOf(shape, name), context.root)
-    .some((part) => choicesOf(part)?.length !== 1 || fitsScalar(part, item));
+  const agrees = ([name, item]) =>
+    !/[\r\n]/.test(name) &&
+    alternatives(partOf(shape, name), context.root).some(
+      (part) => choicesOf(part)?.length !== 1 || fitsScalar(part, item),
+    );
   const entries = Object.entries(value);
   return entries.length <= MOST_ROWS + Object.keys(shape.properties ?? {}).length && entries.every(agrees);
 }
@@ -118,7 +135,10 @@ function shapeControl(shape, value, context, id) {
   if (shape.type === "null") return { element: "", text: () => "null" };
   if (shape.type === "object" && !choicesOf(shape)) return objectControl(shape, value, inner);
   if (shape.type === "array" && !choicesOf(shape)) return listControl(shape, value ?? [], inner);
-  return scalarControl(shape, value, { id, secret: context.secret || (typeof value === "string" && context.vault.has(value)) });
+  return scalarControl(shape, value, {
+    id,
+    secret: context.secret || (typeof value === "string" && context.vault.has(value)),
+  });
 }
 
 // Given a value, the fields that it lacks stay left out. A blank form starts with the required ones.
@@ -129,29 +149,66 @@ function objectControl(shape, given, context) {
     const required = Array.isArray(shape.required) && shape.required.includes(name);
     const label = [name, !required && h("em", " optional")];
     const own = Object.hasOwn(value, name) ? value[name] : undefined;
-    return { name: () => name, ...fieldControl(partOf(shape, name), own, context, { label, required, isOmitted: Boolean(given) }) };
+    return {
+      name: () => name,
+      ...fieldControl(partOf(shape, name), own, context, { label, required, isOmitted: Boolean(given) }),
+    };
   });
-  const extra = removableRows(([name, own] = [""], after) => {
-    const label = h("input", { value: name, placeholder: "Name", "aria-label": "Name of the field" });
-    return { name: () => label.value, ...fieldControl(partOf(shape, name), own, context, { label, required: true, after }) };
-  }, Object.entries(value).filter(([name]) => !declared.includes(name)));
-  const isOpen = shape.additionalProperties || shape.patternProperties || (!shape.properties && shape.additionalProperties !== false);
+  const extra = removableRows(
+    ([name, own] = [""], after) => {
+      const label = h("input", { value: name, placeholder: "Name", "aria-label": "Name of the field" });
+      return {
+        name: () => label.value,
+        ...fieldControl(partOf(shape, name), own, context, { label, required: true, after }),
+      };
+    },
+    Object.entries(value).filter(([name]) => !declared.includes(name)),
+  );
+  const isOpen =
+    shape.additionalProperties ||
+    shape.patternProperties ||
+    (!shape.properties && shape.additionalProperties !== false);
   return {
-    element: h(context.depth > 1 ? "div.stack.nested" : "div.stack",
-      fixed.map((each) => each.element), extra.element, isOpen && h("div", button("Add a field", () => extra.add()))),
+    element: h(
+      context.depth > 1 ? "div.stack.nested" : "div.stack",
+      fixed.map((each) => each.element),
+      extra.element,
+      isOpen &&
+        h(
+          "div",
+          button("Add a field", () => extra.add()),
+        ),
+    ),
     text() {
       const texts = [...fixed, ...extra.rows].map((each) => [each.name(), each.text()]);
-      return `{${texts.filter(([, text]) => text !== undefined).map(([name, text]) => `${JSON.stringify(name)}: ${text}`).join(", ")}}`;
+      return `{${texts
+        .filter(([, text]) => text !== undefined)
+        .map(([name, text]) => `${JSON.stringify(name)}: ${text}`)
+        .join(", ")}}`;
     },
   };
 }
 
 function listControl(shape, value, context) {
-  const items = removableRows((given, after, place) =>
-    fieldControl(partOf(shape, place), given, context, { label: "Item", required: true, after }), value);
+  const items = removableRows(
+    (given, after, place) =>
+      fieldControl(partOf(shape, place), given, context, { label: "Item", required: true, after }),
+    value,
+  );
   return {
-    element: h("div.stack.nested", items.element, h("div", button("Add an item", () => items.add()))),
-    text: () => `[${[...items.rows].map((item) => item.text()).filter((text) => text !== undefined).join(", ")}]`,
+    element: h(
+      "div.stack.nested",
+      items.element,
+      h(
+        "div",
+        button("Add an item", () => items.add()),
+      ),
+    ),
+    text: () =>
+      `[${[...items.rows]
+        .map((item) => item.text())
+        .filter((text) => text !== undefined)
+        .join(", ")}]`,
   };
 }
 

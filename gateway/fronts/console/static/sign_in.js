@@ -32,10 +32,13 @@ export function signInForm(signedIn, { notice, askAgain }) {
     submit.className = "plain";
     if (!key.value) withIssuer.focus();
   });
-  return h("form.card.stack.sign-in", { onsubmit },
+  return h(
+    "form.card.stack.sign-in",
+    { onsubmit },
     h("h1", "Sign in"),
     intro,
     field("API key or token", key, "It stays in this tab, until you close it."),
     outcome,
-    submit);
+    submit,
+  );
 }

@@ -3,13 +3,16 @@
 import { attempt, get, queryOf, resultOf, send, skillPath } from "./api.js";
 import { ask } from "./dialog.js";
 import { h, update } from "./dom.js";
-import { parseVerbatim, typeOf } from "./json.js";
+import { canonical, parseVerbatim, typeOf } from "./json.js";
 import { resultView } from "./result.js";
 import { jsonControl, schemaForm } from "./schema_form.js";
 import { Vault } from "./vault.js";
 import { address, button, card, field, options, problem, select } from "./widgets.js";
 
 const STAGES_BEFORE_RUNNING = ["authorize", "route", "parse", "validate"];
+const MOST_REMEMBERED = 200;
+// The calls from this tab that may have changed something. They outlive a visit to another page.
+const writes = new Map();
 
 export function callForm(page, name) {
   const version = select({ onchange: load }, []);
@@ -18,20 +21,27 @@ export function callForm(page, name) {
   const jsonMode = h("input", { type: "checkbox", onchange: changeMode });
   const [notice, controls, buttons] = [h("div"), h("div"), h("div.row.wrap")];
   const outcome = h("div", { role: "status" });
-  const form = h("form.stack.padded", { onsubmit, onkeydown },
+  const form = h(
+    "form.stack.padded",
+    { onsubmit, onkeydown },
     controls,
-    h("details",
+    h(
+      "details",
       h("summary", "Version, user and session"),
-      h("div.fields", field("Version", version), field("User", user), field("Session", session))),
+      h("div.fields", field("Version", version), field("User", user), field("Session", session)),
+    ),
     buttons,
     notice,
-    outcome);
-  const element = card("Try a call", [h("label.check", asJob, "As a job"), h("label.check", jsonMode, "Edit as JSON")], form);
+    outcome,
+  );
+  const element = card(
+    "Try a call",
+    [h("label.check", asJob, "As a job"), h("label.check", jsonMode, "Edit as JSON")],
+    form,
+  );
   const vault = new Vault();
   // `shown` is the version whose contract the editor was made from.
   let [versions, shown, contract, editor, calling] = [[], null, null, null, false];
-  // The last request that may have changed something.
-  let last = null;
 
   const chosenIn = (listed) =>
     listed.find((each) => (version.value ? each.version === version.value : each.stable)) ?? listed.at(-1);
@@ -81,10 +91,12 @@ export function callForm(page, name) {
         : schemaForm(value, context);
       controls.replaceChildren(editor.element);
     }
-    update(buttons,
+    update(
+      buttons,
       h("button.primary", "Call"),
       contract.examples.length > 0 && button("Fill in an example", () => draw(contract.examples[0])),
-      mayChangeThings() && h("span.muted", "This is a real call, and may change things."));
+      mayChangeThings() && h("span.muted", "This is a real call, and may change things."),
+    );
   }
 
   function mayChangeThings() {
@@ -102,14 +114,20 @@ export function callForm(page, name) {
     const body = `{"arguments": ${editor.text() ?? "{}"}, ${rest.slice(1)}`;
     const request = { body, user: user.value, path: skillPath(name, asJob.checked ? "jobs" : "invoke") };
     if (!mayChangeThings()) return call(request);
-    const isRepeat = last?.body === body && last.user === request.user;
-    // A repeat after a lost reply has the same key, so the gateway runs the two as one.
-    if (isRepeat && !last.mayHaveRun) return call(Object.assign(last, request));
-    const afresh = () => void call((last = { ...request, idempotencyKey: crypto.getRandomValues(new Uint32Array(4)).join("-") }));
-    if (!isRepeat) return afresh();
+    const identity = canonical([page.identity.caller, page.identity.user, name, request.user, parseVerbatim(body)]);
+    const earlier = writes.get(identity);
+    // A repeat after a lost reply has the same key and text, so the gateway runs the two as one.
+    if (earlier && !earlier.mayHaveRun) return call(Object.assign(earlier, { path: request.path }));
+    function afresh() {
+      request.idempotencyKey = crypto.getRandomValues(new Uint32Array(4)).join("-");
+      writes.set(identity, request);
+      if (writes.size > MOST_REMEMBERED) writes.delete(writes.keys().next().value);
+      call(request);
+    }
+    if (!earlier) return afresh();
     ask({
       title: `Call ${name} again`,
-      text: "You have just made this very call. Making it again may repeat its effect.",
+      text: "You have already made this call. Making it again may repeat its effect.",
       confirm: "Call again",
       act: afresh,
     });
@@ -126,13 +144,18 @@ export function callForm(page, name) {
   async function callIfCurrent(request) {
     const typedFor = shown;
     await offer((await get(skillPath(name))).versions);
-    if (shown !== typedFor || !isShown(chosenIn(versions))) throw new Error("Nothing was sent, since the contract has changed.");
+    if (shown !== typedFor || !isShown(chosenIn(versions)))
+      throw new Error("Nothing was sent, since the contract has changed.");
     update(notice);
     const began = performance.now();
     const reply = await resultOf(send("POST", request.path, request.body, request));
     request.mayHaveRun = !reply.error || (!reply.error.retryable && !STAGES_BEFORE_RUNNING.includes(reply.error.stage));
     if (!reply.id) return resultView(page, reply, { ms: performance.now() - began, user: request.user });
-    return h("p", "Started. ", h("a", { href: address("jobs", reply.id) + queryOf({ user: request.user }) }, "Open the job"));
+    return h(
+      "p",
+      "Started. ",
+      h("a", { href: address("jobs", reply.id) + queryOf({ user: request.user }) }, "Open the job"),
+    );
   }
 
   async function offer(listed) {

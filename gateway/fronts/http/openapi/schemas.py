@@ -15,6 +15,7 @@ _REFERENCE = "#/components/schemas/"
 _PUBLIC_NAMES = {
     "InstanceListing": "Instance",
     "Request": "RolloutOptions",
+    "RouteChangeRequest": "Order",
     "SkillListing": "Skill",
     "VersionListing": "SkillVersion",
 }

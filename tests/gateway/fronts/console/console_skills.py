@@ -90,7 +90,9 @@ def priced(name, version, total):
         await asyncio.sleep(arguments.get("seconds", 0))
         return {"total": total}
 
-    schema = {"type": "object", "properties": {n: {"type": "number"} for n in ("n", "seconds")}}
+    fields = {field: {"type": "number"} for field in ("n", "seconds")}
+    fields["size"] = {"type": ["null", "string"], "enum": [None, "s", "l"]}
+    schema = {"type": "object", "properties": fields}
     contract = Contract(name, version, "Work out a price.", schema, effect="read")
     return Skill(contract, price)
 

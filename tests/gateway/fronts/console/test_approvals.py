@@ -99,7 +99,20 @@ def test_a_yes_to_a_call_that_has_just_run_says_that_it_ran(page, gateway):
     sign_in(page, gateway, "approvals")
     gateway.request("POST", f"/v1/approvals/{held}", {"approve": True})
     button(page, "Approve").click()
-    expect(card(page, 1)).to_contain_text("no longer waits. refund was approved, and has run.")
+    expect(card(page, 1)).to_contain_text("refund was approved, and has run.")
+    assert "try again" not in card(page, 1).inner_text()
+
+
+def test_a_failed_answer_is_forgotten_once_the_call_has_run(page, gateway):
+    held = hold(gateway, 1)
+    sign_in(page, gateway, "approvals")
+    page.route(f"**/{held}", lambda route: route.abort(), times=1)
+    button(page, "Approve").click()
+    expect(card(page, 1)).to_contain_text("may or may not have taken effect")
+    gateway.request("POST", f"/v1/approvals/{held}", {"approve": True})
+    expect(card(page, 1).get_by_role("status").locator("p")).to_have_text(
+        "refund was approved, and has run."
+    )
 
 
 def test_only_a_second_person_can_approve_and_the_result_goes_to_the_asker(

@@ -123,6 +123,15 @@ def test_going_between_json_and_the_form_changes_nothing(page, gateway, typed):
     assert sent(page) == exactly(typed)
 
 
+def test_a_choice_that_may_be_null_keeps_its_value(page, gateway):
+    sign_in(page, gateway, "skills/price")
+    expect(button(page, "Call")).to_be_visible()
+    page.get_by_label("Edit as JSON").check()
+    json_box(page).fill('{"size": "l"}')
+    page.get_by_label("Edit as JSON").uncheck()
+    assert sent(page) == {"size": "l"}
+
+
 def test_json_that_is_half_typed_is_not_lost(page, gateway):
     sign_in(page, gateway, "skills/enrol")
     expect(button(page, "Call")).to_be_visible()
@@ -163,6 +172,10 @@ def test_a_write_whose_reply_was_lost_is_not_run_twice(page, gateway):
     page.route("**/invoke", lambda route: route.fetch() and route.abort(), times=1)
     button(page, "Call").click()
     expect(page.get_by_text("may or may not have taken effect")).to_be_visible()
+    page.get_by_role("link", name="Audit log").click()
+    page.go_back()
+    page.get_by_label("text").fill("lost")
+    page.get_by_label("Edit as JSON").check()
     button(page, "Call").click()
     assert shown_result(page) == 1
 

@@ -22,7 +22,8 @@ pytestmark = pytest.mark.slow
 
 # The pairs of names, badges and buttons that are drawn over each other, and whatever sticks out.
 COLLISIONS = """() => {
-  const parts = [...document.querySelectorAll(".name, .badge, .tag, b, h1, button")];
+  const parts = [...document.querySelectorAll(".name, .badge, .tag, b, h1, button")]
+    .filter((part) => part.checkVisibility());
   const boxes = parts.flatMap((part) => [...part.getClientRects()].map((box) => ({ part, box })));
   const overlap = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
     && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 1;

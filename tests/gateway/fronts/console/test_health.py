@@ -1,10 +1,14 @@
 """Health and shares are the gateway's own, and a page survives what goes wrong under it."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.gateway.fronts.console.browsing import (
     button,
+    dialog,
     row,
     shown_result,
     sign_in,
@@ -86,7 +90,7 @@ def test_a_dead_version_that_callers_name_is_not_healthy(page, gateway, serve):
     expect(row(page, "1.0.0").first).to_contain_text("died")
     expect_health(page, "Healthy")
     assert {gateway.invoke("fee", version="1.0.0").code for _ in range(3)} == {"unavailable"}
-    expect_health(page, "Down", "3 of the last 3 calls failed: unavailable on 1.0.0")
+    expect_health(page, "Degraded", "3 of the last 3 calls failed: unavailable on 1.0.0")
     serve("fee")
     expect_health(page, "Healthy")
 
@@ -96,6 +100,17 @@ def test_calls_by_someone_without_access_say_nothing_of_a_skills_health(page, ga
     sign_in(page, gateway, "skills/dawdle")
     expect(page.get_by_role("link", name="5 failed")).to_be_visible()
     expect_health(page, "Healthy")
+
+
+def test_a_restart_of_a_version_without_calls_does_not_heal_the_one_that_fails(gateway, serve):
+    def state_now():
+        return gateway.get("/v1/health?skill=checkout").json["skills"][0]["state"]
+
+    for _ in range(3):
+        gateway.invoke("checkout")
+    eventually(lambda: state_now() == "degraded")
+    serve("checkout", "2.0.0")
+    assert state_now() == "degraded"
 
 
 def test_the_catalogue_shows_call_and_error_rates_that_lead_to_the_failures(page, gateway):
@@ -144,6 +159,32 @@ def test_a_page_of_a_skill_that_is_not_there_yet_fills_once_it_is(page, gateway,
     expect(button(page, "Call")).to_be_visible()
 
 
+def test_a_write_is_down_while_the_store_is_and_healthy_right_after(page, gateway, module_mesh):
+    sign_in(page, gateway, "skills/note_add")
+    with closing(sqlite3.connect(module_mesh.folder / "store.db", timeout=60)) as other_program:
+        other_program.execute("BEGIN IMMEDIATE")
+        assert gateway.invoke("note_add", {"text": "a"}).code == "unavailable"
+        expect_health(page, "Down", "need the store")
+        expect(page.get_by_text("cannot reach its store. Reads go on")).to_be_visible()
+    expect_health(page, "Healthy")
+    expect(page.get_by_role("link", name="1 failed")).to_be_visible()
+    assert state(page).inner_text() == "Healthy"
+
+
+def test_undo_and_disable_warn_when_no_healthy_version_would_be_left(page, gateway, serve):
+    old = serve("dues")
+    serve("dues", "1.1.0")
+    gateway.split("dues", {"1.0.0": 50, "1.1.0": 50})
+    old.kill()
+    sign_in(page, gateway, "skills/dues")
+    expect_health(page, "Degraded")
+    button(row(page, "1.1.0"), "Disable").click()
+    expect(dialog(page)).to_contain_text("calls to dues will fail")
+    page.keyboard.press("Escape")
+    button(page, "Undo").click()
+    expect(dialog(page)).to_contain_text("1.0.0 is disabled or has no healthy instance")
+
+
 def test_pages_still_show_what_they_can_while_consul_is_down(page, gateway, module_mesh):
     started = start_rollout(gateway, "price_eu", "1.1.0")
     module_mesh.consul.stop()
@@ -151,6 +192,7 @@ def test_pages_still_show_what_they_can_while_consul_is_down(page, gateway, modu
     expect(page.locator(".reason")).to_contain_text("Consul")
     expect(button(page, "Abort")).to_be_visible()
     page.goto(f"{gateway.url}/#/skills/echo")
+    expect(page.get_by_text("The gateway cannot reach Consul")).to_be_visible()
     expect(page.get_by_role("region", name="Route history")).to_contain_text("Consul")
     button(page, "Fill in an example").click()
     button(page, "Call").click()

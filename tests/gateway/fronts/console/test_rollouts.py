@@ -102,6 +102,17 @@ def test_a_promotion_by_hand_shows_its_skipped_steps_and_then_its_undo(page, gat
     expect(page.get_by_role("img", name="Weight: canary 0%")).to_be_visible()
 
 
+def test_a_promotion_that_was_undone_leads_to_the_failures_that_followed_it(page, gateway):
+    started = start_rollout(gateway, "stock_level", "1.1.0")
+    gateway.request("POST", f"/v1/rollouts/{started}/promote")
+    assert gateway.invoke("stock_level", {"item": "late"}).code == "skill_crashed"
+    gateway.request("POST", "/v1/skills/stock_level/undo")
+    sign_in(page, gateway, f"rollouts/{started}")
+    page.get_by_role("link", name="Failures of 1.1.0 since then").click()
+    page.locator("tbody").get_by_role("link").click()
+    expect(page.locator("summary").first).to_contain_text("Skill crashed")
+
+
 def test_a_rollout_that_a_split_ended_keeps_its_page_and_takes_in_no_later_change(page, gateway):
     first = start_rollout(gateway, "price", "1.1.0")
     gateway.split("price", {"1.0.0": 100})

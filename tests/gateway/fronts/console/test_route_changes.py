@@ -87,6 +87,44 @@ def test_a_whole_skill_is_disabled_and_enabled(page, gateway):
         expect(state(page)).to_have_text(health)
 
 
+def test_a_slow_undo_does_not_take_over_a_later_dialog(page, gateway):
+    waiting = []
+    page.route("**/undo", lambda route: waiting.append(route))
+    sign_in(page, gateway, "skills/price")
+    button(page, "Undo").click()
+    button(dialog(page), "Close").click()
+    button(page, "Set weights").click()
+    with page.expect_response("**/undo"):
+        waiting[0].continue_()
+    with page.expect_response("**/v1/skills/price"):
+        pass
+    expect(dialog(page)).to_contain_text("Set the weights")
+
+
+def test_a_change_on_its_way_cannot_be_cancelled(page, gateway):
+    waiting = []
+    page.route("**/disable", lambda route: waiting.append(route))
+    sign_in(page, gateway, "skills/price")
+    button(page, "Disable skill").click()
+    button(dialog(page), "Disable").click()
+    page.keyboard.press("Escape")
+    expect(button(dialog(page), "Cancel")).to_be_disabled()
+    waiting[0].continue_()
+    expect(state(page)).to_have_text("Disabled")
+
+
+def test_a_dialog_names_the_other_skills_whose_rollout_it_would_abort(page, gateway):
+    start_rollout(gateway, "price*", "1.1.0")
+    sign_in(page, gateway, "skills/price")
+    expect(page.locator("a.rollout")).to_contain_text("price_eu")
+    for opener in (button(page, "Set weights"), button(row(page, "1.1.0"), "Disable")):
+        opener.click()
+        expect(dialog(page)).to_contain_text(
+            "aborts the rollout that is under way, also for price_eu"
+        )
+        page.keyboard.press("Escape")
+
+
 def test_undo_does_not_go_back_to_a_disabled_version(page, gateway):
     gateway.split("price", {"1.1.0": 100})
     gateway.request("POST", "/v1/skills/price/disable", {"version": "1.0.0"})

@@ -47,6 +47,14 @@ def test_usage_counts_calls_errors_and_tokens_and_leads_to_a_chats_trace(page, g
     expect(page.get_by_role("region", name="Offered to the model")).to_contain_text("echo")
 
 
+@pytest.mark.parametrize(
+    "since", ["9999-12-31T23:59:59-23:00", "yesterday", "0001-01-01T00:00%2B01:00"]
+)
+def test_a_time_that_cannot_be_read_is_named(page, gateway, since):
+    sign_in(page, gateway, f"usage?since={since}")
+    expect(page.get_by_role("main")).to_contain_text("is not a time")
+
+
 def test_explain_tells_why_each_skill_is_offered_or_not(page, gateway):
     gateway.request("POST", "/v1/skills/refund/disable")
     sign_in(page, gateway, "explain")

@@ -41,7 +41,7 @@ export function jobsPage(page) {
     select({ name: "state", "aria-label": "State", onchange: page.applyFilters }, STATES, state),
     // Someone who signed in is a user already. A key may have started jobs for any of its users.
     !page.identity.user && [
-      h("input", { name: "user", value: user, placeholder: "Started for this user", "aria-label": "User" }),
+      h("input", { name: "user", value: user, placeholder: "For user", "aria-label": "User" }),
       h("button.plain", "Filter"),
     ],
   );
@@ -62,7 +62,7 @@ export function jobsPage(page) {
           h("span.mono.muted", job.version),
         ),
         h("td", stateBadge(job)),
-        h("td.wide", progress(job)),
+        h("td.wide", (job.progress || job.message !== "") && progress(job)),
         h("td.muted", moment(job.created_at)),
         h("td.number", !hasEnded(job) && cancelButton(job, user, refresh, "quiet")),
       ),

@@ -66,6 +66,10 @@ class Callers:
             if not ((error and error.retryable) or ("key" in options and world.chance(0.7))):
                 break
             await asyncio.sleep(choice((0, 0.05, 1, 6)))
+        if "key" in options and world.chance(0.3):
+            # The caller uses the key again by mistake, for another operation.
+            other = {"amount": next(self._amounts)}
+            await self._ask(_PATIENT_SECONDS, caller, user, skill, other, **options)
 
     async def steady(self, calls: int, skill: str = "pay", **arguments: Any) -> None:
         """Plain calls, as most traffic is."""

@@ -39,8 +39,8 @@ def approval_wait(held: HeldCall) -> Waiting:
 
 def token_wait(skill: str, job_id: str, until: float) -> Waiting:
     message = (
-        f"{skill} acts as its user, and waits for a live token. Bring one with "
-        f"`skillway jobs {job_id} --resume` or POST /v1/jobs/{job_id}/resume."
+        f"{skill} acts as its user, and waits for a live token. Sign in again, "
+        f"and resume the job {job_id}."
     )
     return Waiting(Failure(Code.UNAUTHENTICATED, Stage.AUTHORIZE, message), until, wants_token=True)
 

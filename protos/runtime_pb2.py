@@ -26,7 +26,7 @@ from skillway.protos import gateway_pb2 as skillway_dot_protos_dot_gateway__pb2
 from skillway.protos import skill_pb2 as skillway_dot_protos_dot_skill__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dskillway/protos/runtime.proto\x12\x0bskillway.v1\x1a\x1dskillway/protos/gateway.proto\x1a\x1bskillway/protos/skill.proto\"4\n\x0bStepRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x02 \x01(\t\";\n\x0cStepResponse\x12+\n\x06result\x18\x01 \x01(\x0b\x32\x1b.skillway.v1.InvokeResponse\"R\n\x0fRegisterRequest\x12/\n\rcompensations\x18\x01 \x03(\x0b\x32\x18.skillway.v1.StepRequest\x12\x0e\n\x06\x66\x61iled\x18\x02 \x01(\x08\"\x12\n\x10RegisterResponse\"_\n\x0f\x45xchangeRequest\x12\x0f\n\x07sent_at\x18\x01 \x01(\x01\x12(\n\x05\x63\x61lls\x18\x02 \x03(\x0b\x32\x19.skillway.v1.StreamedCall\x12\x11\n\tcancelled\x18\x03 \x03(\x04\"\xa1\x01\n\x0cStreamedCall\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x37\n\x07request\x18\x02 \x01(\x0b\x32&.skillway.v1.SkillServiceInvokeRequest\x12\r\n\x05token\x18\x03 \x01(\t\x12\x13\n\x0btraceparent\x18\x04 \x01(\t\x12\x10\n\x08\x64\x65\x61\x64line\x18\x05 \x01(\x01\x12\x16\n\x0ewants_progress\x18\x06 \x01(\x08\"q\n\x10\x45xchangeResponse\x12,\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x1b.skillway.v1.StreamedAnswer\x12/\n\x08progress\x18\x02 \x03(\x0b\x32\x1d.skillway.v1.StreamedProgress\"G\n\x10StreamedProgress\x12\n\n\x02id\x18\x01 \x01(\x04\x12\'\n\x08progress\x18\x02 \x01(\x0b\x32\x15.skillway.v1.Progress\"g\n\x0eStreamedAnswer\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x39\n\x08response\x18\x02 \x01(\x0b\x32\'.skillway.v1.SkillServiceInvokeResponse\x12\x0e\n\x06status\x18\x03 \x01(\r\"-\n\x0e\x43ollectRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x64iscard\x18\x02 \x01(\x08\"K\n\x0f\x43ollectResponse\x12\x38\n\x07outcome\x18\x01 \x01(\x0b\x32\'.skillway.v1.SkillServiceInvokeResponse2\xa3\x01\n\x0eRuntimeService\x12\x44\n\x07\x43ollect\x12\x1b.skillway.v1.CollectRequest\x1a\x1c.skillway.v1.CollectResponse\x12K\n\x08\x45xchange\x12\x1c.skillway.v1.ExchangeRequest\x1a\x1d.skillway.v1.ExchangeResponse(\x01\x30\x01\x32\x97\x01\n\x0fWorkflowService\x12;\n\x04Step\x12\x18.skillway.v1.StepRequest\x1a\x19.skillway.v1.StepResponse\x12G\n\x08Register\x12\x1c.skillway.v1.RegisterRequest\x1a\x1d.skillway.v1.RegisterResponseB\'\n\x0bskillway.v1P\x01Z\x16skillway/v1;skillwayv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dskillway/protos/runtime.proto\x12\x0bskillway.v1\x1a\x1dskillway/protos/gateway.proto\x1a\x1bskillway/protos/skill.proto\"4\n\x0bStepRequest\x12\r\n\x05skill\x18\x01 \x01(\t\x12\x16\n\x0e\x61rguments_json\x18\x02 \x01(\t\"L\n\x0cStepResponse\x12+\n\x06result\x18\x01 \x01(\x0b\x32\x1b.skillway.v1.InvokeResponse\x12\x0f\n\x07\x63hanged\x18\x02 \x01(\x08\"R\n\x0fRegisterRequest\x12/\n\rcompensations\x18\x01 \x03(\x0b\x32\x18.skillway.v1.StepRequest\x12\x0e\n\x06\x66\x61iled\x18\x02 \x01(\x08\"\x12\n\x10RegisterResponse\"_\n\x0f\x45xchangeRequest\x12\x0f\n\x07sent_at\x18\x01 \x01(\x01\x12(\n\x05\x63\x61lls\x18\x02 \x03(\x0b\x32\x19.skillway.v1.StreamedCall\x12\x11\n\tcancelled\x18\x03 \x03(\x04\"\xa1\x01\n\x0cStreamedCall\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x37\n\x07request\x18\x02 \x01(\x0b\x32&.skillway.v1.SkillServiceInvokeRequest\x12\r\n\x05token\x18\x03 \x01(\t\x12\x13\n\x0btraceparent\x18\x04 \x01(\t\x12\x10\n\x08\x64\x65\x61\x64line\x18\x05 \x01(\x01\x12\x16\n\x0ewants_progress\x18\x06 \x01(\x08\"q\n\x10\x45xchangeResponse\x12,\n\x07\x61nswers\x18\x01 \x03(\x0b\x32\x1b.skillway.v1.StreamedAnswer\x12/\n\x08progress\x18\x02 \x03(\x0b\x32\x1d.skillway.v1.StreamedProgress\"G\n\x10StreamedProgress\x12\n\n\x02id\x18\x01 \x01(\x04\x12\'\n\x08progress\x18\x02 \x01(\x0b\x32\x15.skillway.v1.Progress\"g\n\x0eStreamedAnswer\x12\n\n\x02id\x18\x01 \x01(\x04\x12\x39\n\x08response\x18\x02 \x01(\x0b\x32\'.skillway.v1.SkillServiceInvokeResponse\x12\x0e\n\x06status\x18\x03 \x01(\r\"-\n\x0e\x43ollectRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07\x64iscard\x18\x02 \x01(\x08\"K\n\x0f\x43ollectResponse\x12\x38\n\x07outcome\x18\x01 \x01(\x0b\x32\'.skillway.v1.SkillServiceInvokeResponse2\xa3\x01\n\x0eRuntimeService\x12\x44\n\x07\x43ollect\x12\x1b.skillway.v1.CollectRequest\x1a\x1c.skillway.v1.CollectResponse\x12K\n\x08\x45xchange\x12\x1c.skillway.v1.ExchangeRequest\x1a\x1d.skillway.v1.ExchangeResponse(\x01\x30\x01\x32\x97\x01\n\x0fWorkflowService\x12;\n\x04Step\x12\x18.skillway.v1.StepRequest\x1a\x19.skillway.v1.StepResponse\x12G\n\x08Register\x12\x1c.skillway.v1.RegisterRequest\x1a\x1d.skillway.v1.RegisterResponseB\'\n\x0bskillway.v1P\x01Z\x16skillway/v1;skillwayv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,27 +37,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STEPREQUEST']._serialized_start=106
   _globals['_STEPREQUEST']._serialized_end=158
   _globals['_STEPRESPONSE']._serialized_start=160
-  _globals['_STEPRESPONSE']._serialized_end=219
-  _globals['_REGISTERREQUEST']._serialized_start=221
-  _globals['_REGISTERREQUEST']._serialized_end=303
-  _globals['_REGISTERRESPONSE']._serialized_start=305
-  _globals['_REGISTERRESPONSE']._serialized_end=323
-  _globals['_EXCHANGEREQUEST']._serialized_start=325
-  _globals['_EXCHANGEREQUEST']._serialized_end=420
-  _globals['_STREAMEDCALL']._serialized_start=423
-  _globals['_STREAMEDCALL']._serialized_end=584
-  _globals['_EXCHANGERESPONSE']._serialized_start=586
-  _globals['_EXCHANGERESPONSE']._serialized_end=699
-  _globals['_STREAMEDPROGRESS']._serialized_start=701
-  _globals['_STREAMEDPROGRESS']._serialized_end=772
-  _globals['_STREAMEDANSWER']._serialized_start=774
-  _globals['_STREAMEDANSWER']._serialized_end=877
-  _globals['_COLLECTREQUEST']._serialized_start=879
-  _globals['_COLLECTREQUEST']._serialized_end=924
-  _globals['_COLLECTRESPONSE']._serialized_start=926
-  _globals['_COLLECTRESPONSE']._serialized_end=1001
-  _globals['_RUNTIMESERVICE']._serialized_start=1004
-  _globals['_RUNTIMESERVICE']._serialized_end=1167
-  _globals['_WORKFLOWSERVICE']._serialized_start=1170
-  _globals['_WORKFLOWSERVICE']._serialized_end=1321
+  _globals['_STEPRESPONSE']._serialized_end=236
+  _globals['_REGISTERREQUEST']._serialized_start=238
+  _globals['_REGISTERREQUEST']._serialized_end=320
+  _globals['_REGISTERRESPONSE']._serialized_start=322
+  _globals['_REGISTERRESPONSE']._serialized_end=340
+  _globals['_EXCHANGEREQUEST']._serialized_start=342
+  _globals['_EXCHANGEREQUEST']._serialized_end=437
+  _globals['_STREAMEDCALL']._serialized_start=440
+  _globals['_STREAMEDCALL']._serialized_end=601
+  _globals['_EXCHANGERESPONSE']._serialized_start=603
+  _globals['_EXCHANGERESPONSE']._serialized_end=716
+  _globals['_STREAMEDPROGRESS']._serialized_start=718
+  _globals['_STREAMEDPROGRESS']._serialized_end=789
+  _globals['_STREAMEDANSWER']._serialized_start=791
+  _globals['_STREAMEDANSWER']._serialized_end=894
+  _globals['_COLLECTREQUEST']._serialized_start=896
+  _globals['_COLLECTREQUEST']._serialized_end=941
+  _globals['_COLLECTRESPONSE']._serialized_start=943
+  _globals['_COLLECTRESPONSE']._serialized_end=1018
+  _globals['_RUNTIMESERVICE']._serialized_start=1021
+  _globals['_RUNTIMESERVICE']._serialized_end=1184
+  _globals['_WORKFLOWSERVICE']._serialized_start=1187
+  _globals['_WORKFLOWSERVICE']._serialized_end=1338
 # @@protoc_insertion_point(module_scope)

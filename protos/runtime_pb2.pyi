@@ -16,10 +16,12 @@ class StepRequest(_message.Message):
     def __init__(self, skill: _Optional[str] = ..., arguments_json: _Optional[str] = ...) -> None: ...
 
 class StepResponse(_message.Message):
-    __slots__ = ("result",)
+    __slots__ = ("result", "changed")
     RESULT_FIELD_NUMBER: _ClassVar[int]
+    CHANGED_FIELD_NUMBER: _ClassVar[int]
     result: _gateway_pb2.InvokeResponse
-    def __init__(self, result: _Optional[_Union[_gateway_pb2.InvokeResponse, _Mapping]] = ...) -> None: ...
+    changed: bool
+    def __init__(self, result: _Optional[_Union[_gateway_pb2.InvokeResponse, _Mapping]] = ..., changed: bool = ...) -> None: ...
 
 class RegisterRequest(_message.Message):
     __slots__ = ("compensations", "failed")

@@ -12,6 +12,7 @@ from skillway.authoring.durable import Interrupted, Recorder
 from skillway.authoring.workflow import NestedCall
 from skillway.contracts.errors import Code, Failure, Stage
 from skillway.contracts.limits import LATE_STEP_SECONDS, LONGEST_TIMEOUT_SECONDS
+from skillway.contracts.replay import StepAnswer
 from skillway.contracts.result import CallError, Result
 from skillway.protos.gateway_pb2 import InvokeRequest
 from skillway.protos.gateway_pb2_grpc import GatewayServiceStub
@@ -41,7 +42,7 @@ class _Recorder:
     # Takes a method's name and its request.
     _ask: Callable[[str, Any], Awaitable[Any]]
 
-    async def step(self, call: NestedCall) -> Result:
+    async def step(self, call: NestedCall) -> StepAnswer:
         try:
             reply = await self._ask("Step", _step_request(call))
         except grpc.aio.AioRpcError as error:
@@ -52,7 +53,7 @@ class _Recorder:
             raise Interrupted from None
         if not reply.HasField("result"):
             raise Interrupted
-        return wire.result_from_proto(reply.result)
+        return StepAnswer(wire.result_from_proto(reply.result), reply.changed)
 
     async def register(self, compensations: Sequence[NestedCall]) -> None:
         await self._register(RegisterRequest(compensations=map(_step_request, compensations)))

@@ -31,3 +31,5 @@ class JobPart(Struct, frozen=True):
     draw: dict[str, object] | None = None
     # The riskiest effect that earlier calls under its idempotency key may have started.
     started: Effect = Effect.READ
+    # The job's function has made steps on its version, and is run again to replay them.
+    is_replay: bool = False

@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from skillway.clock import Clock
 from skillway.contracts.contract import Effect
+from skillway.contracts.errors import Code
 from skillway.contracts.route import Weights
 from skillway.contracts.times import IsoTime, iso_time
 from skillway.discovery.snapshot import SkillView
@@ -26,6 +27,7 @@ from skillway.tasks import Outage
 _YIELD_EVERY = 64
 # Calls are still refused for up to this long after the store is back.
 _STORE_NOTICED_SECONDS = 1
+_FIRST_CONNECTIONS_SECONDS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +75,7 @@ class HealthReporter:
     _database: Database
     _consul_outage: Outage
     _clock: Clock
+    _started_at: float
 
     async def report(self, identity: Identity, skill: str | None) -> HealthReport:
         """Covers the skills that the identity may call. An unknown `skill` gives no rows."""
@@ -120,16 +123,25 @@ class HealthReporter:
         self, view: SkillView, shares: Shares, ends: Sequence[CallEnd]
     ) -> list[CallEnd]:
         """Leaves out the calls from before something that may have cured the skill."""
-        now = self._clock.time()
-        offset = now - self._clock.monotonic()
-        came_up: dict[str | None, float] = {
-            version: max((b.channel.since + offset for b in backends if b.healthy), default=0)
-            for version, contract in view.contracts.items()
-            if (backends := self._balancer.backends(contract))
-        }
+        came_up: dict[str | None, float] = {v: self._came_up(view, v) for v in view.contracts}
         since = max(
             view.route.change.at if view.route else 0,
-            now - self._database.since_outage + _STORE_NOTICED_SECONDS,
-            *(came_up.get(version, 0) for version in shares.sessions),
+            *(came_up[version] for version in shares.sessions),
+            0,
         )
-        return [end for end in ends if end.at >= max(since, came_up.get(end.version, 0))]
+        store_back = self._clock.time() - self._database.since_outage + _STORE_NOTICED_SECONDS
+        return [
+            end
+            for end in ends
+            if end.at >= max(since, came_up.get(end.version, 0))
+            and not (end.outcome == Code.UNAVAILABLE and end.at < store_back)
+        ]
+
+    def _came_up(self, view: SkillView, version: str) -> float:
+        """When the version last gained an instance, or one of its instances recovered."""
+        offset = self._clock.time() - self._clock.monotonic()
+        backends = self._balancer.backends(view.contracts[version])
+        connected = (backend.channel.since + offset for backend in backends if backend.healthy)
+        # A gateway that has just started connects to instances that have long been up.
+        recovered = (at for at in connected if at > self._started_at + _FIRST_CONNECTIONS_SECONDS)
+        return max((view.gained_at.get(version, 0), *recovered))

@@ -173,8 +173,8 @@ class AttemptLoop:
             if c is plan.contract
             or self._policy.may_run_on(accepted.call, c, accepted.arguments_json)
         )
-        # Other callers' faults must not move a job off its version.
-        stays = self._job and self._job.is_root and not self._tried
+        # Other callers' faults must not move a job off the version that made its steps.
+        stays = self._job and self._job.is_replay and not self._tried
         backend = self._balancer.pick(
             fitting,
             self._tried,

@@ -168,8 +168,14 @@ class JobCalls:
             return structs.replace(part, version=approved.version if approved else None)
         version = self._journal.version
         draw = request.draw if version == request.version else None
+        is_replay = any(number != step.number for number in self._journal.steps)
         return structs.replace(
-            part, is_root=True, version=version, draw=draw, started=request.started
+            part,
+            is_root=True,
+            version=version,
+            draw=draw,
+            started=request.started,
+            is_replay=is_replay,
         )
 
     async def _approval(self, step: StepRecord) -> HeldCall | Waiting | Failure | None:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from skillway.clock import Clock
+from skillway.contracts.replay import StepAnswer
 from skillway.contracts.result import Result
 from skillway.gateway.access.nesting import Impact, Parent
 from skillway.gateway.jobs import reports
@@ -68,7 +69,7 @@ class DurableSteps:
             async with asyncio.timeout(None if until == math.inf else until - self._clock.time()):
                 await self._changed.wait()
 
-    async def step(self, parent: Parent, skill: str, arguments_json: str) -> Result:
+    async def step(self, parent: Parent, skill: str, arguments_json: str) -> StepAnswer:
         run = self._heard_from(parent)
         name = run.step_names.next(skill, arguments_json)
         run.missing.pop(name, None)
@@ -86,15 +87,17 @@ class DurableSteps:
                 await self._keep_order(run, step)
             changed = step is not None and step.impact != Impact.NONE
             run.heard_at, run.just_answered = self._clock.time(), True
-            run.compensation_wait.note_outcome(run.heard_at, changed=changed)
+            if changed:
+                run.compensation_wait.note_change(run.heard_at)
             self.notify()
-            return outcome
+            return StepAnswer(outcome, changed)
         if outcome:
             run.waits.append(outcome)
         # The step gets no answer, unless the skill fails in another branch.
         await self._until(run, lambda: run.failed)
-        run.compensation_wait.note_outcome(self._clock.time(), changed=False)
-        return Result(skill, self._journal.request.trace_id, error=reports.stopped(skill))
+        return StepAnswer(
+            Result(skill, self._journal.request.trace_id, error=reports.stopped(skill))
+        )
 
     async def register(self, parent: Parent, calls: Sequence[tuple[str, str]]) -> None:
         """Takes the skill and the arguments of each compensation."""
@@ -103,7 +106,6 @@ class DurableSteps:
             name = run.compensation_names.next(*call)
             run.unstored.append(Compensation(name, *call))
             run.follows_change[name] = run.compensation_wait.is_open
-            run.compensation_wait.note_compensation()
         with self._working_for(run):
             await self._store_if_caught_up(run)
 

@@ -19,36 +19,26 @@ class CompensationWait:
     """Tells whether the skill may be about to register a compensation.
 
     The gateway knows which steps have changed something, and the skill's process knows its
-    branches. The process acknowledges outcomes only while no branch is on its way to `compensate`.
+    branches. The process acknowledges those steps once no branch is on its way to `compensate`.
     """
 
     _unacknowledged: int = 0
-    # Whether one of the unacknowledged outcomes is of a step that changed something.
-    _has_change: bool = False
-    # Steps that changed something, less compensations.
-    _uncompensated: int = 0
-    _last_outcome_at: float = 0
+    _last_change_at: float = 0
 
     @property
     def is_open(self) -> bool:
-        return self._unacknowledged > 0 and (self._has_change or self._uncompensated > 0)
+        return self._unacknowledged > 0
 
     def until(self, deadline: float) -> float:
         """When to stop waiting, or 0 for no wait. A late step gets some time past `deadline`."""
-        return max(deadline, self._last_outcome_at + LATE_STEP_SECONDS) if self.is_open else 0
+        return max(deadline, self._last_change_at + LATE_STEP_SECONDS) if self.is_open else 0
 
-    def note_outcome(self, now: float, *, changed: bool) -> None:
+    def note_change(self, now: float) -> None:
         self._unacknowledged += 1
-        self._has_change |= changed
-        self._uncompensated += changed
-        self._last_outcome_at = now
-
-    def note_compensation(self) -> None:
-        self._uncompensated -= 1
+        self._last_change_at = now
 
     def acknowledge(self) -> None:
         self._unacknowledged -= 1
-        self._has_change &= self._unacknowledged > 0
 
 
 @dataclass(slots=True)

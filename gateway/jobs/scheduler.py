@@ -8,7 +8,7 @@ from functools import partial
 
 from skillway.clock import Clock
 from skillway.contracts.errors import Refusal
-from skillway.contracts.result import Result
+from skillway.contracts.replay import StepAnswer
 from skillway.gateway.access.nesting import Parent
 from skillway.gateway.jobs.durable import DurableLeg
 from skillway.gateway.jobs.durable_steps import DurableSteps, RunOver
@@ -97,7 +97,7 @@ class Scheduler:
             await self._records.release(self._gateway)
         self._watch.close()
 
-    async def step(self, parent: Parent, skill: str, arguments_json: str) -> Result:
+    async def step(self, parent: Parent, skill: str, arguments_json: str) -> StepAnswer:
         """Serves `WorkflowService.Step`. Raises `RunOver`."""
         return await self._steps_of(parent).step(parent, skill, arguments_json)
 

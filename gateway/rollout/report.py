@@ -204,6 +204,12 @@ def with_all_skills(status: RolloutDocument, earlier: RolloutDocument) -> Rollou
     """A skill's route forgets a rollout when its next one starts. The record still has its part."""
     if len(status["skills"]) >= len(earlier["skills"]):
         return status
+    reason = status["reason"]
+    if (earlier["state"], status["state"]) == (RolloutState.PROMOTED, RolloutState.ROLLED_BACK):
+        left = ", ".join(skill for skill in earlier["skills"] if skill not in status["skills"])
+        reason += f" This did not take back {left}, which has had a later rollout."
+    elif earlier["state"] == status["state"]:
+        reason = earlier["reason"]
     return earlier | {
         "skill": status["skill"],
         "revision": status["revision"],
@@ -211,6 +217,6 @@ def with_all_skills(status: RolloutDocument, earlier: RolloutDocument) -> Rollou
         "stable": status["stable"],
         "weight": status["weight"],
         "state": status["state"],
-        "reason": status["reason"],
+        "reason": reason,
         "watched_until": status["watched_until"],
     }

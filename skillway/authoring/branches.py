@@ -2,7 +2,7 @@
 
 A branch is a task or a thread of the skill. A step is open from its `invoke` until the same branch
 calls `compensate` or `invoke` again, and a branch with an open step that has been answered may be
-on its way to `compensate`.
+on its way to `compensate`. A step that has changed nothing is closed as soon as it is answered.
 
 When a branch ends, its open steps pass to its parent, which may compensate for them after
 `asyncio.gather` returns. The parent does not count while any of its children waits for a step,
@@ -16,6 +16,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+# How long a failed run waits for a thread to register a compensation after its step.
+_THREAD_GRACE_SECONDS = 1
+
 
 @dataclass(eq=False, slots=True)
 class _Branch:
@@ -28,11 +31,16 @@ class _Branch:
             yield branch
             branch = branch.parent
 
+    @property
+    def is_thread(self) -> bool:
+        return isinstance(self.runner, threading.Thread)
+
 
 @dataclass(eq=False, slots=True)
 class OpenStep:
     branch: _Branch
     answered: bool = False
+    just_answered: bool = False
 
 
 # The run, the branch and the branch's latest step. A new task inherits those of its creator.
@@ -82,14 +90,33 @@ class Branches:
         _POSITION.set((self, step.branch, step))
         return step
 
+    def note_answer(self, step: OpenStep, *, changed: bool) -> None:
+        """Call it in the event loop."""
+
+        def end_grace() -> None:
+            step.just_answered = False
+            self._on_branch_end()
+
+        step.answered = True
+        if not changed:
+            with self._lock:
+                self._open = [each for each in self._open if each is not step]
+        elif any(branch.is_thread for branch in step.branch.lineage()):
+            step.just_answered = True
+            asyncio.get_running_loop().call_later(_THREAD_GRACE_SECONDS, end_grace)
+
     def note_compensate(self) -> None:
-        """Closes one answered step of the calling branch, or else of its nearest ancestor."""
+        """Closes one answered step: the calling branch's own, an ancestor's or a thread's.
+
+        A pooled thread never ends, so its steps would otherwise not pass to its parent.
+        """
         branch, _ = self._position()
         with self._lock:
-            for each in branch.lineage():
-                if owned := [s for s in self._open if s.answered and self._owner(s) is each]:
-                    self._open.remove(owned[-1])
-                    return
+            owners = [(step, self._owner(step)) for step in self._open if step.answered]
+            choices = [[s for s, owner in owners if owner is each] for each in branch.lineage()]
+            of_threads = [s for s, o in owners if o and o.is_thread and branch in o.lineage()]
+            if closed := next(filter(None, (*choices, of_threads)), None):
+                self._open.remove(closed[-1])
 
     def _position(self) -> tuple[_Branch, OpenStep | None]:
         """The calling branch, and the latest step that it comes after."""
@@ -107,12 +134,12 @@ class Branches:
         return branch, previous
 
     def _owner(self, step: OpenStep) -> _Branch | None:
-        return next(filter(self._is_running, step.branch.lineage()), None)
+        return next((each for each in step.branch.lineage() if self._is_running(each, step)), None)
 
-    def _is_running(self, branch: _Branch) -> bool:
+    def _is_running(self, branch: _Branch, step: OpenStep) -> bool:
         if isinstance(branch.runner, threading.Thread):
-            # A pooled thread outlives its work, so a failed run would wait for it in vain.
-            return branch.runner.is_alive() and not self.failed
+            # A pooled thread outlives its work, so a failed run waits only briefly for it.
+            return branch.runner.is_alive() and (step.just_answered or not self.failed)
         return not (branch.runner.done() or (self.failed and branch is self._root))
 
 

@@ -4,8 +4,8 @@ The skill must see only outcomes that are on record. So when a request to the ga
 skill gets no error: the run is stopped, and the gateway starts another.
 
 Before an undo, the gateway must wait for compensations that the skill is about to register. Only
-this process can see the skill's parallel branches, so it acknowledges each outcome to the gateway,
-and holds those acknowledgements back for as long as any branch may still register a compensation.
+this process can see the skill's parallel branches, so it acknowledges each step that changed
+something, and holds that back for as long as any branch may still register a compensation.
 """
 
 import asyncio
@@ -16,6 +16,7 @@ from skillway.authoring.branches import Branches, OpenStep
 from skillway.authoring.workflow import NestedCall, Workflow, undeclared
 from skillway.contracts.errors import Code, Failure, Stage
 from skillway.contracts.limits import MIB
+from skillway.contracts.replay import StepAnswer
 from skillway.contracts.result import CallError, Result
 
 _MOST_COMPENSATIONS, _MOST_BYTES = 1000, 4 * MIB
@@ -28,13 +29,13 @@ class Interrupted(Exception):
 class Recorder(Protocol):
     """A run's connection to the gateway. Every method may raise `Interrupted`."""
 
-    async def step(self, call: NestedCall) -> Result:
+    async def step(self, call: NestedCall) -> StepAnswer:
         """Raises `CallError` for a call that is too large to reach the gateway."""
 
     async def register(self, compensations: Sequence[NestedCall]) -> None: ...
 
     async def acknowledge(self) -> None:
-        """Reports, for one outcome of `step`, that no compensation is still on its way."""
+        """Reports that no compensation is on its way for one step that changed something."""
 
     async def fail(self) -> None:
         """Stops further steps. Returns once the gateway waits for no more compensations."""
@@ -115,15 +116,16 @@ class DurableWorkflow(Workflow):
         return self._recorded_step(call, self._branches.open_step())
 
     async def _recorded_step(self, call: NestedCall, step: OpenStep) -> Result:
+        changed = False
         try:
             await self._register()
-            result = await self._recorder.step(call)
+            result, changed = await self._recorder.step(call)
         except Interrupted:
             await self._stop()
         finally:
-            step.answered = True
+            self._branches.note_answer(step, changed=changed)
             self._changed.set()
-        self._unacknowledged += 1
+        self._unacknowledged += changed
         return result
 
     async def _report_changes(self) -> NoReturn:

@@ -10,9 +10,9 @@ from typing import Any, Literal
 from skillway.authoring.durable import DurableWorkflow, Interrupted
 from skillway.authoring.workflow import NestedCall, Send, Workflow
 from skillway.contracts.contract import Contract
-from skillway.contracts.errors import Failure
+from skillway.contracts.errors import Code, Failure
 from skillway.contracts.limits import LATE_STEP_SECONDS
-from skillway.contracts.replay import StepNames, departed, patience
+from skillway.contracts.replay import StepAnswer, StepNames, departed, patience
 from skillway.contracts.result import Result
 
 CrashAfter = int | Literal["every"] | None
@@ -59,11 +59,14 @@ class _Run:
         self._all_acknowledged = asyncio.Event()
         self._all_acknowledged.set()
 
-    async def step(self, call: NestedCall) -> Result:
+    async def step(self, call: NestedCall) -> StepAnswer:
         result = await self._outcome(call)
-        self._unacknowledged += 1
-        self._all_acknowledged.clear()
-        return result
+        # A test's stand-in declares no effect, so any step that may have succeeded counts.
+        changed = result.error is None or result.error.code is Code.OUTCOME_UNKNOWN
+        if changed:
+            self._unacknowledged += 1
+            self._all_acknowledged.clear()
+        return StepAnswer(result, changed)
 
     async def register(self, compensations: Sequence[NestedCall]) -> None:
         for call in compensations:

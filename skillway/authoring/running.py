@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import inspect
 import logging
+import sys
 import traceback
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -59,8 +60,7 @@ async def _run(
                 value = await in_thread(lambda: variables.run(lambda: collected(work())))
             return skill.render(await value if inspect.isawaitable(value) else value)
     except (Exception, SystemExit, asyncio.CancelledError) as error:
-        task = asyncio.current_task()
-        if task and task.cancelling():
+        if _is_cancelled(error):
             context.workflow.cancel()
             raise
         failure = _failure(error, skill.contract, arguments_json, context, limit.expired())
@@ -69,6 +69,15 @@ async def _run(
     if context.workflow.in_doubt:
         return replace(failure, code=Code.OUTCOME_UNKNOWN)
     return failure
+
+
+def _is_cancelled(error: BaseException) -> bool:
+    """Before Python 3.13, a `TaskGroup` whose child fails leaves its parent marked as cancelled."""
+    task = asyncio.current_task()
+    from_group = isinstance(error, ExceptionGroup) or isinstance(error.__context__, ExceptionGroup)
+    if task and from_group and sys.version_info < (3, 13):
+        task.uncancel()
+    return bool(task and task.cancelling())
 
 
 def _failure(

@@ -9,9 +9,11 @@ import hashlib
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from skillway.contracts import json_text
 from skillway.contracts.errors import Code, Failure, Stage
+from skillway.contracts.result import Result
 
 _LEAST_PATIENCE_SECONDS, _MOST_PATIENCE_SECONDS = 2, 300
 
@@ -53,3 +55,11 @@ def departed(skill: str, left_out: str, instead: str | None) -> Failure:
         "run. Tell its owners."
     )
     return replace(cannot_finish(skill, cause), details={"departed": True})
+
+
+class StepAnswer(NamedTuple):
+    """What a run of a durable skill is told of one step."""
+
+    result: Result
+    # The step has changed something, or may have, so a compensation may follow it.
+    changed: bool = False

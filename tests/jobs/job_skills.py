@@ -63,6 +63,14 @@ async def follow(script, context):  # noqa: C901
             results.append(await context.invoke(rest[0], {"mark": secrets.token_hex(4)}))
         elif verb == "gather":
             results.append(await asyncio.gather(*(follow(branch, context) for branch in rest)))
+        elif verb == "group":
+            async with asyncio.TaskGroup() as group:
+                for branch in rest:
+                    group.create_task(follow(branch, context))
+        elif verb == "in_thread":
+            await asyncio.to_thread(context.invoke, *rest)
+        elif verb == "late_undo_in_thread":
+            await asyncio.to_thread(_undo_late, context, *rest)
         elif verb == "oversize":
             await follow([[rest[0], rest[1], {"mark": "x" * 20_000_000}]], context)
         elif verb == "wait":
@@ -77,6 +85,12 @@ async def follow(script, context):  # noqa: C901
         elif verb == "fail":
             raise SkillError("Declined.")
     return results
+
+
+def _undo_late(context, mark):
+    context.invoke("reserve", {"mark": mark, "until": f"{mark}-go"})
+    time.sleep(0.02)
+    context.compensate("release", {"mark": mark})
 
 
 def workflow(name, timeout, steps):

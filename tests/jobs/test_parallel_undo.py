@@ -137,3 +137,44 @@ def test_a_cancelled_job_waits_for_its_slower_thread(shop):
     ask_to_cancel(shop, job_id)
     shop.let_go("m-quick")
     assert undone(finish_slowly(shop, job_id, "m")) == ["refund", "release"]
+
+
+@pytest.mark.parametrize(
+    ("mark", "script"),
+    [
+        ("n", [["gather", [invoke("export", "n"), ["wait", "n"]], slow_branch("n")[::2]]]),
+        (
+            "o",
+            [["gather", [invoke("reserve", "o")], [invoke("export", "o")]], undo("release", "o")],
+        ),
+        ("p", [["in_thread", "reserve", {"mark": "p"}], undo("release", "p")]),
+        ("q", [*slow_branch("q")[::2], invoke("charge", "q"), invoke("export", "q")]),
+    ],
+)
+def test_a_job_that_owes_no_compensation_is_undone_without_waiting_for_its_timeout(
+    shop, mark, script
+):
+    job_id = shop.order(*script, ["wait", mark])
+    shop.noted(mark, "waits for")
+    shop.noted(mark, "reserve")
+    ask_to_cancel(shop, job_id)
+    error = shop.job(job_id, wait=40)["result"]["error"]
+    assert undone(error) == ["release"]
+    # Only the last script has a step with no compensation.
+    assert ("may still be in effect" in error["message"]) is (mark == "q")
+
+
+def test_a_failed_job_gives_a_thread_a_moment_to_register_its_compensation(shop):
+    job_id = shop.order(["gather", [["late_undo_in_thread", "r"]], [["wait", "r"], ["fail"]]])
+    shop.noted("r", "reserve")
+    shop.let_go("r")
+    assert shop.job(job_id, wait=1)["state"] == "running"
+    shop.let_go("r-go")
+    assert undone(shop.result(job_id)["error"]) == ["release"]
+
+
+@pytest.mark.parametrize("name", ["order", "plain"])
+def test_an_error_in_a_task_group_is_the_workflows_own(shop, name):
+    script = [["group", [["sleep", 60]], [["sleep", 0.1], ["fail"]]]]
+    error = shop.gateway.invoke(name, {"script": script}).json["error"]
+    assert (error["code"], error["message"]) == ("skill_error", "Declined.")

@@ -119,3 +119,20 @@ def test_a_plain_job_that_outlives_its_gateway_counts_once(own_shop):
     for job_id, version in versions.items():
         assert shop.result(job_id)["version"] == version
     expect_counts(shop, versions, "reserve")
+
+
+def test_new_jobs_avoid_an_ejected_canary_as_calls_do(own_shop):
+    shop = own_shop
+    shop.serve(WORKFLOWS, CANARY)
+    shop.gateway.wait_for("plain", CANARY)
+    shop.gateway.split("plain", {STABLE: 1, CANARY: 99})
+    arguments = {"script": [["crash_on", CANARY]]}
+
+    def is_ejected():
+        shop.gateway.invoke("plain", arguments)
+        return shop.gateway.versions("plain")[CANARY]["instances"][0]["ejected"]
+
+    eventually(is_ejected)
+    versions = [shop.result(shop.start("plain", arguments))["version"] for _ in range(20)]
+    # The breaker lets a single probe through every few seconds.
+    assert versions.count(STABLE) > 10

@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 from skillway.authoring.durable import Interrupted
 from skillway.authoring.workflow import NestedCall
 from skillway.contracts.errors import Refusal
-from skillway.contracts.result import Result
+from skillway.contracts.replay import StepAnswer
 from skillway.gateway.access.nesting import Parent
 from skillway.gateway.fronts.gate import Gate, Operation, Rule, TurnedAway
+from skillway.gateway.jobs.durable_steps import RunOver
 from skillway.gateway.jobs.scheduler import Scheduler
 from tools.simulation.world import World
 
@@ -29,7 +30,7 @@ class SimulatedRecorder:
     _scheduler: Scheduler
     _token: str
 
-    async def step(self, call: NestedCall) -> Result:
+    async def step(self, call: NestedCall) -> StepAnswer:
         return await self._ask(lambda by: self._scheduler.step(by, call.skill, call.arguments_json))
 
     async def register(self, compensations: Sequence[NestedCall]) -> None:
@@ -55,13 +56,13 @@ class SimulatedRecorder:
         return answers[0]
 
     async def _serve(self, work: Callable[[Parent], Awaitable[T]]) -> list[T]:
-        """Empty if the request is refused."""
+        """Empty if the request is refused, or its run has been halted."""
         try:
             async with self._gate.admit(
                 _STEP, {"authorization": f"Bearer {self._token}"}.get
             ) as by:
                 return [await work(by.identity.parent)]
-        except (Refusal, TurnedAway):
+        except (Refusal, RunOver, TurnedAway):
             return []
 
     async def _travel(self) -> None:

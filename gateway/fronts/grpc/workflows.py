@@ -27,10 +27,12 @@ class WorkflowService:
     async def _step(self, request: pb.StepRequest, requester: Requester) -> pb.StepResponse:
         parent = _parent(requester)
         try:
-            result = await self._scheduler.step(parent, request.skill, request.arguments_json)
+            result, changed = await self._scheduler.step(
+                parent, request.skill, request.arguments_json
+            )
         except RunOver:
             return pb.StepResponse()
-        return pb.StepResponse(result=wire.result_to_proto(result))
+        return pb.StepResponse(result=wire.result_to_proto(result), changed=changed)
 
     async def _register(self, request: pb.RegisterRequest, by: Requester) -> pb.RegisterResponse:
         calls = [(call.skill, call.arguments_json) for call in request.compensations]

@@ -6,6 +6,8 @@
 import { h } from "./dom.js";
 import { button, field, problem } from "./widgets.js";
 
+const LONGEST_LOCK_MS = 10_000;
+
 export const reasonField = () =>
   field("Reason", h("input", { name: "reason", maxlength: 500 }), "For the history and the audit log.");
 
@@ -19,6 +21,11 @@ export function ask({ title, text, warning, fields, confirm, kind = "primary", a
     // A request that is on its way cannot be called back, so the dialog stays to show its answer.
     submit.disabled = cancel.disabled = true;
     outcome.replaceChildren(h("p.muted", "Sending…"));
+    const late = setTimeout(() => {
+      outcome.replaceChildren(problem("The gateway has not answered yet. The change may still take effect."));
+      cancel.disabled = false;
+      cancel.textContent = "Close";
+    }, LONGEST_LOCK_MS);
     try {
       await act(Object.fromEntries(new FormData(event.target)));
       dialog.close();
@@ -27,6 +34,7 @@ export function ask({ title, text, warning, fields, confirm, kind = "primary", a
       submit.disabled = cancel.disabled = false;
       submit.focus();
     }
+    clearTimeout(late);
   }
   const dialog = open(
     title,

@@ -28,7 +28,12 @@ export function switchAction(skill, version, changed) {
     isServing(version) &&
     (version.weight || version.standing_in) &&
     !skill.versions.some((other) => other !== version && (other.weight || other.standing_in) && isServing(other));
-  const isInRollout = () => !version || [undefined, version.version].includes(skill.activeRollout()?.canary);
+  function onRollout() {
+    const rollout = skill.activeRollout();
+    if (!rollout) return null;
+    if (!version || version.stable) return "The rollout that is under way is held until you enable it again.";
+    return [undefined, version.version].includes(rollout.canary) && endsRollout(skill);
+  }
   const effect = version
     ? "It gets no call, not even one that names it. Its share goes to compatible versions with weight. If there is none, those calls fail."
     : "Every call to it fails until you enable it again.";
@@ -37,7 +42,7 @@ export function switchAction(skill, version, changed) {
       title: `${verb} ${skill.name} ${version?.version ?? "with all of its versions"}`,
       text: disabled
         ? ["It can take calls again.", !version && "A version that was disabled by itself stays disabled."]
-        : [effect, isInRollout() && endsRollout(skill)],
+        : [effect, onRollout()],
       warning: isLast && `No other version with weight has a healthy instance, so calls to ${skill.name} will fail.`,
       fields: reasonField(),
       confirm: verb,
@@ -60,7 +65,7 @@ function endsRollout(skill) {
   const rollout = skill.activeRollout();
   if (!rollout) return null;
   const others = rollout.skills.filter((name) => name !== skill.name).join(", ");
-  return `This aborts the rollout that is under way${others ? `, also for ${others}` : ", for all of its skills"}.`;
+  return `This aborts the rollout that is under way${others ? `, also for ${others}` : rollout.id ? "" : ", for all of its skills"}.`;
 }
 
 function isServing({ disabled, instances }) {

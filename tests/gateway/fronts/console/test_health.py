@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.gateway.fronts.console.browsing import (
+    MORE_KEYS,
     button,
     dialog,
     row,
@@ -15,6 +16,7 @@ from tests.gateway.fronts.console.browsing import (
     start_rollout,
     state,
 )
+from tests.support.shop import KEYS
 from tools.harness.mesh import Mesh
 from tools.harness.processes import eventually
 
@@ -160,6 +162,8 @@ def test_a_page_of_a_skill_that_is_not_there_yet_fills_once_it_is(page, gateway,
 
 
 def test_a_write_is_down_while_the_store_is_and_healthy_right_after(page, gateway, module_mesh):
+    for _ in range(3):
+        gateway.invoke("dawdle")
     sign_in(page, gateway, "skills/note_add")
     with closing(sqlite3.connect(module_mesh.folder / "store.db", timeout=60)) as other_program:
         other_program.execute("BEGIN IMMEDIATE")
@@ -169,6 +173,11 @@ def test_a_write_is_down_while_the_store_is_and_healthy_right_after(page, gatewa
     expect_health(page, "Healthy")
     expect(page.get_by_role("link", name="1 failed")).to_be_visible()
     assert state(page).inner_text() == "Healthy"
+    # Neither the outage nor a new gateway has cured a skill that fails by itself.
+    other = module_mesh.gateway("--config", "gateway.yaml", key="ops-key", env=KEYS | MORE_KEYS)
+    for each in (gateway, other):
+        assert each.get("/v1/health?skill=dawdle").json["skills"][0]["state"] == "down"
+    other.process.stop()
 
 
 def test_undo_and_disable_warn_when_no_healthy_version_would_be_left(page, gateway, serve):

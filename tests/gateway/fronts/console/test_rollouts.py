@@ -170,6 +170,7 @@ def test_a_rollouts_record_keeps_a_skill_that_has_since_had_another_rollout(page
     gateway.request("POST", "/v1/skills/price_eu/undo")
     sign_in(page, gateway, f"rollouts/{both}")
     expect(state(page)).to_have_text("Rolled back")
+    expect(page.locator(".reason")).to_contain_text("This did not take back price, which")
     skills = page.get_by_role("region", name="Skills").get_by_role("link")
     expect(skills).to_have_text(["price", "price_eu"])
 

@@ -109,6 +109,8 @@ def test_a_change_on_its_way_cannot_be_cancelled(page, gateway):
     button(dialog(page), "Disable").click()
     page.keyboard.press("Escape")
     expect(button(dialog(page), "Cancel")).to_be_disabled()
+    expect(dialog(page)).to_contain_text("The change may still take effect")
+    button(dialog(page), "Close").click()
     waiting[0].continue_()
     expect(state(page)).to_have_text("Disabled")
 

@@ -98,9 +98,7 @@ async def build_fronts(
     listings = Listings(router, balancer)
     tools = Tools(router, finder.search, dispatcher, access, tracing)
     recent = RecentCalls(catalogue, store.usage, store.latest_calls, SYSTEM_CLOCK)
-    reporter = HealthReporter(
-        router, balancer, recent, store.database, consul_outage, SYSTEM_CLOCK, SYSTEM_CLOCK.time()
-    )
+    reporter = HealthReporter(router, balancer, recent, store.database, consul_outage, SYSTEM_CLOCK)
     protected = ProtectedResource(access, settings.public_url)
     endpoints = [
         *health_endpoints(lifecycle, metrics, reporter),

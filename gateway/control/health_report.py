@@ -27,7 +27,6 @@ from skillway.tasks import Outage
 _YIELD_EVERY = 64
 # Calls are still refused for up to this long after the store is back.
 _STORE_NOTICED_SECONDS = 1
-_FIRST_CONNECTIONS_SECONDS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +74,6 @@ class HealthReporter:
     _database: Database
     _consul_outage: Outage
     _clock: Clock
-    _started_at: float
 
     async def report(self, identity: Identity, skill: str | None) -> HealthReport:
         """Covers the skills that the identity may call. An unknown `skill` gives no rows."""
@@ -139,9 +137,6 @@ class HealthReporter:
 
     def _came_up(self, view: SkillView, version: str) -> float:
         """When the version last gained an instance, or one of its instances recovered."""
-        offset = self._clock.time() - self._clock.monotonic()
         backends = self._balancer.backends(view.contracts[version])
-        connected = (backend.channel.since + offset for backend in backends if backend.healthy)
-        # A gateway that has just started connects to instances that have long been up.
-        recovered = (at for at in connected if at > self._started_at + _FIRST_CONNECTIONS_SECONDS)
+        recovered = (backend.channel.recovered_at for backend in backends if backend.healthy)
         return max((view.gained_at.get(version, 0), *recovered))

@@ -48,6 +48,8 @@ class Channel(ABC):
         self.key = key
         self.state = ChannelState.CONNECTING
         self.since = clock.monotonic()
+        # Unix time at which it last served again after being down or stuck.
+        self.recovered_at = 0.0
         self.in_flight = 0
         self.last_error = ""
         # A call has ended without an answer since the process was last asked for its health.
@@ -129,6 +131,8 @@ class Channel(ABC):
 
     def _become(self, state: ChannelState) -> None:
         if state is not self.state:
+            if state is ChannelState.SERVING and self.state is not ChannelState.CONNECTING:
+                self.recovered_at = self._clock.time()
             # An open stream would keep a draining process from exiting.
             if self._stream:
                 self._stream.retire()

@@ -62,7 +62,7 @@ class Approvals:
 
     async def status(self, requester: Requester, approval_id: str) -> ApprovalStatus:
         identity = requester.identity
-        found = await self._held_calls.look_up(approval_id) if _ID.fullmatch(approval_id) else None
+        found = await self._look_up(approval_id)
         status = status_of(found, self._clock.time()) if found else None
         if not (status and approvers.may_see(identity, status.held)):
             message = (
@@ -107,11 +107,14 @@ class Approvals:
             answered = await carry_out(requester, held)
         return answered
 
+    async def _look_up(self, approval_id: str) -> HeldCall | EndedCall | None:
+        return await self._held_calls.look_up(approval_id) if _ID.fullmatch(approval_id) else None
+
     async def _waiting(self, identity: Identity, approval_id: str) -> HeldCall:
         held = await self._held_calls.get(approval_id) if _ID.fullmatch(approval_id) else None
         if held and approvers.may_see(identity, held):
             return held
-        found = await self._held_calls.look_up(approval_id) if _ID.fullmatch(approval_id) else None
+        found = await self._look_up(approval_id)
         if isinstance(found, EndedCall) and approvers.may_see(identity, found.held):
             ended = status_of(found, self._clock.time()).message
             raise Refusal(Code.NOT_FOUND, Stage.CONFIRM, f"This call no longer waits. {ended}")

@@ -67,10 +67,9 @@ class History:
 
     async def find(self, by: Identity, rollout_id: str) -> RolloutDocument:
         """While the store is down, a rollout under way is still found, without its history."""
-        routes = self._catalogue.routes
-        skills = [s for s, r in routes.items() if r.canary and r.rollout_id == rollout_id]
+        skills = self._skills_under_way(rollout_id)
         if any(skill in by.grants.admin for skill in skills):
-            status, history = await self._commands.status(min(skills)), None
+            status, history = await self._commands.status(skills[0]), None
             with contextlib.suppress(StoreDown):
                 await self._recorder.save()
                 history = await self._events(rollout_id)
@@ -83,10 +82,7 @@ class History:
 
     async def obey(self, order: Order, rollout_id: str, verb: Verb) -> str:
         """Returns the rollout's first skill. It needs no store, so that an abort always works."""
-        routes = self._catalogue.routes
-        skills = sorted(
-            s for s, route in routes.items() if route.canary and route.rollout_id == rollout_id
-        )
+        skills = self._skills_under_way(rollout_id)
         if not any(skill in order.by.grants.admin for skill in skills):
             status = await self.find(order.by, rollout_id)
             if status["state"] not in (RolloutState.RUNNING, RolloutState.PAUSED):
@@ -99,6 +95,11 @@ class History:
             skills = status["skills"]
         await self._commands.obey(order, skills[0], verb, rollout_id)
         return skills[0]
+
+    def _skills_under_way(self, rollout_id: str) -> list[str]:
+        """By name. Empty once the rollout has ended."""
+        routes = self._catalogue.routes
+        return sorted(s for s, r in routes.items() if r.canary and r.rollout_id == rollout_id)
 
     async def _stored(self, rollout_id: str) -> RolloutDocument | None:
         return cast(RolloutDocument | None, await self._records.status(rollout_id))
